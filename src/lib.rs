@@ -1,0 +1,21 @@
+//! The flight recorder for AI coding agents: which lines they read, and which step broke the tests.
+//!
+//! The modules below are in dependency order: each imports only those above it, and only `cli`
+//! prints. `docs/architecture.md` gives the reasons.
+
+#![forbid(unsafe_code)]
+
+pub mod model;
+
+pub mod shell;
+
+pub mod agents;
+
+pub mod evidence;
+
+/// Settings under which a property test sees the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

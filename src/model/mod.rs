@@ -1,0 +1,22 @@
+//! The vocabulary that every other module shares. No I/O.
+
+mod activity;
+mod edit;
+mod error;
+mod lines;
+mod object;
+pub mod patch;
+pub mod path;
+mod session;
+mod sighting;
+mod time;
+
+pub use activity::{Action, Activity, Call, Event, HookEvent, HookKind, Output, Tokens};
+pub use edit::{Before, Change, FileEdit, Hunk, HunkLine, Replacement};
+pub use error::{Hinted, hinted};
+pub use lines::{LineRange, LineSet, count_lines, split_lines};
+pub use object::{BlobId, Entry, FileMode, TreeId};
+pub use path::RelPath;
+pub use session::{SCHEMA_VERSION, Session, SessionId, StateQuality, Step, StepId, StepKind};
+pub use sighting::{Confidence, Sighting, SightingKind, Unresolved};
+pub use time::Timestamp;

@@ -1,0 +1,157 @@
+//! Paths as text. A transcript may come from another machine, so nothing here asks the disk.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A path inside the project, with `/` between names and no `.`, `..` or `.git` among them, so
+/// joining it to a folder cannot name anything above that folder. The root is the empty path.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct RelPath(String);
+
+impl RelPath {
+    pub fn root() -> Self {
+        Self::default()
+    }
+
+    pub fn new(path: impl Into<String>) -> Option<Self> {
+        let path = path.into();
+        (path.is_empty() || path.split('/').all(is_plain_name)).then_some(Self(path))
+    }
+
+    /// `below` is one name or several.
+    pub fn join(&self, below: &str) -> Option<Self> {
+        if !below.split('/').all(is_plain_name) {
+            return None;
+        }
+        Some(Self(if self.is_root() { below.to_owned() } else { [&self.0, "/", below].concat() }))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.rsplit_once('/').map_or(&self.0, |(_, name)| name)
+    }
+
+    pub fn parent(&self) -> Option<Self> {
+        (!self.is_root()).then(|| Self(self.0.rsplit_once('/').map_or("", |(parent, _)| parent).to_owned()))
+    }
+
+    /// What is left of this path below `folder`; empty when the two are the same.
+    pub fn below(&self, folder: &Self) -> Option<&str> {
+        below(&self.0, &folder.0)
+    }
+
+    pub fn on_disk(&self, root: &Path) -> PathBuf {
+        root.join(&self.0)
+    }
+}
+
+fn is_plain_name(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && !name.eq_ignore_ascii_case(".git") && !name.contains('\0')
+}
+
+impl TryFrom<String> for RelPath {
+    type Error = &'static str;
+
+    fn try_from(path: String) -> Result<Self, Self::Error> {
+        Self::new(path).ok_or("not a path inside the project")
+    }
+}
+
+impl Borrow<str> for RelPath {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for RelPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// What is left of `path` below `folder`; empty when the two are the same.
+pub fn below<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
+    let rest = path.strip_prefix(folder)?;
+    if rest.is_empty() || folder.is_empty() || folder.ends_with('/') {
+        Some(rest)
+    } else {
+        rest.strip_prefix('/')
+    }
+}
+
+/// `path` as seen from the folder `cwd`, with `/` between names and `.` and `..` worked out.
+/// Windows spellings become `c:/…`; a leading `~` is kept, since only the project knows the home.
+pub fn join(cwd: &str, path: &str) -> String {
+    let whole = if is_absolute(path) || cwd.is_empty() { path.to_owned() } else { [cwd, "/", path].concat() };
+    let whole = if has_drive(&whole) {
+        whole[..1].to_ascii_lowercase() + &whole[1..].replace('\\', "/")
+    } else {
+        whole
+    };
+    let anchored = usize::from(is_absolute(&whole) && !whole.starts_with('/'));
+    let mut names: Vec<&str> = Vec::new();
+    for name in whole.split('/') {
+        match name {
+            "" | "." => {}
+            ".." if names.len() > anchored && names.last() != Some(&"..") => drop(names.pop()),
+            ".." if whole.starts_with('/') => {}
+            _ => names.push(name),
+        }
+    }
+    [if whole.starts_with('/') { "/" } else { "" }, &names.join("/")].concat()
+}
+
+pub fn is_absolute(path: &str) -> bool {
+    path.starts_with('/') || path == "~" || path.starts_with("~/") || has_drive(path)
+}
+
+fn has_drive(path: &str) -> bool {
+    matches!(path.as_bytes(), [letter, b':'] | [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn joining_works_out_dots_and_windows_spellings() {
+        for (cwd, path, joined) in [
+            ("/a/b", "../c/./d", "/a/c/d"),
+            ("/a", "/x//y/", "/x/y"),
+            ("/a", "../../..", "/"),
+            ("/a", "~/x/../y", "~/y"),
+            ("/a", "~/../y", "~/../y"),
+            (r"C:\work\shop", r"src\a.py", "c:/work/shop/src/a.py"),
+            ("/a", r"odd\name", r"/a/odd\name"),
+            ("", "../a", "../a"),
+        ] {
+            assert_eq!(join(cwd, path), joined);
+        }
+    }
+
+    #[test]
+    fn a_project_path_cannot_lead_outside_or_into_git() {
+        for path in ["../a", "a/../b", "/a", "a/", ".git/config", "a/.GIT/x", "./a"] {
+            assert_eq!(RelPath::new(path), None, "{path}");
+        }
+    }
+
+    #[test]
+    fn below_stops_at_whole_names() {
+        assert_eq!(below("/a/shop/x", "/a/shop"), Some("x"));
+        assert_eq!(below("/a/shop", "/a/shop"), Some(""));
+        assert_eq!(below("/a/shop2/x", "/a/shop"), None);
+    }
+}

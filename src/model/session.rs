@@ -1,0 +1,104 @@
+//! Sessions and their steps, as stored and as printed.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{RelPath, Timestamp, Tokens, TreeId};
+
+/// The `schema_version` of every JSON result.
+pub const SCHEMA_VERSION: u32 = 1;
+
+/// The agent's own id for a session.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct SessionId(pub String);
+
+impl fmt::Display for SessionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// Stays the same when steps are renumbered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct StepId(pub i64);
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Session {
+    pub id: SessionId,
+    pub agent: String,
+    pub started_at: Timestamp,
+    pub updated_at: Timestamp,
+    /// The number of the last step.
+    pub steps: u32,
+    /// How many steps changed files.
+    pub changing_steps: u32,
+    /// Subagents included, each request once.
+    pub tokens: Tokens,
+    /// The first prompt.
+    pub prompt: Option<String>,
+    /// Transcript records that could not be read.
+    pub skipped_records: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Step {
+    pub id: StepId,
+    pub session: SessionId,
+    /// Step 0 is the start.
+    pub number: u32,
+    pub kind: StepKind,
+    pub at: Timestamp,
+    /// A snapshot's message, else a short label.
+    pub summary: String,
+    pub tool: Option<String>,
+    pub tool_use_id: Option<String>,
+    /// The subagent that made the call.
+    pub subagent: Option<String>,
+    /// The prompt that the agent was working on.
+    pub prompt: Option<String>,
+    /// The files that the step changed.
+    pub files: Vec<RelPath>,
+    /// How well the files after the step are known.
+    pub state: StateQuality,
+    /// The files after the step, as a tree in the ledger. Absent when the project is too large.
+    #[schemars(with = "Option<String>")]
+    pub tree: Option<TreeId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StepKind {
+    Start,
+    Call,
+    Snapshot,
+    Wrap,
+    /// A change that the session did not make: a person, a formatter, another session.
+    Outside,
+}
+
+/// Ordered from least to most sure. A verdict is no surer than its states.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StateQuality {
+    /// A change is known to be missing from it.
+    Unknown,
+    /// Rebuilt, with a change whose content or place is a guess.
+    Inferred,
+    /// Rebuilt from edits that all applied exactly.
+    Replayed,
+    /// Read from the disk at the time.
+    Captured,
+}
+
+impl fmt::Display for StateQuality {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Unknown => "unknown",
+            Self::Inferred => "inferred",
+            Self::Replayed => "replayed",
+            Self::Captured => "captured",
+        })
+    }
+}

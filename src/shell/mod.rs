@@ -1,0 +1,36 @@
+//! Shell text to the files that it names and what it can write. No I/O, and nothing is run.
+
+use crate::model::FileEdit;
+
+/// What a command can do to files.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Effects {
+    /// Writes to the files that it names, in order, with absolute paths that may be globs. One whose
+    /// result is not plain from the text (`sed -i`, a redirect, a formatter given a file, a write
+    /// that may not have run) is a `Change::Unknown`.
+    pub edits: Vec<FileEdit>,
+    /// What it can write beyond those.
+    pub reach: Reach,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// Every program in it is known to write nothing more.
+    #[default]
+    Nothing,
+    /// It runs tests, a build or a linter: these can write anything, but seldom change sources.
+    Unlikely,
+    /// It runs a script, a formatter, a git move or a program that we do not know.
+    Anything,
+}
+
+impl Effects {
+    pub fn can_write(&self) -> bool {
+        !self.edits.is_empty() || self.reach != Reach::Nothing
+    }
+}
+
+/// What `command`, begun in the folder `cwd`, can do to files. When in doubt, anything.
+pub fn effects(_command: &str, _cwd: &str) -> Effects {
+    Effects { edits: Vec::new(), reach: Reach::Anything }
+}
