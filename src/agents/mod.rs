@@ -23,6 +23,11 @@ pub trait Agent: Sync {
     /// What the session and its subagents did since `cursor`, which an earlier reading gave.
     fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<Reading>;
 
+    /// Separate sessions that carry this one on, which a backfill of it also brings in.
+    fn related(&self, _transcript: &Transcript) -> Vec<Transcript> {
+        Vec::new()
+    }
+
     /// `None` for a payload that there is no need to record.
     fn hook_event(&self, _payload: &Value) -> Option<HookEvent> {
         None
