@@ -13,6 +13,8 @@ pub mod agents;
 
 pub mod evidence;
 
+pub mod search;
+
 /// Settings under which a property test sees the same cases on every run.
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {
