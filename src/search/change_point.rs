@@ -10,7 +10,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use rustc_hash::FxHashMap;
 
 use super::rates::{GRID, RATES, entropy};
-use super::{History, Outcome, RatePrior, Tally, untestable};
+use super::{Evidence, History, Outcome, RatePrior, Tally, untestable};
 
 /// At 0.95 a test that fails half its runs is blamed on the wrong state too often.
 pub const DEFAULT_CONFIDENCE: f64 = 0.97;
@@ -143,6 +143,22 @@ impl ChangePoint {
         &self.tallies
     }
 
+    /// For each position, the runs of the states that lack its change and of those that hold it.
+    pub fn evidence(&self) -> Vec<Evidence> {
+        Self::split(&self.history, &self.tallies)
+    }
+
+    fn split(history: &History, tallies: &[Tally]) -> Vec<Evidence> {
+        let all: Tally = tallies.iter().copied().sum();
+        let failures = history.sum_descendants(tallies.iter().map(|tally| tally.failures).collect());
+        let passes = history.sum_descendants(tallies.iter().map(|tally| tally.passes).collect());
+        let split = |(failures, passes)| Evidence {
+            good: Tally { passes: all.passes - passes, failures: all.failures - failures, unresolved: 0 },
+            bad: Tally { passes, failures, unresolved: 0 },
+        };
+        failures.into_iter().zip(passes).map(split).collect()
+    }
+
     pub fn conclusion(&self) -> Option<Conclusion> {
         self.belief().conclusion
     }
@@ -262,27 +278,21 @@ impl ChangePoint {
 
     /// The posterior of a change at each position, and of none.
     fn posterior(&self, tallies: &[Tally]) -> (Vec<Moments>, Moments) {
-        let count = |of: fn(&Tally) -> u32| {
-            let own: Vec<u32> = tallies.iter().map(of).collect();
-            (own.iter().sum::<u32>(), self.history.sum_descendants(own))
-        };
-        let (failures, failures_after) = count(|tally| tally.failures);
-        let (passes, passes_after) = count(|tally| tally.passes);
-        let fit = |failures, passes| -> [f64; GRID] {
-            std::array::from_fn(|rate| RATES[rate].ln_likelihood(failures, passes))
-        };
+        let fit =
+            |runs: Tally| -> [f64; GRID] { std::array::from_fn(|rate| RATES[rate].ln_likelihood(runs)) };
 
         // Each sum is kept with the logarithm of its unit, since likelihoods underflow.
-        let mut known: FxHashMap<(u32, u32), (f64, Moments)> = FxHashMap::default();
-        let splits = || failures_after.iter().copied().zip(passes_after.iter().copied()).zip(&self.weights);
-        for ((failed, passed), _) in splits().filter(|(_, weight)| **weight > 0.0) {
-            known.entry((failed, passed)).or_insert_with(|| {
-                let (before, after) = (fit(failures - failed, passes - passed), fit(failed, passed));
+        let mut known: FxHashMap<Tally, (f64, Moments)> = FxHashMap::default();
+        let evidence = Self::split(&self.history, tallies);
+        let splits = || evidence.iter().zip(&self.weights);
+        for (split, _) in splits().filter(|(_, weight)| **weight > 0.0) {
+            known.entry(split.bad).or_insert_with(|| {
+                let (before, after) = (fit(split.good), fit(split.bad));
                 let pairs = self.rates.changes.iter();
                 scaled_sum(pairs.map(|&(old, new, prior)| ([old, new], prior, before[old] + after[new])))
             });
         }
-        let everywhere = fit(failures, passes);
+        let everywhere = fit(tallies.iter().copied().sum());
         let rates = self.rates.constant.iter().enumerate().filter(|(_, prior)| **prior > 0.0);
         let mut constant = scaled_sum(rates.map(|(rate, &prior)| ([rate; 2], prior, everywhere[rate])));
 
@@ -291,7 +301,9 @@ impl ChangePoint {
             *moments = moments.times((*own - unit).exp());
         }
         let changes: Vec<Moments> = splits()
-            .map(|(split, &weight)| known.get(&split).map_or(Moments::default(), |sum| sum.1.times(weight)))
+            .map(|(split, &weight)| {
+                known.get(&split.bad).map_or(Moments::default(), |sum| sum.1.times(weight))
+            })
             .collect();
         let share = (constant.1.mass + changes.iter().map(|change| change.mass).sum::<f64>()).recip();
         (changes.into_iter().map(|change| change.times(share)).collect(), constant.1.times(share))

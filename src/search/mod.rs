@@ -2,12 +2,14 @@
 //! and which of a set of changes make it fail ([`reduce`]). `docs/search.md` gives the method.
 
 mod change_point;
+mod evidence;
 mod history;
 mod rates;
 mod reduce;
 mod untestable;
 
 pub use change_point::{Belief, ChangePoint, Conclusion, DEFAULT_CONFIDENCE, Shift};
+pub use evidence::Evidence;
 pub use history::History;
 pub use rates::{Beta, RatePrior};
 pub use reduce::{Item, Reduction, Trial, reduce};
@@ -23,7 +25,7 @@ pub enum Outcome {
 }
 
 /// The outcomes of repeated runs of one state.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Tally {
     pub passes: u32,
     pub failures: u32,
@@ -42,6 +44,21 @@ impl Tally {
     /// The runs that passed or failed.
     pub fn verdicts(self) -> u32 {
         self.passes + self.failures
+    }
+
+    /// An estimate that is never quite 0 or 1, and one half before any run.
+    pub fn failure_rate(self) -> f64 {
+        (f64::from(self.failures) + 0.5) / (f64::from(self.verdicts()) + 1.0)
+    }
+}
+
+impl std::iter::Sum for Tally {
+    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
+        tallies.fold(Self::default(), |all, one| Self {
+            passes: all.passes + one.passes,
+            failures: all.failures + one.failures,
+            unresolved: all.unresolved + one.unresolved,
+        })
     }
 }
 

@@ -3,6 +3,8 @@
 use std::f64::consts::FRAC_PI_2;
 use std::sync::LazyLock;
 
+use super::Tally;
+
 /// How many failure rates are considered.
 pub(super) const GRID: usize = 13;
 const TOP: usize = GRID - 1;
@@ -28,8 +30,8 @@ pub(super) struct Rate {
 }
 
 impl Rate {
-    pub fn ln_likelihood(&self, failures: u32, passes: u32) -> f64 {
-        f64::from(failures) * self.ln_fail + f64::from(passes) * self.ln_pass
+    pub fn ln_likelihood(&self, runs: Tally) -> f64 {
+        f64::from(runs.failures) * self.ln_fail + f64::from(runs.passes) * self.ln_pass
     }
 }
 
