@@ -1,6 +1,11 @@
 //! One module for each agent: finding and reading its transcripts, reading its hook payloads, and
 //! installing its hooks. Nothing after this module knows an agent's name.
 
+mod claude;
+mod codex;
+mod pi;
+mod shared;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +13,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use crate::model::{Activity, HookEvent, SessionId, Timestamp};
+pub use shared::jsonl::mend_json;
 
 pub trait Agent: Sync {
     /// As given to `--agent`.
@@ -69,10 +75,12 @@ pub struct Reading {
     pub files: Vec<PathBuf>,
     /// How many records were passed over, by reason; each is counted in one reading only.
     pub skipped: BTreeMap<String, u64>,
+    /// How many records were read with U+FFFD in place of invalid text.
+    pub mended: u64,
 }
 
 /// Every agent that we can read.
-pub static AGENTS: &[&dyn Agent] = &[];
+pub static AGENTS: &[&dyn Agent] = &[&codex::Codex, &claude::Claude, &pi::Pi];
 
 pub fn named(name: &str) -> Option<&'static dyn Agent> {
     AGENTS.iter().copied().find(|agent| agent.name() == name)

@@ -1,0 +1,120 @@
+//! Claude Code: a file of rows for each session, with its subagents' files below or beside it.
+
+mod backups;
+mod rows;
+mod tools;
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::shared::{folders, jsonl, payload, stream};
+use super::{Agent, Reading, Transcript, Wanted};
+use crate::model::{HookEvent, HookKind, SessionId, Timestamp};
+
+pub struct Claude;
+
+impl Agent for Claude {
+    fn name(&self) -> &'static str {
+        "claude"
+    }
+
+    fn discover(&self, home: &Path, wanted: Wanted<'_>) -> Vec<Transcript> {
+        let keep =
+            |name: &str| name.ends_with(".jsonl") && !is_subagent_file(name) && wanted.allows_name(name);
+        let files = folders::files(&folder(home).join("projects"), 2, keep);
+        folders::by_starting_folder(&files, wanted, |path| self.identify(path).ok()?.pop())
+    }
+
+    fn identify(&self, path: &Path) -> Result<Vec<Transcript>> {
+        let Some(first) = FirstRow::of(path)? else { return Ok(Vec::new()) };
+        let stem = folders::name(path).trim_end_matches(".jsonl");
+        if first.is_sidechain && stem != first.session_id && !first.session_id.contains('/') {
+            let name = format!("{}.jsonl", first.session_id);
+            let mut places = path.ancestors().skip(1).take(5).map(|folder| folder.join(&name));
+            if let Some(parent) = places.find(|place| place.is_file()) {
+                return self.identify(&parent);
+            }
+        }
+        // A fork or an old resume may begin with rows that bear the id of the session they came from.
+        let is_id = stem.len() == 36 && stem.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit());
+        Ok(vec![Transcript {
+            agent: self.name(),
+            session: SessionId(if is_id { stem.to_owned() } else { first.session_id }),
+            path: path.to_owned(),
+            cwd: first.cwd,
+            started: Timestamp::parse(&first.timestamp).unwrap_or_default(),
+            commit: None,
+        }])
+    }
+
+    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<Reading> {
+        let subagents = subagent_files(transcript);
+        let files = std::iter::once(&transcript.path).chain(&subagents);
+        stream::read(
+            files.map(|path| (path.clone(), rows::Rows::new(transcript, &subagents))).collect(),
+            cursor,
+        )
+    }
+
+    fn hook_event(&self, payload: &Value) -> Option<HookEvent> {
+        let event = payload::event(payload, tools::action, tools::end_from_hook)?;
+        (!matches!(&event.kind, HookKind::Prompt(text) if rows::is_injected(text))).then_some(event)
+    }
+}
+
+fn folder(home: &Path) -> PathBuf {
+    folders::from_environment("CLAUDE_CONFIG_DIR", home).unwrap_or_else(|| home.join(".claude"))
+}
+
+fn is_subagent_file(name: &str) -> bool {
+    name.starts_with("agent-") && name.ends_with(".jsonl")
+}
+
+fn subagent_files(transcript: &Transcript) -> Vec<PathBuf> {
+    let mut beside = folders::files(folders::parent(&transcript.path), 1, is_subagent_file);
+    beside.retain(|path| {
+        folders::name(path) != folders::name(&transcript.path)
+            && matches!(FirstRow::of(path), Ok(Some(first)) if first.session_id == transcript.session.0)
+    });
+    let below = folders::files(&transcript.path.with_extension("").join("subagents"), 3, is_subagent_file);
+    [beside, below].concat()
+}
+
+/// The first row of the conversation, after any bookkeeping.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct FirstRow {
+    r#type: String,
+    session_id: String,
+    cwd: Option<String>,
+    #[serde(default)]
+    timestamp: String,
+    #[serde(default)]
+    is_sidechain: bool,
+    #[serde(rename = "message")]
+    _message: HasContent,
+}
+
+/// Tells these rows from those of other agents that also have a `message`.
+#[derive(Deserialize)]
+struct HasContent {
+    #[serde(rename = "content")]
+    _content: serde::de::IgnoredAny,
+}
+
+impl FirstRow {
+    fn of(path: &Path) -> Result<Option<Self>> {
+        let mut strangers = 0;
+        jsonl::head(path, 10_000, |text| match serde_json::from_str::<Self>(text) {
+            Ok(row) if matches!(&*row.r#type, "user" | "assistant") => Break(Some(row)),
+            _ => {
+                strangers += u32::from(!rows::is_known(text));
+                if strangers > 50 { Break(None) } else { Continue(()) }
+            }
+        })
+    }
+}

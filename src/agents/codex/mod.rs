@@ -1,0 +1,73 @@
+//! Codex: a rollout file for each thread. A session is a top-level thread, the further files that
+//! its rewinds began, and the threads of its subagents.
+
+mod files;
+mod javascript;
+mod record;
+mod rollout;
+mod script;
+mod tools;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::shared::{folders, payload, stream};
+use super::{Agent, Reading, Transcript, Wanted};
+use crate::model::{HookEvent, HookKind};
+use files::{Header, Rollouts};
+
+pub struct Codex;
+
+impl Agent for Codex {
+    fn name(&self) -> &'static str {
+        "codex"
+    }
+
+    fn discover(&self, home: &Path, wanted: Wanted<'_>) -> Vec<Transcript> {
+        let rollouts = Rollouts::under(&folder(home));
+        let named = rollouts.paths().filter(|path| wanted.allows_name(folders::name(path)));
+        let mut found: Vec<Transcript> = Vec::new();
+        let mut seen = std::collections::HashSet::new();
+        for header in named.filter_map(|path| Header::of(path).ok()?) {
+            if header.parent.is_none()
+                && wanted.allows(&header.transcript)
+                && seen.insert(header.id().to_owned())
+            {
+                found.push(header.transcript);
+            }
+        }
+        found
+    }
+
+    fn identify(&self, path: &Path) -> Result<Vec<Transcript>> {
+        let header = Header::of(path)?;
+        Ok(header.map(|header| Rollouts::around(path).top_of(header).transcript).into_iter().collect())
+    }
+
+    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<Reading> {
+        let family = Rollouts::around(&transcript.path).family(transcript);
+        let has_children = family.iter().any(|(_, thread)| thread.is_some());
+        let parsers =
+            family.into_iter().map(|(path, thread)| (path, rollout::Rollout::new(thread, has_children)));
+        stream::read(parsers.collect(), cursor)
+    }
+
+    fn hook_event(&self, payload: &Value) -> Option<HookEvent> {
+        let mut event = payload::event(payload, tools::action, tools::end_from_hook)?;
+        // A subagent's payload names its own rollout.
+        event.transcript.take_if(|_| event.thread.is_some());
+        // A patch sent through the shell fires hooks under a fresh id, and is recorded under the shell's.
+        if let HookKind::CallStarted(call) | HookKind::CallEnded(call) = &mut event.kind
+            && let ("apply_patch", Some(parent)) = (&*call.tool, payload["parent_tool_use_id"].as_str())
+        {
+            call.id = Some(parent.to_owned());
+        }
+        Some(event)
+    }
+}
+
+fn folder(home: &Path) -> PathBuf {
+    folders::from_environment("CODEX_HOME", home).unwrap_or_else(|| home.join(".codex"))
+}

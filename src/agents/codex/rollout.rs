@@ -1,0 +1,376 @@
+//! The records of one rollout file. `response_item`s are the model's view and decide what it saw;
+//! `event_msg`s are the interface's, and give prompts, exact patches and a script's inner calls.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::files::folder_in;
+use super::record::{Payload, Record, TokenCount, Usage};
+use super::script::{Inner, Script};
+use super::tools::{self, Chunk};
+use crate::agents::shared::loose::{parsed, type_of};
+use crate::agents::shared::printed;
+use crate::agents::shared::stream::{Parser, Pending, Sink};
+use crate::agents::shared::tools::{command, result_text, string, unwrapped};
+use crate::model::{Action, Call, Event, Output, Timestamp, Tokens, path};
+
+const BOOKKEEPING: &[&str] = &["world_state", "compacted", "inter_agent_communication_metadata"];
+const QUIET_ITEMS: &[&str] = &[
+    "reasoning",
+    "tool_search_output",
+    "additional_tools",
+    "agent_message",
+    "web_search_call",
+    "image_generation_call",
+    "ghost_snapshot",
+    "compaction",
+    "compaction_summary",
+    "context_compaction",
+];
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Context {
+    id: String,
+    cwd: String,
+    turn: Option<String>,
+    /// A script's commands are recorded as items.
+    has_items: bool,
+    /// Requests have records of their own, which the running totals only repeat.
+    has_usage_records: bool,
+    totals: Tokens,
+    /// Records below this ordinal were copied from the parent.
+    own_from: u64,
+    /// Files without ordinals do not mark their copied records; see `follow_copy`.
+    forked_at: Option<Timestamp>,
+    copying: bool,
+}
+
+#[derive(Default)]
+pub struct Rollout {
+    context: Context,
+    thread: Option<String>,
+    has_children: bool,
+    /// With the input of each `write_stdin` and `wait`.
+    pending: Pending<Value>,
+    /// Commands that yielded, by their session, while the model does nothing but wait for them.
+    running: Vec<(u64, Call, Timestamp)>,
+    scripts: Vec<Script>,
+    /// What scripts printed of commands that had not ended.
+    unowned: Vec<String>,
+}
+
+impl Parser for Rollout {
+    type Context = Context;
+
+    fn context(&mut self) -> &mut Context {
+        &mut self.context
+    }
+
+    fn is_waiting(&self) -> bool {
+        !(self.pending.is_empty()
+            && self.running.is_empty()
+            && self.scripts.is_empty()
+            && self.unowned.is_empty())
+    }
+
+    fn record(&mut self, text: &str, out: &mut Sink) -> serde_json::Result<()> {
+        let record: Record<'_> = match serde_json::from_str(text) {
+            Err(_) if BOOKKEEPING.contains(&&*type_of(text)?) => return Ok(()),
+            record => record?,
+        };
+        out.set_time(&record.timestamp);
+        out.thread.clone_from(&self.thread);
+        let Some(payload) = record.payload else {
+            return self.bare(serde_json::from_str(text)?, out);
+        };
+        if record.ordinal.is_some_and(|ordinal| ordinal < self.context.own_from) {
+            return Ok(());
+        }
+        self.follow_copy(&payload, out.at);
+        match &*record.r#type {
+            "session_meta" => self.meta(&payload, out.at),
+            "turn_context" => self.context.cwd = payload.cwd.given().unwrap_or(self.context.cwd.clone()),
+            "event_msg" if &*payload.r#type == "token_count" => self.token_count(parsed(payload.info), out),
+            _ if self.context.copying => {}
+            "response_item" => self.item(payload, out),
+            "event_msg" => self.event(payload, out),
+            "token_usage_record" => {
+                self.context.has_usage_records = true;
+                let request = payload
+                    .response_id
+                    .given()
+                    .unwrap_or_else(|| format!("{}@{}", self.context.id, out.at.0));
+                out.usage(request, parsed::<Usage>(payload.usage).into());
+            }
+            kind if BOOKKEEPING.contains(&kind) => {}
+            kind => out.unknown_type(kind),
+        }
+        Ok(())
+    }
+}
+
+impl Rollout {
+    pub fn new(thread: Option<String>, has_children: bool) -> Self {
+        Self { thread, has_children, ..Self::default() }
+    }
+
+    fn meta(&mut self, meta: &Payload<'_>, at: Timestamp) {
+        let context = &mut self.context;
+        if context.id.is_empty() {
+            *context = Context {
+                id: meta.id.to_string(),
+                cwd: meta.cwd.to_string(),
+                has_items: &*meta.history_mode == "paginated",
+                own_from: meta.subagent_history_start_ordinal.unwrap_or(0),
+                forked_at: (!meta.forked_from_id.is_empty()).then_some(at),
+                ..Context::default()
+            };
+        } else if *meta.id != context.id {
+            (context.copying, context.forked_at) = (true, Some(at));
+        }
+    }
+
+    /// An old fork writes its parent's records again with new times. Thread and turn ids begin with
+    /// their own time, so a turn older than the thread is a copy; without turn ids, the copy is
+    /// what was written in the first moment.
+    fn follow_copy(&mut self, payload: &Payload<'_>, at: Timestamp) {
+        let context = &mut self.context;
+        let time_in = |id: &str| id.get(..13).filter(|_| id.get(14..15) == Some("7")).map(str::to_owned);
+        if !payload.turn_id.is_empty() && context.turn.as_deref() != Some(&payload.turn_id) {
+            context.turn = payload.turn_id.given();
+        }
+        if let Some(forked_at) = context.forked_at {
+            match context.turn.as_deref().and_then(time_in).zip(time_in(&context.id)) {
+                Some((turn, thread)) => context.copying = turn < thread,
+                None => context.copying &= at < forked_at.plus_seconds(1),
+            }
+            if !context.copying && at > forked_at.plus_seconds(60) {
+                context.forked_at = None;
+            }
+        }
+    }
+
+    fn bare(&mut self, item: Payload<'_>, out: &mut Sink) -> serde_json::Result<()> {
+        match &*item.r#type {
+            "" => {}
+            "message" if &*item.role == "user" => {
+                let text = item.text();
+                if let Some(folder) = folder_in(&text) {
+                    self.context.cwd = folder;
+                } else if !text.starts_with("<user_instructions>") {
+                    self.prompt(&text, out);
+                }
+            }
+            _ => self.item(item, out),
+        }
+        Ok(())
+    }
+
+    /// Totals are repeated, and inherited by forks, so only a rise in them is a request.
+    fn token_count(&mut self, count: TokenCount, out: &mut Sink) {
+        let (context, totals) = (&mut self.context, Tokens::from(count.total_token_usage));
+        if totals != Tokens::default()
+            && std::mem::replace(&mut context.totals, totals) != totals
+            && !(context.has_usage_records || context.copying)
+        {
+            let request = format!("{}@{}:{}", context.id, totals.input, totals.output);
+            out.usage(request, count.last_token_usage.into());
+        }
+    }
+
+    fn prompt(&mut self, text: &str, out: &mut Sink) {
+        self.end_turn(out);
+        out.prompt(text);
+    }
+
+    fn end_turn(&mut self, out: &mut Sink) {
+        for script in std::mem::take(&mut self.scripts) {
+            self.end_script(script, out);
+        }
+        self.release_running(out);
+        self.pending.abandon(out);
+        self.unowned.clear();
+    }
+
+    fn new_call(&self, id: &str, tool: String, action: Action, folder: &str, started: Timestamp) -> Call {
+        let (id, turn) = (Some(id.to_owned()), self.context.turn.clone());
+        Call {
+            id,
+            tool,
+            turn,
+            cwd: path::join(&self.context.cwd, folder),
+            started,
+            action,
+            ..Call::default()
+        }
+    }
+
+    fn item(&mut self, item: Payload<'_>, out: &mut Sink) {
+        match &*item.r#type {
+            "function_call" | "custom_tool_call" | "local_shell_call" => self.start(item, out),
+            "function_call_output" | "custom_tool_call_output" => self.output(item, out),
+            "tool_search_call" => {
+                out.call(self.new_call(&item.call_id, "tool_search".into(), Action::Inert, "", out.at))
+            }
+            kind if kind == "message" || QUIET_ITEMS.contains(&kind) => {}
+            kind => out.unknown_type(kind),
+        }
+    }
+
+    fn start(&mut self, item: Payload<'_>, out: &mut Sink) {
+        let tool = match (&*item.namespace, &*item.name) {
+            (_, "") => "local_shell".to_owned(),
+            (server, name) if server.starts_with("mcp__") => {
+                format!("{}__{name}", server.trim_end_matches('_'))
+            }
+            (_, name) => name.to_owned(),
+        };
+        if let ("exec", Some(source)) = (&*tool, item.arguments.as_str()) {
+            let outer = self.new_call(&item.call_id, tool, Action::Opaque, "", out.at);
+            return self.scripts.push(Script::new(outer, source));
+        }
+        if !matches!(&*tool, "write_stdin" | "wait") {
+            self.release_running(out);
+        }
+        let input = unwrapped(&item.arguments);
+        // With the subagents' rollouts lost, whatever they changed must be put down to the wait.
+        let unseen_work = tool == "wait_agent" && !self.has_children;
+        let action = if unseen_work { Action::Opaque } else { tools::action(&tool, &input) };
+        let folder = string(&input, &["workdir", "working_directory"]).unwrap_or_default();
+        let call = self.new_call(&item.call_id, tool, action, folder, out.at);
+        let kept =
+            if matches!(&*call.tool, "write_stdin" | "wait") { input.into_owned() } else { Value::Null };
+        self.pending.start(call, kept);
+    }
+
+    fn output(&mut self, item: Payload<'_>, out: &mut Sink) {
+        let waited = self.pending.take(&item.call_id);
+        let cell = waited.as_ref().and_then(|(_, input)| input["cell_id"].as_str());
+        let script = self.scripts.iter().position(|script| {
+            script.outer.id.as_deref() == Some(&item.call_id)
+                || (cell.is_some() && script.cell.as_deref() == cell)
+        });
+        if let Some(index) = script {
+            if self.scripts[index].receive(item.output.into_texts()) {
+                let script = self.scripts.remove(index);
+                self.end_script(script, out);
+            }
+            if let Some((wait, _)) = waited {
+                out.call(Call { output: Output::Seen(String::new()), ..wait });
+            }
+        } else if let Some((mut call, input)) = waited {
+            let text = item.output.joined();
+            let has_header = matches!(call.action, Action::Shell { .. } | Action::Edit(_))
+                || matches!(&*call.tool, "write_stdin" | "apply_patch");
+            let chunk = has_header.then(|| Chunk::parse(&text)).flatten().unwrap_or_else(|| {
+                call.failed |= has_header && !text.starts_with("Success");
+                Chunk { text, ..Chunk::default() }
+            });
+            self.end(call, &input, chunk, out);
+        }
+    }
+
+    /// A command that yields is held back, so that the output which the model collects with
+    /// `write_stdin` is judged together with the command that names its files.
+    fn end(&mut self, mut call: Call, input: &Value, chunk: Chunk, out: &mut Sink) {
+        let mut text = tools::without_warning(chunk.text);
+        let failed = chunk.exit_code.is_some_and(|code| code != 0);
+        let polled = self.running.iter().position(|(session, ..)| input["session_id"] == *session);
+        if let Some(index) = polled.filter(|_| string(input, &["chars"]).is_none_or(str::is_empty)) {
+            let (_, command, heard) = &mut self.running[index];
+            if let Output::Seen(so_far) = &mut command.output {
+                so_far.push_str(&std::mem::take(&mut text));
+            }
+            (command.failed, *heard, call.action) = (failed, out.at, Action::Inert);
+            if chunk.running.is_none() {
+                out.call(self.running.remove(index).1);
+            }
+        } else if polled.is_some() {
+            self.release_running(out);
+        }
+        (call.output, call.failed) = (Output::Seen(text), call.failed || failed);
+        match chunk.running.filter(|_| matches!(call.action, Action::Shell { .. })) {
+            Some(session) => self.running.push((session, call, out.at)),
+            None => out.call(call),
+        }
+    }
+
+    fn release_running(&mut self, out: &mut Sink) {
+        for (_, call, heard) in self.running.drain(..) {
+            out.push(heard, Event::Call(call));
+        }
+    }
+
+    fn end_script(&mut self, script: Script, out: &mut Sink) {
+        let calls = match self.context.has_items {
+            true => script.recorded_calls(&mut self.unowned, out.at),
+            false => script.recovered_calls(out.at),
+        };
+        if calls.iter().any(|inner| inner.call.tool != "write_stdin") {
+            self.release_running(out);
+        }
+        for Inner { call, ended, recovered } in calls {
+            match recovered {
+                Some((input, chunk)) => self.end(call, &input, chunk, out),
+                None => out.push(ended, Event::Call(call)),
+            }
+        }
+    }
+
+    fn event(&mut self, event: Payload<'_>, out: &mut Sink) {
+        let item = event.item.as_deref().filter(|_| &*event.r#type == "item_completed").unwrap_or(&event);
+        let started = event.started_at_ms.map_or(out.at, Timestamp::from_millis);
+        let id = if item.call_id.is_empty() { &item.id } else { &item.call_id };
+        let from_script = id.starts_with("exec-");
+        let (tool, action, returned) = match &*item.r#type {
+            "user_message" if !self.context.has_items => {
+                return self.prompt(&parsed::<String>(item.message), out);
+            }
+            "UserMessage" => return self.prompt(&item.text(), out),
+            "task_complete" | "turn_aborted" => return self.end_turn(out),
+            "FileChange" | "patch_apply_end" => match (self.pending.get_mut(id), item.edits()) {
+                (Some(call), Some(edits)) => return call.action = Action::Edit(edits),
+                (None, edits) if from_script => {
+                    ("apply_patch".to_owned(), edits.map_or(Action::Opaque, Action::Edit), String::new())
+                }
+                _ => return,
+            },
+            "CommandExecution" if from_script => {
+                let action = command(&parsed(item.command))
+                    .map_or(Action::Opaque, |command| Action::Shell { command });
+                ("exec_command".to_owned(), action, parsed(item.aggregated_output))
+            }
+            "McpToolCall" if from_script => {
+                let tool = format!("mcp__{}__{}", &*item.server, &*item.tool);
+                let action = tools::action(&tool, &item.arguments);
+                (tool, action, result_text(&parsed(item.result)))
+            }
+            _ => return,
+        };
+        let failed = item.success == Some(false)
+            || matches!(&*item.status, "failed" | "declined")
+            || item.exit_code.is_some_and(|code| code != 0);
+        let call = Call { failed, ..self.new_call(id, tool, action, &folder_of(&item.cwd), started) };
+        if let Some(script) = self.scripts.last_mut() {
+            let call = Call { output: Output::Seen(returned), ..call };
+            script.items.push(Inner { call, ended: out.at, recovered: None });
+        } else {
+            // It outlived its script. Keep what was printed of it so far, for none will come later.
+            let shown = printed::by_content(&self.unowned, &[&returned, ""]).swap_remove(0);
+            out.call(Call { output: Output::Seen(shown), ..call });
+        }
+    }
+}
+
+/// The path in a `file://` URL.
+fn folder_of(url: &str) -> String {
+    let Some(encoded) = url.strip_prefix("file://") else { return url.to_owned() };
+    let mut pieces = encoded.split('%');
+    let mut bytes: Vec<u8> = pieces.next().unwrap_or_default().into();
+    for piece in pieces {
+        let (digits, rest) = piece.split_at_checked(2).unwrap_or_default();
+        bytes.extend(u8::from_str_radix(digits, 16).into_iter().chain(rest.bytes()));
+    }
+    let folder = String::from_utf8_lossy(&bytes);
+    folder.strip_prefix('/').filter(|windows| windows.get(1..2) == Some(":")).unwrap_or(&folder).to_owned()
+}

@@ -1,0 +1,152 @@
+//! Code mode: the model sends a script that calls tools, and sees only what the script prints.
+//!
+//! Recent rollouts record each inner call as an item, under the id that hooks give it. Older ones
+//! record only patches, and their commands are recovered from the script's text.
+
+use serde_json::Value;
+
+use super::javascript::{self, ToolCall};
+use super::tools::{self, Chunk};
+use crate::agents::shared::printed;
+use crate::model::{Action, Call, Output, Timestamp, path};
+
+pub struct Script {
+    pub outer: Call,
+    /// Set once it has yielded; the model then goes on with `wait`.
+    pub cell: Option<String>,
+    pub parts: Vec<String>,
+    pub items: Vec<Inner>,
+    spelled: Vec<ToolCall>,
+}
+
+/// A call that a script made.
+pub struct Inner {
+    /// Its output is what it returned to the script, until the script ends.
+    pub call: Call,
+    pub ended: Timestamp,
+    /// For a call recovered from the text: its input, and the result that was printed.
+    pub recovered: Option<(Value, Chunk)>,
+}
+
+impl Script {
+    pub fn new(outer: Call, source: &str) -> Self {
+        Self {
+            outer,
+            cell: None,
+            parts: Vec::new(),
+            items: Vec::new(),
+            spelled: javascript::tool_calls(source),
+        }
+    }
+
+    /// Takes one result of the script, and tells whether it was the last.
+    pub fn receive(&mut self, mut parts: Vec<String>) -> bool {
+        let status = printed::take_header(&mut parts);
+        self.parts.append(&mut parts);
+        // A notification has no header.
+        let Some(status) = status else { return false };
+        self.cell = status.strip_prefix("Script running with cell ID ").map(str::to_owned);
+        self.outer.failed = self.cell.is_none() && status != "Script completed";
+        self.cell.is_none()
+    }
+
+    /// The calls of a script whose commands are recorded as items. A command that outlives the
+    /// script is recorded when it exits, so text that no call here owns is left in `unowned`.
+    pub fn recorded_calls(mut self, unowned: &mut Vec<String>, now: Timestamp) -> Vec<Inner> {
+        let is_command = |tool: &str| tool == "exec_command";
+        let begun = self.spelled.iter().filter(|spelled| is_command(&spelled.tool)).count();
+        let ended = self.items.iter().filter(|item| is_command(&item.call.tool)).count();
+        let polls = self.spelled.iter().any(|spelled| spelled.tool == "write_stdin");
+        let mut parts = if polls { std::mem::take(unowned) } else { Vec::new() };
+        parts.extend(self.shown_parts().map(|part| printed::decoded(part)));
+
+        let mut showing: Vec<&mut Call> =
+            self.items.iter_mut().map(|item| &mut item.call).filter(|call| shows(call)).collect();
+        let mut returned: Vec<&str> =
+            showing.iter().map(|call| call.output.text().unwrap_or_default()).collect();
+        // The command that is still running may own any of the text, so a lone call is not given all.
+        let unfinished = begun > ended || (polls && ended == 0);
+        returned.extend(unfinished.then_some(""));
+        let shares = printed::by_content(&parts, &returned);
+        if unfinished {
+            unowned.extend(parts.into_iter().filter(|part| !shares[..showing.len()].contains(part)));
+        }
+        for (call, share) in showing.iter_mut().zip(shares) {
+            call.output = Output::Seen(tools::without_warning(share));
+        }
+        if self.items.is_empty() {
+            let failed_patch = self.spelled.iter().any(|spelled| spelled.tool == "apply_patch");
+            let call = Call {
+                failed: self.outer.failed || failed_patch,
+                output: Output::Seen(String::new()),
+                ..self.outer
+            };
+            return vec![Inner { call: Call { action: Action::Inert, ..call }, ended: now, recovered: None }];
+        }
+        self.items
+    }
+
+    /// The calls of a script whose commands are not recorded. If they do not account for all that
+    /// it did and printed, the script itself comes last, as an opaque call.
+    pub fn recovered_calls(mut self, now: Timestamp) -> Vec<Inner> {
+        let parts: Vec<String> = self.shown_parts().cloned().collect();
+        let mut computed = false;
+        let mut calls = Vec::new();
+        for (index, ToolCall { tool, input }) in std::mem::take(&mut self.spelled).into_iter().enumerate() {
+            if tool == "apply_patch" && !self.items.is_empty() {
+                calls.push(self.items.remove(0));
+                continue;
+            }
+            let Some(input) = input else {
+                computed = true;
+                continue;
+            };
+            let action = tools::action(&tool, &input);
+            let call = Call {
+                id: self.outer.id.as_ref().map(|id| format!("{id}/{}", index + 1)),
+                cwd: path::join(&self.outer.cwd, input["workdir"].as_str().unwrap_or_default()),
+                failed: self.outer.failed
+                    || (tool == "apply_patch" && parts.iter().any(|part| part.contains(REJECTED))),
+                tool,
+                action,
+                ..self.outer.clone()
+            };
+            calls.push(Inner { call, ended: now, recovered: Some((input, Chunk::default())) });
+        }
+        calls.append(&mut self.items);
+
+        let mut showing: Vec<&mut Chunk> = calls
+            .iter_mut()
+            .filter(|inner| shows(&inner.call))
+            .filter_map(|inner| inner.recovered.as_mut().map(|(_, chunk)| chunk))
+            .collect();
+        let shares = printed::in_order(&parts, showing.len()).filter(|_| !computed);
+        let accounted = !computed && (shares.is_some() || showing.is_empty());
+        for (chunk, share) in showing.iter_mut().zip(shares.into_iter().flatten()) {
+            let printed_whole = share.starts_with("{\"chunk_id\"").then(|| Chunk::parse(&share)).flatten();
+            **chunk =
+                printed_whole.unwrap_or_else(|| Chunk { text: printed::decoded(&share), ..Chunk::default() });
+        }
+        if !accounted || calls.is_empty() {
+            let text = parts.iter().map(|part| printed::decoded(part)).collect::<Vec<_>>().join("\n");
+            let action = if accounted { Action::Inert } else { Action::Opaque };
+            calls.push(Inner {
+                call: Call { action, output: Output::Seen(text), ..self.outer },
+                ended: now,
+                recovered: None,
+            });
+        }
+        calls
+    }
+
+    /// All but the empty objects that patches return.
+    fn shown_parts(&self) -> impl Iterator<Item = &String> {
+        self.parts.iter().filter(|part| *part != "{}")
+    }
+}
+
+const REJECTED: &str = "apply_patch verification failed";
+
+fn shows(call: &Call) -> bool {
+    !matches!(call.action, Action::Edit(_) | Action::Inert)
+}

@@ -1,0 +1,293 @@
+//! Reading a session's JSON Lines files from where the last reading stopped, merged by time.
+//!
+//! A call and its result are separate records, and the cursor may hold nothing of either. So for
+//! each file it keeps the last place at which no call was waiting; the next reading parses again
+//! from there, and yields only what lies past the place that was reached.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::hash::Hasher;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use super::jsonl::{self, Lines, MAX_RECORD_BYTES};
+use crate::agents::Reading;
+use crate::model::{Action, Activity, Before, Call, Change, Event, Timestamp, Tokens};
+
+/// A reading stops, with `more`, once it holds about this much.
+const READING_BYTES: usize = if cfg!(test) { 1 << 20 } else { 64 << 20 };
+
+/// Turns the records of one file into activity.
+pub trait Parser {
+    /// What later records need to know of earlier ones. It is stored in the cursor and cloned
+    /// often, so it is small and holds no prompt, tool input or output.
+    type Context: Clone + Serialize + DeserializeOwned;
+
+    fn context(&mut self) -> &mut Self::Context;
+
+    /// An error counts the record as skipped.
+    fn record(&mut self, text: &str, out: &mut Sink) -> serde_json::Result<()>;
+
+    /// Whether it holds something outside its context that a later record will complete.
+    fn is_waiting(&self) -> bool;
+}
+
+/// Receives what a record says.
+#[derive(Default)]
+pub struct Sink {
+    /// The time and thread given to activity. The parser sets them; both last until it does again.
+    pub at: Timestamp,
+    pub thread: Option<String>,
+    /// Where the record begins in its file: a stable name for a record that has no other.
+    pub offset: u64,
+    activity: Vec<Activity>,
+    skipped: Vec<String>,
+    mended: u64,
+}
+
+impl Sink {
+    /// Takes an RFC 3339 time; a record without one happened when the record before it did.
+    pub fn set_time(&mut self, text: &str) {
+        self.at = Timestamp::parse(text).unwrap_or(self.at);
+    }
+
+    pub fn prompt(&mut self, text: &str) {
+        if !text.trim().is_empty() {
+            self.push(self.at, Event::Prompt(text.to_owned()));
+        }
+    }
+
+    pub fn call(&mut self, call: Call) {
+        self.push(self.at, Event::Call(call));
+    }
+
+    pub fn usage(&mut self, request: String, tokens: Tokens) {
+        if tokens != Tokens::default() {
+            self.push(self.at, Event::Usage { request, tokens });
+        }
+    }
+
+    pub fn push(&mut self, at: Timestamp, event: Event) {
+        self.activity.push(Activity { at, thread: self.thread.clone(), event });
+    }
+
+    pub fn unknown_type(&mut self, name: &str) {
+        self.skipped.push(format!("unknown record type {:?}", name.chars().take(40).collect::<String>()));
+    }
+}
+
+/// Calls that await their results, each with whatever else its parser must remember.
+pub struct Pending<T = ()>(Vec<(Call, T)>);
+
+impl<T> Default for Pending<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Pending<T> {
+    /// A call that is recorded twice waits once.
+    pub fn start(&mut self, call: Call, extra: T) {
+        self.0.retain(|(other, _)| other.id != call.id);
+        self.0.push((call, extra));
+    }
+
+    pub fn get_mut(&mut self, id: &str) -> Option<&mut Call> {
+        self.0.iter_mut().map(|(call, _)| call).find(|call| call.id.as_deref() == Some(id))
+    }
+
+    pub fn take(&mut self, id: &str) -> Option<(Call, T)> {
+        let index = self.0.iter().position(|(call, _)| call.id.as_deref() == Some(id))?;
+        Some(self.0.remove(index))
+    }
+
+    /// Gives up on calls whose results never came, as when the agent was killed. They may have run.
+    pub fn abandon(&mut self, out: &mut Sink) {
+        for (call, _) in self.0.drain(..) {
+            out.push(call.started, Event::Call(Call { failed: true, ..call }));
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+/// How far one file has been read.
+#[derive(Clone, Serialize, Deserialize)]
+struct Mark<C> {
+    /// The last offset at which nothing was waiting, with the context and time there.
+    resume: u64,
+    context: C,
+    time: i64,
+    reached: u64,
+    /// Of the bytes just before `reached`, to notice a file that shrank or was replaced.
+    fingerprint: u64,
+    /// The unfinished line at `reached` has been reported.
+    torn: bool,
+}
+
+/// Reads the files of one session, each with its parser. The first is the session's own and must
+/// be readable. Files must differ in name, by which the cursor knows them wherever they move.
+pub fn read<P: Parser>(files: Vec<(PathBuf, P)>, cursor: Option<&str>) -> Result<Reading> {
+    let mut marks: BTreeMap<String, Mark<P::Context>> =
+        cursor.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    let mut reading = Reading::default();
+    let mut streams = Vec::new();
+    for (index, (path, parser)) in files.into_iter().enumerate() {
+        match Stream::open(&path, parser, marks.get(&name_of(&path)).cloned()) {
+            Ok(stream) => streams.push(stream),
+            Err(error) if index == 0 => {
+                return Err(error).with_context(|| format!("cannot read {}", path.display()));
+            }
+            Err(_) => *reading.skipped.entry("unreadable subagent file".into()).or_default() += 1,
+        }
+        reading.files.push(path);
+    }
+    let mut held = 0;
+    while let Some(stream) =
+        streams.iter_mut().filter(|stream| !stream.done).min_by_key(|stream| stream.next_time())
+    {
+        if held > READING_BYTES {
+            reading.more = true;
+            break;
+        }
+        held += stream.sink.activity.iter().map(weight).sum::<usize>();
+        stream.hand_over(&mut reading).with_context(|| format!("cannot read {}", stream.path.display()))?;
+    }
+    for Stream { path, settled, .. } in streams {
+        let fingerprint = fingerprint(&path, settled.reached).unwrap_or_default();
+        marks.insert(name_of(&path), Mark { fingerprint, ..settled });
+    }
+    reading.cursor = serde_json::to_string(&marks)?;
+    Ok(reading)
+}
+
+fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().trim_end_matches(".zst").to_owned()
+}
+
+fn fingerprint(path: &Path, end: u64) -> io::Result<u64> {
+    let (length, mut bytes) = (end.min(1024), Vec::new());
+    jsonl::open_at(path, end - length)?.take(length).read_to_end(&mut bytes)?;
+    let mut hasher = rustc_hash::FxHasher::default();
+    hasher.write(&bytes);
+    Ok(hasher.finish())
+}
+
+/// About how many bytes an activity holds.
+fn weight(activity: &Activity) -> usize {
+    let text = match &activity.event {
+        Event::Prompt(text) => text.len(),
+        Event::Usage { .. } => 0,
+        Event::Call(call) => {
+            let input = match &call.action {
+                Action::Shell { command } => command.len(),
+                Action::Edit(edits) => edits.iter().fold(0, |sum, edit| {
+                    let before = if let Before::Text(text) = &edit.before { text.len() } else { 0 };
+                    sum + before + if let Change::Write(text) = &edit.change { text.len() } else { 2048 }
+                }),
+                _ => 0,
+            };
+            input + call.output.text().map_or(0, str::len)
+        }
+    };
+    size_of::<Activity>() + text
+}
+
+/// One file, read one yielding record ahead so that files can be merged.
+struct Stream<P: Parser> {
+    path: PathBuf,
+    parser: P,
+    lines: Lines,
+    sink: Sink,
+    /// Past the record whose activity is in `sink`.
+    mark: Mark<P::Context>,
+    /// Past the last record whose activity was handed over.
+    settled: Mark<P::Context>,
+    done: bool,
+}
+
+impl<P: Parser> Stream<P> {
+    fn open(path: &Path, mut parser: P, mark: Option<Mark<P::Context>>) -> io::Result<Self> {
+        let mark =
+            mark.filter(|mark| fingerprint(path, mark.reached).is_ok_and(|now| now == mark.fingerprint));
+        let mark = mark.unwrap_or_else(|| Mark {
+            resume: 0,
+            context: parser.context().clone(),
+            time: 0,
+            reached: 0,
+            fingerprint: 0,
+            torn: false,
+        });
+        *parser.context() = mark.context.clone();
+        let mut stream = Self {
+            path: path.to_owned(),
+            parser,
+            lines: Lines::open(path, mark.resume)?,
+            sink: Sink { at: Timestamp(mark.time), ..Sink::default() },
+            settled: mark.clone(),
+            mark,
+            done: false,
+        };
+        stream.fill()?;
+        Ok(stream)
+    }
+
+    fn next_time(&self) -> Option<Timestamp> {
+        self.sink.activity.first().map(|activity| activity.at)
+    }
+
+    fn hand_over(&mut self, reading: &mut Reading) -> io::Result<()> {
+        self.done = self.sink.activity.is_empty();
+        self.settled.clone_from(&self.mark);
+        reading.activity.append(&mut self.sink.activity);
+        reading.mended += std::mem::take(&mut self.sink.mended);
+        for reason in self.sink.skipped.drain(..) {
+            *reading.skipped.entry(reason).or_default() += 1;
+        }
+        if self.done { Ok(()) } else { self.fill() }
+    }
+
+    /// Parses records until one yields activity, or to the end.
+    fn fill(&mut self) -> io::Result<()> {
+        while self.sink.activity.is_empty() {
+            self.sink.offset = self.lines.offset;
+            let Some(line) = self.lines.next_line()? else { break };
+            let text = line.bytes.map(jsonl::mend_json);
+            let whole =
+                |text: &Cow<'_, str>| text.is_empty() || serde_json::from_str::<IgnoredAny>(text).is_ok();
+            if !line.terminated && !text.as_ref().is_some_and(whole) {
+                if !std::mem::replace(&mut self.mark.torn, true) {
+                    self.sink.skipped.push("unfinished last line".into());
+                }
+                break;
+            }
+            match text {
+                None => self.sink.skipped.push(format!("record over {} MiB", MAX_RECORD_BYTES >> 20)),
+                Some(text) if text.is_empty() => {}
+                Some(text) => match self.parser.record(&text, &mut self.sink) {
+                    Ok(()) => self.sink.mended += u64::from(matches!(text, Cow::Owned(_))),
+                    Err(error) if error.is_data() => {
+                        self.sink.skipped.push("record of an unknown shape".into())
+                    }
+                    Err(_) => self.sink.skipped.push("line that is not JSON".into()),
+                },
+            }
+            if self.lines.offset <= self.mark.reached {
+                self.sink = Sink { at: self.sink.at, thread: self.sink.thread.take(), ..Sink::default() };
+            } else {
+                (self.mark.reached, self.mark.torn) = (self.lines.offset, false);
+            }
+            if !self.parser.is_waiting() {
+                (self.mark.resume, self.mark.time) = (self.lines.offset, self.sink.at.0);
+                self.mark.context.clone_from(self.parser.context());
+            }
+        }
+        Ok(())
+    }
+}
