@@ -9,7 +9,11 @@ pub mod model;
 
 pub mod shell;
 
+pub mod project;
+
 pub mod agents;
+
+pub mod ledger;
 
 pub mod evidence;
 

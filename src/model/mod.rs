@@ -1,10 +1,12 @@
 //! The vocabulary that every other module shares. No I/O.
 
 mod activity;
+pub mod diff;
 mod edit;
 mod error;
 mod lines;
 mod object;
+pub mod parallel;
 pub mod patch;
 pub mod path;
 mod session;

@@ -1,0 +1,209 @@
+//! Takes the project's files into the ledger.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rustc_hash::FxHashMap;
+use rustix::fs::{FileType, Mode, OFlags};
+
+use super::rules::Rules;
+use super::scan::{self, Top};
+use super::stat_cache::{self, ItemKind, SkipReason, StatCache, Stored, changed_by};
+use super::{FileChange, Ledger, replace_file};
+use crate::model::{BlobId, Entry, FileMode, RelPath, Timestamp, TreeId, count_lines, parallel};
+use crate::project::{Lock, Project};
+
+/// Left by a scan that went over the budget, so that the next hooks do not walk the tree again.
+const OVER_BUDGET_FILE: &str = "over-budget";
+const RETRY_OVER_BUDGET: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Capture {
+    pub tree: TreeId,
+    /// Files that are there but not in the state. "Not captured" differs from "absent".
+    pub skipped: Vec<(String, SkipReason)>,
+}
+
+/// The error of a capture in a project that gets no states.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NoStates {
+    #[error("file states are not kept for a home folder; work in a project's own folder")]
+    Home,
+    #[error(
+        "the project is too large for file states; ignore its data folders, or raise `max_files` in .agentcov.toml"
+    )]
+    OverBudget,
+}
+
+/// The right to capture, and to write the user's files. One process has it at a time.
+pub struct Recorder<'a> {
+    ledger: &'a Ledger,
+    project: &'a Project,
+    /// Its file holds the id of the last state captured.
+    lock: Lock,
+}
+
+impl Ledger {
+    /// Waits for the lock that orders all captures and all writers of the user's files.
+    pub fn recorder<'a>(&'a self, project: &'a Project) -> Result<Recorder<'a>> {
+        Ok(Recorder { ledger: self, project, lock: Lock::wait(&self.dir.join("last-capture"))? })
+    }
+
+    /// How many lines each file of the last whole capture has; `None` for a binary one.
+    pub fn line_counts(&self) -> FxHashMap<BlobId, Option<u32>> {
+        let bytes = fs::read(self.dir.join(stat_cache::FILE_NAME)).unwrap_or_default();
+        let cache: StatCache<'_> = postcard::from_bytes(&bytes).unwrap_or_default();
+        let items = cache.listings.iter().flat_map(|listing| &listing.items);
+        items
+            .filter_map(|item| match item.kind {
+                ItemKind::File { stored, .. } => Some((stored.entry().blob, stored.lines)),
+                _ => None,
+            })
+            .collect()
+    }
+
+    /// Stores the file or link at `path`, whatever the rules say. `None` when it cannot be read.
+    pub fn put_file(&self, path: &Path) -> Result<Option<Entry>> {
+        Ok(self.store_file(path)?.map(Stored::entry))
+    }
+
+    fn store_file(&self, path: &Path) -> Result<Option<Stored>> {
+        let Some((mode, content)) = read_file(path) else { return Ok(None) };
+        let blob = self.put_blob(&content)?.0.as_bytes().try_into()?;
+        Ok(Some(Stored { mode, blob, lines: count_lines(&content) }))
+    }
+}
+
+impl Recorder<'_> {
+    /// The last state captured.
+    pub fn last(&self) -> Option<TreeId> {
+        let mut hex = [0; 40];
+        self.lock.file().read_exact_at(&mut hex, 0).ok()?;
+        str::from_utf8(&hex).ok()?.parse().ok().filter(|tree: &TreeId| self.ledger.read(tree.0).is_ok())
+    }
+
+    fn publish(&self, tree: TreeId) -> Result<()> {
+        self.ledger.flush()?;
+        self.lock.file().write_all_at(tree.to_string().as_bytes(), 0).context("cannot note the capture")
+    }
+
+    /// Whether a recent scan found the project too large.
+    pub fn was_over_budget(&self) -> bool {
+        let noted = self.ledger.dir.join(OVER_BUDGET_FILE).metadata().and_then(|file| file.modified());
+        noted.is_ok_and(|noted| noted.elapsed().is_ok_and(|age| age < RETRY_OVER_BUDGET))
+    }
+
+    /// Captures the whole project, reading only what changed since the last time.
+    pub fn capture(&self) -> Result<Capture> {
+        if self.project.is_home() {
+            return Err(NoStates::Home.into());
+        }
+        let (ledger, cache_file) = (self.ledger, self.ledger.dir.join(stat_cache::FILE_NAME));
+        let bytes = fs::read(&cache_file).unwrap_or_default();
+        let old = postcard::from_bytes::<StatCache<'_>>(&bytes).ok();
+        let old = old
+            .filter(|old| old.tree.is_some_and(|tree| ledger.read(tree.into()).is_ok()))
+            .unwrap_or_default();
+        let Some(mut scan) = scan::scan(self.project, old, self.lock.file_system_time()?)? else {
+            fs::write(ledger.dir.join(OVER_BUDGET_FILE), "")?;
+            return Err(NoStates::OverBudget.into());
+        };
+        fs::remove_file(ledger.dir.join(OVER_BUDGET_FILE)).ok();
+
+        let root = &self.project.root;
+        let stored = parallel::map(&scan.unread, 32, |file| ledger.store_file(&file.path.on_disk(root)));
+        let mut changes: Vec<_> = scan.dropped.into_iter().map(|path| (path, None)).collect();
+        for (file, stored) in scan.unread.into_iter().zip(stored) {
+            let listing = &mut scan.cache.listings[file.listing];
+            if let Some((stored, index)) = stored?.zip(scan::position(listing, file.path.name())) {
+                listing.items[index].kind = ItemKind::File { signature: file.signature, stored };
+                changes.push((file.path, Some(stored.entry())));
+            }
+        }
+        let tree = ledger
+            .edit_tree(scan.cache.tree.map_or(TreeId::empty(), |tree| TreeId(tree.into())), &changes)?;
+        self.publish(tree)?;
+        if scan.cache_changed {
+            scan.cache.tree = Some(tree.0.as_bytes().try_into()?);
+            replace_file(
+                &cache_file,
+                &postcard::to_extend(&scan.cache, Vec::with_capacity(bytes.len() + 4096))?,
+            )?;
+        }
+        let mut skipped = Vec::new();
+        for listing in &scan.cache.listings {
+            for item in &listing.items {
+                if let ItemKind::Skipped { reason, .. } = item.kind {
+                    skipped.push((Path::new(&*listing.path).join(&*item.name).display().to_string(), reason));
+                }
+            }
+        }
+        skipped.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(Capture { tree, skipped })
+    }
+
+    /// Captures only the files at `paths`, on top of the state `last`.
+    pub fn capture_files(&self, last: TreeId, paths: &[RelPath]) -> Result<TreeId> {
+        let (top, rules) = (Top::open(&self.project.root)?, Rules::new(self.project));
+        let mut changes = Vec::new();
+        for path in paths {
+            let was_captured = self.ledger.entry(last, path)?.is_some();
+            let wanted = top.stat(path.as_str()).is_some_and(|stat| {
+                FileType::from_raw_mode(stat.st_mode) != FileType::Directory
+                    && (was_captured || rules.covers(path))
+                    && scan::reason_to_skip(self.project, &rules, path, &stat, was_captured).is_none()
+            });
+            let entry = if wanted { self.ledger.put_file(&path.on_disk(&self.project.root))? } else { None };
+            changes.push((path.clone(), entry));
+        }
+        let tree = self.ledger.edit_tree(last, &changes)?;
+        if tree != last {
+            self.publish(tree)?;
+        }
+        Ok(tree)
+    }
+
+    /// For each of the changes since the state `before`, the latest time at which it can have
+    /// been made, by the file system's clock.
+    pub fn change_times(&self, before: TreeId, changes: &[FileChange]) -> Result<Vec<Timestamp>> {
+        let top = Top::open(&self.project.root)?;
+        let time = |path: &RelPath| top.stat(path.as_str()).map(|stat| changed_by(&stat));
+        let latest = |change: &FileChange| {
+            let mut folders = std::iter::successors(change.path.parent(), RelPath::parent);
+            if change.after.is_none() {
+                return Ok(folders.find_map(|folder| time(&folder)).unwrap_or_else(Timestamp::now));
+            }
+            // A file that came inside a moved folder keeps its own times.
+            let mut latest = time(&change.path);
+            for folder in folders {
+                if self.ledger.is_folder(before, &folder)? {
+                    break;
+                }
+                latest = latest.max(time(&folder));
+            }
+            Ok(latest.unwrap_or_else(Timestamp::now))
+        };
+        changes.iter().map(latest).collect()
+    }
+}
+
+fn read_file(path: &Path) -> Option<(FileMode, Vec<u8>)> {
+    // Neither follow a link nor wait on a pipe, should one have taken the file's place.
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let Ok(mut file) = rustix::fs::open(path, flags, Mode::empty()).map(File::from) else {
+        return Some((FileMode::Link, fs::read_link(path).ok()?.into_os_string().into_vec()));
+    };
+    let found = file.metadata().ok().filter(fs::Metadata::is_file)?;
+    let mut content = Vec::with_capacity(usize::try_from(found.len()).ok()? + 1);
+    // Through `take`, the size is not asked for a second time.
+    file.by_ref().take(u64::MAX).read_to_end(&mut content).ok()?;
+    Some((
+        if found.permissions().mode() & 0o100 == 0 { FileMode::Regular } else { FileMode::Executable },
+        content,
+    ))
+}

@@ -1,0 +1,104 @@
+//! Copies a commit's files from the user's repository, so that the ledger owns them.
+
+use anyhow::{Context, Result};
+use gix::ObjectId;
+use gix::bstr::ByteSlice;
+
+use super::tree::{Folder, Node};
+use super::{Ledger, MAX_FILE_BYTES};
+use crate::model::{Entry, FileMode, RelPath, TreeId, count_lines};
+use crate::project::{Project, Repository, Tracked};
+
+struct Import<'a, P> {
+    ledger: &'a Ledger,
+    repository: &'a gix::Repository,
+    present: TreeId,
+    is_here: P,
+}
+
+impl Ledger {
+    /// The state that a checkout of `commit` gives. What a commit does not hold as it would be on
+    /// disk (submodules, files under a filter or a line-ending rule) is taken from `present`, the
+    /// project's state now.
+    pub fn import_commit(
+        &self,
+        project: &Project,
+        repository: &Repository,
+        commit: ObjectId,
+        present: TreeId,
+    ) -> Result<TreeId> {
+        let import = Import { ledger: self, repository: &repository.0, present, is_here: self.presence() };
+        let copy = || import.folder(&RelPath::root(), repository.0.find_commit(commit)?.tree_id()?.detach());
+        let stored = copy().with_context(|| format!("cannot read commit {commit}"))?;
+        let mut changes = self.diff(stored, present)?;
+        changes
+            .retain(|change| change.before.zip(change.after).is_some_and(|(old, new)| old.blob != new.blob));
+        let tracked = project.git.as_ref().filter(|_| !changes.is_empty()).and_then(Tracked::read);
+        let mut as_on_disk = Vec::new();
+        for change in changes {
+            let (Some(old), Some(new)) = (change.before, change.after) else { continue };
+            let on_disk = change.path.on_disk(&project.root).symlink_metadata().ok();
+            let clean = tracked
+                .as_ref()
+                .zip(on_disk)
+                .and_then(|(tracked, file)| tracked.clean_blob(&change.path, &file));
+            let blob = if clean == Some(old.blob.0) {
+                new.blob
+            } else if old.mode != FileMode::Link && self.gains_crlf(repository, old, new)? {
+                self.put_blob(&self.blob(old.blob)?.replace("\n", "\r\n"))?
+            } else {
+                continue;
+            };
+            as_on_disk.push((change.path, Some(Entry { blob, ..old })));
+        }
+        self.edit_tree(stored, &as_on_disk)
+    }
+
+    /// Whether git stores with LF a file that it checks out with CRLF.
+    fn gains_crlf(&self, repository: &Repository, stored: Entry, on_disk: Entry) -> Result<bool> {
+        let (stored, on_disk) = (self.blob(stored.blob)?, self.blob(on_disk.blob)?);
+        let crlf =
+            count_lines(&on_disk).is_some() && on_disk.contains_str("\r\n") && !stored.contains(&b'\r');
+        Ok(crlf && repository.converts_line_endings())
+    }
+}
+
+impl<P: Fn(&ObjectId) -> bool> Import<'_, P> {
+    fn folder(&self, path: &RelPath, id: ObjectId) -> Result<TreeId> {
+        if self.has(&id) {
+            return Ok(TreeId(id));
+        }
+        let mut folder = Folder::new();
+        for entry in self.repository.find_tree(id)?.decode()?.entries {
+            let Some(inner) = entry.filename.to_str().ok().and_then(|name| path.join(name)) else { continue };
+            let node = match Node::new(entry.mode.kind(), entry.oid.into()) {
+                Some(Node::Folder(tree)) => Some(Node::Folder(self.folder(&inner, tree.0)?)),
+                Some(Node::File(file)) => self.file(file)?.map(Node::File),
+                None => self.ledger.node(self.present, &inner)?,
+            };
+            folder.extend(
+                node.filter(|node| *node != Node::Folder(TreeId::empty()))
+                    .map(|node| (inner.name().into(), node)),
+            );
+        }
+        self.ledger.put_folder(folder)
+    }
+
+    fn file(&self, entry: Entry) -> Result<Option<Entry>> {
+        if self.has(&entry.blob.0) {
+            return Ok(Some(entry));
+        }
+        if self.repository.find_header(entry.blob.0)?.size() > MAX_FILE_BYTES {
+            return Ok(None);
+        }
+        Ok(Some(Entry {
+            blob: self.ledger.put_blob(&self.repository.find_blob(entry.blob.0)?.data)?,
+            ..entry
+        }))
+    }
+
+    fn has(&self, id: &ObjectId) -> bool {
+        id.kind() == super::HASH
+            && (super::locked(&self.ledger.unwritten).by_id.contains_key(id) || (self.is_here)(id))
+    }
+}

@@ -1,0 +1,213 @@
+//! File states as git objects, in a bare repository that we write in process.
+//!
+//! The ledger holds exact bytes: no filter, line-ending rule or user setting touches them. New
+//! objects stay in memory until `flush`, and are written after all that they name, so a tree that is
+//! on disk is whole.
+
+mod capture;
+mod checkout;
+mod import;
+mod pack;
+mod patch;
+mod rename;
+mod rules;
+mod scan;
+mod stat_cache;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, Result};
+use gix::ObjectId;
+use gix::objs::{Exists, Find, Kind, Write};
+use rustc_hash::FxHashMap;
+
+pub use capture::{Capture, NoStates, Recorder};
+pub use rename::Rename;
+pub use stat_cache::SkipReason;
+pub use tree::FileChange;
+
+use crate::model::{BlobId, Timestamp, TreeId, hinted};
+
+/// No file larger than this is ever captured.
+pub const MAX_FILE_BYTES: u64 = 64 << 20;
+const HASH: gix::hash::Kind = gix::hash::Kind::Sha1;
+/// Past this, new objects are written without waiting for `flush`.
+const MAX_UNWRITTEN_BYTES: usize = 64 << 20;
+/// From this many objects on, one pack is quicker to write than a file for each.
+const PACK_FROM: usize = 32;
+
+pub struct Ledger {
+    dir: PathBuf,
+    objects: Arc<gix::odb::Store>,
+    /// Handles are not `Sync`, so each reader borrows one.
+    handles: Mutex<Vec<gix::odb::store::Handle<Arc<gix::odb::Store>>>>,
+    unwritten: Mutex<Unwritten>,
+    folders: Mutex<FxHashMap<ObjectId, Arc<tree::Folder>>>,
+}
+
+#[derive(Default)]
+struct Unwritten {
+    in_order: Vec<Object>,
+    by_id: FxHashMap<ObjectId, usize>,
+    bytes: usize,
+}
+
+struct Object {
+    id: ObjectId,
+    kind: Kind,
+    data: Arc<[u8]>,
+}
+
+impl Ledger {
+    /// Opens the ledger in `dir`, making it if need be.
+    pub fn open(dir: &Path) -> Result<Self> {
+        let open = || -> Result<_> {
+            if !dir.join("HEAD").exists() {
+                fs::create_dir_all(dir.join("objects/pack"))?;
+                fs::create_dir_all(dir.join("refs/heads"))?;
+                fs::write(
+                    dir.join("config"),
+                    "[core]\n\tbare = true\n[gc]\n\tauto = 0\n\tpruneExpire = never\n",
+                )?;
+                replace_file(&dir.join("HEAD"), b"ref: refs/heads/present\n")?;
+            }
+            let slots = gix::odb::store::init::Slots::AsNeededByDiskState { multiplier: 2.0, minimum: 256 };
+            let options =
+                gix::odb::store::init::Options { slots, current_dir: Some(dir.into()), ..Default::default() };
+            Ok(gix::odb::Store::at_opts(dir.join("objects"), HASH, &mut std::iter::empty(), options)?)
+        };
+        let objects = Arc::new(open().with_context(|| format!("cannot open the ledger {}", dir.display()))?);
+        Ok(Self {
+            dir: dir.into(),
+            objects,
+            handles: Mutex::default(),
+            unwritten: Mutex::default(),
+            folders: Mutex::default(),
+        })
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub fn blob(&self, id: BlobId) -> Result<Arc<[u8]>> {
+        self.read(id.0)
+    }
+
+    pub fn put_blob(&self, content: &[u8]) -> Result<BlobId> {
+        self.put(Kind::Blob, content).map(BlobId)
+    }
+
+    fn read(&self, id: ObjectId) -> Result<Arc<[u8]>> {
+        {
+            let unwritten = locked(&self.unwritten);
+            if let Some(&index) = unwritten.by_id.get(&id) {
+                return Ok(unwritten.in_order[index].data.clone());
+            }
+        }
+        let handle = locked(&self.handles).pop().unwrap_or_else(|| self.objects.to_handle_arc());
+        let mut buffer = Vec::new();
+        let found =
+            handle.try_find(&id, &mut buffer).map(|object| object.map(|object| Arc::from(object.data)));
+        locked(&self.handles).push(handle);
+        found.with_context(|| format!("object {id} of the ledger is damaged"))?.ok_or_else(|| {
+            hinted(
+                format!("object {id} is missing from the ledger"),
+                "run `agentbisect doctor` to check the store",
+            )
+        })
+    }
+
+    /// A test for objects that are here, which does not look for new packs at every miss.
+    fn presence(&self) -> impl Fn(&ObjectId) -> bool + use<> {
+        let mut handle = self.objects.to_handle_arc();
+        handle.refresh_never();
+        move |id| handle.exists(id)
+    }
+
+    fn put(&self, kind: Kind, data: &[u8]) -> Result<ObjectId> {
+        let object = Object { id: gix::objs::compute_hash(HASH, kind, data)?, kind, data: data.into() };
+        let id = object.id;
+        let mut unwritten = locked(&self.unwritten);
+        let next = unwritten.in_order.len();
+        if *unwritten.by_id.entry(id).or_insert(next) == next {
+            unwritten.bytes += data.len();
+            unwritten.in_order.push(object);
+        }
+        if unwritten.bytes > MAX_UNWRITTEN_BYTES {
+            self.write_out(&mut unwritten)?;
+        }
+        Ok(id)
+    }
+
+    /// Writes the new objects. Call it before their ids are stored or passed to another process.
+    pub fn flush(&self) -> Result<()> {
+        self.write_out(&mut locked(&self.unwritten))
+    }
+
+    fn write_out(&self, unwritten: &mut Unwritten) -> Result<()> {
+        let present = self.presence();
+        let new: Vec<&Object> = unwritten.in_order.iter().filter(|object| !present(&object.id)).collect();
+        let written = if new.len() >= PACK_FROM {
+            pack::write(&self.dir.join("objects/pack"), &new)
+        } else {
+            let loose = gix::odb::loose::Store::at(self.dir.join("objects"), HASH);
+            new.iter().try_for_each(|object| {
+                loose.write_buf_with_known_id(object.kind, &object.data, object.id)?;
+                Ok(())
+            })
+        };
+        written.with_context(|| format!("cannot write to the ledger {}", self.dir.display()))?;
+        *unwritten = Unwritten::default();
+        Ok(())
+    }
+
+    /// Adds states to the end of a branch, so that plain git can show them, and flushes.
+    pub fn extend_branch(&self, branch: &str, states: &[(TreeId, Timestamp, String)]) -> Result<()> {
+        let file = self.branch_file(branch);
+        let mut tip = fs::read_to_string(&file).ok().and_then(|hex| hex.trim().parse::<ObjectId>().ok());
+        let mut last = tip
+            .and_then(|tip| gix::objs::CommitRefIter::from_bytes(&self.read(tip).ok()?, HASH).tree_id().ok());
+        tip = tip.filter(|_| last.is_some());
+        let old_tip = tip;
+        for (tree, at, message) in states {
+            if last.replace(tree.0) == Some(tree.0) {
+                continue;
+            }
+            let parent = tip.map_or_else(String::new, |tip| format!("parent {tip}\n"));
+            let who = format!("agentcov <agentcov> {} +0000", at.seconds().max(0));
+            let message = message.replace('\0', "");
+            let commit = format!("tree {tree}\n{parent}author {who}\ncommitter {who}\n\n{message}\n");
+            tip = Some(self.put(Kind::Commit, commit.as_bytes())?);
+        }
+        self.flush()?;
+        match tip {
+            Some(new_tip) if tip != old_tip => replace_file(&file, format!("{new_tip}\n").as_bytes()),
+            _ => Ok(()),
+        }
+    }
+
+    fn branch_file(&self, branch: &str) -> PathBuf {
+        let name = branch.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        self.dir.join("refs/heads").join(&name[..name.len().min(200)])
+    }
+}
+
+/// Replaces a file whole, so that a reader sees the old one or the new one.
+fn replace_file(path: &Path, content: &[u8]) -> Result<()> {
+    use std::io::Write;
+    // Git passes over a name ending in `.lock`, should a kill leave one among the refs.
+    let mut file = tempfile::Builder::new().suffix(".lock").tempfile_in(path.parent().unwrap_or(path))?;
+    file.write_all(content)?;
+    file.persist(path).map(drop).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// What these mutexes guard is whole between statements, so a panic elsewhere cannot spoil it.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,114 @@
+//! Which paths a state covers: those that git tracks, and those that it would not ignore.
+
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
+
+use ignore::Match;
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use rustc_hash::FxHashMap;
+
+use crate::model::RelPath;
+use crate::project::{GitDirs, Project, Tracked};
+
+/// Begins the name of a file that `lay_out` has not yet moved into place.
+pub(super) const UNFINISHED_PREFIX: &str = ".agentcov-unfinished-";
+
+/// Left out even where no `.gitignore` says so: dependencies, caches and our own outputs.
+const NEVER_WORK: &[&str] = &["node_modules", "__pycache__", ".venv", ".DS_Store", ".agentcov"];
+const OWN_OUTPUTS: &[&str] = &["AGENT_FORK_PROMPT.md", "agentcov.info", "agentcov-html", "coverage-gcov"];
+
+/// Each file of rules is read when a question first needs it.
+pub(super) struct Rules<'a> {
+    project: &'a Project,
+    storage: Option<RelPath>,
+    by_folder: RefCell<FxHashMap<RelPath, Rc<Gitignore>>>,
+    repository_wide: OnceCell<Gitignore>,
+    tracked: OnceCell<Option<Tracked>>,
+}
+
+impl<'a> Rules<'a> {
+    pub fn new(project: &'a Project) -> Self {
+        Self {
+            project,
+            storage: project.relative(&project.storage),
+            by_folder: RefCell::default(),
+            repository_wide: OnceCell::new(),
+            tracked: OnceCell::new(),
+        }
+    }
+
+    pub fn tracked(&self) -> Option<&Tracked> {
+        self.tracked.get_or_init(|| Tracked::read(self.project.git.as_ref()?)).as_ref()
+    }
+
+    pub fn is_tracked(&self, path: &RelPath) -> bool {
+        self.tracked().is_some_and(|tracked| tracked.holds(path))
+    }
+
+    /// The store is in no state, even if git tracks a part of it.
+    pub fn is_storage(&self, path: &RelPath) -> bool {
+        self.storage.as_ref().is_some_and(|storage| path.below(storage).is_some())
+    }
+
+    /// Whether the rules name `path`. Whether they name a folder above it is a question of its own.
+    pub fn ignores(&self, path: &RelPath, is_folder: bool) -> bool {
+        if NEVER_WORK.contains(&path.name())
+            || OWN_OUTPUTS.contains(&path.as_str())
+            || path.name().starts_with(UNFINISHED_PREFIX)
+        {
+            return true;
+        }
+        let verdict =
+            |rules: &Gitignore, folder: &RelPath| match rules.matched(path.below(folder)?, is_folder) {
+                Match::None => None,
+                found => Some(found.is_ignore()),
+            };
+        std::iter::successors(path.parent(), RelPath::parent)
+            .find_map(|folder| verdict(&self.rules_in(&folder), &folder))
+            .or_else(|| verdict(self.repository_wide(), &RelPath::root()))
+            .unwrap_or(false)
+    }
+
+    /// Whether the names in a folder show it to be a cache, a virtual environment or another work
+    /// tree of a repository. `has` tells whether it holds a name.
+    pub fn is_generated(&self, folder: &RelPath, has: impl Fn(&str) -> bool) -> bool {
+        let work_tree =
+            || GitDirs::at(&folder.on_disk(&self.project.root)).is_some_and(|git| git.is_linked_work_tree());
+        !folder.is_root() && (has("CACHEDIR.TAG") || has("pyvenv.cfg") || has(".git") && work_tree())
+    }
+
+    /// Whether a scan would take in a file at `path`, size aside.
+    pub fn covers(&self, path: &RelPath) -> bool {
+        let mut folders =
+            std::iter::successors(path.parent(), RelPath::parent).filter(|folder| !folder.is_root());
+        let left_out = self.ignores(path, false)
+            || folders.any(|folder| {
+                let on_disk = folder.on_disk(&self.project.root);
+                self.ignores(&folder, true) || self.is_generated(&folder, |name| on_disk.join(name).exists())
+            });
+        !self.is_storage(path) && (!left_out || self.is_tracked(path))
+    }
+
+    fn rules_in(&self, folder: &RelPath) -> Rc<Gitignore> {
+        let read = || Rc::new(compile([folder.on_disk(&self.project.root).join(".gitignore")]));
+        self.by_folder.borrow_mut().entry(folder.clone()).or_insert_with(read).clone()
+    }
+
+    fn repository_wide(&self) -> &Gitignore {
+        self.repository_wide.get_or_init(|| {
+            let local = self.project.git.as_ref().map(GitDirs::exclude_file);
+            compile(ignore::gitignore::gitconfig_excludes_path().into_iter().chain(local))
+        })
+    }
+}
+
+/// As in git, a missing file or a pattern that makes no sense matches nothing.
+fn compile(files: impl IntoIterator<Item = std::path::PathBuf>) -> Gitignore {
+    let mut builder = GitignoreBuilder::new(".");
+    for bytes in files.into_iter().filter_map(|file| std::fs::read(file).ok()) {
+        for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
+            builder.add_line(None, line).ok();
+        }
+    }
+    builder.build().unwrap_or_else(|_| Gitignore::empty())
+}

@@ -1,0 +1,274 @@
+//! Brings the stat cache up to date with the disk: one parallel `stat` of all that it knows, then a
+//! listing of only those folders in which something changed.
+
+use std::borrow::Cow;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use rustc_hash::FxHashMap;
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
+
+use super::MAX_FILE_BYTES;
+use super::rules::Rules;
+use super::stat_cache::{Item, ItemKind, Listing, Signature, SkipReason, StatCache, digest};
+use crate::model::{RelPath, Timestamp, parallel};
+use crate::project::Project;
+
+/// More new content than this in one scan means data, not a project's sources.
+const MAX_NEW_BYTES: u64 = 4 << 30;
+
+/// The project's folder, held open so that each `stat` walks a short path.
+pub(super) struct Top(OwnedFd);
+
+impl Top {
+    pub fn open(root: &Path) -> Result<Self> {
+        let folder = rustix::fs::open(root, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
+        Ok(Self(folder.with_context(|| format!("cannot open {}", root.display()))?))
+    }
+
+    pub fn stat(&self, path: &str) -> Option<Stat> {
+        rustix::fs::statat(&self.0, if path.is_empty() { "." } else { path }, AtFlags::SYMLINK_NOFOLLOW).ok()
+    }
+
+    fn is_unchanged(&self, listing: &Listing<'_>) -> bool {
+        let matches =
+            |path: &str, signature| self.stat(path).is_some_and(|stat| Signature::of(&stat) == signature);
+        let mut path = if listing.path.is_empty() { String::new() } else { [&listing.path, "/"].concat() };
+        let folder = path.len();
+        let mut inner_matches = |name: &str, signature| {
+            path.replace_range(folder.., name);
+            matches(&path, signature)
+        };
+        matches(&listing.path, listing.signature)
+            && (listing.rules == Signature::ABSENT || inner_matches(".gitignore", listing.rules))
+            && listing.items.iter().all(|item| match item.kind {
+                ItemKind::File { signature, .. } => inner_matches(&item.name, signature),
+                ItemKind::Skipped { reason: SkipReason::Name, .. } => true,
+                ItemKind::Skipped { signature, .. } => inner_matches(&item.name, signature),
+                ItemKind::Folder | ItemKind::LeftOut { .. } => true,
+            })
+    }
+}
+
+/// A file to be read. Until it is, its item says that it is unreadable.
+pub(super) struct Unread {
+    pub path: RelPath,
+    pub signature: Signature,
+    pub listing: usize,
+}
+
+pub(super) struct Scan<'a> {
+    /// Its `tree` is still the old one.
+    pub cache: StatCache<'a>,
+    pub unread: Vec<Unread>,
+    /// Files of the old tree that are gone, or may be changed.
+    pub dropped: Vec<RelPath>,
+    pub cache_changed: bool,
+}
+
+/// `None` when the project is over its budget of files or bytes.
+pub(super) fn scan<'a>(project: &Project, old: StatCache<'a>, began: Timestamp) -> Result<Option<Scan<'a>>> {
+    let (top, rules) = (Top::open(&project.root)?, Rules::new(project));
+    let unchanged = parallel::map(&old.listings, 64, |listing| top.is_unchanged(listing));
+    let signature = |path| rustix::fs::stat(path).map_or(Signature::ABSENT, |stat| Signature::of(&stat));
+    let [exclusions, index] = project
+        .git
+        .as_ref()
+        .map_or([Signature::ABSENT; 2], |git| [git.exclude_file(), git.index_file()].map(signature));
+    let tracked = if index == old.index {
+        old.tracked
+    } else {
+        rules.tracked().map_or(0, |tracked| digest(tracked.paths().collect::<Vec<_>>()))
+    };
+    let settings = digest((exclusions, &project.storage, project.config.max_new_file_bytes));
+    let cache = StatCache { tree: old.tree, rules: settings, index, tracked, listings: Vec::new() };
+    let mut walk = Walk {
+        project,
+        top,
+        rules,
+        began,
+        tracked_changed: tracked != old.tracked,
+        files: 0,
+        new_bytes: 0,
+        scan: Scan { cache, unread: Vec::new(), dropped: Vec::new(), cache_changed: index != old.index },
+    };
+    let mut known: FxHashMap<_, _> =
+        old.listings.into_iter().zip(unchanged).map(|known| (known.0.path.clone(), known)).collect();
+    let mut waiting =
+        vec![Visit { path: RelPath::root(), ignored: false, rules_changed: settings != old.rules }];
+    while let Some(mut visit) = waiting.pop() {
+        let listing = match known.remove(visit.path.as_str()) {
+            Some((listing, true)) if walk.still_holds(&listing, &visit) => listing,
+            old => walk.list(&mut visit, old.map(|(listing, _)| listing)),
+        };
+        for item in &listing.items {
+            match item.kind {
+                ItemKind::Folder => {
+                    let (ignored, rules_changed) = (item.ignored, visit.rules_changed);
+                    waiting.extend(visit.path.join(&item.name).map(|path| Visit {
+                        path,
+                        ignored,
+                        rules_changed,
+                    }));
+                }
+                ItemKind::LeftOut { .. } => {}
+                ItemKind::File { .. } | ItemKind::Skipped { .. } => walk.files += 1,
+            }
+        }
+        if walk.files > project.config.max_files || walk.new_bytes > MAX_NEW_BYTES {
+            return Ok(None);
+        }
+        walk.scan.cache.listings.push(listing);
+    }
+    for (gone, _) in known.values() {
+        walk.drop_files(gone, |_| true);
+    }
+    Ok(Some(walk.scan))
+}
+
+struct Visit {
+    path: RelPath,
+    ignored: bool,
+    /// Rules above the folder changed, so what was decided of its names no longer holds.
+    rules_changed: bool,
+}
+
+struct Walk<'a, 'p> {
+    project: &'p Project,
+    top: Top,
+    rules: Rules<'p>,
+    began: Timestamp,
+    tracked_changed: bool,
+    files: usize,
+    new_bytes: u64,
+    scan: Scan<'a>,
+}
+
+impl<'a> Walk<'a, '_> {
+    fn still_holds(&self, listing: &Listing<'_>, visit: &Visit) -> bool {
+        let hangs_on_index = |item: &Item<'_>| item.ignored || matches!(item.kind, ItemKind::Skipped { .. });
+        !(visit.rules_changed || self.tracked_changed && listing.items.iter().any(hangs_on_index))
+    }
+
+    fn list(&mut self, visit: &mut Visit, old: Option<Listing<'a>>) -> Listing<'a> {
+        self.scan.cache_changed = true;
+        let keep = |stat: Stat| Signature::to_keep(&stat, self.began);
+        let signature = self.top.stat(visit.path.as_str()).map_or_else(Signature::default, keep);
+        let mut names: Vec<_> = std::fs::read_dir(visit.path.on_disk(&self.project.root))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| (entry.file_name(), entry.file_type().is_ok_and(|kind| kind.is_dir())))
+            .collect();
+        names.sort_unstable();
+        let has =
+            |wanted: &str| names.binary_search_by(|(name, _)| name.as_os_str().cmp(wanted.as_ref())).is_ok();
+        let rules_file = visit.path.join(".gitignore").filter(|_| has(".gitignore"));
+        let rules = rules_file.and_then(|file| self.top.stat(file.as_str())).map_or(Signature::ABSENT, keep);
+        let ignored = visit.ignored || self.rules.is_generated(&visit.path, has);
+        visit.rules_changed |= old
+            .as_ref()
+            .is_none_or(|old| old.rules != rules || rules == Signature::default() || old.ignored != ignored);
+
+        let mut listing =
+            Listing { path: visit.path.to_string().into(), signature, rules, ignored, items: Vec::new() };
+        for (name, is_folder) in names.into_iter().filter(|(name, _)| name != ".git") {
+            let item = match name.to_str().and_then(|name| visit.path.join(name)) {
+                Some(path) if self.rules.is_storage(&path) => continue,
+                Some(path) => {
+                    let known = old.as_ref().and_then(|old| item_named(old, path.name()));
+                    self.examine(path, is_folder, &listing, known, visit.rules_changed)
+                }
+                None => Some((
+                    false,
+                    ItemKind::Skipped { signature: Signature::default(), reason: SkipReason::Name },
+                )),
+            };
+            let name = Cow::Owned(name.to_string_lossy().into_owned());
+            listing.items.extend(item.map(|(ignored, kind)| Item { name, ignored, kind }));
+        }
+        listing.items.sort_by(|a, b| a.name.cmp(&b.name));
+        if let Some(old) = &old {
+            self.drop_files(old, |name| {
+                !item_named(&listing, name).is_some_and(|new| matches!(new.kind, ItemKind::File { .. }))
+            });
+        }
+        listing
+    }
+
+    /// Whether the rules name `path`, and what it is. `None` when it has gone meanwhile.
+    fn examine(
+        &mut self,
+        path: RelPath,
+        is_folder: bool,
+        listing: &Listing<'_>,
+        known: Option<&Item<'_>>,
+        rules_changed: bool,
+    ) -> Option<(bool, ItemKind)> {
+        let was_folder =
+            |item: &Item<'_>| matches!(item.kind, ItemKind::Folder | ItemKind::LeftOut { is_folder: true });
+        let decided = known.filter(|known| !rules_changed && was_folder(known) == is_folder);
+        let ignored = decided
+            .map_or_else(|| listing.ignored || self.rules.ignores(&path, is_folder), |item| item.ignored);
+        let left_out = match decided.filter(|_| !self.tracked_changed) {
+            Some(item) => matches!(item.kind, ItemKind::LeftOut { .. }),
+            None => ignored && !self.rules.is_tracked(&path),
+        };
+        if left_out || is_folder {
+            return Some((
+                ignored,
+                if left_out { ItemKind::LeftOut { is_folder } } else { ItemKind::Folder },
+            ));
+        }
+        let stat = self.top.stat(path.as_str())?;
+        let was_captured = match known.map(|known| known.kind) {
+            Some(kind @ ItemKind::File { signature, .. }) if signature == Signature::of(&stat) => {
+                return Some((ignored, kind));
+            }
+            kind => matches!(kind, Some(ItemKind::File { .. })),
+        };
+        let signature = Signature::to_keep(&stat, self.began);
+        if let Some(reason) = reason_to_skip(self.project, &self.rules, &path, &stat, was_captured) {
+            return Some((ignored, ItemKind::Skipped { signature, reason }));
+        }
+        self.new_bytes += stat.st_size.unsigned_abs();
+        self.scan.unread.push(Unread { path, signature, listing: self.scan.cache.listings.len() });
+        Some((ignored, ItemKind::Skipped { signature: Signature::default(), reason: SkipReason::Unreadable }))
+    }
+
+    fn drop_files(&mut self, old: &Listing<'_>, is_gone: impl Fn(&str) -> bool) {
+        let Some(folder) = RelPath::new(&*old.path) else { return };
+        let gone =
+            old.items.iter().filter(|item| matches!(item.kind, ItemKind::File { .. }) && is_gone(&item.name));
+        self.scan.dropped.extend(gone.filter_map(|item| folder.join(&item.name)));
+    }
+}
+
+pub(super) fn position(listing: &Listing<'_>, name: &str) -> Option<usize> {
+    listing.items.binary_search_by(|item| item.name.as_ref().cmp(name)).ok()
+}
+
+fn item_named<'l, 'a>(listing: &'l Listing<'a>, name: &str) -> Option<&'l Item<'a>> {
+    position(listing, name).map(|index| &listing.items[index])
+}
+
+/// Why a file that the rules cover cannot be captured.
+pub(super) fn reason_to_skip(
+    project: &Project,
+    rules: &Rules<'_>,
+    path: &RelPath,
+    stat: &Stat,
+    was_captured: bool,
+) -> Option<SkipReason> {
+    let size = stat.st_size.unsigned_abs();
+    if !matches!(FileType::from_raw_mode(stat.st_mode), FileType::RegularFile | FileType::Symlink) {
+        Some(SkipReason::Special)
+    } else if size > MAX_FILE_BYTES
+        || size > project.config.max_new_file_bytes && !was_captured && !rules.is_tracked(path)
+    {
+        Some(SkipReason::TooLarge)
+    } else {
+        None
+    }
+}

@@ -1,0 +1,117 @@
+//! What the last scan found, so that the next one reads only what has changed. It can always be
+//! rebuilt, so a cache that cannot be read counts as empty.
+
+use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
+
+use rustix::fs::Stat;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{BlobId, Entry, FileMode, Timestamp};
+
+/// Change it whenever the layout or the meaning of the cache changes.
+pub(super) const FILE_NAME: &str = "stat-cache-1";
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct StatCache<'a> {
+    /// The state that the listings make up.
+    pub tree: Option<[u8; 20]>,
+    /// Of the settings and of the repository's own file of exclusions.
+    pub rules: u64,
+    pub index: Signature,
+    /// Of the paths that the index holds.
+    pub tracked: u64,
+    #[serde(borrow)]
+    pub listings: Vec<Listing<'a>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Listing<'a> {
+    #[serde(borrow)]
+    pub path: Cow<'a, str>,
+    pub signature: Signature,
+    /// Of the folder's `.gitignore`, which may ignore itself.
+    pub rules: Signature,
+    /// Only tracked files count in this folder.
+    pub ignored: bool,
+    /// Sorted by name.
+    #[serde(borrow)]
+    pub items: Vec<Item<'a>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Item<'a> {
+    #[serde(borrow)]
+    pub name: Cow<'a, str>,
+    /// The rules name it, so it counts only while it is tracked.
+    pub ignored: bool,
+    pub kind: ItemKind,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum ItemKind {
+    File { signature: Signature, stored: Stored },
+    Skipped { signature: Signature, reason: SkipReason },
+    Folder,
+    LeftOut { is_folder: bool },
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Stored {
+    pub mode: FileMode,
+    pub blob: [u8; 20],
+    /// `None` for a binary file.
+    pub lines: Option<u32>,
+}
+
+impl Stored {
+    pub fn entry(self) -> Entry {
+        Entry { mode: self.mode, blob: BlobId(self.blob.into()) }
+    }
+}
+
+/// Why a file that is there is in no state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SkipReason {
+    TooLarge,
+    Unreadable,
+    /// A socket, a pipe or a device.
+    Special,
+    /// Its name is not UTF-8, or is one that git keeps for itself.
+    Name,
+}
+
+/// A digest of all that `stat` tells of a file's content. The default matches no file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Signature([u8; 8]);
+
+impl Signature {
+    pub const ABSENT: Self = Self([1; 8]);
+
+    pub fn of(stat: &Stat) -> Self {
+        // A rewrite can keep the size and the modification time, but not the time of change.
+        let times = (stat.st_mtime, stat.st_mtime_nsec, stat.st_ctime, stat.st_ctime_nsec);
+        Self(digest((times, stat.st_size, stat.st_ino, stat.st_mode)).to_le_bytes())
+    }
+
+    /// A file that changed in the clock tick in which the scan began may change again within that
+    /// tick, unseen. It gets a signature that makes the next scan read it again.
+    pub fn to_keep(stat: &Stat, scan_began: Timestamp) -> Self {
+        if changed_by(stat) < scan_began { Self::of(stat) } else { Self::default() }
+    }
+}
+
+/// The latest time at which a file can have last changed.
+pub(super) fn changed_by(stat: &Stat) -> Timestamp {
+    let nanos = i64::try_from(i128::from(stat.st_ctime_nsec)).unwrap_or(0);
+    let changed = Timestamp::from_parts(stat.st_ctime, nanos);
+    // Some file systems keep only every second or every other one.
+    if nanos == 0 { changed.plus_seconds(2) } else { changed }
+}
+
+pub(super) fn digest(value: impl Hash) -> u64 {
+    let mut hasher = std::hash::DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}

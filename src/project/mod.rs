@@ -1,0 +1,223 @@
+//! The user's project: its root, settings, repository, and where its record is kept.
+
+mod config;
+mod lock;
+mod redact;
+mod repository;
+
+use std::fs::{self, DirBuilder, OpenOptions};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+pub use config::{CONFIG_FILE, Config};
+pub use lock::Lock;
+pub use redact::redact;
+pub use repository::{GitDirs, Repository, Tracked};
+
+use crate::model::{RelPath, hinted};
+
+#[derive(Clone, Debug)]
+pub struct Project {
+    /// Absolute, with links resolved.
+    pub root: PathBuf,
+    pub git: Option<GitDirs>,
+    pub config: Config,
+    /// Holds the outputs and the store.
+    pub storage: PathBuf,
+}
+
+impl Project {
+    /// The project that the folder `start` belongs to.
+    pub fn discover(start: &Path) -> Result<Self> {
+        let root = find_root(start)?;
+        let config = Config::load(&root)?;
+        Ok(Self::new(root, config))
+    }
+
+    /// As `discover`, but broken settings count as none, since a hook has nobody to tell.
+    pub fn discover_for_hook(start: &Path) -> Result<Self> {
+        let root = find_root(start)?;
+        let config = Config::load(&root).unwrap_or_default();
+        Ok(Self::new(root, config))
+    }
+
+    /// `root` must be absolute, with links resolved.
+    pub fn new(root: PathBuf, config: Config) -> Self {
+        let storage = storage_path(&root, &config.storage_dir);
+        Self { git: GitDirs::at(&root), root, config, storage }
+    }
+
+    pub fn store_dir(&self) -> PathBuf {
+        self.storage.join("store")
+    }
+
+    pub fn inbox_dir(&self) -> PathBuf {
+        self.store_dir().join("inbox")
+    }
+
+    pub fn ledger_dir(&self) -> PathBuf {
+        self.store_dir().join("shadow_git")
+    }
+
+    pub fn database_file(&self) -> PathBuf {
+        self.store_dir().join("store.db")
+    }
+
+    pub fn hook_log_file(&self) -> PathBuf {
+        self.store_dir().join("hooks.log")
+    }
+
+    /// Whether anything was ever recorded here.
+    pub fn has_store(&self) -> bool {
+        self.inbox_dir().is_dir()
+    }
+
+    /// Makes the folders of the store, or mends what a `git clean` took of them.
+    pub fn create_store(&self) -> Result<()> {
+        if self.has_store() && self.storage.join(".gitignore").exists() {
+            return Ok(());
+        }
+        self.write_store().with_context(|| format!("cannot create {}", self.store_dir().display()))
+    }
+
+    fn write_store(&self) -> Result<()> {
+        fs::create_dir_all(&self.storage)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(self.store_dir())?;
+        // `git clean -fdx` spares a folder that is a repository, and the exclusion keeps `git add`
+        // from taking it for a submodule once the `.gitignore` has been cleaned away.
+        fs::write(self.store_dir().join(".git"), "gitdir: shadow_git\n")?;
+        self.exclude_from_git()?;
+        if let Ok(mut file) = fs::File::create_new(self.storage.join(".gitignore")) {
+            file.write_all(b"*\n")?;
+        }
+        Ok(fs::create_dir_all(self.inbox_dir())?)
+    }
+
+    fn exclude_from_git(&self) -> Result<()> {
+        let (Some(git), Some(store)) = (&self.git, self.relative(&self.store_dir())) else { return Ok(()) };
+        let (path, line) = (git.exclude_file(), format!("/{store}/"));
+        let text = String::from_utf8_lossy(&fs::read(&path).unwrap_or_default()).into_owned();
+        if !text.lines().any(|present| present == line) {
+            let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+            fs::create_dir_all(git.common.join("info"))?;
+            OpenOptions::new()
+                .create(true)
+                .append(true)
+                .open(path)?
+                .write_all(format!("{gap}{line}\n").as_bytes())?;
+        }
+        Ok(())
+    }
+
+    /// Where an absolute path with no links in it lies in the project.
+    pub fn relative(&self, path: &Path) -> Option<RelPath> {
+        RelPath::new(path.strip_prefix(&self.root).ok()?.to_str()?)
+    }
+
+    /// Where an absolute path lies in the project, through whatever links lead to its folder. The
+    /// path need not exist, and a link at its end is not followed.
+    pub fn locate(&self, path: &Path) -> Option<RelPath> {
+        let in_real_folder = path.ancestors().skip(1).find_map(|folder| {
+            let real = folder.canonicalize().ok()?;
+            Some(real.join(path.strip_prefix(folder).ok()?))
+        });
+        self.relative(&in_real_folder?)
+            .or_else(|| (path.canonicalize().ok()? == self.root).then(RelPath::root))
+    }
+
+    /// A home folder, or one above it, is too much to keep copies of.
+    pub fn is_home(&self) -> bool {
+        self.root.parent().is_none() || real_home().is_some_and(|home| home.starts_with(&self.root))
+    }
+
+    /// A name for this project that no other project on the machine has.
+    pub fn unique_name(&self) -> String {
+        unique_name(&self.root)
+    }
+}
+
+fn real_home() -> Option<PathBuf> {
+    std::env::home_dir()?.canonicalize().ok()
+}
+
+/// The git top level, else the nearest folder that has our settings or store, else `start`.
+fn find_root(start: &Path) -> Result<PathBuf> {
+    let start = start.canonicalize().ok().filter(|start| start.is_dir()).ok_or_else(|| {
+        hinted(format!("{} is not a folder", start.display()), "run this in the project's folder")
+    })?;
+    // A repository of dotfiles in the home folder does not make every folder part of one project.
+    let home = real_home();
+    let folders = || start.ancestors().take_while(|folder| Some(*folder) != home.as_deref());
+    let marked = |folder: &&Path| folder.join(CONFIG_FILE).exists() || folder.join(".agentcov").is_dir();
+    let mut repositories = folders().filter_map(|folder| Some((folder, GitDirs::at(folder)?)));
+    let root = match repositories.next() {
+        // An agent that steps into a submodule is still at work on the project around it.
+        Some((top, git)) if git.is_submodule() && !marked(&top) => {
+            repositories.map(|(outer, _)| outer).find(marked).or(Some(top))
+        }
+        Some((top, _)) => Some(top),
+        None => folders().find(marked),
+    };
+    Ok(root.unwrap_or(&start).to_owned())
+}
+
+fn storage_path(root: &Path, setting: &str) -> PathBuf {
+    let given = match (setting.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => root.join(setting),
+    };
+    let folder = given.to_str().map_or(given.clone(), |given| crate::model::path::join("", given).into());
+    // Several projects may name the same folder outside themselves.
+    if folder.starts_with(root) { folder } else { folder.join(unique_name(root)) }
+}
+
+fn unique_name(root: &Path) -> String {
+    let name = root.file_name().unwrap_or_default().to_string_lossy();
+    format!("{name}-{:08x}", crc32fast::hash(root.as_os_str().as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn scratch(folders: &[&str]) -> (tempfile::TempDir, PathBuf) {
+        let scratch = tempfile::tempdir().unwrap();
+        let top = scratch.path().canonicalize().unwrap();
+        for folder in folders {
+            fs::create_dir_all(top.join(folder)).unwrap();
+        }
+        (scratch, top)
+    }
+
+    #[test]
+    fn the_root_is_found_from_a_subfolder_with_or_without_git() {
+        let (_keep, top) = scratch(&["a/.git", "a/src/deep", "b/.agentcov", "b/src", "c/src"]);
+        fs::write(top.join("a/.git/HEAD"), "").unwrap();
+        for (start, root) in [("a/src/deep", "a"), ("b/src", "b"), ("c/src", "c/src")] {
+            assert_eq!(Project::discover(&top.join(start)).unwrap().root, top.join(root));
+        }
+    }
+
+    #[test]
+    fn projects_that_share_a_storage_folder_do_not_mix() {
+        let config = Config { storage_dir: "../../records".into(), ..Config::default() };
+        let [one, two] =
+            ["/work/a/shop", "/work/b/shop"].map(|root| Project::new(root.into(), config.clone()));
+        assert_ne!(one.storage, two.storage);
+        assert_eq!([one.storage.parent(), two.storage.parent()], [Some(Path::new("/work/records")); 2]);
+    }
+
+    #[test]
+    fn a_path_is_located_through_a_link_to_the_project() {
+        let (_keep, top) = scratch(&["shop/src"]);
+        std::os::unix::fs::symlink("shop", top.join("alias")).unwrap();
+        let project = Project::discover(&top.join("shop")).unwrap();
+        assert_eq!(project.locate(&top.join("alias/src/new/a.py")), RelPath::new("src/new/a.py"));
+        assert_eq!(project.locate(&top.join("alias")), Some(RelPath::root()));
+        assert_eq!(project.locate(&top.join("other/a.py")), None);
+    }
+}
