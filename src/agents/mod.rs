@@ -3,6 +3,7 @@
 
 mod claude;
 mod codex;
+pub mod install;
 mod pi;
 mod shared;
 
@@ -32,6 +33,11 @@ pub trait Agent: Sync {
     /// Separate sessions that carry this one on, which a backfill of it also brings in.
     fn related(&self, _transcript: &Transcript) -> Vec<Transcript> {
         Vec::new()
+    }
+
+    /// `None` for an agent that we do not record live.
+    fn hook_setup(&self, _home: &Path) -> Option<install::Setup> {
+        None
     }
 
     /// `None` for a payload that there is no need to record.

@@ -11,6 +11,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::install::{EVENTS, Form, Setup};
 use super::shared::{folders, jsonl, payload, stream};
 use super::{Agent, Reading, Transcript, Wanted};
 use crate::model::{HookEvent, HookKind, SessionId, Timestamp};
@@ -60,6 +61,22 @@ impl Agent for Claude {
         )
     }
 
+    fn hook_setup(&self, home: &Path) -> Option<Setup> {
+        // Before 2.1.101 an unknown event voids the whole settings file, and this one is recent.
+        let too_old = last_version(home).is_some_and(|version| version < vec![2, 0, 76]);
+        let failures = (!too_old).then_some("PostToolUseFailure");
+        let upgrade =
+            "This Claude Code is too old to report failed commands: install again after upgrading it.";
+        let restart = "A Claude Code session that is already open is recorded once you restart or resume it.";
+        Some(Setup {
+            user_file: folder(home).join("settings.json"),
+            repo_file: ".claude/settings.json",
+            form: Form::Handlers(EVENTS.into_iter().chain(failures).collect()),
+            advice: too_old.then_some(upgrade).into_iter().chain([restart]).collect(),
+            repo_advice: "Claude Code reads a project's settings when it is started in the project's root.",
+        })
+    }
+
     fn hook_event(&self, payload: &Value) -> Option<HookEvent> {
         let event = payload::event(payload, tools::action, tools::end_from_hook)?;
         (!matches!(&event.kind, HookKind::Prompt(text) if rows::is_injected(text))).then_some(event)
@@ -68,6 +85,16 @@ impl Agent for Claude {
 
 fn folder(home: &Path) -> PathBuf {
     folders::from_environment("CLAUDE_CONFIG_DIR", home).unwrap_or_else(|| home.join(".claude"))
+}
+
+/// The version that began the newest session, which tells without running anything.
+fn last_version(home: &Path) -> Option<Vec<u32>> {
+    let files = folders::files(&folder(home).join("projects"), 2, |name| name.ends_with(".jsonl"));
+    let mut by_time: Vec<_> =
+        files.iter().map(|path| (path.metadata().and_then(|found| found.modified()).ok(), path)).collect();
+    by_time.sort();
+    let version = by_time.iter().rev().find_map(|(_, path)| FirstRow::of(path).ok()??.version)?;
+    Some(version.split('.').map_while(|number| number.parse().ok()).collect())
 }
 
 fn is_subagent_file(name: &str) -> bool {
@@ -80,7 +107,9 @@ fn subagent_files(transcript: &Transcript) -> Vec<PathBuf> {
         folders::name(path) != folders::name(&transcript.path)
             && matches!(FirstRow::of(path), Ok(Some(first)) if first.session_id == transcript.session.0)
     });
-    let below = folders::files(&transcript.path.with_extension("").join("subagents"), 3, is_subagent_file);
+    // Requests made on the side, as for compaction, are kept like a subagent's.
+    let keep = |name: &str| is_subagent_file(name) || name == "calls.jsonl.record";
+    let below = folders::files(&transcript.path.with_extension("").join("subagents"), 3, keep);
     [beside, below].concat()
 }
 
@@ -91,6 +120,7 @@ struct FirstRow {
     r#type: String,
     session_id: String,
     cwd: Option<String>,
+    version: Option<String>,
     #[serde(default)]
     timestamp: String,
     #[serde(default)]

@@ -112,6 +112,18 @@ struct Usage {
     cache_creation_input_tokens: Option<u64>,
 }
 
+impl From<Usage> for Tokens {
+    fn from(usage: Usage) -> Self {
+        let cached = usage.cache_read_input_tokens.unwrap_or(0);
+        let fresh = usage.input_tokens.into_iter().chain(usage.cache_creation_input_tokens);
+        Self {
+            input: fresh.fold(cached, u64::saturating_add),
+            output: usage.output_tokens.unwrap_or(0),
+            cached,
+        }
+    }
+}
+
 pub struct Rows<'a> {
     /// The id of the prompt being worked on.
     turn: Option<String>,
@@ -169,10 +181,7 @@ impl<'a> Rows<'a> {
         if let Some((usage, request)) =
             row.message.usage.zip(row.message.id.given().or_else(|| row.uuid.given()))
         {
-            let cached = usage.cache_read_input_tokens.unwrap_or(0);
-            let fresh = usage.input_tokens.into_iter().chain(usage.cache_creation_input_tokens);
-            let input = fresh.fold(cached, u64::saturating_add);
-            out.usage(request, Tokens { input, output: usage.output_tokens.unwrap_or(0), cached });
+            out.usage(request, usage.into());
         }
         let Loose::List(blocks) = &row.message.content else { return };
         for block in blocks.iter().filter(|block| &*block.r#type == "tool_use") {
@@ -252,6 +261,10 @@ impl<'a> Rows<'a> {
             "edited_text_file" => "/snippet",
             "selected_lines_in_ide" => "/content",
             "nested_memory" => "/content/content",
+            "model_call" => {
+                let usage = Usage::deserialize(&parsed::<Value>(Some(raw))["came"]["usage"]);
+                return out.usage(row_id(row, out), usage.map(Tokens::from).unwrap_or_default());
+            }
             "queued_command" => {
                 let prompt = result_text(&parsed::<Value>(Some(raw))["prompt"]);
                 return out.prompt(if is_injected(&prompt) { "" } else { &prompt });

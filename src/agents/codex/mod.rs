@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 
+use super::install::{EVENTS, Form, Setup};
 use super::shared::{folders, payload, stream};
 use super::{Agent, Reading, Transcript, Wanted};
 use crate::model::{HookEvent, HookKind};
@@ -52,6 +53,18 @@ impl Agent for Codex {
         let parsers =
             family.into_iter().map(|(path, thread)| (path, rollout::Rollout::new(thread, has_children)));
         stream::read(parsers.collect(), cursor)
+    }
+
+    fn hook_setup(&self, home: &Path) -> Option<Setup> {
+        Some(Setup {
+            user_file: folder(home).join("hooks.json"),
+            repo_file: ".codex/hooks.json",
+            form: Form::Handlers(EVENTS.into()),
+            advice: vec![
+                "Codex skips a hook until you trust it: start `codex`, type /hooks, and trust agentcov's.",
+            ],
+            repo_advice: "Codex runs a project's hooks only once you have trusted the project too.",
+        })
     }
 
     fn hook_event(&self, payload: &Value) -> Option<HookEvent> {

@@ -11,6 +11,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::install::{Form, Setup};
 use super::shared::{folders, jsonl, payload, stream};
 use super::{Agent, Reading, Transcript, Wanted};
 use crate::model::{HookEvent, Output, SessionId, Timestamp};
@@ -67,6 +68,16 @@ impl Agent for Pi {
             next += 1;
         }
         family.split_off(1)
+    }
+
+    fn hook_setup(&self, home: &Path) -> Option<Setup> {
+        Some(Setup {
+            user_file: folder(home).join("extensions/agentcov.js"),
+            repo_file: ".pi/extensions/agentcov.js",
+            form: Form::Extension(include_str!("../../../hooks/pi-extension.js")),
+            advice: vec!["A Pi that is already running loads the extension after /reload."],
+            repo_advice: "Pi loads a project's extensions only when started in its root, and once you trust the project.",
+        })
     }
 
     fn hook_event(&self, payload: &Value) -> Option<HookEvent> {
