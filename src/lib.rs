@@ -19,6 +19,8 @@ pub mod evidence;
 
 pub mod search;
 
+pub mod diagnose;
+
 /// Settings under which a property test sees the same cases on every run.
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {

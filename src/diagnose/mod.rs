@@ -1,0 +1,7 @@
+//! From a failing test to the change that caused it, and back.
+
+mod reduce;
+mod undo;
+
+pub use reduce::{ChangeKind, Culprit, Extent, KeptHunk, ReduceOptions, Reduced, Stage, Tested, reduce};
+pub use undo::{Conflict, ConflictKind, Undone, undo};

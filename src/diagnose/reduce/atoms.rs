@@ -1,0 +1,187 @@
+//! The difference between two states, cut into changes that can be taken in any combination.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Result;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::pairing;
+use crate::ledger::Ledger;
+use crate::model::diff::{LineChange, line_changes};
+use crate::model::{Entry, FileMode, RelPath, TreeId, count_lines, split_lines};
+
+/// One side of a changed file.
+pub(super) struct Side {
+    pub path: RelPath,
+    pub entry: Option<Entry>,
+    content: Arc<[u8]>,
+    /// Where each line starts, and the last ends. Only a text file has lines.
+    offsets: Option<Vec<usize>>,
+}
+
+impl Side {
+    fn new(ledger: &Ledger, path: &RelPath, entry: Option<Entry>) -> Result<Self> {
+        let content = ledger.content_or_empty(entry)?;
+        let is_text =
+            count_lines(&content).is_some() && entry.is_none_or(|entry| entry.mode != FileMode::Link);
+        let ends = split_lines(&content).scan(0, |end, line| {
+            *end += line.len();
+            Some(*end)
+        });
+        let offsets = is_text.then(|| std::iter::once(0).chain(ends).collect());
+        Ok(Self { path: path.clone(), entry, content, offsets })
+    }
+
+    pub fn all_lines(&self) -> Range<u32> {
+        0..self.offsets.as_ref().map_or(0, |offsets| offsets.len() as u32 - 1)
+    }
+
+    pub fn text(&self, lines: Range<u32>) -> &[u8] {
+        let Some(offsets) = &self.offsets else { return &[] };
+        &self.content[offsets[lines.start as usize]..offsets[lines.end as usize]]
+    }
+
+    pub fn line(&self, index: u32) -> &[u8] {
+        self.text(index..index + 1)
+    }
+}
+
+pub(super) struct File {
+    pub old: Side,
+    pub new: Side,
+    /// How many atoms it has before any is split.
+    hunks: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Part {
+    /// All of the change to a file that is deleted, empty, binary or a link.
+    Whole,
+    Rename,
+    Mode,
+    /// A whole hunk, with no context.
+    Hunk,
+    /// One line of a hunk removed, added or replaced.
+    Line,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Atom {
+    pub file: usize,
+    /// Which of its file's hunks this is or comes from, counting from 1.
+    pub hunk: usize,
+    pub part: Part,
+    pub lines: LineChange,
+}
+
+impl Atom {
+    /// The order in which atoms are applied.
+    pub fn place(&self) -> (usize, usize, u32, u32) {
+        (self.file, self.hunk, self.lines.before.start, self.lines.after.start)
+    }
+
+    pub fn same_hunk(&self, other: &Self) -> bool {
+        (self.file, self.hunk) == (other.file, other.hunk)
+    }
+}
+
+pub(super) struct Delta<'a> {
+    ledger: &'a Ledger,
+    before: TreeId,
+    pub files: Vec<File>,
+    pub hunks: Vec<Atom>,
+}
+
+impl<'a> Delta<'a> {
+    pub fn new(ledger: &'a Ledger, before: TreeId, after: TreeId) -> Result<Self> {
+        let changes = ledger.diff(before, after)?;
+        let renames = ledger.renames(&changes)?;
+        let sources: FxHashMap<_, _> = renames.iter().map(|rename| (&rename.to, &rename.from)).collect();
+        let moved: FxHashSet<_> = sources.values().copied().collect();
+        let (mut files, mut hunks) = (Vec::new(), Vec::new());
+        for change in changes.iter().filter(|change| !moved.contains(&change.path)) {
+            let source = sources.get(&change.path).copied().unwrap_or(&change.path);
+            let old = Side::new(ledger, source, ledger.entry(before, source)?)?;
+            let new = Side::new(ledger, &change.path, change.after)?;
+            let (parts, file) = (parts(&old, &new), files.len());
+            files.push(File { old, new, hunks: parts.len() });
+            hunks.extend(parts.into_iter().zip(1..).map(|((part, lines), hunk)| Atom {
+                file,
+                hunk,
+                part,
+                lines,
+            }));
+        }
+        Ok(Self { ledger, before, files, hunks })
+    }
+
+    /// A hunk's lines, with those that replace one another kept together.
+    pub fn split(&self, atom: &Atom) -> Vec<Atom> {
+        if atom.part != Part::Hunk {
+            return vec![atom.clone()];
+        }
+        let lines = pairing::split(&self.files[atom.file], &atom.lines);
+        lines.into_iter().map(|lines| Atom { part: Part::Line, lines, ..*atom }).collect()
+    }
+
+    /// The first state with `atoms` applied. They must be in order.
+    pub fn tree<'b>(&self, atoms: impl IntoIterator<Item = &'b Atom>) -> Result<TreeId> {
+        let mut edits = Vec::new();
+        for atoms in Vec::from_iter(atoms).chunk_by(|a, b| a.file == b.file) {
+            let file = &self.files[atoms[0].file];
+            let renamed = atoms.iter().any(|atom| atom.part == Part::Rename);
+            if renamed {
+                edits.push((file.old.path.clone(), None));
+            }
+            edits.push((if renamed { &file.new } else { &file.old }.path.clone(), self.entry(file, atoms)?));
+        }
+        self.ledger.edit_tree(self.before, &edits)
+    }
+
+    fn entry(&self, file: &File, atoms: &[&Atom]) -> Result<Option<Entry>> {
+        let has = |part| atoms.iter().any(|atom| atom.part == part);
+        let (old, new) = (file.old.entry, file.new.entry);
+        if has(Part::Whole) || atoms.len() == file.hunks && !has(Part::Line) {
+            return Ok(new);
+        }
+        let Some(mut entry) = old.or(new) else { return Ok(None) };
+        if has(Part::Hunk) || has(Part::Line) {
+            let (mut text, mut done) = (Vec::new(), 0);
+            let mut append = |lines: &[u8]| {
+                // The line that was last may have had no ending.
+                if !lines.is_empty() && text.last().is_some_and(|&byte| byte != b'\n') {
+                    text.push(b'\n');
+                }
+                text.extend_from_slice(lines);
+            };
+            for atom in atoms.iter().filter(|atom| matches!(atom.part, Part::Hunk | Part::Line)) {
+                append(file.old.text(done..atom.lines.before.start));
+                append(file.new.text(atom.lines.after.clone()));
+                done = atom.lines.before.end;
+            }
+            append(file.old.text(done..file.old.all_lines().end));
+            entry.blob = self.ledger.put_blob(&text)?;
+        }
+        entry.mode = new.filter(|_| has(Part::Mode)).map_or(entry.mode, |new| new.mode);
+        Ok(Some(entry))
+    }
+}
+
+fn parts(old: &Side, new: &Side) -> Vec<(Part, LineChange)> {
+    let none = || LineChange { before: 0..0, after: 0..0 };
+    let mut parts = Vec::from_iter((old.path != new.path).then(|| (Part::Rename, none())));
+    if parts.len() == 1 && old.entry == new.entry {
+        return parts;
+    }
+    let by_lines = old.offsets.is_some() && new.offsets.is_some() && new.entry.is_some();
+    if !by_lines || old.entry.is_none() && new.content.is_empty() {
+        parts.push((Part::Whole, LineChange { before: old.all_lines(), after: new.all_lines() }));
+        return parts;
+    }
+    if old.entry.zip(new.entry).is_some_and(|(old, new)| old.mode != new.mode) {
+        parts.push((Part::Mode, none()));
+    }
+    parts.extend(line_changes(&old.content, &new.content).into_iter().map(|lines| (Part::Hunk, lines)));
+    parts
+}

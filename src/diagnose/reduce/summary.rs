@@ -1,0 +1,102 @@
+//! Changes as a person reads them.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::atoms::{Atom, Delta, Part, Side};
+use crate::model::{FileMode, RelPath};
+use crate::search::Outcome;
+
+/// What is left of one hunk.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KeptHunk {
+    pub path: RelPath,
+    /// Which of the file's hunks it is, counting from 1.
+    pub index: usize,
+    pub kind: ChangeKind,
+    /// The line that opens the enclosing definition, or what changed if it was not lines.
+    pub section: String,
+    /// Numbered as in the first state.
+    pub removed: Vec<(u32, String)>,
+    /// Numbered as in the second state.
+    pub added: Vec<(u32, String)>,
+    /// What happened without it; `None` if the search was stopped before that was tried.
+    pub witness: Option<Outcome>,
+}
+
+/// What became of the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    Modify,
+    Add,
+    Delete,
+}
+
+/// How large a set of changes is. Lines are those removed and those added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extent {
+    pub files: usize,
+    pub hunks: usize,
+    pub lines: usize,
+}
+
+impl Extent {
+    pub(super) fn of(atoms: &[Atom]) -> Self {
+        Self {
+            files: atoms.chunk_by(|a, b| a.file == b.file).count(),
+            hunks: atoms.chunk_by(Atom::same_hunk).count(),
+            lines: atoms.iter().map(|atom| atom.lines.before.len() + atom.lines.after.len()).sum(),
+        }
+    }
+}
+
+impl KeptHunk {
+    /// `atoms` are parts of one hunk.
+    pub(super) fn new(delta: &Delta, atoms: &[Atom], witness: Option<Outcome>) -> Self {
+        let (first, file) = (&atoms[0], &delta.files[atoms[0].file]);
+        let kind = match (file.old.entry, file.new.entry) {
+            (None, _) => ChangeKind::Add,
+            (_, None) => ChangeKind::Delete,
+            _ => ChangeKind::Modify,
+        };
+        let section = match (first.part, file.new.entry.map(|entry| entry.mode)) {
+            (Part::Rename, _) => format!("renamed from {}", file.old.path),
+            (Part::Mode, Some(FileMode::Executable)) => "made executable".into(),
+            (Part::Mode, _) => "no longer executable".into(),
+            (Part::Whole, None) => "deleted".into(),
+            (Part::Whole, Some(FileMode::Link)) => "symbolic link".into(),
+            (Part::Whole, _) => "whole file".into(),
+            (Part::Hunk | Part::Line, _) => {
+                let opens = |line: &u32| {
+                    file.new.line(*line).first().is_some_and(|b| b.is_ascii_alphabetic() || *b == b'_')
+                };
+                (0..first.lines.after.start)
+                    .rfind(opens)
+                    .map(|line| numbered(&file.new, line).1)
+                    .unwrap_or_default()
+            }
+        };
+        Self {
+            path: file.new.path.clone(),
+            index: first.hunk,
+            kind,
+            section,
+            removed: atoms
+                .iter()
+                .flat_map(|atom| atom.lines.before.clone())
+                .map(|at| numbered(&file.old, at))
+                .collect(),
+            added: atoms
+                .iter()
+                .flat_map(|atom| atom.lines.after.clone())
+                .map(|at| numbered(&file.new, at))
+                .collect(),
+            witness,
+        }
+    }
+}
+
+fn numbered(side: &Side, index: u32) -> (u32, String) {
+    (index + 1, String::from_utf8_lossy(side.line(index)).trim_end_matches(['\r', '\n']).to_owned())
+}
