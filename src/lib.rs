@@ -19,6 +19,8 @@ pub mod evidence;
 
 pub mod search;
 
+pub mod probe;
+
 pub mod diagnose;
 
 /// Settings under which a property test sees the same cases on every run.

@@ -19,7 +19,7 @@ use crate::project::Project;
 const MAX_NEW_BYTES: u64 = 4 << 30;
 
 /// The project's folder, held open so that each `stat` walks a short path.
-pub(super) struct Top(OwnedFd);
+pub(crate) struct Top(OwnedFd);
 
 impl Top {
     pub fn open(root: &Path) -> Result<Self> {

@@ -84,7 +84,7 @@ pub enum SkipReason {
 
 /// A digest of all that `stat` tells of a file's content. The default matches no file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Signature([u8; 8]);
+pub(crate) struct Signature([u8; 8]);
 
 impl Signature {
     pub const ABSENT: Self = Self([1; 8]);

@@ -175,7 +175,7 @@ fn storage_path(root: &Path, setting: &str) -> PathBuf {
     if folder.starts_with(root) { folder } else { folder.join(unique_name(root)) }
 }
 
-fn unique_name(root: &Path) -> String {
+pub(crate) fn unique_name(root: &Path) -> String {
     let name = root.file_name().unwrap_or_default().to_string_lossy();
     format!("{name}-{:08x}", crc32fast::hash(root.as_os_str().as_bytes()))
 }

@@ -1,0 +1,46 @@
+//! File operations inside a sandbox. None follows a link, since a test may have put one anywhere.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+use std::time::SystemTime;
+
+/// Removes whatever is at `path`, read-only folders included.
+pub(super) fn remove(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(()),
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path).or_else(|_| {
+            fs::set_permissions(path, Permissions::from_mode(0o700))?;
+            path.read_dir()?.try_for_each(|entry| remove(&entry?.path()))?;
+            fs::remove_dir(path)
+        }),
+        _ => fs::remove_file(path),
+    }
+}
+
+/// Leaves a writable folder at `path`, whose parent must be one.
+pub(super) fn make_folder(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Ok(found) if found.is_dir() && found.permissions().mode() & 0o700 == 0o700 => Ok(()),
+        Ok(found) if found.is_dir() => fs::set_permissions(path, Permissions::from_mode(0o755)),
+        _ => remove(path).and_then(|()| fs::create_dir(path)),
+    }
+}
+
+/// Puts a new file at `path`, with the time `modified`.
+pub(super) fn write(path: &Path, content: &[u8], mode: u32, modified: SystemTime) -> io::Result<()> {
+    remove(path)?;
+    let mut file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+    file.write_all(content)?;
+    file.set_modified(modified)
+}
+
+/// Puts a link at `path`, unless that very link is there.
+pub(super) fn link(path: &Path, target: &Path) -> io::Result<()> {
+    if fs::read_link(path).is_ok_and(|present| present == target) {
+        return Ok(());
+    }
+    remove(path)?;
+    std::os::unix::fs::symlink(target, path)
+}

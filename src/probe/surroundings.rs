@@ -1,0 +1,215 @@
+//! What lies around a sandbox's copy of the project: the folders beside and above it, Python
+//! environments that refer to it, and the variables that the command gets.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::SystemTime;
+
+use anyhow::Result;
+
+use super::failure::pattern;
+use super::mirror::{Mirror, Rewrite};
+use super::relocate::Relocation;
+use super::{Cancel, Setup, TestCommand, disk, git};
+use crate::project::unique_name;
+
+/// A folder far above the project with more entries than this, such as `/tmp`, is left empty.
+const MOST_DISTANT_NEIGHBOURS: usize = 500;
+
+pub(super) struct Surroundings {
+    /// The sandbox's copy of the project.
+    pub root: PathBuf,
+    pub relocation: Relocation,
+    variables: BTreeMap<OsString, OsString>,
+    /// Holds `sitecustomize.py`.
+    python: PathBuf,
+}
+
+impl Surroundings {
+    /// Builds them in `slot`, or brings them up to date.
+    pub fn prepare(slot: &Path, setup: &Setup) -> Result<Self> {
+        // The whole path is repeated, so that `../..` means what it does in the real project.
+        let top = slot.join("fs");
+        let root = top.join(setup.root.strip_prefix("/")?);
+        let mut relocation = Relocation::new(&setup.root, &root, setup.variable("HOME"));
+        let logical = setup.variable("PWD").map(Path::new).into_iter().flat_map(Path::ancestors);
+        for alias in logical
+            .filter(|&path| path != setup.root && path.canonicalize().is_ok_and(|real| real == setup.root))
+        {
+            relocation.add(alias, &root);
+        }
+
+        let environments = python_environments(setup, &relocation);
+        let copies = slot.join("venvs");
+        disk::make_folder(&copies)?;
+        for real in &environments {
+            relocation.add(real, &copies.join(unique_name(real)));
+        }
+        let mirror = Mirror { relocation: &relocation, cancel: &setup.cancel };
+        for real in &environments {
+            mirror.update(real, &copies.join(unique_name(real)), Rewrite::Launchers)?;
+        }
+        link_neighbours(&setup.root, &top, &relocation, &setup.cancel)?;
+
+        let python = slot.join("python");
+        disk::make_folder(&python)?;
+        disk::write(
+            &python.join("sitecustomize.py"),
+            include_bytes!("sitecustomize.py"),
+            0o644,
+            SystemTime::now(),
+        )?;
+
+        let mut variables: BTreeMap<_, _> =
+            setup.variables.iter().map(|(name, value)| (name.clone(), relocation.word(value))).collect();
+        // The last two would hide bytecode from us, and fill a CI job's summary with every run.
+        for name in
+            git::REPOSITORY_VARIABLES.into_iter().chain(["PYTHONPYCACHEPREFIX", "GITHUB_STEP_SUMMARY"])
+        {
+            variables.remove(OsStr::new(name));
+        }
+        let mut search_path = python.clone().into_os_string();
+        if let Some(given) = variables.get(OsStr::new("PYTHONPATH")).filter(|given| !given.is_empty()) {
+            search_path.extend([OsStr::new(":"), given]);
+        }
+        let ours = [
+            ("PYTHONPATH", search_path.into()),
+            ("AGENTCOV_SANDBOX", root.clone()),
+            ("AGENTCOV_SANDBOX_OF", setup.root.clone()),
+            ("GIT_CEILING_DIRECTORIES", slot.to_owned()),
+            ("PWD", setup.cwd.on_disk(&root).components().collect()),
+        ];
+        let cargo = shares_cargo_output(setup).then(|| ("CARGO_TARGET_DIR", slot.join("cargo")));
+        variables.extend(ours.into_iter().chain(cargo).map(|(name, value)| (name.into(), value.into())));
+        Ok(Self { root, relocation, variables, python })
+    }
+
+    pub fn command(&self, setup: &Setup) -> Command {
+        let mut command = match &setup.command {
+            TestCommand::Shell(text) => {
+                // A search path set by the command itself must still lead to `sitecustomize.py`.
+                let ours = shell_words::quote(&self.python.to_string_lossy()).into_owned();
+                let prefix = |found: &regex::Captures| format!("{}{ours}:", &found[0]);
+                let text = pattern!(r"^(?:export )?PYTHONPATH=|[;&] (?:export )?PYTHONPATH=")
+                    .replace_all(text, prefix);
+                // People write `source` and `[[`, which Debian's `sh` lacks.
+                let has_bash = std::env::split_paths(setup.variable("PATH").unwrap_or_default())
+                    .any(|folder| folder.join("bash").is_file());
+                let mut shell = Command::new(if has_bash { "bash" } else { "/bin/sh" });
+                shell.arg("-c").arg(OsString::from_vec(self.relocation.script(text.as_bytes()).into_owned()));
+                shell
+            }
+            TestCommand::Words(words) => {
+                let mut words = words
+                    .iter()
+                    .map(|word| OsString::from_vec(self.relocation.script(word.as_bytes()).into_owned()));
+                let mut program = Command::new(words.next().unwrap_or_default());
+                program.args(words);
+                program
+            }
+        };
+        command.env_clear().envs(&self.variables).current_dir(setup.cwd.on_disk(&self.root));
+        command
+    }
+}
+
+/// Repeats under `top` each folder above the project, with links to what else it holds.
+fn link_neighbours(project: &Path, top: &Path, relocation: &Relocation, cancel: &Cancel) -> Result<()> {
+    let mut path: Vec<&Path> = project.ancestors().collect();
+    path.reverse();
+    disk::make_folder(top)?;
+    for pair in path.windows(2) {
+        let (real, inner) = (pair[0], pair[1]);
+        let copy = top.join(real.strip_prefix("/")?);
+        disk::make_folder(&top.join(inner.strip_prefix("/")?))?;
+        let mut neighbours: Vec<PathBuf> =
+            real.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        if inner != project && (neighbours.len() > MOST_DISTANT_NEIGHBOURS || real.parent().is_none()) {
+            neighbours.clear();
+        }
+        for stale in copy
+            .read_dir()?
+            .flatten()
+            .filter(|entry| real.join(entry.file_name()).symlink_metadata().is_err())
+        {
+            disk::remove(&stale.path())?;
+        }
+        for neighbour in
+            neighbours.iter().filter(|&neighbour| neighbour != inner && !top.starts_with(neighbour))
+        {
+            let name = neighbour.file_name().unwrap_or_default();
+            if name == ".git" {
+                git::borrow(real, &copy, &Mirror { relocation, cancel })?;
+            } else if !(name == ".cargo" && top.starts_with(real)) {
+                // Cargo adds up the settings of every folder above it, and would count these twice.
+                disk::link(&copy.join(name), &relocation.link(neighbour))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The virtual environments outside the project that the command may use and that have the
+/// project installed. Each gets a copy, which a `pip install -e .` in the command is free to change.
+fn python_environments(setup: &Setup, relocation: &Relocation) -> Vec<PathBuf> {
+    let home = PathBuf::from(setup.variable("HOME").unwrap_or_default());
+    let text = setup.command.to_string();
+    let words = text
+        .split_whitespace()
+        .map(|word| word.trim_matches(['"', '\'', ';']))
+        .filter(|word| word.contains("/bin/"));
+    let programs = words.map(|word| match word.strip_prefix("~/").or(word.strip_prefix("$HOME/")) {
+        Some(below) => home.join(below),
+        None => setup.cwd.on_disk(&setup.root).join(word),
+    });
+    let folders = std::env::split_paths(setup.variable("PATH").unwrap_or_default());
+    let named = ["VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"]
+        .into_iter()
+        .filter_map(|name| setup.variable(name))
+        .map(PathBuf::from);
+    let mut found: Vec<PathBuf> =
+        (programs.filter_map(|program| Some(program.parent()?.to_owned())).chain(folders))
+            .filter_map(|bin| Some(bin.parent()?.to_owned()))
+            .chain(named)
+            .chain([".venv", "venv"].map(|name| setup.root.join(name)))
+            .filter(|folder| folder.join("pyvenv.cfg").is_file())
+            .filter_map(|folder| folder.canonicalize().ok())
+            .filter(|folder| !folder.starts_with(&setup.root) && !setup.root.starts_with(folder))
+            .collect();
+    found.sort();
+    found.dedup();
+    found.retain(|folder| {
+        let packages =
+            walkdir::WalkDir::new(folder.join("lib")).min_depth(3).max_depth(3).into_iter().flatten();
+        let pointers = packages
+            .filter(|entry| entry.path().extension().is_some_and(|kind| kind == "pth" || kind == "py"));
+        pointers.filter_map(|entry| fs::read(entry.path()).ok()).any(|text| *relocation.text(&text) != *text)
+    });
+    found
+}
+
+/// Whether Cargo is set to build outside the project. It would take a sandbox's output there for
+/// the real project's, since it goes by relative paths and times.
+fn shares_cargo_output(setup: &Setup) -> bool {
+    let is_outside =
+        |folder: &Path| folder.starts_with("..") || folder.is_absolute() && !folder.starts_with(&setup.root);
+    if let Some(folder) = setup.variable("CARGO_TARGET_DIR").or(setup.variable("CARGO_BUILD_TARGET_DIR")) {
+        return is_outside(folder.as_ref());
+    }
+    let home = setup
+        .variable("CARGO_HOME")
+        .map(PathBuf::from)
+        .or(setup.variable("HOME").map(|home| Path::new(home).join(".cargo")));
+    let folders = setup.root.ancestors().map(|folder| folder.join(".cargo")).chain(home);
+    let setting =
+        folders.flat_map(|folder| [folder.join("config.toml"), folder.join("config")]).find_map(|file| {
+            let settings: toml::Table = fs::read_to_string(&file).ok()?.parse().ok()?;
+            let folder = PathBuf::from(settings.get("build")?.get("target-dir")?.as_str()?);
+            Some(is_outside(&folder) || !file.starts_with(&setup.root))
+        });
+    setting.unwrap_or(false)
+}
