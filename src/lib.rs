@@ -15,13 +15,23 @@ pub mod agents;
 
 pub mod ledger;
 
+pub mod record;
+
+pub mod store;
+
 pub mod evidence;
+
+pub mod ingest;
 
 pub mod search;
 
 pub mod probe;
 
 pub mod diagnose;
+
+pub mod ops;
+
+pub mod cli;
 
 /// Settings under which a property test sees the same cases on every run.
 #[cfg(test)]

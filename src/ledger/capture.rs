@@ -21,6 +21,9 @@ use crate::project::{Lock, Project};
 /// Left by a scan that went over the budget, so that the next hooks do not walk the tree again.
 const OVER_BUDGET_FILE: &str = "over-budget";
 const RETRY_OVER_BUDGET: Duration = Duration::from_secs(600);
+/// Offsets in the recorder's file.
+const LAST: u64 = 0;
+const REPORTED: u64 = 40;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Capture {
@@ -44,7 +47,7 @@ pub enum NoStates {
 pub struct Recorder<'a> {
     ledger: &'a Ledger,
     project: &'a Project,
-    /// Its file holds the id of the last state captured.
+    /// Its file holds two ids: of the last state captured, and of the last one reported.
     lock: Lock,
 }
 
@@ -82,14 +85,32 @@ impl Ledger {
 impl Recorder<'_> {
     /// The last state captured.
     pub fn last(&self) -> Option<TreeId> {
+        self.noted(LAST)
+    }
+
+    /// The last state that a hook put in the inbox. Commands capture too, in between, and that must
+    /// not hide a change from the call that made it.
+    pub fn last_reported(&self) -> Option<TreeId> {
+        self.noted(REPORTED).or_else(|| self.last())
+    }
+
+    pub fn note_reported(&self, tree: TreeId) -> Result<()> {
+        self.note(REPORTED, tree)
+    }
+
+    fn note(&self, offset: u64, tree: TreeId) -> Result<()> {
+        self.lock.file().write_all_at(tree.to_string().as_bytes(), offset).context("cannot note the capture")
+    }
+
+    fn noted(&self, offset: u64) -> Option<TreeId> {
         let mut hex = [0; 40];
-        self.lock.file().read_exact_at(&mut hex, 0).ok()?;
+        self.lock.file().read_exact_at(&mut hex, offset).ok()?;
         str::from_utf8(&hex).ok()?.parse().ok().filter(|tree: &TreeId| self.ledger.read(tree.0).is_ok())
     }
 
     fn publish(&self, tree: TreeId) -> Result<()> {
         self.ledger.flush()?;
-        self.lock.file().write_all_at(tree.to_string().as_bytes(), 0).context("cannot note the capture")
+        self.note(LAST, tree)
     }
 
     /// Whether a recent scan found the project too large.

@@ -28,6 +28,7 @@ use rustc_hash::FxHashMap;
 
 pub use capture::{Capture, NoStates, Recorder};
 pub use rename::Rename;
+pub use rules::Rules;
 pub(crate) use scan::Top;
 pub(crate) use stat_cache::Signature;
 pub use stat_cache::SkipReason;

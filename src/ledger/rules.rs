@@ -18,7 +18,7 @@ const NEVER_WORK: &[&str] = &["node_modules", "__pycache__", ".venv", ".DS_Store
 const OWN_OUTPUTS: &[&str] = &["AGENT_FORK_PROMPT.md", "agentcov.info", "agentcov-html", "coverage-gcov"];
 
 /// Each file of rules is read when a question first needs it.
-pub(super) struct Rules<'a> {
+pub struct Rules<'a> {
     project: &'a Project,
     storage: Option<RelPath>,
     by_folder: RefCell<FxHashMap<RelPath, Rc<Gitignore>>>,

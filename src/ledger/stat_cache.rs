@@ -115,3 +115,14 @@ pub(super) fn digest(value: impl Hash) -> u64 {
     value.hash(&mut hasher);
     hasher.finish()
 }
+
+impl std::fmt::Display for SkipReason {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::TooLarge => "too large",
+            Self::Unreadable => "cannot be read",
+            Self::Special => "not a regular file",
+            Self::Name => "its name cannot be stored",
+        })
+    }
+}

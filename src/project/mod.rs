@@ -129,6 +129,14 @@ impl Project {
             .or_else(|| (path.canonicalize().ok()? == self.root).then(RelPath::root))
     }
 
+    /// Whether `folder` is in the project, and not in another repository or work tree inside it.
+    pub fn owns_folder(&self, folder: &Path) -> bool {
+        let Some(inside) = self.locate(folder) else { return false };
+        std::iter::successors(Some(inside), RelPath::parent)
+            .filter(|folder| !folder.is_root())
+            .all(|folder| GitDirs::at(&folder.on_disk(&self.root)).is_none_or(|git| git.is_submodule()))
+    }
+
     /// A home folder, or one above it, is too much to keep copies of.
     pub fn is_home(&self) -> bool {
         self.root.parent().is_none() || real_home().is_some_and(|home| home.starts_with(&self.root))

@@ -1,0 +1,5 @@
+//! Records one hook payload of Claude Code, given on standard input.
+
+fn main() {
+    agentcov::record::hook_main("claude");
+}

@@ -1,0 +1,47 @@
+//! The `agentbisect` program.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use super::{backfill, diff, sessions, snapshot, status, steps, wrap};
+
+/// Which step of a coding agent's session broke the tests?
+#[derive(Debug, Parser)]
+#[command(name = "agentbisect", version, infer_long_args = true)]
+pub struct Cli {
+    /// A folder of the project.
+    #[arg(short, long, visible_alias = "root", global = true, value_name = "DIR", default_value = ".")]
+    workspace: PathBuf,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    Backfill(backfill::Args),
+    Sessions(sessions::Args),
+    Steps(steps::Args),
+    Status(status::Args),
+    Diff(diff::Args),
+    Snapshot(snapshot::Args),
+    Wrap(wrap::Args),
+}
+
+pub fn main() -> ExitCode {
+    super::conclude("agentbisect", run(Cli::parse()))
+}
+
+fn run(Cli { workspace, command }: Cli) -> Result<ExitCode> {
+    match command {
+        Command::Backfill(args) => backfill::run(&workspace, args),
+        Command::Sessions(args) => sessions::run(&workspace, args),
+        Command::Steps(args) => steps::run(&workspace, args),
+        Command::Status(args) => status::run(&workspace, args),
+        Command::Diff(args) => diff::run(&workspace, args),
+        Command::Snapshot(args) => snapshot::run(&workspace, args),
+        Command::Wrap(args) => wrap::run(&workspace, args),
+    }
+}

@@ -1,0 +1,40 @@
+//! The `agentcov` program.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use super::backfill;
+use crate::ops;
+
+/// Which lines of a project did a coding agent really read?
+#[derive(Debug, Parser)]
+#[command(name = "agentcov", version, infer_long_args = true)]
+pub struct Cli {
+    /// A folder of the project.
+    #[arg(long, global = true, value_name = "PATH", default_value = ".")]
+    root: PathBuf,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    Backfill(backfill::Args),
+    /// Started by a hook when the agent stops.
+    #[command(hide = true)]
+    Refresh,
+}
+
+pub fn main() -> ExitCode {
+    super::conclude("agentcov", run(Cli::parse()))
+}
+
+fn run(Cli { root, command }: Cli) -> Result<ExitCode> {
+    match command {
+        Command::Backfill(args) => backfill::run(&root, args),
+        Command::Refresh => ops::refresh::refresh(&root).map(|()| ExitCode::SUCCESS),
+    }
+}

@@ -1,0 +1,68 @@
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use indicatif::ProgressBar;
+
+use super::output::{self, count, one_line};
+use crate::ops::backfill::{Selection, backfill};
+
+/// Take in past sessions from the agents' own transcripts.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Only this agent's transcripts.
+    #[arg(long, value_name = "NAME", default_value = "auto")]
+    agent: String,
+    /// A session's id, or the start of it.
+    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    session_id: Option<String>,
+    /// A transcript, or a folder of them.
+    #[arg(long)]
+    path: Option<PathBuf>,
+    /// Every session of this project (the default).
+    #[arg(long, conflicts_with = "session_id")]
+    all: bool,
+    /// Print the result as JSON.
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
+    let agent = Some(args.agent).filter(|agent| agent != "auto");
+    let bar = ProgressBar::no_length();
+    let done =
+        backfill(start, &Selection { agent, path: args.path, session_id: args.session_id }, |done, total| {
+            bar.set_length(total as u64);
+            bar.set_position(done as u64);
+        });
+    bar.finish_and_clear();
+    let (workspace, backfilled) = done?;
+    super::warn_of_problems(&workspace);
+    backfilled.failures.iter().for_each(|failure| output::warn(failure));
+    output::result(&backfilled, args.json, |out, backfilled| {
+        let calls: usize = backfilled.sessions.iter().map(|session| session.new_calls).sum();
+        if calls > 0 {
+            writeln!(out, "imported {calls} event(s) into {} ({calls})", workspace.project.root.display())?;
+        }
+        for imported in &backfilled.sessions {
+            let news = if imported.new_calls == 0 {
+                "no new tool calls".into()
+            } else {
+                count(imported.new_calls, "new tool call")
+            };
+            writeln!(out, "{} session {}: {news}", imported.agent, one_line(&imported.session.0))?;
+            if imported.renumbered_by > 0 {
+                writeln!(
+                    out,
+                    "  earlier work was added, so the recorded steps' numbers rose by {}",
+                    imported.renumbered_by
+                )?;
+            }
+            for (reason, records) in &imported.skipped {
+                writeln!(out, "  skipped {}: {}", count(records, "record"), one_line(reason))?;
+            }
+        }
+        Ok(())
+    })?;
+    Ok(if backfilled.failures.is_empty() { ExitCode::SUCCESS } else { super::ERROR.into() })
+}

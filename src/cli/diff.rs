@@ -1,0 +1,24 @@
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::output;
+use crate::ops::history;
+
+/// Print what a step changed, or all that differs between two, as a patch for `git apply`.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A step's number.
+    step: u32,
+    /// Compare the files after STEP with the files after this step.
+    other: Option<u32>,
+    /// The session; by default the latest that changed files.
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+}
+
+pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
+    let patch = history::diff(&super::open(start)?, args.session.as_deref(), args.step, args.other)?;
+    output::print(|out| out.write_all(&patch))
+}

@@ -1,0 +1,51 @@
+//! The command line: a file for each command, and the only code that prints.
+
+pub mod agentbisect;
+pub mod agentcov;
+mod backfill;
+mod diff;
+mod output;
+mod sessions;
+mod snapshot;
+mod status;
+mod steps;
+mod wrap;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::model::Hinted;
+use crate::ops::Workspace;
+
+const ERROR: u8 = 2;
+
+/// Prints a command's error, if any, as one line and a hint.
+fn conclude(program: &str, outcome: Result<ExitCode>) -> ExitCode {
+    let error = match outcome {
+        Ok(code) => return code,
+        Err(error) => error,
+    };
+    let is_closed_pipe = |io: &std::io::Error| io.kind() == std::io::ErrorKind::BrokenPipe;
+    if error.downcast_ref().is_some_and(is_closed_pipe) {
+        return ExitCode::SUCCESS;
+    }
+    output::note(format_args!("{program}: error: {}", output::one_line(&format!("{error:#}"))));
+    if let Some(hinted) = error.chain().find_map(|cause| cause.downcast_ref::<Hinted>()) {
+        output::note(format_args!("hint: {}", hinted.hint));
+    }
+    if std::env::var_os("AGENTCOV_DEBUG").is_some_and(|value| !value.is_empty()) {
+        output::note(format_args!("{error:?}"));
+    }
+    ExitCode::from(ERROR)
+}
+
+/// Opens the project's record, and warns of what could not be taken into it.
+fn open(start: &Path) -> Result<Workspace> {
+    Workspace::open(start).inspect(warn_of_problems)
+}
+
+fn warn_of_problems(workspace: &Workspace) {
+    workspace.problems.iter().for_each(|problem| output::warn(problem));
+}

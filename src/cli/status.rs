@@ -1,0 +1,67 @@
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::output::{self, clipped, count, one_line};
+use crate::ops::history;
+
+/// Sum up the session that other commands work on.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The session; by default the latest that changed files.
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Print the result as JSON.
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
+    output::result(
+        &history::status(&super::open(start)?, args.session.as_deref())?,
+        args.json,
+        |out, status| {
+            writeln!(out, "Project:    {} ({})", status.root.display(), count(status.sessions, "session"))?;
+            if let (Some(session), Some(last)) = (&status.session, &status.last_step) {
+                let tokens = session.tokens;
+                writeln!(out, "Session:    {} ({})", one_line(&session.id.0), session.agent)?;
+                writeln!(
+                    out,
+                    "Steps:      {}, of which {} changed files",
+                    session.steps, session.changing_steps
+                )?;
+                writeln!(
+                    out,
+                    "Tokens:     {} in ({} cached), {} out",
+                    tokens.input, tokens.cached, tokens.output
+                )?;
+                writeln!(out, "Last step:  {} ({}) {}", last.number, last.state, clipped(&last.summary, 70))?;
+                if let Some(files) = status.files_changed_since {
+                    writeln!(out, "Since then: {} changed", count(files, "file"))?;
+                }
+                if session.skipped_records > 0 {
+                    writeln!(
+                        out,
+                        "Skipped:    {} of the transcript",
+                        count(session.skipped_records, "record")
+                    )?;
+                }
+            }
+            if let Some(why) = &status.no_states {
+                writeln!(out, "No states:  {why}")?;
+            }
+            for file in &status.not_captured {
+                writeln!(out, "Not captured: {} ({})", one_line(&file.path), file.reason)?;
+            }
+            if status.hook_failures > 0 {
+                writeln!(
+                    out,
+                    "Hooks:      {} logged; run `agentbisect doctor`",
+                    count(status.hook_failures, "failure")
+                )?;
+            }
+            Ok(())
+        },
+    )
+}

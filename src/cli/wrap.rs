@@ -1,0 +1,43 @@
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result};
+
+use super::output;
+use crate::ops::manual;
+
+/// Run a command, and record what it changes as a step. Its output and exit code pass through.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The session; by default the active one, else a manual one.
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// A program and its arguments, or one word of shell text.
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
+    let words: Vec<_> = args.command.iter().map(|word| word.to_string_lossy()).collect();
+    let (text, argv) = match &args.command[..] {
+        [text] => (words[0].to_string(), vec!["sh".into(), "-c".into(), text.clone()]),
+        argv => (shell_words::join(&words), argv.to_vec()),
+    };
+    // Ctrl-C reaches the command too. We outlive it, to record what it had done.
+    ctrlc::set_handler(|| {})?;
+    let run = || {
+        Command::new(&argv[0])
+            .args(&argv[1..])
+            .current_dir(start)
+            .status()
+            .with_context(|| format!("cannot run {}", words[0]))
+    };
+    let (status, recorded) = manual::wrap(start, args.session.as_deref(), &text, run)?;
+    if let Err(error) = recorded {
+        output::warn(&format!("the step was not recorded: {error:#}"));
+    }
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    Ok(code.and_then(|code| u8::try_from(code).ok()).unwrap_or(super::ERROR).into())
+}

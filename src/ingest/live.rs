@@ -1,0 +1,314 @@
+//! Turns the hooks' records into steps.
+//!
+//! A capture shows all that changed since the one before, whoever did it. A call owns the changes to
+//! files that it names, and those made after it began. The rest are an outside step before it, unless
+//! another call, still running, has the better claim.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use anyhow::Result;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Ingest;
+use super::places::Places;
+use super::sightings::{Findings, command_of, follow_links, summary_of};
+use super::timeline::{START, Timeline};
+use crate::agents;
+use crate::model::{
+    Call, Entry, HookEvent, HookKind, RelPath, SessionId, StateQuality, StepKind, Timestamp, TreeId,
+};
+use crate::record::inbox::{self, Captured};
+use crate::record::{Writes, log};
+use crate::store::{NewCall, NewStep, OpenCall, States};
+
+/// Records are held in memory this many bytes at a time.
+const CHUNK_BYTES: usize = 32 << 20;
+/// The fact that names the last batch committed.
+const LAST_BATCH: &str = "last_batch";
+/// Hooks installed both for the user and for the repository tell of a call twice within this time.
+const ECHO_SECONDS: i64 = 30;
+const OPEN_CALL_SECONDS: i64 = 24 * 3600;
+
+struct Told {
+    at: Timestamp,
+    agent: &'static str,
+    event: HookEvent,
+    captured: Option<Captured>,
+}
+
+/// Commits one file of the inbox, and removes it. `latest` is a capture made after all of it.
+pub(super) fn take_in(ingest: &Ingest<'_>, batch: &Path, latest: Option<&Captured>) -> Result<()> {
+    let name = batch.file_name().unwrap_or_default().to_string_lossy();
+    // A kill between the commit and the removal leaves a batch that is already in.
+    if ingest.store.fact::<String>(LAST_BATCH)?.as_deref() != Some(&name) {
+        let mut torn = 0;
+        ingest.store.transaction(|| {
+            let mut lines = BufReader::new(File::open(batch)?).split(b'\n').peekable();
+            while lines.peek().is_some() {
+                let (mut chunk, mut bytes) = (Vec::new(), 0);
+                while let Some(line) = lines.next_if(|_| bytes < CHUNK_BYTES).transpose()? {
+                    bytes += line.len();
+                    match parse(&line) {
+                        Some(told) => chunk.push(told),
+                        None => torn += usize::from(!line.is_empty()),
+                    }
+                }
+                Chunk::apply(ingest, &chunk, latest.filter(|_| lines.peek().is_none()))?;
+            }
+            ingest.store.forget_calls_open_since(ingest.began.plus_seconds(-OPEN_CALL_SECONDS))?;
+            ingest.store.set_fact(LAST_BATCH, &name)
+        })?;
+        if torn > 0 {
+            log::append(ingest.project, &format!("{torn} unfinished record(s) of the inbox were skipped"));
+        }
+    }
+    Ok(fs::remove_file(batch)?)
+}
+
+fn parse(line: &[u8]) -> Option<Told> {
+    let (record, payload) = inbox::parse(line)?;
+    let agent = agents::named(&record.agent)?;
+    let event = inbox::event_of(agent, payload)?;
+    Some(Told { at: Timestamp(record.at), agent: agent.name(), event, captured: record.captured })
+}
+
+/// A call that has begun, and that ends later in this chunk.
+struct Running {
+    name: String,
+    began: Timestamp,
+    /// It can write files that it does not name.
+    is_loose: bool,
+    /// The files that it names, and the changes that were kept back for it.
+    paths: Vec<RelPath>,
+}
+
+impl Running {
+    fn names(&self, path: &RelPath) -> bool {
+        self.paths.contains(path)
+    }
+}
+
+struct Session<'a> {
+    timeline: Timeline<'a>,
+    running: Vec<Running>,
+}
+
+struct Chunk<'a, 'i> {
+    ingest: &'i Ingest<'a>,
+    places: Places<'a>,
+    /// The last capture of any session.
+    captured: Option<TreeId>,
+    /// Changes that had been made by now, though only a later capture saw them.
+    unseen: FxHashMap<RelPath, Option<Entry>>,
+    /// `captured` with `unseen`: the files that a read can have shown.
+    on_disk: Option<TreeId>,
+}
+
+impl<'a, 'i> Chunk<'a, 'i> {
+    fn apply(ingest: &'i Ingest<'a>, records: &[Told], latest: Option<&Captured>) -> Result<()> {
+        let captures = || records.iter().map(|told| told.captured.as_ref()).chain([latest]);
+        let first = captures().flatten().next().map(|first| first.before.unwrap_or(first.tree));
+        let captured = ingest.present_tree().map(|present| first.unwrap_or(present));
+        let mut made_before = vec![Vec::new(); records.len()];
+        for (seen_at, capture) in
+            captures().enumerate().filter_map(|(index, capture)| Some((index, capture?)))
+        {
+            for (path, time) in &capture.changed {
+                let made_at = records[..seen_at].partition_point(|told| told.at.0 <= *time);
+                if made_at < seen_at {
+                    made_before[made_at].push((path.clone(), ingest.ledger.entry(capture.tree, path)?));
+                }
+            }
+        }
+        let mut chunk = Self {
+            ingest,
+            places: Places::here(ingest.project),
+            captured,
+            unseen: FxHashMap::default(),
+            on_disk: captured,
+        };
+        let ending: FxHashSet<_> = records
+            .iter()
+            .filter_map(|told| match &told.event.kind {
+                HookKind::CallEnded(call) => Some((&told.event.session, chunk.name_of(call))),
+                _ => None,
+            })
+            .collect();
+
+        let mut sessions: FxHashMap<&String, Session<'_>> = FxHashMap::default();
+        for (told, made) in records.iter().zip(made_before) {
+            chunk.move_on(told.captured.as_ref(), made)?;
+            let id = &told.event.session;
+            let mut session = match sessions.remove(id) {
+                Some(session) => session,
+                None => Session {
+                    timeline: Timeline::open(ingest, &SessionId(id.clone()), told.agent)?,
+                    running: Vec::new(),
+                },
+            };
+            chunk.apply_one(&mut session, told, |name| ending.contains(&(id, name.to_owned())))?;
+            sessions.insert(id, session);
+        }
+        sessions.into_values().try_for_each(|session| session.timeline.finish())
+    }
+
+    fn move_on(&mut self, captured: Option<&Captured>, made: Vec<(RelPath, Option<Entry>)>) -> Result<()> {
+        if captured.is_none() && made.is_empty() {
+            return Ok(());
+        }
+        if let Some(captured) = captured {
+            self.captured = Some(captured.tree);
+            for (path, _) in &captured.changed {
+                self.unseen.remove(path);
+            }
+        }
+        self.unseen.extend(made);
+        let unseen: Vec<_> = self.unseen.iter().map(|(path, entry)| (path.clone(), *entry)).collect();
+        self.on_disk = self.captured.map(|tree| self.ingest.ledger.edit_tree(tree, &unseen)).transpose()?;
+        Ok(())
+    }
+
+    /// What joins the start of a call to its end.
+    fn name_of(&self, call: &Call) -> String {
+        call.id.clone().unwrap_or_else(|| command_of(call, &self.places))
+    }
+
+    fn apply_one(
+        &self,
+        session: &mut Session<'_>,
+        told: &Told,
+        ends_later: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        let (store, key) = (self.ingest.store, session.timeline.key);
+        if let Some(transcript) = &told.event.transcript {
+            store.follow(key, transcript)?;
+        }
+        if session.timeline.last().is_none() {
+            // Hooks installed midway may first see the end of a call, whose changes are no part of the start.
+            let before = told.captured.as_ref().and_then(|captured| captured.before);
+            let tree = before.filter(|_| matches!(told.event.kind, HookKind::CallEnded(_))).or(self.captured);
+            session.timeline.push_captured(StepKind::Start, told.at, START.into(), tree)?;
+        }
+        match &told.event.kind {
+            HookKind::CallEnded(call) => return self.end_call(session, told, call),
+            HookKind::CallStarted(call) => {
+                let name = self.name_of(call);
+                if !session.running.iter().any(|running| running.name == name) {
+                    self.take_changes(session, told, None)?;
+                    store.open_call(key, &name, &OpenCall { cwd: call.cwd.clone(), at: told.at })?;
+                    if ends_later(&name) {
+                        session.running.push(self.running(name, call, told.at)?);
+                    }
+                }
+                return Ok(());
+            }
+            HookKind::Prompt(text) => {
+                store.add_prompt(key, told.event.thread.as_deref(), text, told.at)?;
+            }
+            HookKind::SessionStarted | HookKind::TurnEnded => {}
+        }
+        self.take_changes(session, told, None).map(drop)
+    }
+
+    fn running(&self, name: String, call: &Call, began: Timestamp) -> Result<Running> {
+        let writes = Writes::of(call);
+        let mut paths: Vec<_> = writes.paths().filter_map(|path| self.places.locate(&path)).collect();
+        for path in paths.clone() {
+            paths.extend(
+                self.captured
+                    .map(|tree| follow_links(self.ingest.ledger, &self.places, tree, path))
+                    .transpose()?
+                    .flatten(),
+            );
+        }
+        Ok(Running { name, began, is_loose: writes.needs_scan(), paths })
+    }
+
+    /// Adds the outside step that a capture calls for, and gives the state after `own`'s changes.
+    fn take_changes(
+        &self,
+        session: &mut Session<'_>,
+        told: &Told,
+        own: Option<&Running>,
+    ) -> Result<Option<TreeId>> {
+        let ledger = self.ingest.ledger;
+        let Some(captured) = &told.captured else { return Ok(session.timeline.tree()) };
+        let base = session.timeline.tree().unwrap_or(captured.tree);
+        let times: FxHashMap<_, _> =
+            captured.changed.iter().map(|(path, time)| (path, Timestamp(*time))).collect();
+        let (mut outside, mut owned) = (Vec::new(), Vec::new());
+        for change in ledger.diff(base, captured.tree)? {
+            let (time, path) = (times.get(&change.path).copied(), change.path);
+            let was_running = |call: &Running| call.is_loose && time.is_some_and(|time| time >= call.began);
+            if own.is_some_and(|own| own.names(&path)) {
+                owned.push((path, change.after));
+            } else if session.running.iter().any(|other| other.names(&path)) {
+                // It waits for the end of that call.
+            } else if own.is_some_and(was_running) {
+                owned.push((path, change.after));
+            } else if let Some(other) = session.running.iter_mut().find(|other| was_running(other)) {
+                other.paths.push(path);
+            } else {
+                outside.push((path, change.after));
+            }
+        }
+        let before = ledger.edit_tree(base, &outside)?;
+        session.timeline.reach(before, told.at)?;
+        ledger.edit_tree(before, &owned).map(Some)
+    }
+
+    fn end_call(&self, session: &mut Session<'_>, told: &Told, call: &Call) -> Result<()> {
+        let Ingest { store, ledger, .. } = self.ingest;
+        let (key, name) = (session.timeline.key, self.name_of(call));
+        let open = store.close_call(key, &name)?;
+        let call = &Call { cwd: open.as_ref().map_or(&call.cwd, |open| &open.cwd).clone(), ..call.clone() };
+        let own = match session.running.iter().position(|running| running.name == name) {
+            Some(index) => session.running.remove(index),
+            None => self.running(name, call, open.map(|open| open.at).unwrap_or_default())?,
+        };
+        let command = command_of(call, &self.places);
+        let same_id =
+            call.id.as_ref().map(|id| store.calls_with_id(key, id)).transpose()?.unwrap_or_default();
+        let is_recent = |at: Timestamp| told.at <= at.plus_seconds(ECHO_SECONDS);
+        let known = same_id
+            .last()
+            .filter(|known| known.hook_at.is_none_or(|at| is_recent(at) && known.command == command));
+        if let Some(known) = known {
+            store.note_hook(known.key, told.at)?;
+            return self.take_changes(session, told, None).map(drop);
+        }
+
+        let after = self.take_changes(session, told, Some(&own))?;
+        let before = session.timeline.tree();
+        let was_missed = told.captured.is_none() && (own.is_loose || !own.paths.is_empty());
+        let state = match session.timeline.last() {
+            _ if after.is_none() || was_missed => StateQuality::Unknown,
+            Some(last) if told.captured.is_none() => last.state,
+            _ => StateQuality::Captured,
+        };
+        let summary = summary_of(&command);
+        let step = session.timeline.push(NewStep {
+            kind: StepKind::Call,
+            at: told.at,
+            summary,
+            tree: after,
+            state,
+        })?;
+        let (before, after) = if before == after { (self.on_disk, self.on_disk) } else { (before, after) };
+        let states = before.zip(after).map(|(before, after)| States { before, after });
+        let thread = told.event.thread.as_deref();
+        let new = NewCall {
+            call,
+            command: &command,
+            thread,
+            prompt: store.last_prompt(key, None)?,
+            task: thread.map(|_| store.last_prompt(key, thread)).transpose()?.flatten(),
+            hook_at: Some(told.at),
+            transcript_at: None,
+            states,
+        };
+        Findings::of(call, states, ledger, &self.places)?.save(store, store.add_call(key, step, &new)?)
+    }
+}

@@ -1,0 +1,154 @@
+//! The versions that each file went through, which a repair can still revise.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use anyhow::Result;
+
+use crate::ledger::Ledger;
+use crate::model::{Change, Entry, RelPath, StateQuality, TreeId};
+
+/// A place in the session where a change can go: the start, a call, or the time before a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Slot(usize);
+
+impl Slot {
+    pub const START: Self = Self(0);
+
+    pub fn before_call(index: usize) -> Self {
+        Self(2 * index + 1)
+    }
+
+    pub fn of_call(index: usize) -> Self {
+        Self(2 * index + 2)
+    }
+
+    pub fn previous(self) -> Self {
+        Self(self.0.saturating_sub(1))
+    }
+
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+
+    /// The calls whose slots lie from `first` to `last`.
+    pub fn calls(first: Self, last: Self) -> Range<usize> {
+        first.0.saturating_sub(1) / 2..last.0 / 2
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Version<'a> {
+    pub slot: Slot,
+    pub entry: Option<Entry>,
+    pub origin: Origin<'a>,
+}
+
+#[derive(Clone)]
+pub(super) enum Origin<'a> {
+    /// An edit of the version before.
+    Edit(&'a Change),
+    /// An edit that the agent made, but that does not fit the version before, which is thus wrong.
+    Misfit(&'a Change),
+    /// A command named the file as written, with a result that the transcript does not show.
+    Suspect,
+    MovedFrom(RelPath),
+    /// Known without regard to the version before.
+    Known,
+}
+
+pub(super) struct History<'a> {
+    ledger: &'a Ledger,
+    base: TreeId,
+    /// In order. A file with none is as in `base`.
+    versions: BTreeMap<RelPath, Vec<Version<'a>>>,
+    /// Stretches whose states are a guess.
+    doubts: Vec<Range<Slot>>,
+}
+
+impl<'a> History<'a> {
+    pub fn new(ledger: &'a Ledger, base: TreeId) -> Self {
+        Self { ledger, base, versions: BTreeMap::new(), doubts: Vec::new() }
+    }
+
+    pub fn base(&self) -> TreeId {
+        self.base
+    }
+
+    pub fn versions(&self, path: &RelPath) -> &[Version<'a>] {
+        self.versions.get(path).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn versions_mut(&mut self, path: &RelPath) -> &mut Vec<Version<'a>> {
+        self.versions.entry(path.clone()).or_default()
+    }
+
+    pub fn touched(&self) -> impl Iterator<Item = &RelPath> {
+        self.versions.keys()
+    }
+
+    pub fn push(&mut self, path: &RelPath, slot: Slot, entry: Option<Entry>, origin: Origin<'a>) {
+        self.versions_mut(path).push(Version { slot, entry, origin });
+    }
+
+    pub fn doubt(&mut self, stretch: Range<Slot>) {
+        self.doubts.push(stretch);
+    }
+
+    /// The file as replay has it so far.
+    pub fn latest(&self, path: &RelPath) -> Result<Option<Entry>> {
+        self.versions(path)
+            .last()
+            .map_or_else(|| self.ledger.entry(self.base, path), |version| Ok(version.entry))
+    }
+
+    /// The file at `path`, or the files below it, as replay has them so far.
+    pub fn latest_at(&self, path: &RelPath) -> Result<Vec<(RelPath, Entry)>> {
+        let mut files: BTreeMap<_, _> = self
+            .ledger
+            .files_at(self.base, path)?
+            .into_iter()
+            .map(|(file, entry)| (file, Some(entry)))
+            .collect();
+        let touched = self
+            .versions
+            .range(path.clone()..)
+            .take_while(|(file, _)| file.as_str().starts_with(path.as_str()));
+        for (file, versions) in touched.filter(|(file, _)| file.below(path).is_some()) {
+            files.extend(versions.last().map(|version| (file.clone(), version.entry)));
+        }
+        Ok(files.into_iter().filter_map(|(file, entry)| Some((file, entry?))).collect())
+    }
+
+    /// The state at every slot before `end`, and how well it is known.
+    pub fn states(&self, end: Slot) -> Result<Vec<(TreeId, StateQuality)>> {
+        let mut changes = vec![Vec::new(); end.0];
+        let mut quality = vec![StateQuality::Replayed; end.0];
+        let mut lower = |stretch: Range<Slot>, to: StateQuality| {
+            for known in quality.iter_mut().take(stretch.end.0).skip(stretch.start.0) {
+                *known = to.min(*known);
+            }
+        };
+        for stretch in &self.doubts {
+            lower(stretch.clone(), StateQuality::Inferred);
+        }
+        for (path, versions) in &self.versions {
+            for (index, version) in versions.iter().enumerate().filter(|(_, version)| version.slot < end) {
+                changes[version.slot.0].push((path.clone(), version.entry));
+                if matches!(version.origin, Origin::Misfit(_)) {
+                    let known_again =
+                        versions[index..].iter().find(|later| matches!(later.origin, Origin::Known));
+                    lower(version.slot..known_again.map_or(end, |later| later.slot), StateQuality::Unknown);
+                }
+            }
+        }
+        let (mut tree, mut states) = (self.base, Vec::with_capacity(end.0));
+        for (changes, quality) in changes.iter().zip(quality) {
+            if !changes.is_empty() {
+                tree = self.ledger.edit_tree(tree, changes)?;
+            }
+            states.push((tree, quality));
+        }
+        Ok(states)
+    }
+}

@@ -1,0 +1,230 @@
+//! What is kept of a call: its label, and the lines that it showed or wrote.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::places::Places;
+use crate::evidence::{self, Files};
+use crate::ledger::Ledger;
+use crate::model::diff::line_changes;
+use crate::model::{
+    Action, BlobId, Call, Confidence, FileMode, LineSet, RelPath, Sighting, SightingKind, TreeId, Unresolved,
+    count_lines, path,
+};
+use crate::project::redact;
+use crate::store::{CallKey, States, Store};
+
+/// A command is kept up to this many characters, since one may hold a whole file.
+const MAX_COMMAND: usize = 2000;
+const MAX_SUMMARY: usize = 100;
+/// A call that changes more files, as a checkout does, is not said to have written their lines.
+const MAX_WRITTEN_FILES: usize = 200;
+const MAX_LINKS: usize = 8;
+
+/// A call's command or, for another tool, its name and what it was given. Redacted.
+pub(super) fn command_of(call: &Call, places: &Places<'_>) -> String {
+    let list = |paths: &mut dyn Iterator<Item = &String>| {
+        let mut paths: Vec<_> = paths.map(|path| places.shorten(&call.cwd, path)).collect();
+        paths.dedup();
+        paths.join(" ")
+    };
+    let text = match &call.action {
+        Action::Shell { command } => command.clone(),
+        Action::Read { paths, .. } => format!("{} {}", call.tool, list(&mut paths.iter())),
+        Action::Search { pattern, paths } => format!("{} {pattern} {}", call.tool, list(&mut paths.iter())),
+        Action::Edit(edits) => format!("{} {}", call.tool, list(&mut edits.iter().map(|edit| &edit.path))),
+        Action::Inert | Action::Opaque => call.tool.clone(),
+    };
+    cut(redact(text.trim()).into_owned(), MAX_COMMAND)
+}
+
+pub(super) fn summary_of(command: &str) -> String {
+    cut(command.split_whitespace().take(MAX_SUMMARY).collect::<Vec<_>>().join(" "), MAX_SUMMARY)
+}
+
+fn cut(mut text: String, most: usize) -> String {
+    if let Some((end, _)) = text.char_indices().nth(most) {
+        text.replace_range(end.., "…");
+    }
+    text
+}
+
+#[derive(Default)]
+pub(super) struct Findings {
+    /// Each with the content that its lines are numbered in.
+    sightings: Vec<(Sighting, BlobId)>,
+    unresolved: Vec<Unresolved>,
+}
+
+impl Findings {
+    pub fn of(call: &Call, states: Option<States>, ledger: &Ledger, places: &Places<'_>) -> Result<Self> {
+        let Some(States { before, after }) = states else {
+            let shows =
+                matches!(call.action, Action::Read { .. } | Action::Search { .. } | Action::Shell { .. });
+            let unresolved =
+                shows.then(|| Unresolved { path: None, reason: "the project has no file states".into() });
+            return Ok(Self { sightings: Vec::new(), unresolved: unresolved.into_iter().collect() });
+        };
+        let mut found = Self::in_state(call, after, ledger, places)?;
+        if before == after {
+            return Ok(found);
+        }
+        // A command may print a file before it changes it, or after.
+        let changes = ledger.diff(before, after)?;
+        if matches!(call.action, Action::Shell { .. }) {
+            let mut earlier = Self::in_state(call, before, ledger, places)?;
+            for change in changes.iter().filter(|change| change.before.is_some()) {
+                if earlier.lines_in(&change.path) > found.lines_in(&change.path) {
+                    found.sightings.retain(|(sighting, _)| sighting.path != change.path);
+                    found.sightings.extend(
+                        earlier.sightings.extract_if(.., |(sighting, _)| sighting.path == change.path),
+                    );
+                }
+            }
+            found.unresolved.retain(|unresolved| earlier.unresolved.contains(unresolved));
+        }
+        if changes.len() <= MAX_WRITTEN_FILES {
+            let renames = ledger.renames(&changes)?;
+            for change in &changes {
+                let source = renames
+                    .iter()
+                    .find(|rename| rename.to == change.path)
+                    .map_or(&change.path, |rename| &rename.from);
+                if let Some(new) = change.after.filter(|new| new.mode != FileMode::Link) {
+                    let old = ledger.content_or_empty(ledger.entry(before, source)?)?;
+                    found.add_written(&change.path, new.blob, &old, &ledger.blob(new.blob)?);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    fn in_state(call: &Call, tree: TreeId, ledger: &Ledger, places: &Places<'_>) -> Result<Self> {
+        let files = StateFiles { ledger, places, tree, failure: RefCell::default() };
+        let shown = evidence::shown(call, &files);
+        files.failure.into_inner().map_or(Ok(()), Err)?;
+        let mut sightings = Vec::new();
+        for sighting in shown.sightings {
+            sightings.extend(ledger.entry(tree, &sighting.path)?.map(|entry| (sighting, entry.blob)));
+        }
+        Ok(Self { sightings, unresolved: shown.unresolved })
+    }
+
+    /// How many lines of `path` the call showed, if the project was in the state `tree`.
+    pub fn lines_shown(
+        call: &Call,
+        path: &RelPath,
+        tree: TreeId,
+        ledger: &Ledger,
+        places: &Places<'_>,
+    ) -> Result<u32> {
+        Ok(Self::in_state(call, tree, ledger, places)?.lines_in(path))
+    }
+
+    fn lines_in(&self, path: &RelPath) -> u32 {
+        self.sightings
+            .iter()
+            .filter(|(sighting, _)| sighting.path == *path)
+            .map(|(sighting, _)| sighting.lines.count())
+            .sum()
+    }
+
+    /// Seeing its own new lines echoed is not reading them.
+    fn add_written(&mut self, path: &RelPath, blob: BlobId, old: &[u8], new: &[u8]) {
+        if count_lines(new).is_none() {
+            return;
+        }
+        let mut lines = LineSet::default();
+        for change in line_changes(old, new) {
+            lines.add(change.after.start + 1, change.after.end);
+        }
+        for (sighting, _) in
+            self.sightings.iter_mut().filter(|(sighting, seen)| sighting.path == *path && *seen == blob)
+        {
+            sighting.lines = sighting.lines.without(&lines);
+        }
+        let written = Sighting {
+            path: path.clone(),
+            kind: SightingKind::Written,
+            confidence: Confidence::Exact,
+            lines,
+        };
+        self.sightings.push((written, blob));
+    }
+
+    pub fn without_written(mut self) -> Self {
+        self.sightings.retain(|(sighting, _)| sighting.kind != SightingKind::Written);
+        self
+    }
+
+    pub fn save(&self, store: &Store, call: CallKey) -> Result<()> {
+        for (sighting, blob) in self.sightings.iter().filter(|(sighting, _)| !sighting.lines.is_empty()) {
+            store.add_sighting(call, sighting, *blob)?;
+        }
+        self.unresolved.iter().try_for_each(|unresolved| store.add_unresolved(call, unresolved))
+    }
+}
+
+struct StateFiles<'a> {
+    ledger: &'a Ledger,
+    places: &'a Places<'a>,
+    tree: TreeId,
+    /// `Files` cannot fail, and a damaged ledger must not pass for a missing file.
+    failure: RefCell<Option<anyhow::Error>>,
+}
+
+impl StateFiles<'_> {
+    fn checked<T: Default>(&self, result: Result<T>) -> T {
+        result.unwrap_or_else(|error| {
+            self.failure.replace(Some(error));
+            T::default()
+        })
+    }
+}
+
+impl Files for StateFiles<'_> {
+    fn locate(&self, path: &str) -> Option<RelPath> {
+        self.checked(follow_links(self.ledger, self.places, self.tree, self.places.locate(path)?))
+    }
+
+    fn content(&self, path: &RelPath) -> Option<Arc<[u8]>> {
+        let entry =
+            self.checked(self.ledger.entry(self.tree, path)).filter(|entry| entry.mode != FileMode::Link)?;
+        self.checked(self.ledger.blob(entry.blob).map(Some))
+    }
+
+    fn list(&self, folder: &RelPath) -> Vec<RelPath> {
+        let files = self.checked(self.ledger.files_at(self.tree, folder));
+        files.into_iter().map(|(path, _)| path).filter(|path| path != folder).collect()
+    }
+}
+
+/// Where `path` leads through the links of a state; `None` when out of the project.
+pub(super) fn follow_links(
+    ledger: &Ledger,
+    places: &Places<'_>,
+    tree: TreeId,
+    mut path: RelPath,
+) -> Result<Option<RelPath>> {
+    for _ in 0..MAX_LINKS {
+        let mut nearest = None;
+        for part in std::iter::successors(Some(path.clone()), RelPath::parent) {
+            if let Some(entry) = ledger.entry(tree, &part)? {
+                nearest = Some((part, entry));
+                break;
+            }
+        }
+        let Some((link, entry)) = nearest.filter(|(_, entry)| entry.mode == FileMode::Link) else {
+            return Ok(Some(path));
+        };
+        let folder = path::join(&places.root, link.parent().unwrap_or_default().as_str());
+        let target = path::join(&folder, &String::from_utf8_lossy(&ledger.blob(entry.blob)?));
+        match places.locate(&path::join(&target, path.below(&link).unwrap_or_default())) {
+            Some(next) => path = next,
+            None => break,
+        }
+    }
+    Ok(None)
+}

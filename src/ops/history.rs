@@ -1,0 +1,116 @@
+//! What the record holds: sessions, steps, and the changes between steps.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Workspace;
+use crate::ledger::SkipReason;
+use crate::model::{SCHEMA_VERSION, Session, Step, TreeId, hinted};
+use crate::record::log;
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Sessions {
+    pub schema_version: u32,
+    /// Oldest first.
+    pub sessions: Vec<Session>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Steps {
+    pub schema_version: u32,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Status {
+    pub schema_version: u32,
+    pub root: PathBuf,
+    /// How many sessions are recorded.
+    pub sessions: usize,
+    /// The session that commands work on.
+    pub session: Option<Session>,
+    pub last_step: Option<Step>,
+    /// How many files differ from that step's.
+    pub files_changed_since: Option<usize>,
+    /// Files that are there, but in no state.
+    pub not_captured: Vec<NotCaptured>,
+    /// Why the project has no states, when it has none.
+    pub no_states: Option<String>,
+    /// How many failures the hooks have logged.
+    pub hook_failures: usize,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct NotCaptured {
+    pub path: String,
+    pub reason: SkipReason,
+}
+
+pub fn sessions(workspace: &Workspace) -> Result<Sessions> {
+    Ok(Sessions { schema_version: SCHEMA_VERSION, sessions: workspace.store.sessions()? })
+}
+
+pub fn steps(workspace: &Workspace, session: Option<&str>) -> Result<Steps> {
+    Ok(Steps {
+        schema_version: SCHEMA_VERSION,
+        steps: workspace.store.steps(&workspace.session(session)?.id)?,
+    })
+}
+
+pub fn status(workspace: &Workspace, session: Option<&str>) -> Result<Status> {
+    let sessions = workspace.store.sessions()?.len();
+    let session = (sessions > 0 || session.is_some()).then(|| workspace.session(session)).transpose()?;
+    let last_step = session
+        .as_ref()
+        .map(|session| workspace.store.steps(&session.id))
+        .transpose()?
+        .and_then(|mut steps| steps.pop());
+    let trees = last_step.as_ref().and_then(|step| step.tree).zip(workspace.present_tree().ok());
+    let skipped = workspace.present.iter().flat_map(|present| &present.skipped);
+    Ok(Status {
+        schema_version: SCHEMA_VERSION,
+        root: workspace.project.root.clone(),
+        sessions,
+        session,
+        last_step,
+        files_changed_since: trees
+            .map(|(last, present)| workspace.ledger.diff(last, present))
+            .transpose()?
+            .map(|changes| changes.len()),
+        not_captured: skipped
+            .map(|(path, reason)| NotCaptured { path: path.clone(), reason: *reason })
+            .collect(),
+        no_states: workspace.present.as_ref().err().map(ToString::to_string),
+        hook_failures: log::read(&workspace.project).len(),
+    })
+}
+
+/// What the step `first` changed or, with `last`, all that differs between the two.
+pub fn diff(workspace: &Workspace, session: Option<&str>, first: u32, last: Option<u32>) -> Result<Vec<u8>> {
+    let steps = steps(workspace, session)?.steps;
+    let tree = |number| tree_of(numbered(&steps, number)?);
+    let after = tree(last.unwrap_or(first))?;
+    workspace.ledger.patch(tree(if last.is_some() { first } else { first.saturating_sub(1) })?, after)
+}
+
+pub fn numbered(steps: &[Step], number: u32) -> Result<&Step> {
+    steps.get(number as usize).ok_or_else(|| {
+        let last = steps.len().saturating_sub(1);
+        hinted(
+            format!("there is no step {number}: the session ends at step {last}"),
+            "run `agentbisect steps` to list them",
+        )
+    })
+}
+
+pub fn tree_of(step: &Step) -> Result<TreeId> {
+    step.tree.ok_or_else(|| {
+        hinted(
+            format!("the files of step {} were not captured", step.number),
+            "run `agentbisect status` to see why",
+        )
+    })
+}

@@ -1,0 +1,66 @@
+//! Steps that a person or a script records by hand.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::Workspace;
+use crate::ingest::Ingest;
+use crate::model::{SessionId, StepKind, Timestamp};
+
+const MANUAL: &str = "manual";
+/// An agent's session counts as active for this long after its last step.
+const ACTIVE_SECONDS: i64 = 30 * 60;
+
+#[derive(Clone, Debug)]
+pub struct Recorded {
+    pub session: SessionId,
+    pub number: u32,
+}
+
+/// Records the project's files as a step.
+pub fn snapshot(start: &Path, session: Option<&str>, summary: &str) -> Result<(Workspace, Recorded)> {
+    record(start, session, StepKind::Snapshot, summary)
+}
+
+/// Records what `run` changes as a step, apart from what had changed before it. What `run` gives is
+/// passed on even if that step cannot be recorded.
+pub fn wrap<T>(
+    start: &Path,
+    session: Option<&str>,
+    command: &str,
+    run: impl FnOnce() -> Result<T>,
+) -> Result<(T, Result<Recorded>)> {
+    let (_, before) = record(start, session, StepKind::Outside, "")?;
+    let outcome = run()?;
+    Ok((
+        outcome,
+        record(start, Some(&before.session.0), StepKind::Wrap, command).map(|(_, recorded)| recorded),
+    ))
+}
+
+fn record(
+    start: &Path,
+    session: Option<&str>,
+    kind: StepKind,
+    summary: &str,
+) -> Result<(Workspace, Recorded)> {
+    Workspace::open_and(start, |ingest| {
+        let session = match session {
+            Some(id) => super::workspace::session_in(ingest.store, id)?.id,
+            None => active_session(ingest)?,
+        };
+        Ok(Recorded { number: ingest.add_present(&session, MANUAL, kind, summary)?, session })
+    })
+}
+
+/// The latest session if it is active or manual, else a new manual one.
+fn active_session(ingest: &Ingest<'_>) -> Result<SessionId> {
+    let now = Timestamp::now();
+    let latest = ingest.store.sessions()?.into_iter().max_by_key(|session| session.updated_at);
+    let active = latest
+        .filter(|latest| latest.agent == MANUAL || now <= latest.updated_at.plus_seconds(ACTIVE_SECONDS));
+    let name =
+        || format!("{MANUAL}-{}", chrono::DateTime::from_timestamp_nanos(now.0).format("%Y%m%d-%H%M%S"));
+    Ok(active.map_or_else(|| SessionId(name()), |active| active.id))
+}

@@ -1,0 +1,9 @@
+//! What a user can ask for, whole. Every front end calls these and serialises the same results.
+
+pub mod backfill;
+pub mod history;
+pub mod manual;
+pub mod refresh;
+mod workspace;
+
+pub use workspace::Workspace;

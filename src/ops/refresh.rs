@@ -1,0 +1,25 @@
+//! The work that a hook starts in the background when the agent stops.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::Workspace;
+use crate::project::{Lock, Project};
+use crate::record::log;
+
+/// Catches up, with failures sent to the hook log. One refresh runs at a time and one more waits:
+/// that one will see all that any further one would.
+pub fn refresh(start: &Path) -> Result<()> {
+    let project = Project::discover_for_hook(start)?;
+    let Some(place_in_line) = Lock::attempt(&project.store_dir().join("refresh-next.lock"))? else {
+        return Ok(());
+    };
+    let _running = Lock::wait(&project.store_dir().join("refresh.lock"))?;
+    drop(place_in_line);
+    let problems = Workspace::open(start).map(|workspace| workspace.problems);
+    for problem in problems.unwrap_or_else(|error| vec![format!("{error:#}")]) {
+        log::append(&project, &format!("refresh: {problem}"));
+    }
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! The file that hooks append to, and that ingest takes away.
+//!
+//! Each line is one `Record`. Payloads are raw, so they stay only until ingest has committed them.
+
+use std::fs::{self, OpenOptions};
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::agents::{Agent, mend_json};
+use crate::ledger::{Ledger, Recorder};
+use crate::model::{HookEvent, RelPath, Timestamp, TreeId};
+use crate::project::{Lock, Project};
+
+const OPEN_FILE: &str = "open.jsonl";
+const TAKEN_PREFIX: &str = "taken-";
+const PAYLOAD_KEY: &[u8] = br#","payload":"#;
+
+/// A line, less its last field, `payload`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Record {
+    /// Nanoseconds by the file system's clock.
+    pub at: i64,
+    pub agent: String,
+    /// Absent when the event can change no file, or the capture failed.
+    pub captured: Option<Captured>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Captured {
+    /// The capture of the record before, by any session.
+    pub before: Option<TreeId>,
+    pub tree: TreeId,
+    /// The files that differ between the two, each with the latest time at which it can have changed.
+    pub changed: Vec<(RelPath, i64)>,
+}
+
+impl Captured {
+    pub fn new(
+        ledger: &Ledger,
+        recorder: &Recorder<'_>,
+        before: Option<TreeId>,
+        tree: TreeId,
+    ) -> Result<Self> {
+        let changes = ledger.diff(before.unwrap_or(tree), tree)?;
+        let times = recorder.change_times(before.unwrap_or(tree), &changes)?;
+        let changed = changes.into_iter().zip(times).map(|(change, time)| (change.path, time.0)).collect();
+        Ok(Self { before, tree, changed })
+    }
+}
+
+pub fn event_of(agent: &dyn Agent, payload: &[u8]) -> Option<HookEvent> {
+    agent.hook_event(&serde_json::from_str(&mend_json(payload)).ok()?)
+}
+
+pub(super) fn append(
+    project: &Project,
+    agent: &str,
+    captured: Option<Captured>,
+    payload: &[u8],
+) -> Result<()> {
+    let lock = lock(project)?;
+    // Leading with a line break keeps this record apart from one that a kill left unfinished.
+    let mut line = vec![b'\n'];
+    serde_json::to_writer(
+        &mut line,
+        &Record { at: lock.file_system_time()?.0, agent: agent.into(), captured },
+    )?;
+    line.pop();
+    line.extend_from_slice(PAYLOAD_KEY);
+    line.extend(payload.iter().map(|&byte| if byte == b'\n' { b' ' } else { byte }));
+    line.extend_from_slice(b"}\n");
+    let file = OpenOptions::new().create(true).append(true).open(project.inbox_dir().join(OPEN_FILE));
+    file.and_then(|mut file| file.write_all(&line)).context("cannot append to the inbox")
+}
+
+/// A line's record and payload. `None` when it is torn.
+pub fn parse(line: &[u8]) -> Option<(Record, &[u8])> {
+    let (head, rest) = line.split_at(memchr::memmem::find(line, PAYLOAD_KEY)?);
+    let record = serde_json::from_slice(&[head, b"}"].concat()).ok()?;
+    Some((record, rest[PAYLOAD_KEY.len()..].strip_suffix(b"}")?))
+}
+
+/// Closes the open file, and gives every closed one, oldest first. Each has a name of its own for
+/// all time, and is the caller's to remove.
+pub fn take(project: &Project) -> Result<Vec<PathBuf>> {
+    let folder = project.inbox_dir();
+    let _lock = lock(project)?;
+    let mut taken = Vec::new();
+    for entry in fs::read_dir(&folder)? {
+        let entry = entry?;
+        if entry.file_name().to_string_lossy().starts_with(TAKEN_PREFIX) {
+            taken.push(entry.path());
+        }
+    }
+    taken.sort();
+    if folder.join(OPEN_FILE).exists() {
+        let closed = folder.join(format!("{TAKEN_PREFIX}{:020}.jsonl", Timestamp::now().0));
+        fs::rename(folder.join(OPEN_FILE), &closed).context("cannot take the inbox")?;
+        taken.push(closed);
+    }
+    Ok(taken)
+}
+
+fn lock(project: &Project) -> Result<Lock> {
+    Lock::wait(&project.inbox_dir().join("lock"))
+}

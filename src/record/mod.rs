@@ -1,0 +1,153 @@
+//! The hook side: append the payload to the inbox, with a capture of whatever it can have changed.
+//!
+//! A hook cannot hurt the agent. It prints nothing, has a deadline, never opens the database, and
+//! sends its failures to a log.
+
+pub mod inbox;
+pub mod log;
+mod writes;
+
+use std::io::Read;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+
+pub use writes::Writes;
+
+use self::inbox::Captured;
+use crate::agents::{self, Agent};
+use crate::ledger::{Ledger, NoStates, Recorder};
+use crate::model::{HookEvent, HookKind, RelPath, path};
+use crate::project::Project;
+use crate::shell::Reach;
+
+/// How long a capture may keep the agent waiting.
+const DEADLINE: Duration = Duration::from_secs(5);
+
+/// The whole of a hook program: records the payload on standard input, and never fails.
+pub fn hook_main(agent: &str) {
+    std::panic::set_hook(Box::new(|_| {}));
+    let mut payload = Vec::new();
+    if let (Some(agent), Ok(_)) = (agents::named(agent), std::io::stdin().read_to_end(&mut payload)) {
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| record(agent, payload, DEADLINE))).ok();
+    }
+}
+
+/// What a hook captures.
+enum Scope {
+    Nothing,
+    Files(Vec<RelPath>),
+    Project,
+}
+
+struct Hook {
+    project: Project,
+    agent: &'static str,
+    payload: Vec<u8>,
+}
+
+/// Records one payload in the project that it names.
+pub fn record(agent: &dyn Agent, payload: Vec<u8>, deadline: Duration) {
+    let Some(event) = inbox::event_of(agent, &payload) else { return };
+    let folder = Path::new(if event.cwd.is_empty() { "." } else { &event.cwd });
+    let Ok(project) = Project::discover_for_hook(folder) else { return };
+    let hook = Arc::new(Hook { project, agent: agent.name(), payload });
+    if let Err(error) = hook.project.create_store().and_then(|()| hook.run(&event, deadline)) {
+        log::append(&hook.project, &format!("{} hook: {error:#}", hook.agent));
+    }
+}
+
+impl Hook {
+    fn run(self: &Arc<Self>, event: &HookEvent, deadline: Duration) -> Result<()> {
+        let scope = self.scope(event);
+        if matches!(scope, Scope::Nothing) || self.project.is_home() {
+            self.append(None)?;
+            return if event.kind == HookKind::TurnEnded { start_refresh(&self.project) } else { Ok(()) };
+        }
+        // On its own thread, since a lock or a file system can block for ever.
+        let (done, outcome) = mpsc::channel();
+        let hook = self.clone();
+        std::thread::Builder::new().spawn(move || done.send(hook.capture_and_append(&scope)))?;
+        match outcome.recv_timeout(deadline) {
+            Ok(Ok(())) => Ok(()),
+            Ok(Err(error)) => self.append(None).and(Err(error)),
+            Err(_) => {
+                self.append(None)?;
+                start_refresh(&self.project)?;
+                Err(anyhow!("the files were not captured within {deadline:?}"))
+            }
+        }
+    }
+
+    fn scope(&self, event: &HookEvent) -> Scope {
+        let (call, ended) = match &event.kind {
+            HookKind::SessionStarted | HookKind::Prompt(_) => return Scope::Project,
+            HookKind::TurnEnded => return Scope::Nothing,
+            HookKind::CallStarted(call) => (call, false),
+            HookKind::CallEnded(call) => (call, true),
+        };
+        let writes = Writes::of(call);
+        if ended && writes.needs_scan() {
+            return Scope::Project;
+        }
+        // Before a call, its own files are captured so that what others did to them is not its doing.
+        let files = writes.paths().filter(|file| path::is_absolute(file));
+        let files: Vec<_> = files.flat_map(|file| self.places_of(&file)).collect();
+        if files.is_empty() && (ended || writes.reach == Reach::Nothing) {
+            Scope::Nothing
+        } else {
+            Scope::Files(files)
+        }
+    }
+
+    /// A write to a link may replace the link, or change the file that it leads to.
+    fn places_of(&self, file: &str) -> impl Iterator<Item = RelPath> + use<> {
+        let file = match (file.strip_prefix("~/"), std::env::home_dir()) {
+            (Some(rest), Some(home)) => home.join(rest),
+            _ => file.into(),
+        };
+        let target = file.is_symlink().then(|| self.project.relative(&file.canonicalize().ok()?));
+        self.project.locate(&file).into_iter().chain(target.flatten())
+    }
+
+    fn capture_and_append(&self, scope: &Scope) -> Result<()> {
+        let ledger = Ledger::open(&self.project.ledger_dir())?;
+        let recorder = ledger.recorder(&self.project)?;
+        let captured = match capture(&ledger, &recorder, scope) {
+            Err(error) if error.is::<NoStates>() => None,
+            captured => Some(captured?),
+        };
+        // Still under the recorder's lock, so that records are in the order of their states.
+        let tree = captured.as_ref().map(|captured| captured.tree);
+        self.append(captured)?;
+        tree.map_or(Ok(()), |tree| recorder.note_reported(tree))
+    }
+
+    fn append(&self, captured: Option<Captured>) -> Result<()> {
+        inbox::append(&self.project, self.agent, captured, &self.payload)
+    }
+}
+
+fn capture(ledger: &Ledger, recorder: &Recorder<'_>, scope: &Scope) -> Result<Captured> {
+    if recorder.was_over_budget() {
+        return Err(NoStates::OverBudget.into());
+    }
+    let before = recorder.last_reported();
+    let tree = match (scope, recorder.last()) {
+        (Scope::Files(paths), Some(last)) => recorder.capture_files(last, paths)?,
+        _ => recorder.capture()?.tree,
+    };
+    Captured::new(ledger, recorder, before, tree)
+}
+
+/// Starts `agentcov refresh`, which outlives the hook and holds none of the agent's pipes.
+fn start_refresh(project: &Project) -> Result<()> {
+    let mut refresh = Command::new(std::env::current_exe()?.with_file_name("agentcov"));
+    refresh.arg("refresh").current_dir(&project.root).process_group(0);
+    refresh.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    Ok(())
+}

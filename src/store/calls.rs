@@ -1,0 +1,161 @@
+//! Tool calls, and the lines that each showed or wrote.
+
+use anyhow::Result;
+use rusqlite::{Row, params};
+
+use super::{PromptKey, SessionKey, Store};
+use crate::model::{BlobId, Call, Sighting, StepId, Timestamp, TreeId, Unresolved};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallKey(pub(super) i64);
+
+/// The files just before and just after a call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct States {
+    pub before: TreeId,
+    pub after: TreeId,
+}
+
+pub struct NewCall<'a> {
+    pub call: &'a Call,
+    /// Already redacted.
+    pub command: &'a str,
+    pub thread: Option<&'a str>,
+    pub prompt: Option<PromptKey>,
+    pub task: Option<PromptKey>,
+    pub hook_at: Option<Timestamp>,
+    pub transcript_at: Option<Timestamp>,
+    pub states: Option<States>,
+}
+
+#[derive(Clone, Debug)]
+pub struct KnownCall {
+    pub key: CallKey,
+    pub step: StepId,
+    pub command: String,
+    pub hook_at: Option<Timestamp>,
+    pub transcript_at: Option<Timestamp>,
+    pub states: Option<States>,
+}
+
+#[derive(Clone, Debug)]
+pub struct OpenCall {
+    pub cwd: String,
+    pub at: Timestamp,
+}
+
+const KNOWN: &str = "SELECT key, step, command, hook_at, transcript_at, tree_before, tree_after FROM calls";
+
+fn known(row: &Row<'_>) -> rusqlite::Result<KnownCall> {
+    let states = Option::zip(row.get(5)?, row.get(6)?).map(|(before, after)| States { before, after });
+    Ok(KnownCall {
+        key: row.get(0)?,
+        step: row.get(1)?,
+        command: row.get(2)?,
+        hook_at: row.get(3)?,
+        transcript_at: row.get(4)?,
+        states,
+    })
+}
+
+impl Store {
+    pub fn add_call(&self, session: SessionKey, step: StepId, new: &NewCall<'_>) -> Result<CallKey> {
+        let sql = "INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let NewCall { call, command, thread, prompt, task, hook_at, transcript_at, states } = new;
+        let is_copy = self.is_copy(session, call, *transcript_at)?;
+        let (before, after) = states.map(|states| (states.before, states.after)).unzip();
+        let values = params![
+            session,
+            step,
+            call.id,
+            call.tool,
+            command,
+            call.cwd,
+            call.turn,
+            thread,
+            prompt,
+            task,
+            hook_at,
+            transcript_at,
+            is_copy,
+            before,
+            after
+        ];
+        self.insert(sql, values).map(CallKey)
+    }
+
+    fn is_copy(&self, session: SessionKey, call: &Call, at: Option<Timestamp>) -> Result<bool> {
+        let sql = "SELECT 1 FROM calls INDEXED BY calls_by_id WHERE session != ? AND tool_use_id = ? AND transcript_at = ?";
+        Ok(self.first(sql, (session, &call.id, at.filter(|at| at.is_known())), |_| Ok(()))?.is_some())
+    }
+
+    /// Oldest first. Some models give every call the same id.
+    pub fn calls_with_id(&self, session: SessionKey, id: &str) -> Result<Vec<KnownCall>> {
+        let sql =
+            format!("{KNOWN} INDEXED BY calls_by_id WHERE session = ? AND tool_use_id = ? ORDER BY key");
+        self.all(&sql, (session, id), known)
+    }
+
+    /// The calls that hooks saw but gave no id for, oldest first.
+    pub fn calls_without_id(&self, session: SessionKey) -> Result<Vec<KnownCall>> {
+        let sql =
+            format!("{KNOWN} INDEXED BY calls_by_id WHERE session = ? AND tool_use_id IS NULL ORDER BY key");
+        self.all(&sql, [session], known)
+    }
+
+    /// The last call that the transcript has told of.
+    pub fn last_told_call(&self, session: SessionKey) -> Result<Option<KnownCall>> {
+        let sql = format!(
+            "{KNOWN} WHERE session = ? AND transcript_at IS NOT NULL ORDER BY transcript_at DESC, key DESC LIMIT 1"
+        );
+        self.first(&sql, [session], known)
+    }
+
+    pub fn note_hook(&self, call: CallKey, at: Timestamp) -> Result<()> {
+        self.run("UPDATE calls SET hook_at = ? WHERE key = ?", (at, call))
+    }
+
+    /// The transcript decides what the model saw, so the hook's evidence goes.
+    pub fn confirm_call(&self, key: CallKey, told: &NewCall<'_>) -> Result<()> {
+        let sql = "UPDATE calls SET tool_use_id = ?, cwd = ?, transcript_at = ?, turn = coalesce(turn, ?),
+                   prompt = coalesce(prompt, ?), task = coalesce(task, ?) WHERE key = ?";
+        let call = told.call;
+        self.run(sql, (&call.id, &call.cwd, told.transcript_at, &call.turn, told.prompt, told.task, key))?;
+        self.run("DELETE FROM sightings WHERE call = ? AND kind != 'written'", [key])?;
+        self.run("DELETE FROM unresolved WHERE call = ?", [key])
+    }
+
+    pub fn add_sighting(&self, call: CallKey, sighting: &Sighting, blob: BlobId) -> Result<()> {
+        let Sighting { path, kind, confidence, lines } = sighting;
+        self.run(
+            "INSERT INTO sightings VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+            (call, path, blob, kind, confidence, lines),
+        )
+    }
+
+    pub fn add_unresolved(&self, call: CallKey, unresolved: &Unresolved) -> Result<()> {
+        self.run(
+            "INSERT INTO unresolved VALUES (NULL, ?, ?, ?)",
+            (call, &unresolved.path, &unresolved.reason),
+        )
+    }
+
+    pub fn open_call(&self, session: SessionKey, name: &str, call: &OpenCall) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO open_calls VALUES (?, ?, ?, ?)", (session, name, &call.cwd, call.at))
+    }
+
+    pub fn close_call(&self, session: SessionKey, name: &str) -> Result<Option<OpenCall>> {
+        let sql = "DELETE FROM open_calls WHERE session = ? AND name = ? RETURNING cwd, at";
+        self.first(sql, (session, name), |row| Ok(OpenCall { cwd: row.get(0)?, at: row.get(1)? }))
+    }
+
+    pub fn is_open(&self, session: SessionKey, name: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM open_calls WHERE session = ? AND name = ?";
+        Ok(self.first(sql, (session, name), |_| Ok(()))?.is_some())
+    }
+
+    /// Some calls fire no hook when they fail.
+    pub fn forget_calls_open_since(&self, time: Timestamp) -> Result<()> {
+        self.run("DELETE FROM open_calls WHERE at < ?", [time])
+    }
+}

@@ -1,0 +1,174 @@
+//! Sessions, with their transcripts, prompts and token usage.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use rusqlite::Row;
+use serde::{Deserialize, Serialize};
+
+use super::Store;
+use super::columns::Json;
+use crate::model::{Session, SessionId, Timestamp, Tokens};
+use crate::project::redact;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SessionKey(pub(super) i64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PromptKey(pub(super) i64);
+
+/// A transcript whose new bytes every command takes in.
+#[derive(Clone, Debug)]
+pub struct Followed {
+    pub session: SessionId,
+    pub agent: String,
+    pub path: PathBuf,
+    /// The project's folder on the machine where the session ran, once known.
+    pub root: Option<String>,
+    pub cursor: Option<String>,
+    pub files: Vec<FileStamp>,
+    pub skipped: BTreeMap<String, u64>,
+}
+
+/// A file's size and time, or nothing while it does not exist.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileStamp {
+    pub path: PathBuf,
+    pub size_and_time: Option<(u64, i64)>,
+}
+
+impl Store {
+    /// Adds the session if it is new.
+    pub fn session_key(&self, id: &SessionId, agent: &str) -> Result<SessionKey> {
+        match self.first("SELECT key FROM sessions WHERE id = ?", [id], |row| row.get(0))? {
+            Some(key) => Ok(key),
+            None => {
+                self.insert("INSERT INTO sessions (id, agent) VALUES (?, ?)", (id, agent)).map(SessionKey)
+            }
+        }
+    }
+
+    /// Every session that has a step, oldest first.
+    pub fn sessions(&self) -> Result<Vec<Session>> {
+        let sql = "
+            SELECT s.id, s.agent, t.started, t.updated, t.last, t.changing,
+                   coalesce(r.input, 0), coalesce(r.output, 0), coalesce(r.cached, 0),
+                   (SELECT text FROM prompts WHERE session = s.key AND thread = '' ORDER BY first_at, key LIMIT 1),
+                   (SELECT coalesce(sum(value), 0) FROM transcripts, json_each(skipped) WHERE session = s.key)
+            FROM sessions s
+            JOIN (SELECT session, min(at) started, max(at) updated, max(number) last,
+                         sum(kind != 'outside' AND EXISTS (SELECT 1 FROM changes WHERE step = id)) changing
+                  FROM steps GROUP BY session) t ON t.session = s.key
+            LEFT JOIN (SELECT session, total(input) input, total(output) output, total(cached) cached
+                       FROM requests GROUP BY session) r ON r.session = s.key
+            ORDER BY t.started, s.key";
+        self.all(sql, [], |row| {
+            Ok(Session {
+                id: row.get(0)?,
+                agent: row.get(1)?,
+                started_at: row.get(2)?,
+                updated_at: row.get(3)?,
+                steps: row.get(4)?,
+                changing_steps: row.get(5)?,
+                tokens: tokens(row, 6)?,
+                prompt: row.get(9)?,
+                skipped_records: row.get::<_, i64>(10)?.unsigned_abs(),
+            })
+        })
+    }
+
+    /// The session that last changed a file itself or, if none has, the last to do anything.
+    pub fn latest_session(&self) -> Result<Option<SessionId>> {
+        let sql = "SELECT s.id FROM steps JOIN sessions s ON s.key = session
+                   ORDER BY kind != 'outside' AND EXISTS (SELECT 1 FROM changes WHERE step = steps.id) DESC,
+                            at DESC, s.key DESC LIMIT 1";
+        self.first(sql, [], |row| row.get(0))
+    }
+
+    /// Notes where a session's transcript is. One that has moved is read from its start again.
+    pub fn follow(&self, session: SessionKey, path: &std::path::Path) -> Result<()> {
+        let sql = "INSERT INTO transcripts (session, path) VALUES (?1, ?2) ON CONFLICT DO UPDATE
+                   SET path = ?2, cursor = NULL, files = '[]', skipped = '{}' WHERE path != ?2";
+        self.run(sql, (session, path.to_string_lossy()))
+    }
+
+    /// The transcript of one session, or of all.
+    pub fn followed(&self, session: Option<SessionKey>) -> Result<Vec<Followed>> {
+        let sql = "SELECT id, agent, path, root, cursor, files, skipped FROM transcripts JOIN sessions ON key = session
+                   WHERE ?1 IS NULL OR session = ?1 ORDER BY key";
+        self.all(sql, [session], |row| {
+            Ok(Followed {
+                session: row.get(0)?,
+                agent: row.get(1)?,
+                path: row.get::<_, String>(2)?.into(),
+                root: row.get(3)?,
+                cursor: row.get(4)?,
+                files: row.get::<_, Json<_>>(5)?.0,
+                skipped: row.get::<_, Json<_>>(6)?.0,
+            })
+        })
+    }
+
+    pub fn save_progress(&self, session: SessionKey, followed: &Followed) -> Result<()> {
+        let sql = "UPDATE transcripts SET root = ?, cursor = ?, files = ?, skipped = ? WHERE session = ?";
+        self.run(
+            sql,
+            (&followed.root, &followed.cursor, Json(&followed.files), Json(&followed.skipped), session),
+        )
+    }
+
+    /// A prompt that a hook and the transcript both tell of, or that is given again, is kept once.
+    pub fn add_prompt(
+        &self,
+        session: SessionKey,
+        thread: Option<&str>,
+        text: &str,
+        at: Timestamp,
+    ) -> Result<PromptKey> {
+        let values = (session, thread.unwrap_or(""), redact(text.trim()), at);
+        let again = "UPDATE prompts SET first_at = min(first_at, ?4), last_at = max(last_at, ?4)
+                     WHERE session = ?1 AND thread = ?2 AND text = ?3 RETURNING key";
+        match self.first(again, values.clone(), |row| row.get(0))? {
+            Some(key) => Ok(key),
+            None => {
+                self.insert("INSERT INTO prompts VALUES (NULL, ?1, ?2, ?3, ?4, ?4)", values).map(PromptKey)
+            }
+        }
+    }
+
+    pub fn last_prompt(&self, session: SessionKey, thread: Option<&str>) -> Result<Option<PromptKey>> {
+        let sql = "SELECT key FROM prompts WHERE session = ? AND thread = ? ORDER BY last_at DESC, key DESC LIMIT 1";
+        self.first(sql, (session, thread.unwrap_or("")), |row| row.get(0))
+    }
+
+    /// The prompts of the main thread, oldest first.
+    pub fn prompts(&self, session: &SessionId) -> Result<Vec<String>> {
+        let sql = "SELECT text FROM prompts JOIN sessions ON sessions.key = session
+                   WHERE id = ? AND thread = '' ORDER BY first_at, prompts.key";
+        self.all(sql, [session], |row| row.get(0))
+    }
+
+    /// Streams report a request several times as it grows, so the largest counts are the true ones.
+    pub fn add_request(&self, session: SessionKey, id: &str, at: Timestamp, tokens: Tokens) -> Result<()> {
+        let sql = "INSERT INTO requests SELECT agent, ?2, key, ?3, ?4, ?5, ?6 FROM sessions WHERE key = ?1
+                   ON CONFLICT DO UPDATE SET input = max(input, ?4), output = max(output, ?5), cached = max(cached, ?6)";
+        let [input, output, cached] =
+            [tokens.input, tokens.output, tokens.cached].map(|n| i64::try_from(n).unwrap_or(0));
+        self.run(sql, (session, id, at, input, output, cached))
+    }
+
+    /// The tokens of the requests that the session made after `time`.
+    pub fn tokens_since(&self, session: &SessionId, time: Timestamp) -> Result<Tokens> {
+        let sql =
+            "SELECT total(input), total(output), total(cached) FROM requests JOIN sessions ON key = session
+                   WHERE sessions.id = ? AND at > ?";
+        Ok(self.first(sql, (session, time), |row| tokens(row, 0))?.unwrap_or_default())
+    }
+}
+
+/// Sums are taken as floats, which cannot overflow on an absurd transcript.
+fn tokens(row: &Row<'_>, first: usize) -> rusqlite::Result<Tokens> {
+    let count = |column| row.get::<_, f64>(first + column).map(|count| count as u64);
+    Ok(Tokens { input: count(0)?, output: count(1)?, cached: count(2)? })
+}

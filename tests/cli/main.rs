@@ -1,0 +1,4 @@
+//! The installed programs, run as a user would, each test in a home of its own.
+
+mod recording;
+mod support;
