@@ -1,5 +1,21 @@
 //! Shell text to the files that it names and what it can write. No I/O, and nothing is run.
 
+mod builtins;
+mod claims;
+mod command;
+mod git;
+mod glob;
+mod languages;
+mod programs;
+mod script;
+#[cfg(test)]
+mod tests;
+mod word;
+mod writes;
+
+pub use claims::{Claim, Claims, Cut, Fidelity, Manner, Search, Syntax, claims};
+pub use glob::{glob_matches, is_glob};
+
 use crate::model::FileEdit;
 
 /// What a command can do to files.
@@ -7,7 +23,7 @@ use crate::model::FileEdit;
 pub struct Effects {
     /// Writes to the files that it names, in order, with absolute paths that may be globs. One whose
     /// result is not plain from the text (`sed -i`, a redirect, a formatter given a file, a write
-    /// that may not have run) is a `Change::Unknown`.
+    /// that may not have run) is a `Change::Unknown`. A glob is moved or copied into a folder.
     pub edits: Vec<FileEdit>,
     /// What it can write beyond those.
     pub reach: Reach,
@@ -31,6 +47,6 @@ impl Effects {
 }
 
 /// What `command`, begun in the folder `cwd`, can do to files. When in doubt, anything.
-pub fn effects(_command: &str, _cwd: &str) -> Effects {
-    Effects { edits: Vec::new(), reach: Reach::Anything }
+pub fn effects(command: &str, cwd: &str) -> Effects {
+    writes::effects(&script::Script::parse(command, cwd))
 }

@@ -1,0 +1,246 @@
+//! Unified diffs. A hunk shows the lines of its new side.
+
+use std::rc::Rc;
+
+use super::hits::place_bare;
+use super::output::{Row, leading_number};
+use super::reading::{MOST_FILES, Named, Reading};
+use super::runs::{By, Company};
+use super::source::Source;
+use super::target::{Request, Target};
+use crate::model::{Confidence, SightingKind};
+use crate::shell::{Claim, Fidelity, Manner};
+
+struct Header {
+    /// How many signs begin each row: one for each parent.
+    columns: usize,
+    old_count: u32,
+    new_start: u32,
+    new_count: u32,
+}
+
+fn header(text: &str) -> Option<Header> {
+    let ranges = text.strip_prefix("@@")?.trim_start_matches('@');
+    let range = |sign: &str| {
+        let (start, rest) = leading_number(ranges.split_once(sign)?.1)?;
+        Some((start, rest.strip_prefix(',').and_then(leading_number).map_or(1, |(count, _)| count)))
+    };
+    let ((_, old_count), (new_start, new_count)) = (range(" -")?, range(" +")?);
+    Some(Header { columns: text.len() - ranges.len() - 1, old_count, new_start, new_count })
+}
+
+/// The row less its signs, and whether it is in the new file.
+fn signed<'a>(row: &Row<'a>, columns: usize) -> Option<(Row<'a>, bool)> {
+    // An empty line of context may have lost its space.
+    let (signs, text) = row.text.split_at_checked(columns.min(row.text.len()))?;
+    let line = Row { frayed: row.frayed, ..Row::bare(text) };
+    (!row.taken && signs.bytes().all(|sign| b" +-".contains(&sign))).then(|| (line, !signs.contains('-')))
+}
+
+/// A path as git writes it: in quotes with octal escapes if it is odd, and before a tab if it has spaces.
+fn unquote(text: &str) -> String {
+    let text = text.split('\t').next().unwrap_or(text);
+    let Some(mut rest) = text.strip_prefix('"').and_then(|text| text.strip_suffix('"')) else {
+        return text.to_owned();
+    };
+    let mut bytes = Vec::new();
+    while let Some((plain, escape)) = rest.split_once('\\') {
+        bytes.extend(plain.bytes());
+        let octal = escape.get(..3).and_then(|digits| u8::from_str_radix(digits, 8).ok());
+        bytes.extend(octal.or(escape.bytes().next()));
+        rest = escape.get(if octal.is_some() { 3 } else { 1 }..).unwrap_or_default();
+    }
+    bytes.extend(rest.bytes());
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+struct Diff<'r, 'f, 'a> {
+    reading: &'r mut Reading<'f>,
+    requests: &'a [&'a Request],
+    /// Stands for the requests where a hunk is not where its header puts it.
+    moved: &'a Request,
+    /// The files that the call or the output names.
+    known: Vec<Rc<Source>>,
+}
+
+/// Takes the diffs in `rows`. A claim of another manner may have printed one too.
+pub fn place(reading: &mut Reading<'_>, rows: &mut [Row<'_>], requests: &[&Request]) {
+    let Some(first) = requests.first() else { return };
+    let search = first.claim.search.clone().filter(|_| requests.len() == 1);
+    let moved = Request::new(Claim { old: true, fidelity: Fidelity::Selected, search, ..Claim::default() });
+    let mut diff = Diff { reading, requests, moved: &moved, known: Vec::new() };
+    for request in requests.iter().filter(|request| request.claim.manner == Manner::Diff) {
+        for name in &request.claim.names {
+            if let Named::Files(paths) = diff.reading.named(name, &request.claim) {
+                diff.known.extend(paths.iter().take(MOST_FILES).filter_map(|path| diff.reading.source(path)));
+            }
+        }
+    }
+    // The files that the last `+++` can mean; `None` when that row was cut off.
+    let mut current: Option<Vec<Rc<Source>>> = None;
+    let mut strays = Vec::new();
+    let mut at = 0;
+    while at < rows.len() {
+        let row = rows[at];
+        let begun = at;
+        at += 1;
+        if let Some(name) = row.text.strip_prefix("+++ ") {
+            current = Some(diff.files(&unquote(name)));
+        } else if let Some(header) = header(row.text) {
+            let (length, mut lines) = hunk(&rows[at..], &header);
+            at += length;
+            match moved.claim.search {
+                Some(_) => {
+                    strays.extend(lines.into_iter().map(|line| (None, line)).chain([(None, Row::barrier())]))
+                }
+                None => diff.hunk(&header, &mut lines, current.as_deref(), length == 0 && at < rows.len()),
+            }
+        } else if !["diff --", "index ", "--- ", "new file mode", "\\ No newline"]
+            .iter()
+            .any(|start| row.text.starts_with(start))
+        {
+            // What follows a cut may be another file's.
+            if row.frayed {
+                current = None;
+            }
+            match signed(&row, 1) {
+                Some((line, true)) => strays.push((Some(begun), line)),
+                Some((_, false)) => {}
+                None => strays.push((None, Row { frayed: row.frayed, ..Row::barrier() })),
+            }
+            continue;
+        }
+        strays.push((None, Row::barrier()));
+        rows[begun..at].iter_mut().for_each(|row| row.taken = true);
+    }
+    let is_partial = |request: &&Request| {
+        request.claim.manner == Manner::Diff && request.claim.fidelity != Fidelity::Whole
+    };
+    let was_cut = requests.iter().any(|request| request.claim.manner == Manner::Diff)
+        && rows.iter().any(|row| row.frayed);
+    if was_cut || requests.iter().any(is_partial) {
+        diff.strays(rows, strays);
+    }
+}
+
+/// How many of `rows` belong to the hunk, and the lines of its new side.
+fn hunk<'a>(rows: &[Row<'a>], header: &Header) -> (usize, Vec<Row<'a>>) {
+    let (mut lines, mut old) = (Vec::new(), 0);
+    let is_part = |row: &&Row<'a>| {
+        let is_open = lines.len() < header.new_count as usize;
+        match signed(row, header.columns) {
+            _ if row.text.starts_with("\\ ") => {}
+            Some((line, true)) if is_open => lines.push(line),
+            Some((_, false)) if is_open || old < header.old_count => {}
+            _ => return false,
+        }
+        old += u32::from(!row.text.starts_with(['+', '\\']));
+        true
+    };
+    (rows.iter().take_while(is_part).count(), lines)
+}
+
+impl Diff<'_, '_, '_> {
+    fn files(&mut self, name: &str) -> Vec<Rc<Source>> {
+        let unprefixed = name.split_once('/').filter(|(prefix, _)| prefix.len() == 1).map(|(_, rest)| rest);
+        let mut found = Vec::new();
+        for name in unprefixed.into_iter().chain([name]) {
+            for request in self.requests.iter().take(8) {
+                found.extend(self.reading.in_repository(name, &request.claim));
+            }
+        }
+        self.known.extend(found.first().cloned());
+        found
+    }
+
+    fn hunk(
+        &mut self,
+        header: &Header,
+        lines: &mut Vec<Row<'_>>,
+        files: Option<&[Rc<Source>]>,
+        unreadable: bool,
+    ) {
+        let is_complete = lines.len() == header.new_count as usize;
+        // Of a hunk that was cut short, the last rows may be part of a line, or not the diff's at all.
+        while !is_complete && lines.last().is_some_and(|row| row.is_blank() || row.frayed) {
+            lines.pop();
+        }
+        let fits = |source: &&Rc<Source>| {
+            lines.iter().zip(header.new_start..=u32::MAX).all(|(row, line)| source.holds(line, row.text))
+        };
+        let is_current = |request: &&Request| request.claim.manner == Manner::Diff && !request.claim.old;
+        let current = self.requests.iter().all(is_current);
+        let mut candidates = files.map_or_else(|| self.distinct_known(), <[_]>::to_vec);
+        if files.is_none() && !candidates.iter().any(|source| fits(&source)) {
+            candidates.extend(self.reading.resembling(lines, MOST_FILES));
+        }
+        let mut fitting = candidates.iter().filter(fits);
+        match fitting.next().filter(|_| files.is_some() || fitting.next().is_none()) {
+            Some(source) if !lines.is_empty() => {
+                let confidence = if current { Confidence::Exact } else { Confidence::Inferred };
+                let last = header.new_start + lines.len() as u32 - 1;
+                self.reading.credit(&source.path, SightingKind::Read, confidence, header.new_start, last);
+            }
+            _ if files.is_some_and(<[_]>::is_empty) || (lines.is_empty() && !unreadable) => {}
+            _ if current || unreadable => {
+                let path = files.and_then(<[_]>::first).map(|source| &source.path);
+                self.reading.doubt(path, "a hunk of the diff does not match the file");
+            }
+            // The lines of an old revision that are still there.
+            _ => {
+                candidates.truncate(if files.is_some() { 1 } else { 64 });
+                let company = std::mem::take(&mut self.reading.company);
+                let targets: Vec<_> =
+                    candidates.into_iter().map(|source| Target::new(source, self.moved)).collect();
+                self.reading.place(lines, &targets, By::Text, Confidence::Inferred);
+                self.reading.company = company;
+            }
+        }
+    }
+
+    fn distinct_known(&mut self) -> Vec<Rc<Source>> {
+        self.known.sort_by(|a, b| a.path.cmp(&b.path));
+        self.known.dedup_by(|a, b| a.path == b.path);
+        self.known.clone()
+    }
+
+    /// Places rows that a filter or a cut has parted from their hunk's header.
+    fn strays(&mut self, rows: &mut [Row<'_>], strays: Vec<(Option<usize>, Row<'_>)>) {
+        let (origins, mut lines): (Vec<_>, Vec<_>) = strays.into_iter().unzip();
+        let company = self.reading.company;
+        // With no header to vouch for them, single lines are not believed.
+        self.reading.company = Company { alone: false, noisy: true, ..company };
+        let targets: Vec<_> =
+            self.distinct_known().into_iter().map(|source| Target::new(source, self.moved)).collect();
+        if self.moved.claim.search.is_some() {
+            self.reading.company.noisy = false;
+            let selected =
+                Request::new(Claim { search: Some(Default::default()), ..self.moved.claim.clone() });
+            let targets: Vec<_> =
+                targets.iter().map(|target| Target::new(target.source.clone(), &selected)).collect();
+            place_bare(self.reading, &mut lines, &targets, Confidence::Inferred);
+        } else {
+            self.reading.place(&mut lines, &targets, By::Text, Confidence::Inferred);
+        }
+        let is_added = |line: &Row<'_>, origin: &Option<usize>| {
+            line.is_left_over() && origin.is_some_and(|at| rows[at].text.starts_with('+'))
+        };
+        let any_added =
+            |lines: &[Row<'_>]| lines.iter().zip(&origins).any(|(line, origin)| is_added(line, origin));
+        if any_added(&lines) {
+            let others = self.reading.resembling(&lines, MOST_FILES);
+            let targets: Vec<_> =
+                others.into_iter().map(|source| Target::unnamed(source, self.moved)).collect();
+            self.reading.place(&mut lines, &targets, By::Text, Confidence::Inferred);
+        }
+        if any_added(&lines) && self.requests.iter().all(|request| !request.claim.old) {
+            self.reading.doubt(None, "part of a diff was shown without the header that places it");
+        }
+        self.reading.company = company;
+        for (line, origin) in lines.iter().zip(&origins) {
+            if let Some(at) = origin.filter(|_| line.taken) {
+                rows[at].taken = true;
+            }
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! What is known of programs by their names.
+
+use super::Reach;
+use super::command::{Arguments, is_one_of};
+use super::word::Word;
+
+/// Write no file under any option, and print nothing.
+pub const SILENT: &str = "cd true false : test [ sleep set exit return break continue shift wait mkdir rmdir read \
+                          umask ulimit shopt setopt";
+
+/// Write no file under any option, and print no line of one.
+pub const REPORTERS: &str = "ls pwd echo printf wc stat du df which whereis type whoami id uname hostname date \
+                             printenv env basename dirname realpath readlink seq expr cmp md5 md5sum sha1sum \
+                             sha256sum shasum cksum ps pgrep lsof uptime nproc free od hexdump pushd popd";
+
+/// Write no file under any option, and print lines of those they are given.
+pub const VIEWERS: &str = "cat head tail nl tac rev cut tr paste join comm column fold fmt expand unexpand strings \
+                           grep egrep fgrep diff jq";
+
+/// Test runners, compilers and checkers, and programs that work on something other than the tree.
+const CHECKERS: &str = "pytest py.test unittest tox nox mypy pyright flake8 pylint py_compile compileall coverage \
+                        json.tool jest vitest mocha ava playwright tsc vue-tsc rspec phpunit ctest javac gcc g++ cc \
+                        clang clang++ rustc shellcheck staticcheck govulncheck actionlint hadolint yamllint ninja \
+                        brakeman kill pkill killall ping dig nslookup journalctl systemctl ss netstat open pip pip3 \
+                        psql kubectl brew apt apt-get dpkg";
+
+/// Run a task by name, which says what the task does.
+const TASK_RUNNERS: &str = "npm pnpm yarn bun deno make just task mise cargo go gradle gradlew mvn mvnw dotnet \
+                            swift rake rails mix turbo nx next vite zig bazel cmake tofu terraform";
+
+/// Rewrite the files they are given, unless told only to check.
+const FORMATTERS: &str = "black isort rustfmt autoflake pyupgrade stylua ktlint swiftformat";
+
+/// Rewrite the files they are given only under an option.
+const FIXERS: &str = "gofmt gofumpt goimports prettier eslint ruff biome rubocop standardrb clang-format shfmt \
+                      autopep8 yapf stylelint oxlint golangci-lint markdownlint";
+
+/// The command that a project's launcher starts: `uv run`, `npx`, `python -m`.
+pub fn launched(mut words: &[Word]) -> &[Word] {
+    loop {
+        let text = |index: usize| words.get(index).map_or("", |word| word.text.as_str());
+        let skipped = match (base_name(text(0)), text(1)) {
+            ("npx" | "bunx" | "uvx" | "pnpx", _) => 1,
+            ("uv" | "poetry" | "pipenv" | "pdm" | "hatch", "run") => 2,
+            ("pnpm" | "npm" | "yarn" | "bundle" | "mise", "exec" | "dlx") => 2,
+            (python, "-m") if python.starts_with("python") => 2,
+            _ => return words,
+        };
+        let rest =
+            Arguments::leading(&words[skipped..], "with python project directory extra group p package").1;
+        if rest.is_empty() {
+            return words;
+        }
+        words = rest;
+    }
+}
+
+fn base_name(program: &str) -> &str {
+    program.rsplit('/').next().unwrap_or(program)
+}
+
+pub enum Tool<'a> {
+    /// What it prints of a file is a diagnostic.
+    Checker,
+    /// With the files and folders that it was given.
+    Formatter(Vec<&'a Word>),
+    /// A known program that can change any file, such as a package manager.
+    Task,
+    Unknown,
+}
+
+impl<'a> Tool<'a> {
+    pub fn of(words: &'a [Word]) -> Self {
+        let Some((program, words)) = words.split_first() else { return Self::Unknown };
+        let program = base_name(&program.text);
+        let has = |list| words.iter().any(|word| is_one_of(word.text.split('=').next().unwrap_or(""), list));
+        if is_one_of(program, FORMATTERS) || is_one_of(program, FIXERS) {
+            let asked = has("-w --write --fix -i --in-place -a -A --autocorrect --apply format fmt");
+            let checks = has("--check --check-only --diff --dry-run");
+            if checks || !(asked || is_one_of(program, FORMATTERS)) {
+                return Self::Checker;
+            }
+            let valued = "config line-length edition ext select ignore profile ignore-path log-level";
+            let mut files = Arguments::parse(words, valued).operands;
+            files.retain(|word| !is_one_of(&word.text, "format fmt check lint run"));
+            return Self::Formatter(files);
+        }
+        let rewrites =
+            has("-u --update --update-snapshots --updateSnapshot --snapshot-update --fix --write --bless");
+        if is_one_of(program, CHECKERS) {
+            return if rewrites { Self::Task } else { Self::Checker };
+        }
+        if !is_one_of(program, TASK_RUNNERS) {
+            return if words.len() == 1 && has("--version --help") { Self::Checker } else { Self::Unknown };
+        }
+        let valued = "C j f prefix filter dir cwd workspace manifest-path";
+        let is_task = |word: &&&Word| !is_one_of(&word.text, "run run-script") && !word.text.starts_with('+');
+        let operands = Arguments::parse(words, valued).operands;
+        let task = operands.iter().find(is_task).map_or("build", |word| word.text.as_str());
+        let says = |list| task.split([':', '-', '_']).any(|part| is_one_of(part, list));
+        let checks = "test tests nextest spec e2e lint check typecheck tsc build compile vet clippy bench doc list \
+                      ls view env version tree metadata verify validate jest vitest eslint audit outdated";
+        if (says(checks) || has("--check")) && !says("fix write update") && !rewrites {
+            Self::Checker
+        } else if operands.first().is_some_and(|word| word.text == "run")
+            && is_one_of(program, "go cargo deno")
+        {
+            Self::Unknown
+        } else {
+            Self::Task
+        }
+    }
+}
+
+/// The reach of a program that mostly talks to something other than the tree.
+pub fn remote_reach(program: &str, words: &[Word]) -> Option<Reach> {
+    let has = |list| words.iter().any(|word| is_one_of(&word.text, list));
+    let writes = match program {
+        "gh" => has("checkout clone download merge sync develop"),
+        "docker" | "podman" => has("run exec cp up save export"),
+        "curl" => {
+            let arguments = Arguments::parse(words, "o output H d X F u w b A");
+            arguments.has("O remote-name J") || arguments.values("o output").any(|file| file != "/dev/null")
+        }
+        "source" | "." => !words.first().is_some_and(|word| {
+            is_one_of(
+                base_name(&word.text),
+                ".zshrc .bashrc .profile .bash_profile .zprofile activate nvm.sh env .env",
+            )
+        }),
+        _ => return None,
+    };
+    Some(if writes { Reach::Anything } else { Reach::Unlikely })
+}
