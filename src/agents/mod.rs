@@ -6,6 +6,8 @@ mod codex;
 pub mod install;
 mod pi;
 mod shared;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -180,6 +180,7 @@ impl Rollout {
 
     fn prompt(&mut self, text: &str, out: &mut Sink) {
         self.end_turn(out);
+        self.unowned.clear();
         out.prompt(text);
     }
 
@@ -189,7 +190,6 @@ impl Rollout {
         }
         self.release_running(out);
         self.pending.abandon(out);
-        self.unowned.clear();
     }
 
     fn new_call(&self, id: &str, tool: String, action: Action, folder: &str, started: Timestamp) -> Call {

@@ -36,6 +36,7 @@ pub fn end(call: &mut Call, mut text: String, patch: Option<&str>) {
                     &mut text,
                     &["Command exited with ", "Command timed out", "Command aborted"],
                 );
+                text.truncate(text.strip_suffix('\n').unwrap_or(&text).len());
             }
             tools::strip_footer(&mut text, &["[Showing lines ", "(no output)"]);
         }

@@ -107,7 +107,8 @@ pub fn by_content(parts: &[String], outputs: &[&str]) -> Vec<String> {
                     *call,
                 )
             });
-            let best = runs.max().filter(|&(run, ..)| run > 0);
+            let best =
+                runs.max().filter(|&(run, ..)| lines[at..at + run].iter().any(|line| !line.is_empty()));
             owner = best.map(|(.., call)| call).or(owner);
             let run = best.map_or(1, |(run, ..)| run);
             if let Some(call) = owner {

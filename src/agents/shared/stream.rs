@@ -278,7 +278,7 @@ impl<P: Parser> Stream<P> {
                     Err(_) => self.sink.skipped.push("line that is not JSON".into()),
                 },
             }
-            if self.lines.offset <= self.mark.reached {
+            if self.sink.offset < self.mark.reached {
                 self.sink = Sink { at: self.sink.at, thread: self.sink.thread.take(), ..Sink::default() };
             } else {
                 (self.mark.reached, self.mark.torn) = (self.lines.offset, false);

@@ -1,0 +1,189 @@
+use serde_json::json;
+
+use super::*;
+use crate::agents::Wanted;
+use crate::model::{Before, Output};
+
+const ID: &str = "11111111-2222-4333-8444-555555555555";
+
+fn with(mut row: Value, fields: Value) -> Value {
+    row.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    row
+}
+
+fn row(kind: &str, second: u32, content: Value) -> Value {
+    json!({"type": kind, "sessionId": ID, "cwd": "/shop", "timestamp": time(second), "message": {"content": content}})
+}
+
+pub fn prompt(second: u32, text: &str) -> Value {
+    row("user", second, json!(text))
+}
+
+pub fn call(second: u32, id: &str, tool: &str, input: Value) -> Value {
+    row("assistant", second, json!([{"type": "tool_use", "id": id, "name": tool, "input": input}]))
+}
+
+pub fn result(second: u32, id: &str, text: &str) -> Value {
+    row("user", second, json!([{"type": "tool_result", "tool_use_id": id, "content": text}]))
+}
+
+fn failure(second: u32, id: &str, text: &str) -> Value {
+    row(
+        "user",
+        second,
+        json!([{"type": "tool_result", "tool_use_id": id, "content": text, "is_error": true}]),
+    )
+}
+
+#[test]
+fn results_are_joined_to_calls_and_keep_only_what_the_tool_showed() {
+    let preview = "<persisted-output>\nOutput too large (9MB). Saved\n\nPreview (first 2KB):\nhead\n...\n</persisted-output>";
+    let reading = read_records(&[
+        json!({"type": "queue-operation", "message": 5}),
+        prompt(0, "Go"),
+        call(1, "a", "Read", json!({"file_path": "a.py"})),
+        call(1, "b", "Bash", json!({"command": "cat b.py"})),
+        result(2, "b", preview),
+        result(2, "a", "     1→x\n\n<system-reminder>\nMind this.\n</system-reminder>\n"),
+        call(3, "c", "Bash", json!({"command": "make"})),
+        failure(4, "c", "Exit code 2\nno rule"),
+        call(5, "d", "Bash", json!({"command": "rm a.py"})),
+        failure(6, "d", "The user doesn't want to proceed."),
+        call(7, "e", "mcp__files__readTextFile", json!({"paths": ["a.py", "b.py"]})),
+        row(
+            "user",
+            8,
+            json!([{"type": "tool_result", "tool_use_id": "e", "content": [{"text": "x"}, {"text": "y"}]}]),
+        ),
+        call(9, "f", "Bash", json!({"command": "./killed"})),
+        prompt(10, "<task-notification>done</task-notification>"),
+        prompt(
+            11,
+            "<command-message>tidy</command-message><command-name>/tidy</command-name><command-args>a</command-args>",
+        ),
+        json!({"type": "attachment", "uuid": "g", "attachment": {"type": "file", "filename": "c.py",
+            "content": {"file": {"content": "x\ny", "startLine": 4, "numLines": 2}}}}),
+        json!({"type": "attachment", "uuid": "h", "attachment": {"type": "edited_text_file", "filename": "c.py", "snippet": "4\tz"}}),
+        prompt(12, "<bash-input>ls</bash-input>"),
+        with(prompt(12, "<bash-stdout>a.py</bash-stdout><bash-stderr></bash-stderr>"), json!({"uuid": "i"})),
+    ]);
+    let expected = [
+        "> Go",
+        "b: $ cat b.py => head\n...\n",
+        "a: read a.py =>      1→x\n",
+        "c: $ make (failed) => no rule",
+        "d: inert (failed) => The user doesn't want to proceed.",
+        "e: read a.py b.py => x\ny",
+        "f: $ ./killed (failed) => ?",
+        "> /tidy a",
+        "g: read c.py => 4\tx\n5\ty",
+        "h: read c.py => 4\tz",
+        "i: $ ls => a.py",
+    ];
+    assert_eq!(story(&reading), expected);
+    assert_eq!(reading.skipped, BTreeMap::new());
+}
+
+#[test]
+fn a_reply_that_spans_rows_and_readings_counts_once_at_its_largest() {
+    let part = |output: u32, extra: Value| {
+        let message =
+            json!({"id": "m", "content": [], "usage": {"input_tokens": 1, "output_tokens": output}});
+        with(with(row("assistant", 1, json!([])), json!({"message": message})), extra)
+    };
+    let reading =
+        read_records(&[part(9, json!({"requestId": "r"})), part(9, json!({})), part(159, json!({}))]);
+    assert_eq!(output_tokens([&reading]), 159);
+}
+
+#[test]
+fn subagents_are_merged_by_time_wherever_their_version_keeps_them() {
+    let child = |id: &str, session: &str, second| {
+        let rows = [call(second, id, "Read", json!({"file_path": "a.py"})), result(second, id, "")];
+        lines(&rows.map(|row| with(row, json!({"isSidechain": true, "agentId": id, "sessionId": session}))))
+    };
+    let spawn = |id: &str, second| {
+        [
+            call(second, "t", "Agent", json!({})),
+            with(result(second + 2, "t", ""), json!({"toolUseResult": {"agentId": id}})),
+        ]
+    };
+    let home = Home::new();
+    let project = ".claude/projects/-shop";
+    let main =
+        home.write(&format!("{project}/{ID}.jsonl"), lines(&[spawn("new", 1), spawn("lost", 6)].concat()));
+    let new = home.write(&format!("{project}/{ID}/subagents/agent-new.jsonl"), child("new", ID, 2));
+    let old = home.write(&format!("{project}/agent-old.jsonl"), child("old", ID, 5));
+    home.write(&format!("{project}/agent-other.jsonl"), child("other", "another", 5));
+    let expected = ["[new] new: read a.py => ", "t: inert => ", "[old] old: read a.py => ", "t: opaque => "];
+    assert_eq!(story(&read(&main)), expected);
+    assert_eq!([identify(&new).path, identify(&old).path], [main.clone(), main.clone()]);
+
+    let found = |wanted| named("claude").unwrap().discover(home.path(), wanted);
+    assert_eq!(found(Wanted::Id("1111")), [identify(&main)]);
+    assert_eq!(found(Wanted::Project("/shop".as_ref())), [identify(&main)]);
+    assert_eq!(found(Wanted::Project("/sho".as_ref())), []);
+}
+
+#[test]
+fn both_layouts_of_backups_give_the_file_before_an_edit_and_no_name_leads_outside() {
+    let backup = |name: &str, second| json!({"backupFileName": name, "backupTime": time(second)});
+    let delta = |backup| json!({"type": "file-history-delta", "trackingPath": "a.py", "backup": backup});
+    let snapshot = |backup| json!({"type": "file-history-snapshot", "snapshot": {"trackedFileBackups": {"a.py": backup}}});
+    let known = Before::Text("x\r\n".into());
+    for (row, expected) in [
+        (delta(backup("0f@v1", 6)), &known),
+        (snapshot(backup("0f@v1", 6)), &known),
+        (snapshot(backup("0f@v1", 1)), &Before::NotRecorded),
+        (delta(backup("../../../secret", 6)), &Before::NotRecorded),
+        (delta(json!({"backupFileName": null, "backupTime": time(6)})), &Before::Absent),
+    ] {
+        let home = Home::new();
+        home.write("secret", "secret");
+        home.write(&format!(".claude/file-history/{ID}/0f@v1"), "x\r\n");
+        let rows = [
+            call(5, "a", "Write", json!({"file_path": "/shop/a.py", "content": "y"})),
+            row,
+            result(7, "a", ""),
+        ];
+        let reading = read(&home.write(&format!(".claude/projects/-shop/{ID}.jsonl"), lines(&rows)));
+        let Action::Edit(edits) = &calls(&reading)[0].action else { panic!() };
+        assert_eq!(&edits[0].before, expected);
+    }
+}
+
+#[test]
+fn an_edit_is_replayed_as_claude_made_it() {
+    let edit = |old: &str, new: &str, structured: Value, content: &str| {
+        let input = json!({"file_path": "a.py", "old_string": old, "new_string": new});
+        let rows =
+            [call(1, "a", "Edit", input), with(result(2, "a", ""), json!({"toolUseResult": structured}))];
+        applied(calls(&read_records(&rows))[0], content)
+    };
+    assert_eq!(edit("it's", "x", json!({"oldString": "it’s", "newString": "y"}), "it’s\n"), "y\n");
+    assert_eq!(
+        edit("b", "", json!({"structuredPatch": [{"oldLines": 3, "newLines": 2}]}), "a\nb\nc\n"),
+        "a\nc\n"
+    );
+    assert_eq!(edit("b", "", json!({"structuredPatch": [{"oldLines": 1, "newLines": 1}]}), "abc\n"), "ac\n");
+    assert_eq!(edit("b", "", json!(null), "a\nb\nc\n"), "a\nc\n");
+}
+
+#[test]
+fn a_hook_credits_no_more_than_the_model_is_sent() {
+    let ended = |tool: &str, response: Value| {
+        let input = json!({"file_path": "a.py", "command": "cat a.py"});
+        hooked(
+            "claude",
+            json!({"hook_event_name": "PostToolUse", "tool_name": tool, "tool_input": input, "tool_response": response}),
+        )
+    };
+    let file = json!({"file": {"content": "x\ny", "startLine": 7, "numLines": 2}});
+    assert_eq!(ended("Read", file).output, Output::Seen("7\tx\n8\ty".into()));
+    let persisted = json!({"stdout": "123456\n".repeat(4000), "persistedOutputPath": "/somewhere"});
+    assert_eq!(ended("Bash", persisted).output, Output::Unconfirmed("123456\n".repeat(285)));
+
+    let failed = json!({"hook_event_name": "PostToolUseFailure", "tool_name": "Bash",
+        "tool_input": {"command": "make"}, "error": "Exit code 2\nno rule"});
+    assert_eq!(describe(&hooked("claude", failed)), "-: $ make (failed) => no rule");
+}

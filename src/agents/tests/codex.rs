@@ -1,0 +1,294 @@
+use ruzstd::encoding::{CompressionLevel, compress_to_vec};
+use serde_json::json;
+
+use super::*;
+use crate::agents::Wanted;
+use crate::model::Output;
+
+const PATCH: &str = "*** Begin Patch\n*** Update File: a.py\n@@\n-x\n+y\n*** End Patch";
+
+/// A thread or turn id, which begins with its time.
+fn id(second: u32) -> String {
+    format!("019ca8d0-{second:04}-7000-8000-000000000000")
+}
+
+fn record(kind: &str, payload: Value) -> Value {
+    json!({"timestamp": time(30), "type": kind, "payload": payload})
+}
+
+fn meta(second: u32, mut fields: Value) -> Value {
+    (fields["id"], fields["cwd"], fields["timestamp"]) =
+        (json!(id(second)), json!("/shop"), json!(time(second)));
+    record("session_meta", fields)
+}
+
+fn event(payload: Value) -> Value {
+    record("event_msg", payload)
+}
+
+fn call(id: &str, tool: &str, input: Value) -> Value {
+    record(
+        "response_item",
+        match input {
+            Value::String(_) => {
+                json!({"type": "custom_tool_call", "call_id": id, "name": tool, "input": input})
+            }
+            _ => {
+                json!({"type": "function_call", "call_id": id, "name": tool, "arguments": input.to_string()})
+            }
+        },
+    )
+}
+
+fn output(id: &str, output: impl Into<Value>) -> Value {
+    record("response_item", json!({"type": "function_call_output", "call_id": id, "output": output.into()}))
+}
+
+fn chunk(id: &str, status: &str, text: &str) -> Value {
+    output(id, format!("Chunk ID: 1\nWall time: 0 seconds\nProcess {status}\nOutput:\n{text}"))
+}
+
+fn printed(id: &str, status: &str, parts: &[&str]) -> Value {
+    let header = format!("Script {status}\nWall time 0 seconds\nOutput:\n");
+    output(id, [&*header].iter().chain(parts).map(|text| json!({"text": text})).collect::<Value>())
+}
+
+fn ran(id: &str, command: &str, returned: &str) -> Value {
+    let item = json!({"type": "CommandExecution", "id": id, "command": ["/bin/bash", "-lc", command],
+        "cwd": "file:///shop/my%20lib", "aggregated_output": returned, "exit_code": 0});
+    event(json!({"type": "item_completed", "item": item}))
+}
+
+fn tokens(total: u32, last: u32) -> Value {
+    let info =
+        json!({"total_token_usage": {"output_tokens": total}, "last_token_usage": {"output_tokens": last}});
+    event(json!({"type": "token_count", "info": info}))
+}
+
+fn session(fields: Value, records: &[Value]) -> Reading {
+    read_records(&[&[meta(1, fields)], records].concat())
+}
+
+#[test]
+fn every_generation_of_shell_and_patch_calls_is_read() {
+    let old_result = |code: i32| json!({"output": "out", "metadata": {"exit_code": code}}).to_string();
+    let changes =
+        json!({"/shop/a.py": {"type": "update", "unified_diff": "@@ -2 +2 @@\n-x\n+y\n", "move_path": null}});
+    let reading = session(
+        json!({}),
+        &[
+            event(json!({"type": "user_message", "message": "Go"})),
+            call("a", "shell", json!({"command": ["cat", "my a.py"], "workdir": "lib"})),
+            output("a", old_result(1)),
+            call("b", "shell", json!({"command": ["bash", "-lc", format!("apply_patch << 'END'\n{PATCH}")]})),
+            output("b", old_result(0)),
+            call("c", "shell", json!({"command": ["apply_patch", PATCH]})),
+            output("c", "error: no"),
+            call("d", "apply_patch", json!(PATCH)),
+            event(json!({"type": "patch_apply_end", "call_id": "d", "success": true, "changes": changes})),
+            output("d", "Exit code: 0\nWall time: 0 seconds\nOutput:\nSuccess."),
+            call("e", "exec_command", json!({"cmd": "cat a.py"})),
+            chunk(
+                "e",
+                "exited with code 0",
+                "Warning: truncated output (original token count: 9)\nTotal output lines: 9\n\nx…2 tokens truncated…y",
+            ),
+        ],
+    );
+    let expected = [
+        "> Go",
+        "a: $ cat 'my a.py' (failed) => out",
+        "b: edit a.py => out",
+        "c: edit a.py (failed) => error: no",
+        "d: edit /shop/a.py => Success.",
+        "e: $ cat a.py => x…2 tokens truncated…y",
+    ];
+    assert_eq!(story(&reading), expected);
+    assert_eq!(calls(&reading)[0].cwd, "/shop/lib");
+    assert_eq!(applied(calls(&reading)[3], "x\nx\n"), "x\ny\n");
+}
+
+#[test]
+fn the_oldest_files_have_bare_items() {
+    let said = |text: &str| json!({"type": "message", "role": "user", "content": [{"text": text}]});
+    let reading = read_records(&[
+        json!({"id": "old", "timestamp": time(1), "git": {}}),
+        json!({"record_type": "state"}),
+        said("<environment_context>\nCurrent working directory: /shop\n</environment_context>"),
+        said("Go"),
+        call("a", "shell", json!({"command": ["ls"]}))["payload"].take(),
+        output("a", r#"{"output":"a.py","metadata":{"exit_code":0}}"#)["payload"].take(),
+    ]);
+    assert_eq!(story(&reading), ["> Go", "a: $ ls => a.py"]);
+    assert_eq!((&*calls(&reading)[0].cwd, reading.skipped.len()), ("/shop", 0));
+}
+
+#[test]
+fn output_collected_by_waiting_belongs_to_its_command_until_other_work_begins() {
+    let poll = |id| call(id, "write_stdin", json!({"session_id": 7, "chars": ""}));
+    let reading = session(
+        json!({}),
+        &[
+            call("a", "exec_command", json!({"cmd": "cat a.py"})),
+            chunk("a", "running with session ID 7", "on"),
+            poll("b"),
+            chunk("b", "exited with code 0", "e\n"),
+            call("c", "exec_command", json!({"cmd": "serve"})),
+            chunk("c", "running with session ID 7", "up"),
+            call("d", "apply_patch", json!(PATCH)),
+            output("d", "Success."),
+            poll("e"),
+            chunk("e", "running with session ID 7", "log"),
+        ],
+    );
+    let expected = [
+        "a: $ cat a.py => one\n",
+        "b: inert => ",
+        "c: $ serve => up",
+        "d: edit a.py => Success.",
+        "e: opaque => log",
+    ];
+    assert_eq!(story(&reading), expected);
+}
+
+#[test]
+fn a_scripts_inner_calls_each_get_only_what_was_printed_of_them() {
+    let escaped =
+        json!([{"status": "fulfilled", "value": {"chunk_id": "1", "output": "b1\n\"b2\"\n"}}]).to_string();
+    let cut = r#"{"chunk_id":"1","output":"e\\n1\n\"e2\"\ne\…9 tokens truncated…\ne9\n"}"#;
+    let reading = session(
+        json!({"history_mode": "paginated"}),
+        &[
+            call("s", "exec", json!("for (const cmd of all) await tools.exec_command({cmd})")),
+            ran("exec-a", "cat a.py", "a1\n\na2\na3\n"),
+            ran("exec-b", "cat b.py", "b1\n\"b2\"\n"),
+            printed("s", "running with cell ID 4", &[&escaped]),
+            call("w", "wait", json!({"cell_id": "4"})),
+            ran("exec-c", "cat c.py", "c1\n\nc2\n"),
+            ran("exec-d", "cat copy.py", "b1\n\"b2\"\n"),
+            printed("w", "completed", &["Start:\na1\n\na2"]),
+            call("t", "exec", json!("text(await tools.exec_command({cmd: 'cat e.py'}))")),
+            ran("exec-e", "cat e.py", "all of it"),
+            printed("t", "completed", &[cut]),
+        ],
+    );
+    let expected = [
+        "exec-a: $ cat a.py => a1\n\na2\n",
+        "exec-b: $ cat b.py => b1\n\"b2\"\n",
+        "exec-c: $ cat c.py => ",
+        "exec-d: $ cat copy.py => ",
+        "w: inert => ",
+        "exec-e: $ cat e.py => e\\n1\n\"e2\"\ne\\…9 tokens truncated…\ne9\n",
+    ];
+    assert_eq!(story(&reading), expected);
+    assert_eq!(calls(&reading)[0].cwd, "/shop/my lib");
+}
+
+#[test]
+fn without_items_literal_calls_are_recovered_and_computed_ones_are_opaque() {
+    let literal = format!(
+        "// tools.exec_command({{cmd: 'no'}})\nconst patch = `{PATCH}`;\nconst cmd = 'cat \\u00e9\\x2epy';\n\
+         text(await tools.exec_command({{cmd, \"yield_time_ms\": 10,}})); text(await tools.apply_patch(patch));\n\
+         text((await tools.exec_command({{cmd: \"echo \\\"tools.x($1)\\\"\"}})).output.replace(/'/g, ''));"
+    );
+    let reading = session(
+        json!({}),
+        &[
+            call("a", "exec", json!(literal)),
+            printed("a", "completed", &[r#"{"chunk_id":"1","exit_code":1,"output":"one\n"}"#, "{}", "two"]),
+            call(
+                "b",
+                "exec",
+                json!(
+                    "await tools.exec_command({cmd: `cat ${name}`}); tools.exec_command({cmd: 'rm ' + name})"
+                ),
+            ),
+            printed("b", "completed", &["three"]),
+        ],
+    );
+    let expected = [
+        "a/1: $ cat é.py (failed) => one\n",
+        "a/2: edit a.py => ",
+        "a/3: $ echo \"tools.x($1)\" => two",
+        "b: opaque => three",
+    ];
+    assert_eq!(story(&reading), expected);
+}
+
+#[test]
+fn a_session_spans_rewinds_archives_and_children_and_counts_each_request_once() {
+    let turn = |second| event(json!({"type": "task_started", "turn_id": id(second)}));
+    let work = |name: &str| [call(name, "update_plan", json!({})), output(name, "")];
+    let parent =
+        [&[meta(1, json!({})), turn(2)], &work("parent")[..], &[tokens(100, 100), tokens(100, 100)]].concat();
+    let child = |second| meta(second, json!({"parent_thread_id": id(1), "forked_from_id": id(1)}));
+    let mut marked = [&[child(6)], &work("parent")[..], &[tokens(5, 5)]].concat();
+    marked[0]["payload"]["subagent_history_start_ordinal"] = json!(3);
+    (0..).zip(&mut marked).for_each(|(ordinal, record)| record["ordinal"] = json!(ordinal));
+    let mut rewound = [&[meta(1, json!({}))], &work("rewound")[..]].concat();
+    rewound[0]["payload"]["timestamp"] = json!(time(8));
+
+    let home = Home::new();
+    let name = |second: u32, thread| format!("rollout-2026-03-01T10-00-0{second}-{}", id(thread));
+    let write = |second, thread, records: &[Value]| {
+        home.write(&format!(".codex/sessions/2026/03/01/{}.jsonl", name(second, thread)), lines(records))
+    };
+    let first = write(1, 1, &parent);
+    let replaying =
+        [&[child(3)], &parent[..], &[turn(4), tokens(100, 100)], &work("child"), &[tokens(120, 20)]].concat();
+    let others = [
+        write(3, 3, &replaying),
+        write(5, 5, &[child(5), tokens(5, 5)]),
+        write(6, 6, &marked),
+        write(8, 1, &rewound),
+    ];
+    write(9, 9, &[meta(9, json!({"forked_from_id": id(1)})), tokens(1000, 1000)]);
+
+    let (transcript, reading) = (identify(&first), read(&first));
+    assert_eq!(
+        story(&reading),
+        [
+            "parent: inert => ".to_owned(),
+            "rewound: inert => ".into(),
+            format!("[{}] child: inert => ", id(3))
+        ]
+    );
+    assert_eq!(output_tokens([&reading]), 130);
+    assert!(others.iter().all(|path| identify(path) == transcript));
+
+    let packed = compress_to_vec(&*fs::read(&first).unwrap(), CompressionLevel::Fastest);
+    let archived = home.write(&format!(".codex/archived_sessions/{}.jsonl.zst", name(1, 1)), packed);
+    fs::remove_file(first).unwrap();
+    assert_eq!(read_on(&transcript, Some(&reading.cursor)).activity, []);
+    assert_eq!(read(&archived).activity, reading.activity);
+    let found = named("codex").unwrap().discover(home.path(), Wanted::Project("/shop".as_ref()));
+    assert_eq!(found.into_iter().map(|found| found.session.0).collect::<Vec<_>>(), [id(1), id(9)]);
+}
+
+#[test]
+fn a_hook_is_judged_by_its_tool_before_its_command() {
+    let started = |tool: &str, command: &str, parent: Option<&str>| {
+        let payload = json!({"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": {"command": command},
+            "tool_use_id": "own", "parent_tool_use_id": parent});
+        describe(&hooked("codex", payload))
+    };
+    assert_eq!(started("apply_patch", PATCH, None), "own: edit a.py => ?");
+    assert_eq!(started("apply_patch", PATCH, Some("shell")), "shell: edit a.py => ?");
+    assert_eq!(started("Bash", &format!("apply_patch <<'E'\n{PATCH}\nE"), None), "own: edit a.py => ?");
+    assert!(started("Bash", &format!("apply_patch <<'E'\n{PATCH}\nE\nrm b.py"), None).starts_with("own: $ "));
+    assert_eq!(started("mcp__remote__run", "rm a.py", None), "own: opaque => ?");
+}
+
+#[test]
+fn a_hook_takes_other_spellings_and_doubts_what_a_script_was_given() {
+    let other = json!({"name": "shell", "arguments": r#"{"cmd": "cat a.py", "workdir": "/shop"}"#, "call_id": "a",
+        "response": {"stdout": "x", "stderr": "y"}});
+    let call = hooked("codex", other);
+    assert_eq!((describe(&call), &*call.cwd), ("a: $ cat a.py => x\ny".into(), "/shop"));
+    let viewer = json!({"tool": "mcp__fs__file", "input": {"op": "view", "file": "a.py", "start_line": 3, "end_line": 7}});
+    let expected = Action::Read { paths: vec!["a.py".into()], first_line: Some(3), line_count: Some(5) };
+    assert_eq!(hooked("codex", viewer).action, expected);
+    let inner =
+        json!({"tool_name": "Bash", "tool_input": "cat a.py", "tool_use_id": "exec-1", "tool_response": "x"});
+    assert_eq!(hooked("codex", inner).output, Output::Unconfirmed("x".into()));
+}
