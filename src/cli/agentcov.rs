@@ -22,6 +22,8 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Hooks(super::hooks::Command),
     Backfill(backfill::Args),
     /// Started by a hook when the agent stops.
     #[command(hide = true)]
@@ -34,6 +36,7 @@ pub fn main() -> ExitCode {
 
 fn run(Cli { root, command }: Cli) -> Result<ExitCode> {
     match command {
+        Command::Hooks(command) => super::hooks::run(&root, command),
         Command::Backfill(args) => backfill::run(&root, args),
         Command::Refresh => ops::refresh::refresh(&root).map(|()| ExitCode::SUCCESS),
     }

@@ -4,6 +4,7 @@ pub mod agentbisect;
 pub mod agentcov;
 mod backfill;
 mod diff;
+mod hooks;
 mod output;
 mod sessions;
 mod snapshot;

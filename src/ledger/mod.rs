@@ -27,6 +27,7 @@ use gix::objs::{Exists, Find, Kind, Write};
 use rustc_hash::FxHashMap;
 
 pub use capture::{Capture, NoStates, Recorder};
+pub use patch::write_hunks;
 pub use rename::Rename;
 pub use rules::Rules;
 pub(crate) use scan::Top;

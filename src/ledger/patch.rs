@@ -92,7 +92,8 @@ fn quoted(prefix: &str, path: &RelPath) -> String {
     format!("\"{}\"", name.chars().map(escape).collect::<String>())
 }
 
-fn write_hunks(out: &mut Vec<u8>, old: &[u8], new: &[u8]) -> Result<()> {
+/// The hunks of a unified diff of two texts.
+pub fn write_hunks(out: &mut Vec<u8>, old: &[u8], new: &[u8]) -> Result<()> {
     let changes = line_changes(old, new);
     let [old, new] = [old, new].map(|text| split_lines(text).collect::<Vec<_>>());
     let write_lines = |out: &mut Vec<u8>, mark: u8, lines: &[&[u8]], range: Range<u32>| {

@@ -2,6 +2,7 @@
 
 pub mod backfill;
 pub mod history;
+pub mod hooks;
 pub mod manual;
 pub mod refresh;
 mod workspace;

@@ -1,4 +1,5 @@
 //! The installed programs, run as a user would, each test in a home of its own.
 
+mod hooks;
 mod recording;
 mod support;

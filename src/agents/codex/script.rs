@@ -114,6 +114,9 @@ impl Script {
             calls.push(Inner { call, ended: now, recovered: Some((input, Chunk::default())) });
         }
         calls.append(&mut self.items);
+        if parts.len() != calls.len() && !parts.is_empty() {
+            as_one_command(&mut calls);
+        }
 
         let mut showing: Vec<&mut Chunk> = calls
             .iter_mut()
@@ -142,6 +145,19 @@ impl Script {
     /// All but the empty objects that patches return.
     fn shown_parts(&self) -> impl Iterator<Item = &String> {
         self.parts.iter().filter(|part| *part != "{}")
+    }
+}
+
+/// Makes one command of a script's several, so that printed text which cannot be divided between
+/// them, as after a truncation, is still matched against the files that they name.
+fn as_one_command(calls: &mut Vec<Inner>) {
+    let subshells = calls.iter().map(|inner| match &inner.call.action {
+        Action::Shell { command } if inner.call.cwd == calls[0].call.cwd => Some(format!("(\n{command}\n)")),
+        _ => None,
+    });
+    if let Some(subshells @ [_, _, ..]) = subshells.collect::<Option<Vec<_>>>().as_deref() {
+        calls.truncate(1);
+        calls[0].call.action = Action::Shell { command: subshells.join("\n") };
     }
 }
 

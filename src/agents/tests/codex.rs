@@ -204,6 +204,12 @@ fn without_items_literal_calls_are_recovered_and_computed_ones_are_opaque() {
                 ),
             ),
             printed("b", "completed", &["three"]),
+            call(
+                "c",
+                "exec",
+                json!("text(await tools.exec_command({cmd: 'ls'}) + await tools.exec_command({cmd: 'pwd'}))"),
+            ),
+            printed("c", "completed", &["both"]),
         ],
     );
     let expected = [
@@ -211,6 +217,7 @@ fn without_items_literal_calls_are_recovered_and_computed_ones_are_opaque() {
         "a/2: edit a.py => ",
         "a/3: $ echo \"tools.x($1)\" => two",
         "b: opaque => three",
+        "c/1: $ (\nls\n)\n(\npwd\n) => both",
     ];
     assert_eq!(story(&reading), expected);
 }

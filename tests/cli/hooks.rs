@@ -1,0 +1,62 @@
+//! Installing and removing hooks.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::Place;
+
+#[test]
+fn an_installed_command_records_and_codex_is_never_told_to_trust_it() {
+    let place = Place::with(&[("a.py", "x = 1\n")]);
+    let install = || place.run(&["agentcov", "install-codex-hooks", "--user"]).exits(0);
+    let file = place.home.join(".codex/hooks.json");
+    assert!(
+        install().starts_with(&format!("{}: updated\nCodex skips a hook until you trust it", file.display()))
+    );
+    assert!(install().contains("already installed"));
+    assert_eq!(fs::read_dir(place.home.join(".codex")).unwrap().count(), 1);
+
+    let settings: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+    let command = settings["hooks"]["SessionStart"][0]["hooks"][0]["command"].as_str().unwrap();
+    let payload = json!({"hook_event_name": "SessionStart", "session_id": "live", "cwd": place.root});
+    place.sh(&format!("echo '{payload}' | {command}"));
+    assert_eq!(place.json(&["agentbisect", "sessions", "--json"])["sessions"][0]["id"], "live");
+
+    let uninstall = || place.run(&["agentcov", "uninstall-codex-hooks", "--user"]).exits(0);
+    assert!(uninstall().contains("updated") && !file.exists());
+    assert!(uninstall().contains("no agentcov hooks found"));
+}
+
+#[test]
+fn a_dry_run_prints_the_file_and_its_difference_and_writes_nothing() {
+    let original = "{\n  \"theme\": \"dark\"\n}\n";
+    let place = Place::with(&[(".claude/settings.json", original)]);
+    let ran = place.run(&["agentcov", "install-claude-hooks", "--repo", "--dry-run"]);
+    assert!(ran.stderr.contains("\n+  \"hooks\": {\n"), "{ran:?}");
+    let merged: Value = serde_json::from_str(&ran.exits(0)).unwrap();
+    assert!(merged["theme"] == "dark" && merged["hooks"]["PostToolUseFailure"].is_array());
+    assert_eq!(fs::read_to_string(place.root.join(".claude/settings.json")).unwrap(), original);
+}
+
+#[test]
+fn a_scope_is_required_and_a_project_outside_git_needs_force() {
+    let place = Place::new();
+    assert!(place.run(&["agentcov", "install-pi-hooks"]).error().contains("--user"));
+    assert!(place.run(&["agentcov", "install-pi-hooks", "--repo"]).error().contains("--force"));
+    place.run(&["agentcov", "install-pi-hooks", "--repo", "--force"]).exits(0);
+    assert!(place.root.join(".pi/extensions/agentcov.js").is_file());
+}
+
+#[test]
+fn an_agents_own_variable_moves_its_settings() {
+    let place = Place::new();
+    for (agent, variable, file) in [
+        ("codex", "CODEX_HOME", "hooks.json"),
+        ("claude", "CLAUDE_CONFIG_DIR", "settings.json"),
+        ("pi", "PI_CODING_AGENT_DIR", "extensions/agentcov.js"),
+    ] {
+        place.sh(&format!("{variable}=$HOME/moved agentcov install-{agent}-hooks --user"));
+        assert!(place.home.join("moved").join(file).is_file(), "{variable}");
+    }
+}
