@@ -58,6 +58,9 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
                     imported.renumbered_by
                 )?;
             }
+            if imported.mended > 0 {
+                writeln!(out, "  replaced invalid text in {}", count(imported.mended, "record"))?;
+            }
             for (reason, records) in &imported.skipped {
                 writeln!(out, "  skipped {}: {}", count(records, "record"), one_line(reason))?;
             }

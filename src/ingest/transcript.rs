@@ -34,6 +34,8 @@ pub struct Imported {
     pub renumbered_by: u32,
     /// The records of the whole transcript that could not be read, by reason.
     pub skipped: BTreeMap<String, u64>,
+    /// New records that were read with U+FFFD in place of invalid text.
+    pub mended: u64,
 }
 
 /// One call of the transcript.
@@ -101,6 +103,7 @@ impl Ingest<'_> {
                 new_calls: 0,
                 renumbered_by: 0,
                 skipped: BTreeMap::new(),
+                mended: 0,
             };
             let mut merge =
                 Merge { ingest: self, transcript, timeline, imported, prompts: FxHashMap::default() };
@@ -151,6 +154,7 @@ impl<'a> Merge<'a, '_> {
             if too_new.is_none() {
                 followed.cursor = Some(reading.cursor);
                 add_counts(&mut followed.skipped, reading.skipped);
+                self.imported.mended += reading.mended;
             }
         }
         Ok(())
@@ -400,7 +404,7 @@ impl<'a> Merge<'a, '_> {
 fn joined(mut first: Reading, mut rest: Reading) -> Reading {
     first.activity.append(&mut rest.activity);
     add_counts(&mut first.skipped, rest.skipped);
-    Reading { activity: first.activity, skipped: first.skipped, ..rest }
+    Reading { activity: first.activity, skipped: first.skipped, mended: first.mended + rest.mended, ..rest }
 }
 
 fn add_counts(counts: &mut BTreeMap<String, u64>, more: BTreeMap<String, u64>) {

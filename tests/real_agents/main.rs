@@ -12,7 +12,7 @@ const RANGE: &str = "sed -n '10,19p' rates.py";
 const NEVER_SHOWN: &str = "cat hidden.py > /dev/null";
 const SLOW: &str = "head -n 3 slow.py; sleep 3; tail -n 2 slow.py";
 const WRITES_THEN_FAILS: &str = "echo 'LOG = 1' > log.py; exit 1";
-const CHANGED: [&str; 5] = ["windows.py", "log.py", "calc.py", "notes.txt", "later.py"];
+const CHANGED: [&str; 5] = ["windows.py", "calc.py", "notes.txt", "later.py", "log.py"];
 
 fn patch(body: &str) -> String {
     format!("*** Begin Patch\n*** {body}\n*** End Patch\n")
@@ -52,11 +52,11 @@ fn codex_direct(live: bool) {
         ("exec_command", json!({"cmd": SLOW, "yield_time_ms": 1500})),
         ("write_stdin", json!({"session_id": RUNNING, "yield_time_ms": 10_000})),
         ("apply_patch", json!(crlf)),
-        shell(WRITES_THEN_FAILS),
         ("apply_patch", json!(patch("Update File: calc.py\n@@\n-no such line\n+x"))),
         shell(&format!("apply_patch <<'PATCH'\n{bug}PATCH")),
         ("apply_patch", json!(deletion)),
         ("apply_patch", json!(later)),
+        shell(WRITES_THEN_FAILS),
     ];
     codex(live, "model = 'gpt-5.5'", calls, Vec::new());
 }
@@ -74,9 +74,9 @@ fn codex_code_mode(live: bool) {
         script(format!("text((await {}).output);", shell("cat big.py"))),
         script(format!("text(await tools.exec_command({}));", json!({"cmd": SLOW, "yield_time_ms": 1500}))),
         script(format!("text(await tools.write_stdin({{session_id: {RUNNING}, yield_time_ms: 9000}}));")),
-        script(format!("await tools.apply_patch({crlf}); await {};", shell(WRITES_THEN_FAILS))),
+        script(format!("await tools.apply_patch({crlf});")),
         script(format!("for (const patch of [{bug}, {deletion}]) text(await tools.apply_patch(patch));")),
-        script(format!("text(await {});", shell(&wrapped))),
+        script(format!("text(await {}); await {};", shell(&wrapped), shell(WRITES_THEN_FAILS))),
         ("collaboration.spawn_agent", json!({"task_name": "extras", "message": SUBAGENT_PROMPT})),
         ("collaboration.wait_agent", json!({"timeout_ms": 30_000})),
     ];
@@ -97,11 +97,11 @@ fn claude(live: bool) {
         shell(NEVER_SHOWN),
         shell(SLOW),
         edit("windows.py", "SECOND = 2", "SECOND = 20\nBETWEEN = 21"),
-        shell(WRITES_THEN_FAILS),
         edit("calc.py", "no such line", "x"),
         edit("calc.py", "n + 1", "n - 1"),
         edit("notes.txt", "drop this", ""),
         ("Agent", json!({"description": "Extras", "prompt": SUBAGENT_PROMPT, "run_in_background": false})),
+        shell(WRITES_THEN_FAILS),
     ];
     let subagent = vec![
         ("Read", json!({"file_path": file("extras.py")})),
@@ -134,11 +134,11 @@ fn pi(live: bool) {
         shell(NEVER_SHOWN),
         shell(SLOW),
         edit("windows.py", "SECOND = 2", "SECOND = 20\nBETWEEN = 21"),
-        shell(WRITES_THEN_FAILS),
         edit("calc.py", "no such line", "x"),
         edit("calc.py", "n + 1", "n - 1"),
         edit("notes.txt", "drop this\n", ""),
         ("subagent", json!({"agent": "helper", "task": SUBAGENT_PROMPT})),
+        shell(WRITES_THEN_FAILS),
     ];
     let subagent = vec![
         ("read", json!({"path": "extras.py"})),

@@ -103,8 +103,10 @@ impl Trial {
         let steps = listed["steps"].as_array().unwrap();
         let changing = steps.iter().filter(|step| step["number"] != 0 && step["files"][0].is_string());
         for step in changing.clone() {
-            assert_eq!(step["kind"], "call", "{listed:#}");
-            assert_eq!(step["state"], if self.live { "captured" } else { "replayed" }, "{listed:#}");
+            // Nothing in a transcript says how far a failed command got.
+            let rebuilt = if step["files"][0] == "log.py" { "inferred" } else { "replayed" };
+            assert_eq!(step["kind"], "call", "{step}");
+            assert_eq!(step["state"], if self.live { "captured" } else { rebuilt }, "{step}");
         }
         assert_eq!(changing.map(|step| step["files"][0].as_str().unwrap()).collect::<Vec<_>>(), changed);
     }
