@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use super::{backfill, diff, sessions, snapshot, status, steps, wrap};
+use super::{backfill, diff, find, sessions, snapshot, status, steps, wrap};
 
 /// Which step of a coding agent's session broke the tests?
 #[derive(Debug, Parser)]
@@ -21,6 +21,7 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Find(find::Args),
     Backfill(backfill::Args),
     Sessions(sessions::Args),
     Steps(steps::Args),
@@ -36,6 +37,7 @@ pub fn main() -> ExitCode {
 
 fn run(Cli { workspace, command }: Cli) -> Result<ExitCode> {
     match command {
+        Command::Find(args) => find::run(&workspace, args),
         Command::Backfill(args) => backfill::run(&workspace, args),
         Command::Sessions(args) => sessions::run(&workspace, args),
         Command::Steps(args) => steps::run(&workspace, args),

@@ -4,6 +4,7 @@ pub mod agentbisect;
 pub mod agentcov;
 mod backfill;
 mod diff;
+mod find;
 mod hooks;
 mod output;
 mod sessions;
@@ -21,6 +22,17 @@ use crate::model::Hinted;
 use crate::ops::Workspace;
 
 const ERROR: u8 = 2;
+const INTERRUPTED: u8 = 130;
+
+/// Has Ctrl-C, TERM and HUP stop the work, and not the program, so that it can clean up and answer.
+fn cancel_on_interrupt() -> Result<crate::probe::Cancel> {
+    let cancel = crate::probe::Cancel::default();
+    let handle = cancel.clone();
+    ctrlc::set_handler(move || {
+        if handle.is_cancelled() { std::process::exit(INTERRUPTED.into()) } else { handle.cancel() }
+    })?;
+    Ok(cancel)
+}
 
 /// Prints a command's error, if any, as one line and a hint.
 fn conclude(program: &str, outcome: Result<ExitCode>) -> ExitCode {

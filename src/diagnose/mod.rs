@@ -1,5 +1,6 @@
 //! From a failing test to the change that caused it, and back.
 
+pub mod find;
 mod reduce;
 mod undo;
 

@@ -42,7 +42,7 @@ pub struct Session {
     pub skipped_records: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Step {
     pub id: StepId,
     pub session: SessionId,

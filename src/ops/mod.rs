@@ -1,6 +1,7 @@
 //! What a user can ask for, whole. Every front end calls these and serialises the same results.
 
 pub mod backfill;
+pub mod find;
 pub mod history;
 pub mod hooks;
 pub mod manual;

@@ -54,6 +54,11 @@ impl Fault {
         Self { test: None, kind: kind.into() }
     }
 
+    /// Whether a check found a wrong value, where the code at least ran.
+    pub fn is_assertion(&self) -> bool {
+        self.kind.is_empty() || self.kind.starts_with("AssertionError")
+    }
+
     pub(super) fn hang() -> Self {
         Self::general("timed out")
     }
@@ -82,7 +87,7 @@ pub struct Failure {
 
 impl Failure {
     /// Whether the only faults are tests that ran and failed, and no runner gave up over them.
-    pub(super) fn ran_every_test(&self) -> bool {
+    pub fn ran_every_test(&self) -> bool {
         self.finished_suites > 0
             && !self.stopped_early
             && self.faults.iter().all(|fault| fault.test.is_some())

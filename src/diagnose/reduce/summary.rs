@@ -8,7 +8,7 @@ use crate::model::{FileMode, RelPath};
 use crate::search::Outcome;
 
 /// What is left of one hunk.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct KeptHunk {
     pub path: RelPath,
     /// Which of the file's hunks it is, counting from 1.
@@ -21,6 +21,7 @@ pub struct KeptHunk {
     /// Numbered as in the second state.
     pub added: Vec<(u32, String)>,
     /// What happened without it; `None` if the search was stopped before that was tried.
+    #[serde(skip)]
     pub witness: Option<Outcome>,
 }
 

@@ -1,0 +1,277 @@
+//! The answer of `find`, for a person.
+
+use std::io::{Result, Write};
+
+use clap::builder::styling::{AnsiColor, Style};
+
+use crate::cli::output::{clipped, count, one_line};
+use crate::diagnose::find::{Cause, Classification, Finding, LinesRead, UndoExtent};
+use crate::model::Step;
+use crate::ops::find::Found;
+
+const WIDTH: usize = 100;
+const LABEL: usize = 10;
+const MOST_PATCH_LINES: usize = 24;
+const MOST_OUTPUT_LINES: usize = 15;
+const MOST_LISTED: usize = 3;
+
+/// For a GitHub step summary. All that comes from the project stays inside a code block.
+pub fn markdown(found: &Found) -> Result<Vec<u8>> {
+    let mut text = Vec::new();
+    write(&mut text, &Found { finding: found.finding.clone().redacted(), ..found.clone() }, false)?;
+    let fence = "`".repeat(text.split(|&byte| byte != b'`').map(<[u8]>::len).max().unwrap_or(0).max(2) + 1);
+    let opening = format!("### agentbisect: {}\n\n{fence}text\n", found.finding.classification);
+    Ok([opening.as_bytes(), &text, fence.as_bytes(), b"\n\n"].concat())
+}
+
+/// Rounded down, since a search is never certain.
+pub fn percent(probability: f64) -> String {
+    format!("{}%", (probability * 100.0).floor().min(99.0))
+}
+
+pub fn write(out: &mut dyn Write, found: &Found, in_colour: bool) -> Result<()> {
+    let (finding, mut page) = (&found.finding, Page { out, found, in_colour });
+    match &finding.culprit {
+        Some(culprit) => page.cause(culprit, "broke it")?,
+        None => page.no_culprit()?,
+    }
+    page.trace()?;
+    if let Some(tokens) = finding.tokens_since {
+        page.row(
+            "Since",
+            &format!("{} tokens in ({} cached) and {} out", tokens.input, tokens.cached, tokens.output),
+        )?;
+    }
+    for cause in &finding.other_causes {
+        writeln!(page.out)?;
+        page.cause(cause, "is a cause too")?;
+    }
+
+    writeln!(page.out)?;
+    let sure = if finding.confidence > 0.0 {
+        format!(", {} sure", percent(finding.confidence))
+    } else {
+        String::new()
+    };
+    let runs = count(finding.runs.len(), "run");
+    page.row(
+        "Result",
+        &format!("{}{sure}, after {runs} in {:.1} s", finding.classification, finding.seconds),
+    )?;
+    if let (Some(good), Some(bad), None) = (&finding.last_good_step, &finding.first_bad_step, &finding.range)
+    {
+        page.row(
+            "",
+            &format!("The test passes after {} and fails after {}.", page.name(good), page.name(bad)),
+        )?;
+    }
+    if let Some(rates) = finding.flaky {
+        let [before, after] = [rates.before, rates.after].map(|rate| (rate * 100.0).round());
+        page.row(
+            "",
+            &format!("It is flaky: about {before}% of runs fail before that, and {after}% from then on."),
+        )?;
+    }
+    finding.notes.iter().try_for_each(|note| page.row("", note))?;
+    page.list("Pinned", &finding.pinned)?;
+    page.list("Also red", &finding.unexplained)?;
+    page.next()
+}
+
+struct Page<'a> {
+    out: &'a mut dyn Write,
+    found: &'a Found,
+    in_colour: bool,
+}
+
+impl Page<'_> {
+    fn styled(&mut self, style: Style, line: &str) -> Result<()> {
+        let style = if self.in_colour { style } else { Style::new() };
+        writeln!(self.out, "{style}{}{style:#}", line.trim_end())
+    }
+
+    /// A label, and text wrapped beside it.
+    fn row(&mut self, label: &str, text: &str) -> Result<()> {
+        let mut line = format!("{label:0$}", LABEL - 1);
+        for word in one_line(text).split_whitespace() {
+            if line.len() >= LABEL && line.chars().count() + 1 + word.chars().count() > WIDTH {
+                writeln!(self.out, "{}", std::mem::replace(&mut line, " ".repeat(LABEL - 1)))?;
+            }
+            line.extend([" ", word]);
+        }
+        writeln!(self.out, "{line}")
+    }
+
+    fn list(&mut self, label: &str, items: &[impl ToString]) -> Result<()> {
+        for (at, item) in items.iter().take(MOST_LISTED).enumerate() {
+            self.row(if at == 0 { label } else { "" }, &clipped(&item.to_string(), 2 * WIDTH))?;
+        }
+        match items.len().saturating_sub(MOST_LISTED) {
+            0 => Ok(()),
+            more => self.row("", &format!("and {more} more")),
+        }
+    }
+
+    fn name(&self, step: &Step) -> String {
+        match step.session == self.found.session {
+            true => format!("step {}", step.number),
+            false => format!("step {} of session {}", step.number, one_line(&step.session.0)),
+        }
+    }
+
+    fn cause(&mut self, cause: &Cause, verb: &str) -> Result<()> {
+        let Finding { classification, range, .. } = &self.found.finding;
+        let is_doubtful = *classification == Classification::ProbableFirstRegression || range.is_some();
+        let hedge = if is_doubtful && verb == "broke it" { "probably " } else { "" };
+        let heading =
+            format!("S{} {hedge}{verb}: {}", &self.name(&cause.step)[1..], clipped(&cause.step.summary, 70));
+        self.styled(Style::new().bold(), &heading)?;
+        writeln!(self.out)?;
+        self.lines(cause)?;
+        writeln!(self.out)?;
+        self.list("Failure", &cause.failures)?;
+        if let Some(prompt) = &cause.step.prompt {
+            self.row("Prompt", &clipped(prompt, 2 * (WIDTH - 2 * LABEL)))?;
+        }
+        if cause.written_by.len() > 1 {
+            let steps: Vec<_> = cause.written_by.iter().map(|step| self.name(step)).collect();
+            self.row("Written", &format!("by {}", steps.join(", ")))?;
+        }
+        let undone = match cause.undo_extent {
+            UndoExtent::Lines if !cause.hunks.is_empty() => "these lines",
+            UndoExtent::Hunks => "the hunks with these lines",
+            UndoExtent::Lines | UndoExtent::Step => "the whole step",
+        };
+        let others = if self.found.finding.other_causes.is_empty() { "" } else { ", with the other causes," };
+        let effect = match (cause.undo_fixes, cause.obstacles.is_empty()) {
+            (true, true) => format!("Undoing {undone}{others} on the last state fixes it."),
+            (true, false) => "Undoing it with the later changes to the same lines fixes it:".to_owned(),
+            (false, true) => format!("Undoing {undone} was not seen to fix the last state."),
+            (false, false) => format!("Undoing {undone} on the last state is not enough:"),
+        };
+        self.row("Undo", &effect)?;
+        self.list("", &cause.obstacles)?;
+        match cause.had_read {
+            Some(read) => {
+                self.row("Read", &format!("The agent had seen {} that it changed here.", share(read)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn lines(&mut self, cause: &Cause) -> Result<()> {
+        let [plain, red, green, cyan] =
+            [None, Some(AnsiColor::Red), Some(AnsiColor::Green), Some(AnsiColor::Cyan)]
+                .map(|colour| Style::new().fg_color(colour.map(Into::into)));
+        let mut lines = Vec::new();
+        for hunk in &cause.hunks {
+            let line = hunk.added.first().or(hunk.removed.first()).map(|(line, _)| format!(":{line}"));
+            lines.push((cyan, format!("{}{}  {}", hunk.path, line.unwrap_or_default(), hunk.section)));
+            lines.extend(hunk.removed.iter().map(|(_, text)| (red, format!("- {text}"))));
+            lines.extend(hunk.added.iter().map(|(_, text)| (green, format!("+ {text}"))));
+        }
+        if cause.hunks.is_empty() {
+            let style = |line: &str| {
+                if line.starts_with('-') {
+                    red
+                } else if line.starts_with('+') {
+                    green
+                } else {
+                    plain
+                }
+            };
+            let is_header = |line: &str| line.starts_with("diff --git ") || line.starts_with("index ");
+            lines.extend(
+                cause
+                    .patch
+                    .lines()
+                    .filter(|line| !is_header(line))
+                    .map(|line| (style(line), line.to_owned())),
+            );
+        }
+        for (style, line) in lines.iter().take(MOST_PATCH_LINES) {
+            self.styled(*style, &format!("    {}", clipped(&line.replace('\t', "    "), 2 * WIDTH)))?;
+        }
+        match lines.len().saturating_sub(MOST_PATCH_LINES) {
+            0 => Ok(()),
+            more => writeln!(self.out, "    … and {}, which --json gives", count(more, "more line")),
+        }
+    }
+
+    fn trace(&mut self) -> Result<()> {
+        let files = self.found.finding.trace.iter();
+        let read = files
+            .filter_map(|file| Some(format!("{}: the agent had seen {}", file.path, share(file.had_read?))));
+        self.list("Trace", &read.collect::<Vec<_>>())
+    }
+
+    fn no_culprit(&mut self) -> Result<()> {
+        let finding = &self.found.finding;
+        let heading = match finding.classification {
+            Classification::NoRegression => "Nothing to find: the test passes on the last state",
+            Classification::BrokenBaseline => "No step broke it: it already failed at the start",
+            _ => "No step can be named",
+        };
+        self.styled(Style::new().bold(), heading)?;
+        let output: Vec<&str> = finding.output.trim_end().lines().collect();
+        if !output.is_empty() && finding.suspects.is_empty() {
+            writeln!(self.out)?;
+            for line in &output[output.len().saturating_sub(MOST_OUTPUT_LINES)..] {
+                self.styled(Style::new().dimmed(), &format!("    {}", clipped(line, 2 * WIDTH)))?;
+            }
+        }
+        if !finding.failures.is_empty() {
+            writeln!(self.out)?;
+        }
+        self.list("Failure", &finding.failures)?;
+        let likely: Vec<_> = finding.suspects.iter().filter(|suspect| suspect.probability >= 0.01).collect();
+        if let (Some(first), Some(last)) = (likely.first(), likely.last()) {
+            let chance = percent(likely.iter().map(|suspect| suspect.probability).sum());
+            let steps = if first.step == last.step {
+                format!("at step {}", first.step)
+            } else {
+                format!("in steps {} to {}", first.step, last.step)
+            };
+            self.row("So far", &format!("The break is {steps}, with a probability of {chance}."))?;
+        }
+        Ok(())
+    }
+
+    fn next(&mut self) -> Result<()> {
+        let finding = &self.found.finding;
+        let Some(culprit) = &finding.culprit else {
+            return finding.sandbox.iter().try_for_each(|folder| self.row("Ran in", folder));
+        };
+        let step = &culprit.step;
+        let session = match step.session == self.found.session && self.found.is_default_session {
+            true => String::new(),
+            false => format!(" --session {}", shell_words::quote(&one_line(&step.session.0))),
+        };
+        let mut commands = vec![(format!("diff {}{session}", step.number), "shows the whole step")];
+        if culprit.undo_fixes {
+            commands.insert(0, ("revert".to_owned(), "undoes just that, and keeps the later work"));
+        } else if let Some(before) = step.number.checked_sub(1) {
+            commands.push((format!("fork {before}{session}"), "goes back to before it"));
+        }
+        let width = commands.iter().map(|(command, _)| command.len()).max().unwrap_or(0);
+        writeln!(self.out)?;
+        for (at, (command, effect)) in commands.iter().enumerate() {
+            writeln!(
+                self.out,
+                "{:LABEL$}agentbisect {command:width$}   {effect}",
+                if at == 0 { "Next" } else { "" }
+            )?;
+        }
+        Ok(())
+    }
+}
+
+fn share(LinesRead { seen, of }: LinesRead) -> String {
+    match (seen, of) {
+        (1, 1) => "the one line".to_owned(),
+        (0, 1) => "nothing of the one line".to_owned(),
+        (0, _) => format!("none of the {of} lines"),
+        _ if seen == of => format!("all {of} lines"),
+        _ => format!("{seen} of the {of} lines"),
+    }
+}

@@ -1,0 +1,175 @@
+mod answer;
+
+use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::builder::RangedU64ValueParser;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::output::{self, count};
+use crate::diagnose::find::{FindOptions, Progress, Purpose, Stability};
+use crate::ops::find::{Found, Request, find};
+use crate::probe::Verdict;
+
+/// Find the step, and the lines, that made a test fail. Your files are left alone.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The test, as shell text. Exit code 0 is a pass, and 125 says that a state cannot be tested.
+    command: String,
+    /// The session; by default the latest that changed files.
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Take in this transcript, and search its session.
+    #[arg(short, long, value_name = "PATH")]
+    transcript: Option<PathBuf>,
+    /// Search from this step, and not from the start.
+    #[arg(long, value_name = "STEP")]
+    good: Option<u32>,
+    /// Look for this step's failure, and not for that of the files as they are now.
+    #[arg(long, value_name = "STEP")]
+    bad: Option<u32>,
+    /// Keep a file or folder at its last version in every run. May be repeated.
+    #[arg(long, value_name = "PATH")]
+    pin: Vec<PathBuf>,
+    /// Believe every run, which takes the fewest. Wrong more often than not if the test is flaky.
+    #[arg(long)]
+    deterministic: bool,
+    /// How sure of the step the search must be.
+    #[arg(long, value_name = "P", value_parser = probability, default_value_t = FindOptions::default().confidence)]
+    confidence: f64,
+    /// Stop after this many runs.
+    #[arg(long, value_name = "N", value_parser = positive(), default_value_t = FindOptions::default().max_runs)]
+    max_runs: usize,
+    /// Name the whole step, and not its guilty lines.
+    #[arg(long)]
+    no_reduce: bool,
+    /// Count every failing exit code as the failure, whatever the output.
+    #[arg(long)]
+    any_failure: bool,
+    /// The limit on one run; by default five times the longest so far.
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// How many runs may go on at once. They must not share ports or databases.
+    #[arg(short, long, value_name = "N", value_parser = positive(), default_value_t = 1)]
+    jobs: usize,
+    /// How many runs make one verdict. Flaky tests are noticed without this.
+    #[arg(short, long, value_name = "N", value_parser = positive(), default_value_t = 1)]
+    retries: usize,
+    /// How those runs make a verdict.
+    #[arg(long, value_name = "POLICY", value_parser = ["majority", "require_all_pass"], default_value = "majority")]
+    stability_policy: String,
+    /// `heuristic` begins with the steps that changed files named in the failure; `binary` favours none.
+    #[arg(short, long, value_parser = ["binary", "heuristic"], default_value = "heuristic")]
+    strategy: String,
+    /// Keep sandboxes here, and not in the cache folder.
+    #[arg(long, value_name = "DIR")]
+    sandbox_dir: Option<PathBuf>,
+    /// Print the result as JSON.
+    #[arg(long)]
+    json: bool,
+}
+
+fn positive() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..)
+}
+
+fn probability(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|&p| 0.5 < p && p < 1.0).ok_or("give a number between 0.5 and 1")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.filter(|time| !time.is_zero()).ok_or("give a number of seconds above 0")
+}
+
+pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
+    let options = FindOptions {
+        pins: Vec::new(),
+        deterministic: args.deterministic,
+        confidence: args.confidence,
+        max_runs: args.max_runs,
+        reduce: !args.no_reduce,
+        any_failure: args.any_failure,
+        retries: args.retries,
+        stability: if args.stability_policy == "majority" {
+            Stability::Majority
+        } else {
+            Stability::RequireAllPass
+        },
+        follow_trace: args.strategy == "heuristic",
+    };
+    let Args { command, session, transcript, good, bad, pin: pins, timeout, jobs, sandbox_dir, json, .. } =
+        args;
+    let cancel = super::cancel_on_interrupt()?;
+    let request = Request {
+        command,
+        session,
+        transcript,
+        good,
+        bad,
+        pins,
+        timeout,
+        jobs,
+        sandbox_dir,
+        options,
+        cancel,
+    };
+    let found = search(start, &request)?;
+    if let Some(file) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|file| !file.is_empty()) {
+        let appended = std::fs::File::options().append(true).create(true).open(file);
+        if let Err(error) = appended.and_then(|mut file| file.write_all(&answer::markdown(&found)?)) {
+            output::warn(&format!("cannot write the step summary: {error}"));
+        }
+    }
+    show(&found, json)
+}
+
+/// Searches, with a line of progress on a terminal.
+pub(super) fn search(start: &Path, request: &Request) -> Result<Found> {
+    let spinner = ProgressBar::new_spinner()
+        .with_style(ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}")?);
+    if !spinner.is_hidden() {
+        spinner.enable_steady_tick(Duration::from_millis(100));
+    }
+    let searched = find(start, request, |progress| spinner.set_message(status(progress)));
+    spinner.finish_and_clear();
+    let (workspace, found) = searched?;
+    super::warn_of_problems(&workspace);
+    Ok(found)
+}
+
+pub(super) fn show(found: &Found, json: bool) -> Result<ExitCode> {
+    let in_colour =
+        std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
+    output::result(found, json, |out, found| answer::write(out, found, in_colour))?;
+    Ok(match &found.finding {
+        finding if finding.interrupted => super::INTERRUPTED.into(),
+        finding if finding.culprit.is_some() => ExitCode::SUCCESS,
+        _ => ExitCode::FAILURE,
+    })
+}
+
+fn status(Progress { purpose, testing, runs, suspects }: Progress<'_>) -> String {
+    let steps = testing.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
+    let doing = match purpose {
+        Purpose::Search if runs.is_empty() => "preparing a sandbox and testing the last state".to_owned(),
+        Purpose::Search if !steps.is_empty() => format!("testing step {steps}"),
+        Purpose::Search => "testing the starting commit".to_owned(),
+        Purpose::Reduce => "narrowing it down to lines".to_owned(),
+        Purpose::Verify => "checking the answer".to_owned(),
+    };
+    let mark = |verdict| match verdict {
+        Verdict::Pass => '✓',
+        Verdict::Fail => '✗',
+        Verdict::Inconclusive | Verdict::Error => '?',
+    };
+    let marks: String = runs[runs.len().saturating_sub(16)..].iter().map(|run| mark(run.verdict)).collect();
+    let likeliest = suspects.iter().max_by(|a, b| a.probability.total_cmp(&b.probability));
+    let lead = likeliest.filter(|suspect| suspect.probability >= 0.2);
+    let lead =
+        lead.map(|suspect| format!(" · step {} at {}", suspect.step, answer::percent(suspect.probability)));
+    format!("{doing} · {} {marks}{}", count(runs.len(), "run"), lead.unwrap_or_default())
+}

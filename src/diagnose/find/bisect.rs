@@ -1,0 +1,134 @@
+//! Finding where on a timeline the test last went from passing to failing.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::lab::Lab;
+use super::timeline::Timeline;
+use super::{FailureRates, FindOptions, Purpose, Suspect};
+use crate::model::RelPath;
+use crate::search::{ChangePoint, Conclusion, Evidence, History, Outcome, RatePrior, Tally, favouring};
+
+/// How many states are tried between a start and an end that both fail.
+const SAMPLES: usize = 4;
+/// How often a state must pass, and earlier and later ones fail, before that is taken for a mended
+/// test and not for luck.
+const PASSES_OF_MENDED: u32 = 5;
+const FAILURES_AROUND_MENDED: u32 = 3;
+
+/// Two states of a timeline. Any between them cannot be tested.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Boundary {
+    pub good: usize,
+    pub bad: usize,
+    pub probability: f64,
+    pub evidence: Evidence,
+    pub rates: FailureRates,
+}
+
+/// Runs a few states of a timeline whose start fails, since the test may have passed in between.
+pub(super) fn sample(lab: &mut Lab<'_>, line: &Timeline<'_>) -> Result<()> {
+    let mut spread: Vec<usize> = (1..=SAMPLES).rev().map(|nth| nth * line.last() / (SAMPLES + 1)).collect();
+    spread.dedup();
+    spread.retain(|&at| line.states[at].testable);
+    for round in spread.chunks(lab.jobs()) {
+        if has_passed(lab, line) {
+            break;
+        }
+        lab.observe_new(Purpose::Search, &round.iter().map(|&at| line.subject(at)).collect::<Vec<_>>())?;
+    }
+    Ok(())
+}
+
+/// Whether any state but the last was seen to pass.
+pub(super) fn has_passed(lab: &Lab<'_>, line: &Timeline<'_>) -> bool {
+    tallies(lab, line)[..line.last()].iter().any(|tally| tally.passes > 0)
+}
+
+fn tallies(lab: &Lab<'_>, line: &Timeline<'_>) -> Vec<Tally> {
+    line.states
+        .iter()
+        .map(|state| if state.testable { lab.tally(state.tree) } else { Tally::default() })
+        .collect()
+}
+
+/// Searches the states from `floor` on. `None` when the failure rate is the same in all that can
+/// be tested. Earlier runs count, so asking again costs nothing unless new ones cast doubt.
+pub(super) fn locate(
+    lab: &mut Lab<'_>,
+    line: &Timeline<'_>,
+    floor: usize,
+    named: &BTreeSet<RelPath>,
+    options: &FindOptions,
+) -> Result<Option<Boundary>> {
+    loop {
+        let from = last_mended(lab, line, floor, options)?;
+        let states = &line.states[from..];
+        let is_named: Vec<bool> = (from..=line.last())
+            .map(|at| at > from && line.step(at).files.iter().any(|file| named.contains(file)))
+            .collect();
+        let rates = if options.deterministic { RatePrior::deterministic() } else { RatePrior::rising() };
+        let mut engine = ChangePoint::new(History::line(states.len()), rates)
+            .with_weights(&favouring(&is_named))
+            .with_confidence(options.confidence);
+        for (at, state) in states.iter().enumerate() {
+            match state.testable {
+                true => lab.outcomes(state.tree).for_each(|outcome| engine.record(at, outcome)),
+                false => engine.record(at, Outcome::Unresolved),
+            }
+        }
+
+        let belief = engine.belief();
+        let likely = belief.at.iter().enumerate().filter(|&(_, &probability)| probability >= 0.001);
+        let suspect = |(at, &probability): (usize, &f64)| {
+            let step = line.step(from + at);
+            Suspect { session: step.session.clone(), step: step.number, probability }
+        };
+        lab.suspects = likely.map(suspect).collect();
+        let next = match belief.conclusion {
+            Some(Conclusion::Change(shift)) => {
+                let (Some(&first), Some(&bad)) = (shift.positions.first(), shift.positions.last()) else {
+                    return Ok(None);
+                };
+                return Ok(Some(Boundary {
+                    good: from + first - 1,
+                    bad: from + bad,
+                    probability: shift.probability,
+                    evidence: engine.evidence()[bad],
+                    rates: FailureRates { before: shift.rate_before, after: shift.rate_after },
+                }));
+            }
+            Some(_) => Vec::new(),
+            None => engine.next(lab.jobs()),
+        };
+        if next.is_empty() {
+            return Ok(None);
+        }
+        lab.observe(Purpose::Search, &next.iter().map(|&at| line.subject(from + at)).collect::<Vec<_>>())?;
+    }
+}
+
+/// The engine expects one change, and would take a pass after a failure for flakiness. On a test
+/// that proves steady, this gives the last state that passes after one that fails; else `floor`.
+fn last_mended(lab: &mut Lab<'_>, line: &Timeline<'_>, floor: usize, options: &FindOptions) -> Result<usize> {
+    loop {
+        let tallies = tallies(lab, line);
+        let passing = (floor..line.last()).rfind(|&at| tallies[at].passes > 0).unwrap_or(floor);
+        let Some(failing) = (floor..passing).rfind(|&at| tallies[at].failures > 0) else { return Ok(floor) };
+        if options.deterministic {
+            return Ok(passing);
+        } else if tallies.iter().any(|tally| tally.passes > 0 && tally.failures > 0) {
+            return Ok(floor);
+        }
+        let wanted = [
+            (passing, PASSES_OF_MENDED),
+            (failing, FAILURES_AROUND_MENDED),
+            (line.last(), FAILURES_AROUND_MENDED),
+        ];
+        match wanted.into_iter().find(|&(at, runs)| tallies[at].verdicts() + tallies[at].unresolved < runs) {
+            Some((at, _)) => lab.observe(Purpose::Search, &[line.subject(at)])?,
+            None => return Ok(passing),
+        }
+    }
+}

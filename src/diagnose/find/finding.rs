@@ -1,0 +1,218 @@
+//! The answer of a search, as it is printed and stored.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::diagnose::KeptHunk;
+use crate::model::{LineSet, RelPath, SessionId, Step, Timestamp, Tokens, TreeId};
+use crate::probe::Verdict;
+use crate::project::redact;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    /// The test command, with secrets redacted.
+    pub command: String,
+    pub classification: Classification,
+    /// The search's own probability, lowered for states that are only inferred and for an undo that
+    /// does not fix.
+    pub confidence: f64,
+    /// Why that classification and confidence, and what to try. A sentence or two each.
+    pub notes: Vec<String>,
+    /// What is wrong with the last state: failing tests, or else the error.
+    pub failures: Vec<String>,
+    /// The last state's output, redacted and cut to its start and end.
+    pub output: String,
+    pub first_bad_step: Option<Step>,
+    pub last_good_step: Option<Step>,
+    /// The steps among which the break lies, when the states do not tell them apart.
+    pub range: Option<StepRange>,
+    /// The change behind today's failure.
+    pub culprit: Option<Cause>,
+    /// Further changes that must be undone, for the same test or for others.
+    pub other_causes: Vec<Cause>,
+    /// The failures that no cause above explains, such as tests that failed from the start.
+    pub unexplained: Vec<String>,
+    /// What `revert` undoes: every cause at once.
+    pub undo: Option<Undo>,
+    /// Set when some state both passed and failed.
+    pub flaky: Option<FailureRates>,
+    /// For `NO_REGRESSION`: a test that fails this often would have been caught 95 times in 100.
+    pub rules_out_rate: Option<f64>,
+    /// The files that were held at their last version in every run.
+    pub pinned: Vec<RelPath>,
+    /// The project's files that the failure names.
+    pub trace: Vec<TracedFile>,
+    /// What the session's requests used after the culprit.
+    pub tokens_since: Option<Tokens>,
+    /// Where the bisection last stood: every step with a probability of 0.001 or more.
+    pub suspects: Vec<Suspect>,
+    /// How many distinct states were searched.
+    pub states: usize,
+    /// The search was cancelled, and this is what was known by then.
+    pub interrupted: bool,
+    /// Where the test ran.
+    pub sandbox: Option<String>,
+    /// The whole search, the runs included.
+    pub seconds: f64,
+    /// Every execution of the command, in order.
+    pub runs: Vec<RunRecord>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Classification {
+    /// The step before passes, and both states are known.
+    ConfirmedFirstRegression,
+    /// States at the boundary are untestable or inferred, or undoing the culprit does not fix.
+    ProbableFirstRegression,
+    /// Later steps passed again, and the culprit is the one that broke it anew.
+    EarliestObservedFailure,
+    #[default]
+    Inconclusive,
+    NoRegression,
+    BrokenBaseline,
+}
+
+impl fmt::Display for Classification {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(serde_json::to_value(self).map_err(|_| fmt::Error)?.as_str().unwrap_or_default())
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct StepRange {
+    pub first: Step,
+    pub last: Step,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Cause {
+    pub step: Step,
+    /// The smallest change seen to fail, against the last good state.
+    pub patch: String,
+    /// The same by lines. Empty when the step was not reduced.
+    pub hunks: Vec<KeptHunk>,
+    /// With this and the other causes undone on the last state, its failures were gone and none came.
+    pub undo_fixes: bool,
+    /// How much had to be undone.
+    pub undo_extent: UndoExtent,
+    /// What stood in the way of an undo: conflicts, or the failures that it brought.
+    pub obstacles: Vec<String>,
+    /// The failures that it explains.
+    pub failures: Vec<String>,
+    /// The steps that wrote the guilty lines, where several steps were reduced together.
+    pub written_by: Vec<Step>,
+    /// Of the guilty lines that the step changed or deleted, how many the session had been shown.
+    /// Absent when it only added lines, or was not an agent's call.
+    pub had_read: Option<LinesRead>,
+    /// The last good state, which numbers the removed lines.
+    #[schemars(with = "String")]
+    pub before: TreeId,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum UndoExtent {
+    #[default]
+    Lines,
+    Hunks,
+    Step,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LinesRead {
+    pub seen: u32,
+    pub of: u32,
+}
+
+/// A change as two states of the ledger. `diagnose::undo(ledger, without, with, later)` takes it back.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Undo {
+    #[schemars(with = "String")]
+    pub without: TreeId,
+    #[schemars(with = "String")]
+    pub with: TreeId,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct FailureRates {
+    pub before: f64,
+    pub after: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TracedFile {
+    pub path: RelPath,
+    /// The lines named, as the last state numbers them.
+    pub lines: Vec<u32>,
+    /// How much of the file the session had been shown before the culprit. Absent when it did not
+    /// exist yet, or the culprit was not an agent's call.
+    pub had_read: Option<LinesRead>,
+}
+
+impl TracedFile {
+    pub(super) fn new(path: RelPath, lines: &LineSet) -> Self {
+        Self { path, lines: lines.lines().collect(), had_read: None }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Suspect {
+    pub session: SessionId,
+    pub step: u32,
+    pub probability: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// To find the step.
+    Search,
+    /// To find the lines.
+    Reduce,
+    /// To check the answer.
+    Verify,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RunRecord {
+    pub purpose: Purpose,
+    /// The step whose state was tested; absent for a state made of parts of steps.
+    pub step: Option<u32>,
+    pub session: Option<SessionId>,
+    pub verdict: Verdict,
+    /// Absent after a timeout.
+    pub exit_code: Option<i32>,
+    pub started_at: Timestamp,
+    pub seconds: f64,
+    /// The first few things that went wrong, be they the failure looked for or not.
+    pub failures: Vec<String>,
+    /// Redacted, and cut to its start and end.
+    pub output: String,
+}
+
+impl Finding {
+    /// The culprit, then the other causes.
+    pub fn causes(&self) -> impl Iterator<Item = &Cause> {
+        self.culprit.iter().chain(&self.other_causes)
+    }
+
+    /// With secrets redacted from the guilty lines too, for wherever it is kept or published.
+    pub fn redacted(mut self) -> Self {
+        for cause in self.culprit.iter_mut().chain(&mut self.other_causes) {
+            let texts = cause.hunks.iter_mut().flat_map(|hunk| {
+                hunk.removed
+                    .iter_mut()
+                    .chain(&mut hunk.added)
+                    .map(|(_, text)| text)
+                    .chain([&mut hunk.section])
+            });
+            for text in texts.chain([&mut cause.patch]) {
+                *text = redact(text).into_owned();
+            }
+        }
+        self
+    }
+}

@@ -1,0 +1,178 @@
+//! Searching a session for the step that broke a test.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Workspace;
+use super::backfill::{self, Selection};
+use super::history::{numbered, tree_of};
+use crate::diagnose::find::{self as search, FindOptions, Finding, Past, Progress};
+use crate::model::{RelPath, SCHEMA_VERSION, Session, SessionId, StateQuality, Step, TreeId, hinted};
+use crate::probe::{Cancel, Prober, Setup, TestCommand};
+use crate::project::Repository;
+
+/// How far back a search goes when its session began broken.
+const MOST_EARLIER_SESSIONS: usize = 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// Shell text.
+    pub command: String,
+    pub session: Option<String>,
+    /// A transcript to take in and search.
+    pub transcript: Option<PathBuf>,
+    /// The steps to search from and to, in place of the start and the present.
+    pub good: Option<u32>,
+    pub bad: Option<u32>,
+    /// Added to the options' own. Relative to the folder that the search starts in.
+    pub pins: Vec<PathBuf>,
+    pub timeout: Option<Duration>,
+    pub jobs: usize,
+    pub sandbox_dir: Option<PathBuf>,
+    pub options: FindOptions,
+    /// Ends the search from any thread, with what is known by then.
+    pub cancel: Cancel,
+}
+
+/// The result of `find`, which is also what the store keeps of it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Found {
+    pub schema_version: u32,
+    pub session: SessionId,
+    /// Whether other commands take that session without `--session`.
+    #[serde(skip)]
+    pub is_default_session: bool,
+    #[serde(flatten)]
+    pub finding: Finding,
+}
+
+/// The command runs in the sandbox's copy of `start`. `watch` is called before each round of runs.
+pub fn find(
+    start: &Path,
+    request: &Request,
+    mut watch: impl FnMut(Progress<'_>),
+) -> Result<(Workspace, Found)> {
+    if request.command.trim().is_empty() {
+        return Err(hinted("the test command is empty", "give one, as in `agentbisect find \"pytest -q\"`"));
+    }
+    let (mut workspace, session) = open(start, request)?;
+    let past = past(&mut workspace, &session, request)?;
+    let (project, ledger) = (&workspace.project, &workspace.ledger);
+    let cwd = project.relative(&start.canonicalize()?).unwrap_or_default();
+    let mut options = request.options.clone();
+    for pin in &request.pins {
+        options.pins.push(pinned(&workspace, &past, &cwd, pin)?);
+    }
+    let mut setup =
+        Setup::new(project, TestCommand::Shell(request.command.clone()), request.sandbox_dir.as_deref())?;
+    (setup.cwd, setup.timeout, setup.jobs, setup.cancel) =
+        (cwd, request.timeout, request.jobs, request.cancel.clone());
+
+    let prober = Prober::new(ledger, workspace.present_tree()?, setup)?;
+    let mut finding = search::find(ledger, prober, &past, &options, &mut watch)?;
+    if let Some(culprit) = &finding.culprit {
+        let tokens = workspace.store.tokens_since(&culprit.step.session, culprit.step.at)?;
+        finding.tokens_since = (tokens != Default::default()).then_some(tokens);
+    }
+    let is_default_session = workspace.store.latest_session()?.as_ref() == Some(&session.id);
+    let found = Found { schema_version: SCHEMA_VERSION, session: session.id, is_default_session, finding };
+    // The test may have run for long, and a `git clean` may have come meanwhile.
+    project.create_store()?;
+    ledger.flush()?;
+    workspace
+        .store
+        .add_search(&found.session, &Found { finding: found.finding.clone().redacted(), ..found.clone() })?;
+    Ok((workspace, found))
+}
+
+fn open(start: &Path, request: &Request) -> Result<(Workspace, Session)> {
+    let mut id = request.session.clone();
+    let workspace = if request.transcript.is_some() {
+        let selection = Selection { agent: None, path: request.transcript.clone(), session_id: id.take() };
+        let (workspace, taken) = backfill::backfill(start, &selection, |_, _| {})?;
+        let sessions = workspace.store.sessions()?;
+        let ours =
+            sessions.iter().filter(|session| taken.sessions.iter().any(|taken| taken.session == session.id));
+        id = ours
+            .max_by_key(|session| (session.changing_steps > 0, session.updated_at))
+            .map(|session| session.id.0.clone());
+        if id.is_none() {
+            return Err(hinted(
+                "the transcript holds no step to search",
+                "run `agentbisect sessions` to list the others",
+            ));
+        }
+        workspace
+    } else {
+        let (workspace, ()) = Workspace::open_and(start, |ingest| {
+            let is_blank = ingest.store.sessions()?.iter().all(|session| session.changing_steps == 0);
+            if is_blank { backfill::backfill_latest(ingest) } else { Ok(()) }
+        })?;
+        workspace
+    };
+    let session = workspace.session(id.as_deref())?;
+    Ok((workspace, session))
+}
+
+fn past(workspace: &mut Workspace, session: &Session, request: &Request) -> Result<Past> {
+    workspace.present_tree()?;
+    let all = workspace.steps_to_present(session)?;
+    let (good, bad) = (request.good.unwrap_or(0), request.bad.unwrap_or(all.len().saturating_sub(1) as u32));
+    numbered(&all, good)?;
+    tree_of(numbered(&all, bad)?)?;
+    if good >= bad && (request.good.is_some() || request.bad.is_some()) {
+        let message = format!("the good step, {good}, does not come before the bad one, {bad}");
+        return Err(hinted(message, "run `agentbisect steps` to list them"));
+    }
+    let own = &all[good as usize..=bad as usize];
+    if request.good.is_some() {
+        return Ok(Past { steps: own.to_vec(), starts: vec![0], commit: None });
+    }
+
+    let mut earlier = workspace.store.sessions()?;
+    earlier.retain(|other| other.changing_steps > 0 && other.started_at < session.started_at);
+    let (mut spans, mut until) = (vec![own.to_vec()], session.started_at);
+    for other in earlier.iter().rev().take(MOST_EARLIER_SESSIONS) {
+        // Where sessions overlap, the later one's record tells of both.
+        let mut steps = workspace.store.steps(&other.id)?;
+        steps.retain(|step| step.at <= until && step.tree.is_some());
+        if !steps.is_empty() {
+            until = other.started_at;
+            spans.push(steps);
+        }
+    }
+    let steps: Vec<Step> = spans.iter().rev().flatten().cloned().collect();
+    let start = |sessions| steps.len() - spans.iter().take(sessions).map(Vec::len).sum::<usize>();
+    let mut starts = vec![start(1), start(2), 0];
+    starts.dedup();
+    Ok(Past { starts, commit: starting_commit(workspace, &own[0])?, steps })
+}
+
+fn starting_commit(workspace: &Workspace, start: &Step) -> Result<Option<TreeId>> {
+    if start.state == StateQuality::Captured {
+        return Ok(None);
+    }
+    // It is a last resort, so a repository that cannot give it is no reason to stop.
+    let (project, present) = (&workspace.project, workspace.present_tree()?);
+    let Ok(Some(repository)) = Repository::open(project) else { return Ok(None) };
+    let commit = repository.checked_out_at(start.at);
+    Ok(commit.and_then(|commit| workspace.ledger.import_commit(project, &repository, commit, present).ok()))
+}
+
+fn pinned(workspace: &Workspace, past: &Past, cwd: &RelPath, pin: &Path) -> Result<RelPath> {
+    let project = &workspace.project;
+    let whole =
+        crate::model::path::join(&cwd.on_disk(&project.root).to_string_lossy(), &pin.to_string_lossy());
+    if let Some(path) = project.locate(whole.as_ref()) {
+        let was_there =
+            past.steps.iter().flat_map(|step| &step.files).any(|file| file.below(&path).is_some());
+        if was_there || path.on_disk(&project.root).symlink_metadata().is_ok() {
+            return Ok(path);
+        }
+    }
+    Err(hinted(format!("the project has no {}", pin.display()), "give --pin a file or folder of the project"))
+}
