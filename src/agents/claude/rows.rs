@@ -11,7 +11,7 @@ use super::backups::Backups;
 use super::tools;
 use crate::agents::Transcript;
 use crate::agents::shared::folders;
-use crate::agents::shared::loose::{Loose, Parts, Str, parsed, type_of};
+use crate::agents::shared::loose::{Loose, Parts, Str, Whole, parsed, type_of};
 use crate::agents::shared::stream::{Parser, Pending, Sink};
 use crate::agents::shared::tools::{number, result_text, string};
 use crate::model::{Action, Call, Output, Tokens};
@@ -104,23 +104,20 @@ struct Block<'a> {
     is_error: Option<bool>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Usage {
-    input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-    cache_read_input_tokens: Option<u64>,
-    cache_creation_input_tokens: Option<u64>,
+    input_tokens: Whole,
+    output_tokens: Whole,
+    cache_read_input_tokens: Whole,
+    cache_creation_input_tokens: Whole,
 }
 
 impl From<Usage> for Tokens {
     fn from(usage: Usage) -> Self {
-        let cached = usage.cache_read_input_tokens.unwrap_or(0);
-        let fresh = usage.input_tokens.into_iter().chain(usage.cache_creation_input_tokens);
-        Self {
-            input: fresh.fold(cached, u64::saturating_add),
-            output: usage.output_tokens.unwrap_or(0),
-            cached,
-        }
+        let cached = usage.cache_read_input_tokens.count();
+        let fresh = usage.input_tokens.count() + usage.cache_creation_input_tokens.count();
+        Self { input: fresh.saturating_add(cached), output: usage.output_tokens.count(), cached }
     }
 }
 

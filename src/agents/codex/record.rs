@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::agents::shared::loose::{Parts, Str, parsed};
+use crate::agents::shared::loose::{Parts, Str, Whole, parsed};
 use crate::model::{Before, Change, FileEdit, Tokens, patch};
 
 #[derive(Default, Deserialize)]
@@ -14,7 +14,7 @@ use crate::model::{Before, Change, FileEdit, Tokens, patch};
 pub struct Record<'a> {
     pub r#type: Str<'a>,
     pub timestamp: Str<'a>,
-    pub ordinal: Option<u64>,
+    pub ordinal: Whole,
     /// The oldest files have bare items, with no envelope around them.
     pub payload: Option<Payload<'a>>,
     pub record_type: Str<'a>,
@@ -32,7 +32,7 @@ pub struct Payload<'a> {
     pub parent_thread_id: Str<'a>,
     pub forked_from_id: Str<'a>,
     pub history_mode: Str<'a>,
-    pub subagent_history_start_ordinal: Option<u64>,
+    pub subagent_history_start_ordinal: Whole,
     pub source: Option<&'a RawValue>,
     pub git: Option<&'a RawValue>,
 
@@ -48,10 +48,10 @@ pub struct Payload<'a> {
     pub output: Parts<'a>,
 
     pub item: Option<Box<Payload<'a>>>,
-    pub started_at_ms: Option<i64>,
+    pub started_at_ms: Whole,
     pub command: Option<&'a RawValue>,
     pub aggregated_output: Option<&'a RawValue>,
-    pub exit_code: Option<i64>,
+    pub exit_code: Whole,
     pub status: Str<'a>,
     pub success: Option<bool>,
     pub changes: Option<&'a RawValue>,
@@ -67,14 +67,18 @@ pub struct Payload<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Usage {
-    input_tokens: u64,
-    cached_input_tokens: u64,
-    output_tokens: u64,
+    input_tokens: Whole,
+    cached_input_tokens: Whole,
+    output_tokens: Whole,
 }
 
 impl From<Usage> for Tokens {
     fn from(usage: Usage) -> Self {
-        Self { input: usage.input_tokens, output: usage.output_tokens, cached: usage.cached_input_tokens }
+        Self {
+            input: usage.input_tokens.count(),
+            output: usage.output_tokens.count(),
+            cached: usage.cached_input_tokens.count(),
+        }
     }
 }
 

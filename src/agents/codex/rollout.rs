@@ -83,7 +83,7 @@ impl Parser for Rollout {
         let Some(payload) = record.payload else {
             return self.bare(serde_json::from_str(text)?, out);
         };
-        if record.ordinal.is_some_and(|ordinal| ordinal < self.context.own_from) {
+        if record.ordinal.0.is_some() && record.ordinal.count() < self.context.own_from {
             return Ok(());
         }
         self.follow_copy(&payload, out.at);
@@ -121,7 +121,7 @@ impl Rollout {
                 id: meta.id.to_string(),
                 cwd: meta.cwd.to_string(),
                 has_items: &*meta.history_mode == "paginated",
-                own_from: meta.subagent_history_start_ordinal.unwrap_or(0),
+                own_from: meta.subagent_history_start_ordinal.count(),
                 forked_at: (!meta.forked_from_id.is_empty()).then_some(at),
                 ..Context::default()
             };
@@ -319,7 +319,7 @@ impl Rollout {
 
     fn event(&mut self, event: Payload<'_>, out: &mut Sink) {
         let item = event.item.as_deref().filter(|_| &*event.r#type == "item_completed").unwrap_or(&event);
-        let started = event.started_at_ms.map_or(out.at, Timestamp::from_millis);
+        let started = event.started_at_ms.0.map_or(out.at, Timestamp::from_millis);
         let id = if item.call_id.is_empty() { &item.id } else { &item.call_id };
         let from_script = id.starts_with("exec-");
         let (tool, action, returned) = match &*item.r#type {
@@ -349,7 +349,7 @@ impl Rollout {
         };
         let failed = item.success == Some(false)
             || matches!(&*item.status, "failed" | "declined")
-            || item.exit_code.is_some_and(|code| code != 0);
+            || item.exit_code.0.is_some_and(|code| code != 0);
         let call = Call { failed, ..self.new_call(id, tool, action, &folder_of(&item.cwd), started) };
         if let Some(script) = self.scripts.last_mut() {
             let call = Call { output: Output::Seen(returned), ..call };

@@ -6,7 +6,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::tools;
-use crate::agents::shared::loose::{Loose, Str, parsed, type_of};
+use crate::agents::shared::loose::{Loose, Str, Whole, parsed, type_of};
 use crate::agents::shared::printed;
 use crate::agents::shared::stream::{Parser, Pending, Sink};
 use crate::model::{Action, Call, Output, Timestamp, Tokens};
@@ -40,7 +40,7 @@ struct Entry<'a> {
 struct Message<'a> {
     role: Str<'a>,
     content: Loose<'a, Block<'a>>,
-    timestamp: Option<i64>,
+    timestamp: Whole,
     usage: Option<Usage>,
     response_id: Str<'a>,
     stop_reason: Str<'a>,
@@ -50,7 +50,7 @@ struct Message<'a> {
     nested_calls: Option<&'a RawValue>,
     command: Str<'a>,
     output: Str<'a>,
-    exit_code: Option<i64>,
+    exit_code: Whole,
     exclude_from_context: Option<bool>,
 }
 
@@ -69,10 +69,10 @@ struct Block<'a> {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Usage {
-    input: u64,
-    output: u64,
-    cache_read: u64,
-    cache_write: u64,
+    input: Whole,
+    output: Whole,
+    cache_read: Whole,
+    cache_write: Whole,
 }
 
 /// What a result holds that the model does not see.
@@ -134,6 +134,7 @@ impl Parser for Entries {
 /// Old replies have no id and some servers give all the same one, so the time is part of the key.
 fn count(usage: Option<Usage>, name: &str, out: &mut Sink) {
     let Some(Usage { input, output, cache_read, cache_write }) = usage else { return };
+    let [input, output, cache_read, cache_write] = [input, output, cache_read, cache_write].map(Whole::count);
     let input = input.saturating_add(cache_read).saturating_add(cache_write);
     out.usage(format!("{name}@{}:{input}", out.at.0), Tokens { input, output, cached: cache_read });
 }
@@ -173,7 +174,7 @@ impl Entries {
                 let call = self.call(&format!("user-bash-{}", out.at.0), "user_bash", action, out);
                 let hidden = message.exclude_from_context == Some(true);
                 let output = Output::Seen(if hidden { String::new() } else { message.output.into_string() });
-                out.call(Call { output, failed: message.exit_code != Some(0), ..call });
+                out.call(Call { output, failed: message.exit_code.0 != Some(0), ..call });
             }
             _ => {}
         }
@@ -213,11 +214,11 @@ impl Entries {
             children.push((child, format!("{}:{call}:{index}", &*subagent.agent)));
             messages.extend(subagent.messages.into_iter().map(|message| (index, message)));
         }
-        messages.sort_by_key(|(_, message)| message.timestamp);
+        messages.sort_by_key(|(_, message)| message.timestamp.0);
         for (index, message) in messages {
             let (child, name) = &mut children[index];
             (out.at, out.thread) =
-                (message.timestamp.map_or(ended, Timestamp::from_millis), Some(name.clone()));
+                (message.timestamp.0.map_or(ended, Timestamp::from_millis), Some(name.clone()));
             child.message(message, out);
         }
         (out.at, out.thread) = (ended, thread);

@@ -7,6 +7,7 @@ use std::ops::Deref;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// A string, a list, or anything else. It dereferences to the string, or to an empty one.
@@ -28,6 +29,25 @@ pub type Parts<'a> = Loose<'a, Part<'a>>;
 pub struct Part<'a> {
     #[serde(borrow, default)]
     pub text: Str<'a>,
+}
+
+/// A field that should be a whole number. Gateways also send `5.0`, `"5"` and null, and an odd count
+/// must not cost the calls in its record.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(from = "Value")]
+pub struct Whole(pub Option<i64>);
+
+impl From<Value> for Whole {
+    fn from(value: Value) -> Self {
+        Self(value.as_f64().or_else(|| value.as_str()?.parse().ok()).map(|number| number as i64))
+    }
+}
+
+impl Whole {
+    /// Zero unless it is positive.
+    pub fn count(self) -> u64 {
+        self.0.and_then(|number| number.try_into().ok()).unwrap_or(0)
+    }
 }
 
 impl<T> Loose<'_, T> {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+use super::loose::Whole;
 use crate::model::{Action, Change, FileEdit, Replacement};
 
 /// The first of `keys` that is present and not null.
@@ -15,12 +16,8 @@ pub fn string<'a>(object: &'a Value, keys: &[&str]) -> Option<&'a str> {
     keys.iter().find_map(|key| object[key].as_str())
 }
 
-/// Models also send numbers as strings.
 pub fn number(object: &Value, keys: &[&str]) -> Option<u32> {
-    match field(object, keys) {
-        Value::String(text) => text.trim().parse().ok(),
-        value => value.as_u64()?.try_into().ok(),
-    }
+    Whole::from(field(object, keys).clone()).0?.try_into().ok()
 }
 
 /// An object or a list that was sent as JSON in a string; any other value as it is.

@@ -87,8 +87,7 @@ fn results_are_joined_to_calls_and_keep_only_what_the_tool_showed() {
 #[test]
 fn a_reply_that_spans_rows_and_readings_counts_once_at_its_largest() {
     let part = |output: u32, extra: Value| {
-        let message =
-            json!({"id": "m", "content": [], "usage": {"input_tokens": 1, "output_tokens": output}});
+        let message = json!({"id": "m", "content": [], "usage": {"input_tokens": "1", "cache_read_input_tokens": null, "output_tokens": f64::from(output)}});
         with(with(row("assistant", 1, json!([])), json!({"message": message})), extra)
     };
     let reading =
