@@ -207,11 +207,11 @@ impl<'a> Merge<'a, '_> {
         let (Some(start), Some(last)) = (store.step_up_to(key, 0)?, self.timeline.last()) else {
             return self.append(&calls, places, more);
         };
-        let mut unnamed = store.calls_without_id(key)?;
+        let mut unconfirmed = store.unconfirmed_calls(key)?;
         let mut previous = store.last_told_call(key)?;
         let (mut earlier, mut unknown) = (Vec::new(), Vec::new());
         for told in calls {
-            let Some(known) = self.known(&told, &mut unnamed)? else {
+            let Some(known) = self.known(&told, &mut unconfirmed)? else {
                 let is_earlier =
                     previous.is_none() && start.state == StateQuality::Captured && told.at < start.at;
                 if is_earlier { &mut earlier } else { &mut unknown }.push(told);
@@ -287,7 +287,7 @@ impl<'a> Merge<'a, '_> {
     }
 
     /// The stored call that `told` is, from an earlier reading or from a hook.
-    fn known(&self, told: &Told, unnamed: &mut Vec<KnownCall>) -> Result<Option<KnownCall>> {
+    fn known(&self, told: &Told, unconfirmed: &mut Vec<KnownCall>) -> Result<Option<KnownCall>> {
         let same_id = self
             .ingest
             .store
@@ -295,8 +295,15 @@ impl<'a> Merge<'a, '_> {
         let read_before = same_id.iter().find(|known| known.transcript_at == Some(told.at));
         let from_hook = || same_id.iter().find(|known| known.transcript_at.is_none());
         Ok(read_before.or_else(from_hook).cloned().or_else(|| {
-            let twin = unnamed.iter().position(|known| known.command == told.command && !told.call.failed)?;
-            Some(unnamed.remove(twin))
+            // Old hooks give no id, and old transcripts lack the ids of the calls that a script made.
+            let span = told.call.started..=told.at;
+            let could_be = |known: &KnownCall| match known.has_id {
+                true => known.hook_at.is_some_and(|at| span.contains(&at)),
+                false => !told.call.failed,
+            };
+            let twin =
+                unconfirmed.iter().position(|known| known.command == told.command && could_be(known))?;
+            Some(unconfirmed.remove(twin))
         }))
     }
 

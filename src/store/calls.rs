@@ -32,6 +32,7 @@ pub struct NewCall<'a> {
 pub struct KnownCall {
     pub key: CallKey,
     pub step: StepId,
+    pub has_id: bool,
     pub command: String,
     pub hook_at: Option<Timestamp>,
     pub transcript_at: Option<Timestamp>,
@@ -44,13 +45,14 @@ pub struct OpenCall {
     pub at: Timestamp,
 }
 
-const KNOWN: &str = "SELECT key, step, command, hook_at, transcript_at, tree_before, tree_after FROM calls";
+const KNOWN: &str = "SELECT key, step, command, hook_at, transcript_at, tree_before, tree_after, tool_use_id NOT NULL FROM calls";
 
 fn known(row: &Row<'_>) -> rusqlite::Result<KnownCall> {
     let states = Option::zip(row.get(5)?, row.get(6)?).map(|(before, after)| States { before, after });
     Ok(KnownCall {
         key: row.get(0)?,
         step: row.get(1)?,
+        has_id: row.get(7)?,
         command: row.get(2)?,
         hook_at: row.get(3)?,
         transcript_at: row.get(4)?,
@@ -96,10 +98,11 @@ impl Store {
         self.all(&sql, (session, id), known)
     }
 
-    /// The calls that hooks saw but gave no id for, oldest first.
-    pub fn calls_without_id(&self, session: SessionKey) -> Result<Vec<KnownCall>> {
-        let sql =
-            format!("{KNOWN} INDEXED BY calls_by_id WHERE session = ? AND tool_use_id IS NULL ORDER BY key");
+    /// The calls that only hooks have told of, oldest first.
+    pub fn unconfirmed_calls(&self, session: SessionKey) -> Result<Vec<KnownCall>> {
+        let sql = format!(
+            "{KNOWN} INDEXED BY calls_by_id WHERE session = ? AND transcript_at IS NULL ORDER BY key"
+        );
         self.all(&sql, [session], known)
     }
 

@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::recording::tick;
 use crate::support::Place;
 
 #[test]
@@ -59,4 +60,34 @@ fn an_agents_own_variable_moves_its_settings() {
         place.sh(&format!("{variable}=$HOME/moved agentcov install-{agent}-hooks --user"));
         assert!(place.home.join("moved").join(file).is_file(), "{variable}");
     }
+}
+
+#[test]
+fn a_scripts_command_is_one_call_although_an_old_transcript_lacks_its_id() {
+    let place = Place::with(&[("a.py", "x = 1\n")]);
+    let record = |kind: &str, payload: Value| {
+        tick();
+        format!(
+            "{}\n",
+            json!({"timestamp": agentcov::model::Timestamp::now(), "type": kind, "payload": payload})
+        )
+    };
+    place.start_session();
+    let script = "text((await tools.exec_command({cmd: 'cat a.py'})).output)";
+    let mut rollout = record("session_meta", json!({"id": "s1", "cwd": place.root}));
+    rollout += &record(
+        "response_item",
+        json!({"type": "custom_tool_call", "name": "exec", "call_id": "c", "input": script}),
+    );
+    tick();
+    place.shell_call("exec-1", "cat a.py");
+    let output = "Script completed\nOutput:\nx = 1\n";
+    rollout += &record(
+        "response_item",
+        json!({"type": "custom_tool_call_output", "call_id": "c", "output": output}),
+    );
+    place.write("../rollout.jsonl", rollout);
+    tick();
+    assert!(place.ok(&["agentcov", "backfill", "--path", "../rollout.jsonl"]).contains("no new tool calls"));
+    assert_eq!(place.steps()[1]["tool_use_id"], "c/1");
 }

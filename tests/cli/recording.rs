@@ -15,7 +15,7 @@ fn recording(files: &[(&str, &str)]) -> Place {
 }
 
 /// Lets the file system's clock move on.
-fn tick() {
+pub fn tick() {
     std::thread::sleep(Duration::from_millis(25));
 }
 

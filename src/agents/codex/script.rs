@@ -9,6 +9,7 @@ use super::javascript::{self, ToolCall};
 use super::tools::{self, Chunk};
 use crate::agents::shared::printed;
 use crate::model::{Action, Call, Output, Timestamp, path};
+use crate::shell;
 
 pub struct Script {
     pub outer: Call,
@@ -87,21 +88,21 @@ impl Script {
     }
 
     /// The calls of a script whose commands are not recorded. If they do not account for all that
-    /// it did and printed, the script itself comes last, as an opaque call.
+    /// it did and printed, the script itself comes last, with all its output.
     pub fn recovered_calls(mut self, now: Timestamp) -> Vec<Inner> {
         let parts: Vec<String> = self.shown_parts().cloned().collect();
         let mut computed = false;
         let mut calls = Vec::new();
         for (index, ToolCall { tool, input }) in std::mem::take(&mut self.spelled).into_iter().enumerate() {
-            if tool == "apply_patch" && !self.items.is_empty() {
+            let action = input.as_ref().map(|input| tools::action(&tool, input));
+            if (tool == "apply_patch" || matches!(action, Some(Action::Edit(_)))) && !self.items.is_empty() {
                 calls.push(self.items.remove(0));
                 continue;
             }
-            let Some(input) = input else {
+            let Some((input, action)) = input.zip(action) else {
                 computed = true;
                 continue;
             };
-            let action = tools::action(&tool, &input);
             let call = Call {
                 id: self.outer.id.as_ref().map(|id| format!("{id}/{}", index + 1)),
                 cwd: path::join(&self.outer.cwd, input["workdir"].as_str().unwrap_or_default()),
@@ -114,9 +115,6 @@ impl Script {
             calls.push(Inner { call, ended: now, recovered: Some((input, Chunk::default())) });
         }
         calls.append(&mut self.items);
-        if parts.len() != calls.len() && !parts.is_empty() {
-            as_one_command(&mut calls);
-        }
 
         let mut showing: Vec<&mut Chunk> = calls
             .iter_mut()
@@ -133,8 +131,10 @@ impl Script {
         if !accounted || calls.is_empty() {
             let text = parts.iter().map(|part| printed::decoded(part)).collect::<Vec<_>>().join("\n");
             let action = if accounted { Action::Inert } else { Action::Opaque };
+            let (action, cwd) =
+                as_one_reader(&calls).filter(|_| !computed).unwrap_or((action, self.outer.cwd.clone()));
             calls.push(Inner {
-                call: Call { action, output: Output::Seen(text), ..self.outer },
+                call: Call { action, cwd, output: Output::Seen(text), ..self.outer },
                 ended: now,
                 recovered: None,
             });
@@ -148,17 +148,16 @@ impl Script {
     }
 }
 
-/// Makes one command of a script's several, so that printed text which cannot be divided between
-/// them, as after a truncation, is still matched against the files that they name.
-fn as_one_command(calls: &mut Vec<Inner>) {
+/// The script's commands as one, if they name no file to write. Printed text that cannot be divided between
+/// them, as after a truncation, can then still be matched against the files that they name.
+fn as_one_reader(calls: &[Inner]) -> Option<(Action, String)> {
+    let cwd = &calls.first()?.call.cwd;
     let subshells = calls.iter().map(|inner| match &inner.call.action {
-        Action::Shell { command } if inner.call.cwd == calls[0].call.cwd => Some(format!("(\n{command}\n)")),
+        Action::Shell { command } if inner.call.cwd == *cwd => Some(format!("(\n{command}\n)")),
         _ => None,
     });
-    if let Some(subshells @ [_, _, ..]) = subshells.collect::<Option<Vec<_>>>().as_deref() {
-        calls.truncate(1);
-        calls[0].call.action = Action::Shell { command: subshells.join("\n") };
-    }
+    let command = subshells.collect::<Option<Vec<_>>>()?.join("\n");
+    shell::effects(&command, cwd).edits.is_empty().then(|| (Action::Shell { command }, cwd.clone()))
 }
 
 const REJECTED: &str = "apply_patch verification failed";

@@ -210,6 +210,18 @@ fn without_items_literal_calls_are_recovered_and_computed_ones_are_opaque() {
                 json!("text(await tools.exec_command({cmd: 'ls'}) + await tools.exec_command({cmd: 'pwd'}))"),
             ),
             printed("c", "completed", &["both"]),
+            call(
+                "d",
+                "exec",
+                json!(format!(
+                    "await tools.exec_command({})",
+                    json!({"cmd": format!("apply_patch <<E\n{PATCH}\nE")})
+                )),
+            ),
+            event(
+                json!({"type": "patch_apply_end", "call_id": "exec-d", "changes": {"a.py": {"type": "delete"}}}),
+            ),
+            printed("d", "completed", &[]),
         ],
     );
     let expected = [
@@ -217,7 +229,10 @@ fn without_items_literal_calls_are_recovered_and_computed_ones_are_opaque() {
         "a/2: edit a.py => ",
         "a/3: $ echo \"tools.x($1)\" => two",
         "b: opaque => three",
-        "c/1: $ (\nls\n)\n(\npwd\n) => both",
+        "c/1: $ ls => ",
+        "c/2: $ pwd => ",
+        "c: $ (\nls\n)\n(\npwd\n) => both",
+        "exec-d: edit a.py => ",
     ];
     assert_eq!(story(&reading), expected);
 }
