@@ -23,11 +23,15 @@ pub mod evidence;
 
 pub mod ingest;
 
+pub mod coverage;
+
 pub mod search;
 
 pub mod probe;
 
 pub mod diagnose;
+
+pub mod report;
 
 pub mod ops;
 

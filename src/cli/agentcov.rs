@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use super::backfill;
+use super::{backfill, report, summary, unread};
 use crate::ops;
 
 /// Which lines of a project did a coding agent really read?
@@ -24,6 +24,9 @@ pub struct Cli {
 enum Command {
     #[command(flatten)]
     Hooks(super::hooks::Command),
+    Summary(summary::Args),
+    Unread(unread::Args),
+    Report(report::Args),
     Backfill(backfill::Args),
     /// Started by a hook when the agent stops.
     #[command(hide = true)]
@@ -37,6 +40,9 @@ pub fn main() -> ExitCode {
 fn run(Cli { root, command }: Cli) -> Result<ExitCode> {
     match command {
         Command::Hooks(command) => super::hooks::run(&root, command),
+        Command::Summary(args) => summary::run(&root, args),
+        Command::Unread(args) => unread::run(&root, args),
+        Command::Report(args) => report::run(&root, args),
         Command::Backfill(args) => backfill::run(&root, args),
         Command::Refresh => ops::refresh::refresh(&root).map(|()| ExitCode::SUCCESS),
     }

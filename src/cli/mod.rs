@@ -4,13 +4,17 @@ pub mod agentbisect;
 pub mod agentcov;
 mod backfill;
 mod diff;
+mod filters;
 mod find;
 mod hooks;
 mod output;
+mod report;
 mod sessions;
 mod snapshot;
 mod status;
 mod steps;
+mod summary;
+mod unread;
 mod wrap;
 
 use std::path::Path;

@@ -57,3 +57,9 @@ pub fn count<N: Display>(number: N, noun: &str) -> String {
     let number = number.to_string();
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
+
+/// `1-20, 25`, with `...` for the ranges past the eighth.
+pub fn ranges(lines: &crate::model::LineSet) -> String {
+    let shown = lines.ranges().iter().take(8).map(ToString::to_string);
+    shown.chain((lines.ranges().len() > 8).then(|| "...".into())).collect::<Vec<_>>().join(", ")
+}

@@ -30,6 +30,7 @@ pub use capture::{Capture, NoStates, Recorder};
 pub use patch::write_hunks;
 pub use rename::Rename;
 pub use rules::Rules;
+pub(crate) use rules::UNFINISHED_PREFIX;
 pub(crate) use scan::Top;
 pub(crate) use stat_cache::Signature;
 pub use stat_cache::SkipReason;

@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 use crate::model::RelPath;
 use crate::project::{GitDirs, Project, Tracked};
 
-/// Begins the name of a file that `lay_out` has not yet moved into place.
-pub(super) const UNFINISHED_PREFIX: &str = ".agentcov-unfinished-";
+/// Begins the name of a file that we have not yet moved into place.
+pub(crate) const UNFINISHED_PREFIX: &str = ".agentcov-unfinished-";
 
 /// Left out even where no `.gitignore` says so: dependencies, caches and our own outputs.
 const NEVER_WORK: &[&str] = &["node_modules", "__pycache__", ".venv", ".DS_Store", ".agentcov"];

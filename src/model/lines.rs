@@ -16,6 +16,11 @@ pub fn split_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
+/// A line less its LF or CRLF.
+pub fn without_ending(line: &[u8]) -> &[u8] {
+    line.strip_suffix(b"\n").map_or(line, |line| line.strip_suffix(b"\r").unwrap_or(line))
+}
+
 /// How many lines a text file has; `None` for a binary one, by git's rule of a NUL near the start.
 pub fn count_lines(content: &[u8]) -> Option<u32> {
     if memchr::memchr(0, &content[..content.len().min(8192)]).is_some() {
@@ -83,6 +88,20 @@ impl LineSet {
     /// The lines of this set that are not in `other`.
     pub fn without(&self, other: &Self) -> Self {
         self.lines().filter(|&line| !other.contains(line)).collect()
+    }
+
+    /// The lines of this set that are also in `other`.
+    pub fn within(&self, other: &Self) -> Self {
+        let mut both = Vec::new();
+        for range in &self.0 {
+            let reached = &other.0[other.0.partition_point(|other| other.end < range.start)..];
+            let shared = reached.iter().take_while(|other| other.start <= range.end);
+            both.extend(shared.map(|other| LineRange {
+                start: other.start.max(range.start),
+                end: other.end.min(range.end),
+            }));
+        }
+        Self(both)
     }
 
     pub fn contains(&self, line: u32) -> bool {
@@ -169,6 +188,8 @@ mod tests {
             prop_assert!(set.lines().eq(plain.iter().copied()));
             prop_assert!((0..62).all(|line| set.contains(line) == plain.contains(&line)));
             prop_assert!(set.ranges().windows(2).all(|pair| pair[0].end + 1 < pair[1].start));
+            let window: LineSet = (5..20).chain(30..45).collect();
+            prop_assert_eq!(set.within(&window), set.lines().filter(|&line| window.contains(line)).collect());
             prop_assert_eq!(set.to_string().parse::<LineSet>().unwrap(), set);
         }
     }

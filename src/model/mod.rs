@@ -11,12 +11,13 @@ pub mod patch;
 pub mod path;
 mod session;
 mod sighting;
+pub mod text;
 mod time;
 
 pub use activity::{Action, Activity, Call, Event, HookEvent, HookKind, Output, Tokens};
 pub use edit::{Before, Change, FileEdit, Hunk, HunkLine, Replacement};
 pub use error::{Hinted, hinted};
-pub use lines::{LineRange, LineSet, count_lines, split_lines};
+pub use lines::{LineRange, LineSet, count_lines, split_lines, without_ending};
 pub use object::{BlobId, Entry, FileMode, TreeId};
 pub use path::RelPath;
 pub use session::{SCHEMA_VERSION, Session, SessionId, StateQuality, Step, StepId, StepKind};

@@ -1,11 +1,13 @@
 //! What a user can ask for, whole. Every front end calls these and serialises the same results.
 
 pub mod backfill;
+pub mod coverage;
 pub mod find;
 pub mod history;
 pub mod hooks;
 pub mod manual;
 pub mod refresh;
+pub mod reports;
 mod workspace;
 
 pub use workspace::Workspace;

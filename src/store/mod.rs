@@ -4,6 +4,7 @@
 
 mod calls;
 mod columns;
+mod coverage;
 mod searches;
 mod sessions;
 mod steps;
@@ -17,6 +18,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use calls::{CallKey, KnownCall, NewCall, OpenCall, States};
+pub use coverage::{CallRow, SightingRow, UnresolvedRow};
 pub use sessions::{FileStamp, Followed, PromptKey, SessionKey};
 pub use steps::{LastStep, NewStep};
 

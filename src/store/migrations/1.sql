@@ -120,3 +120,15 @@ CREATE TABLE facts (
     name TEXT PRIMARY KEY,
     value TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+-- Sets the ids of this store's events apart from those of any other.
+INSERT INTO facts VALUES ('event-prefix', json_quote(lower(hex(randomblob(8)))));
+
+-- Events that we did not witness: another tool's lines in `events.jsonl`, and imports.
+CREATE TABLE foreign_events (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    identity TEXT NOT NULL UNIQUE,       -- the same whenever the event is given again
+    event TEXT NOT NULL,                 -- JSON, redacted
+    tree TEXT NOT NULL,                  -- the project's files when it was taken in
+    blob TEXT                            -- the content that its lines are taken to be numbered in
+) STRICT;

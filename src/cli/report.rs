@@ -1,0 +1,60 @@
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::filters::Filters;
+use super::output;
+use crate::model::hinted;
+use crate::ops::reports::{self, Format};
+use crate::report::Counts;
+
+/// Write read coverage as LCOV, JSON or gcov, and print where.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[arg(long, value_enum, default_value = "lcov")]
+    format: FormatName,
+    #[arg(long, value_enum, default_value = "full")]
+    counts: CountsName,
+    /// The file, from the project's root [default: agentcov.info, or .agentcov/coverage.json].
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// The folder for gcov's files [default: coverage-gcov].
+    #[arg(long, value_name = "DIR")]
+    out_dir: Option<PathBuf>,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum FormatName {
+    Json,
+    Lcov,
+    Gcov,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum CountsName {
+    /// How often each line was read.
+    Full,
+    /// 1 for a line that was read at all.
+    Binary,
+}
+
+pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
+    let counts = match args.counts {
+        CountsName::Full => Counts::Full,
+        CountsName::Binary => Counts::Binary,
+    };
+    let (format, out) = match (args.format, args.out, args.out_dir) {
+        (FormatName::Gcov, None, folder) => (Format::Gcov(counts), folder),
+        (FormatName::Lcov, file, None) => (Format::Lcov(counts), file),
+        (FormatName::Json, file, None) => (Format::Json, file),
+        (FormatName::Gcov, ..) => {
+            return Err(hinted("gcov writes a folder, and --out names a file", "use --out-dir"));
+        }
+        _ => return Err(hinted("--out-dir is only for --format gcov", "use --out")),
+    };
+    let path = reports::write(&super::open(start)?, &args.filters.query(start), format, out.as_deref())?;
+    output::print(|out| writeln!(out, "{}", path.display()))
+}

@@ -1,0 +1,69 @@
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::filters::Filters;
+use super::output::{self, count, one_line};
+use crate::coverage::{LeftOut, LeftOutReason};
+use crate::ops::coverage::{Summary, summary};
+
+/// Print how much of the project was read.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Exit with 1 if less than this share of the lines was read.
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    fail_under: Option<f64>,
+    /// Print the result as JSON.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
+    let summary = summary(&super::open(start)?, &args.filters.query(start))?;
+    output::result(&summary, args.json, |out, Summary { totals, .. }| {
+        writeln!(out, "Files: {}", totals.files)?;
+        writeln!(
+            out,
+            "Lines: {}/{} read ({:?}%)",
+            totals.read_lines, totals.total_lines, totals.read_percent
+        )?;
+        writeln!(out, "Search-seen lines: {}", totals.search_seen_lines)?;
+        writeln!(out, "Events: {}", totals.events)?;
+        writeln!(out, "Unknown events: {}", totals.unknown_events)
+    })?;
+    if !args.json {
+        note_left_out(&summary.left_out);
+    }
+    // Not by the rounded figure, or one unread line in a large project would pass for 100.
+    let (read, total) = (summary.totals.read_lines, summary.totals.total_lines);
+    match args.fail_under {
+        Some(least) if (read * 100) as f64 / (total as f64) < least => {
+            output::note(format_args!("{read} of {} read is under {least}%", count(total, "line")));
+            output::note(format_args!("hint: `agentcov unread` with the same filters lists the rest"));
+            Ok(ExitCode::FAILURE)
+        }
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+fn note_left_out(left_out: &[LeftOut]) {
+    for (reason, why) in [
+        (LeftOutReason::Excluded, "excluded by the settings"),
+        (LeftOutReason::TooLarge, "too large to capture"),
+        (LeftOutReason::Unreadable, "unreadable"),
+    ] {
+        let mut files = left_out.iter().filter(|file| file.reason == reason);
+        if let Some(first) = files.next() {
+            let files = count(files.count() + 1, "file");
+            output::note(format_args!("note: {files} not counted, {why}, such as {}", one_line(&first.path)));
+        }
+    }
+}
+
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('%').parse().ok();
+    number.filter(|number| (0.0..=100.0).contains(number)).ok_or("give a number from 0 to 100")
+}

@@ -1,0 +1,88 @@
+//! The coverage of one file, numbered as the file is in the state that is reported on.
+
+use super::Span;
+use crate::model::{BlobId, LineRange, LineSet, RelPath, SightingKind};
+
+#[derive(Clone, Debug)]
+pub struct FileCoverage {
+    pub path: RelPath,
+    pub blob: BlobId,
+    pub line_count: u32,
+    /// All of its lines, unless only those of a diff are asked for.
+    pub counted: LineSet,
+    /// Oldest first, and within `counted`.
+    pub marks: Vec<Mark>,
+}
+
+/// What is left today of a span of an event.
+#[derive(Clone, Debug)]
+pub struct Mark {
+    /// The event's place in the log.
+    pub event: usize,
+    pub span: Span,
+}
+
+/// Adjacent lines that have the same marks, oldest first.
+pub struct Stretch<'a> {
+    pub lines: LineRange,
+    pub marks: Vec<&'a Mark>,
+}
+
+impl Stretch<'_> {
+    pub fn count(&self, kind: SightingKind) -> usize {
+        self.marks.iter().filter(|mark| mark.span.kind == kind).count()
+    }
+}
+
+impl FileCoverage {
+    /// The lines that have a mark of one of `kinds`.
+    pub fn lines(&self, kinds: &[SightingKind]) -> LineSet {
+        let mut lines = LineSet::default();
+        for mark in self.marks.iter().filter(|mark| kinds.contains(&mark.span.kind)) {
+            lines.add_all(&mark.span.lines);
+        }
+        lines
+    }
+
+    pub fn unread(&self) -> LineSet {
+        self.counted.without(&self.lines(&[SightingKind::Read]))
+    }
+
+    /// How often each line was read, from line 1 on.
+    pub fn read_counts(&self) -> Vec<u32> {
+        let mut counts = vec![0; self.line_count as usize];
+        for mark in self.marks.iter().filter(|mark| mark.span.kind == SightingKind::Read) {
+            for range in mark.span.lines.ranges() {
+                counts[range.start as usize - 1..range.end as usize].iter_mut().for_each(|count| *count += 1);
+            }
+        }
+        counts
+    }
+
+    /// The lines that have a mark, in order.
+    pub fn stretches(&self) -> impl Iterator<Item = Stretch<'_>> {
+        // A mark's ranges never touch, so each of its edges turns it on or off.
+        let mut edges = Vec::new();
+        for (index, mark) in self.marks.iter().enumerate() {
+            edges.extend(
+                mark.span
+                    .lines
+                    .ranges()
+                    .iter()
+                    .flat_map(|range| [(range.start, index), (range.end + 1, index)]),
+            );
+        }
+        edges.sort_unstable();
+        let mut active = std::collections::BTreeSet::new();
+        (1..edges.len()).filter_map(move |next| {
+            let ((start, mark), (past, _)) = (edges[next - 1], edges[next]);
+            if !active.remove(&mark) {
+                active.insert(mark);
+            }
+            (start < past && !active.is_empty()).then(|| Stretch {
+                lines: LineRange { start, end: past - 1 },
+                marks: active.iter().map(|&index| &self.marks[index]).collect(),
+            })
+        })
+    }
+}

@@ -1,0 +1,75 @@
+//! Which events and which lines a question is about.
+
+use globset::{Glob, GlobMatcher};
+use rustc_hash::FxHashSet;
+
+use super::{Finding, Log, Origin};
+use crate::model::{Confidence, RelPath, SessionId, Timestamp, TreeId};
+
+/// The default lets everything through, and so does an empty list.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub sessions: Vec<SessionId>,
+    /// Leaves out later steps. Only of use with one session.
+    pub up_to_step: Option<u32>,
+    pub agents: Vec<String>,
+    pub since: Option<Timestamp>,
+    pub min_confidence: Option<Confidence>,
+    pub paths: Vec<PathPattern>,
+    /// Only lines that this state does not have are counted.
+    pub changed_since: Option<TreeId>,
+}
+
+/// A file, a folder, or a glob. A name such as `[id].ts` is tried as both.
+#[derive(Clone, Debug)]
+pub struct PathPattern {
+    path: RelPath,
+    glob: Option<GlobMatcher>,
+}
+
+impl PathPattern {
+    pub fn new(path: RelPath) -> Self {
+        let glob = path.as_str().contains(['*', '?', '[']).then(|| Glob::new(path.as_str()).ok());
+        Self { glob: glob.flatten().map(|glob| glob.compile_matcher()), path }
+    }
+
+    pub fn matches(&self, path: &RelPath) -> bool {
+        path.below(&self.path).is_some()
+            || self.glob.as_ref().is_some_and(|glob| glob.is_match(path.as_str()))
+    }
+}
+
+impl Filter {
+    pub fn admits_path(&self, path: &RelPath) -> bool {
+        self.paths.is_empty() || self.paths.iter().any(|pattern| pattern.matches(path))
+    }
+
+    fn admits(&self, origin: &Origin) -> bool {
+        (self.sessions.is_empty() || origin.session.as_ref().is_some_and(|id| self.sessions.contains(id)))
+            && self.up_to_step.is_none_or(|last| origin.step.is_some_and(|step| step <= last))
+            && (self.agents.is_empty() || self.agents.contains(&origin.agent))
+            && self.since.is_none_or(|since| origin.at >= since)
+    }
+
+    /// Drops the events that do not pass, by all but their paths. A call that several of the
+    /// sessions left hold counts once.
+    pub fn apply(&self, log: &mut Log) {
+        let mut admitted: Vec<bool> = log.origins.iter().map(|origin| self.admits(origin)).collect();
+        if log.origins.iter().any(|origin| origin.is_copy) {
+            let mut calls = FxHashSet::default();
+            for (origin, admitted) in log.origins.iter().zip(&mut admitted).filter(|(_, admitted)| **admitted)
+            {
+                *admitted = calls.insert((&origin.tool_use_id, origin.at)) || !origin.is_copy;
+            }
+        }
+        log.events.retain_mut(|event| {
+            if let (Finding::Lines { spans, .. }, Some(least)) = (&mut event.finding, self.min_confidence) {
+                spans.retain(|span| span.confidence >= least);
+                if spans.is_empty() {
+                    return false;
+                }
+            }
+            admitted[event.origin_index()]
+        });
+    }
+}

@@ -1,0 +1,176 @@
+//! The files that coverage is measured against: the text files of a state, tracked or not, less
+//! those that the settings exclude and our own reports.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use globset::{Glob, GlobSet, GlobSetBuilder};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{FileCoverage, Record};
+use crate::ledger::{Capture, SkipReason};
+use crate::model::{FileMode, LineSet, RelPath, count_lines};
+use crate::project::Config;
+use crate::store::Store;
+
+const LOCK_FILES: &[&str] = &[
+    "package-lock.json",
+    "pnpm-lock.yaml",
+    "yarn.lock",
+    "poetry.lock",
+    "uv.lock",
+    "Cargo.lock",
+    "Gemfile.lock",
+];
+
+pub struct Inventory {
+    /// Sorted by path, and as yet without marks.
+    pub files: Vec<FileCoverage>,
+    pub left_out: Vec<LeftOut>,
+}
+
+/// A file that may hold text, and is in no total.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct LeftOut {
+    pub path: String,
+    pub reason: LeftOutReason,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum LeftOutReason {
+    /// By `exclude` or `include_lockfiles`.
+    Excluded,
+    TooLarge,
+    /// Its content or its name cannot be read.
+    Unreadable,
+}
+
+impl LeftOutReason {
+    pub(super) fn is_captured(self) -> bool {
+        self == Self::Excluded
+    }
+}
+
+impl Inventory {
+    pub fn of(record: Record<'_>, state: &Capture) -> Result<Self> {
+        let (exclusions, reports) =
+            (Exclusions::new(&record.project.config)?, OwnReports::load(record.store)?);
+        let known_counts = record.ledger.line_counts();
+        let (mut files, mut left_out) = (Vec::new(), Vec::new());
+        for (path, entry) in record.ledger.files(state.tree)? {
+            if entry.mode == FileMode::Link || reports.holds(&path) {
+                continue;
+            }
+            let line_count = match known_counts.get(&entry.blob) {
+                Some(known) => *known,
+                None => count_lines(&record.ledger.blob(entry.blob)?),
+            };
+            let Some(line_count) = line_count else { continue };
+            if exclusions.cover(&path) {
+                left_out.push(LeftOut { path: path.to_string(), reason: LeftOutReason::Excluded });
+            } else {
+                let counted = LineSet::span(1, line_count);
+                files.push(FileCoverage { path, blob: entry.blob, line_count, counted, marks: Vec::new() });
+            }
+        }
+        for (path, reason) in &state.skipped {
+            let reason = match reason {
+                SkipReason::Special => continue,
+                SkipReason::TooLarge => LeftOutReason::TooLarge,
+                SkipReason::Unreadable | SkipReason::Name => LeftOutReason::Unreadable,
+            };
+            if RelPath::new(path).is_none_or(|path| !reports.holds(&path) && !exclusions.cover(&path)) {
+                left_out.push(LeftOut { path: path.clone(), reason });
+            }
+        }
+        left_out.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(Self { files, left_out })
+    }
+}
+
+/// The `exclude` and `include_lockfiles` settings.
+pub(super) struct Exclusions {
+    paths: GlobSet,
+    names: GlobSet,
+}
+
+impl Exclusions {
+    pub fn new(config: &Config) -> Result<Self> {
+        let (mut paths, mut names) = (GlobSetBuilder::new(), GlobSetBuilder::new());
+        // What is no glob, such as `a[`, stands for itself.
+        let glob = |pattern: &str| Glob::new(pattern).or_else(|_| Glob::new(&globset::escape(pattern)));
+        let lock_files = LOCK_FILES.iter().copied().filter(|_| !config.include_lockfiles);
+        for pattern in config.exclude.iter().map(|pattern| pattern.trim()).chain(lock_files) {
+            let anchored = pattern.strip_prefix('/').or(pattern.strip_prefix("./"));
+            let body = anchored.unwrap_or(pattern);
+            if body.ends_with('/') {
+                paths.add(glob(&format!("{}{body}*", if anchored.is_some() { "" } else { "**/" }))?);
+            } else if anchored.is_some() || body.contains('/') {
+                paths.add(glob(body)?);
+            } else {
+                names.add(glob(body)?);
+            }
+        }
+        Ok(Self { paths: paths.build()?, names: names.build()? })
+    }
+
+    pub fn cover(&self, path: &RelPath) -> bool {
+        self.paths.is_match(path.as_str()) || self.names.is_match(path.name())
+    }
+}
+
+/// Where in the project we have written reports.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct OwnReports {
+    files: BTreeSet<RelPath>,
+    /// Of these, only the `.gcov` files are ours.
+    gcov_folders: BTreeSet<RelPath>,
+}
+
+impl OwnReports {
+    const FACT: &str = "own-reports";
+
+    pub(super) fn load(store: &Store) -> Result<Self> {
+        Ok(store.fact(Self::FACT)?.unwrap_or_default())
+    }
+
+    pub fn note(store: &Store, path: RelPath, is_gcov_folder: bool) -> Result<()> {
+        store.transaction(|| {
+            let mut reports = Self::load(store)?;
+            let is_new =
+                if is_gcov_folder { &mut reports.gcov_folders } else { &mut reports.files }.insert(path);
+            if is_new { store.set_fact(Self::FACT, &reports) } else { Ok(()) }
+        })
+    }
+
+    pub(super) fn holds(&self, path: &RelPath) -> bool {
+        self.files.contains(path)
+            || path.name().ends_with(".gcov")
+                && self.gcov_folders.iter().any(|folder| path.below(folder).is_some())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_names_a_folder_a_path_or_a_file_name() {
+        for (pattern, covered, spared) in [
+            ("build/", "src/build/a.py", "src/rebuild/build"),
+            ("/build/", "build/x/a.py", "src/build/a.py"),
+            ("gen/api/", "src/gen/api/a.py", "gen/a.py"),
+            ("*.min.js", "web/a.min.js", "a.min.js/b"),
+            ("/a.py", "a.py", "src/a.py"),
+            ("docs/*.md", "docs/deep/a.md", "src/docs/a.md"),
+            ("odd[", "src/odd[", "odd"),
+        ] {
+            let exclusions =
+                Exclusions::new(&Config { exclude: vec![pattern.into()], ..Config::default() }).unwrap();
+            let verdicts = [covered, spared].map(|path| exclusions.cover(&RelPath::new(path).unwrap()));
+            assert_eq!(verdicts, [true, false], "{pattern}");
+        }
+    }
+}

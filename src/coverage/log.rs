@@ -1,0 +1,214 @@
+//! The record as events: what one call showed or wrote of one file, numbered as the file was then.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::weight;
+use crate::model::text::brief;
+use crate::model::{BlobId, Confidence, LineSet, RelPath, SessionId, SightingKind, Timestamp};
+use crate::store::{CallKey, CallRow, PromptKey, SightingRow, Store, UnresolvedRow};
+
+/// A prompt is repeated for every line that was read under it, so only its start is kept.
+const MAX_TASK_LABEL: usize = 240;
+
+/// The call behind an event.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    pub session: Option<SessionId>,
+    pub agent: String,
+    /// Absent when we did not witness the call.
+    pub step: Option<u32>,
+    pub at: Timestamp,
+    /// How it came to be recorded.
+    pub source: Arc<str>,
+    pub turn: Option<String>,
+    pub tool_use_id: Option<String>,
+    pub tool: Option<String>,
+    pub command: Option<String>,
+    pub cwd: Option<Arc<str>>,
+    pub subagent: Option<String>,
+    /// The user's prompt, then the subagent's.
+    pub task_path: Arc<[String]>,
+    /// Another session holds the same call, as a fork and its origin do.
+    pub is_copy: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub id: String,
+    origin: usize,
+    pub path: Option<RelPath>,
+    pub finding: Finding,
+}
+
+#[derive(Clone, Debug)]
+pub enum Finding {
+    /// Never without a span, and all its spans are of one `EventKind`.
+    Lines {
+        blob: BlobId,
+        spans: Vec<Span>,
+    },
+    Unknown {
+        reason: String,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Span {
+    pub kind: SightingKind,
+    pub confidence: Confidence,
+    /// How much attention the lines are taken to have had.
+    pub weight: f64,
+    pub lines: LineSet,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum EventKind {
+    Read,
+    Search,
+    Write,
+    Unknown,
+}
+
+impl From<SightingKind> for EventKind {
+    fn from(kind: SightingKind) -> Self {
+        match kind {
+            SightingKind::Read => Self::Read,
+            SightingKind::SearchHit | SightingKind::SearchContext => Self::Search,
+            SightingKind::Written => Self::Write,
+        }
+    }
+}
+
+impl Event {
+    pub fn spans(&self) -> &[Span] {
+        if let Finding::Lines { spans, .. } = &self.finding { spans } else { &[] }
+    }
+
+    pub fn kind(&self) -> EventKind {
+        self.spans().first().map_or(EventKind::Unknown, |span| span.kind.into())
+    }
+
+    /// That of its least sure span.
+    pub fn confidence(&self) -> Confidence {
+        self.spans().iter().map(|span| span.confidence).min().unwrap_or(Confidence::Unknown)
+    }
+
+    pub fn blob(&self) -> Option<BlobId> {
+        if let Finding::Lines { blob, .. } = self.finding { Some(blob) } else { None }
+    }
+
+    /// The place of its origin in the log.
+    pub fn origin_index(&self) -> usize {
+        self.origin
+    }
+}
+
+#[derive(Default)]
+pub struct Log {
+    pub origins: Vec<Origin>,
+    /// Oldest first.
+    pub events: Vec<Event>,
+}
+
+impl Log {
+    pub fn load(store: &Store) -> Result<Self> {
+        let mut log = Self::default();
+        store.at_one_moment(|| {
+            let calls = log.add_calls(store)?;
+            log.add_findings(store, &calls)
+        })?;
+        log.events.sort_by_key(|event| (log.origins[event.origin].at, event.origin));
+        Ok(log)
+    }
+
+    pub fn origin(&self, event: &Event) -> &Origin {
+        &self.origins[event.origin]
+    }
+
+    fn add_calls(&mut self, store: &Store) -> Result<FxHashMap<CallKey, usize>> {
+        let prompts = store.prompt_texts()?;
+        let mut task_paths: FxHashMap<[Option<PromptKey>; 2], Arc<[String]>> = FxHashMap::default();
+        let (mut places, mut shared) = (FxHashMap::default(), Shared::default());
+        store.each_call(|call: CallRow| {
+            let task_path = task_paths.entry([call.prompt, call.task]).or_insert_with_key(|keys| {
+                let texts = keys.iter().flatten().filter_map(|key| prompts.get(key));
+                texts.filter(|text| !text.is_empty()).map(|text| brief(text, MAX_TASK_LABEL).into()).collect()
+            });
+            let source = if call.by_hook {
+                shared.text(&[&call.agent, "-post-tool-use"].concat())
+            } else {
+                shared.text("transcript-backfill")
+            };
+            places.insert(call.key, self.origins.len());
+            self.origins.push(Origin {
+                session: Some(call.session),
+                agent: call.agent,
+                step: Some(call.step),
+                at: call.at,
+                source,
+                turn: call.turn,
+                tool_use_id: call.tool_use_id,
+                tool: Some(call.tool),
+                command: Some(call.command),
+                cwd: Some(shared.text(&call.cwd)),
+                subagent: call.thread,
+                task_path: task_path.clone(),
+                is_copy: call.is_copy,
+            });
+        })?;
+        Ok(places)
+    }
+
+    fn add_findings(&mut self, store: &Store, calls: &FxHashMap<CallKey, usize>) -> Result<()> {
+        let prefix = store.event_prefix()?;
+        // The events of the call whose sightings are being read.
+        let mut open: FxHashMap<(RelPath, BlobId, EventKind), usize> = FxHashMap::default();
+        store.each_sighting(|SightingRow { key, call, blob, sighting }| {
+            let Some(&origin) = calls.get(&call) else { return };
+            if self.events.last().is_some_and(|last| last.origin != origin) {
+                open.clear();
+            }
+            let command = self.origins[origin].command.as_deref().unwrap_or_default();
+            let weight = weight::of(sighting.kind, command, &sighting.path);
+            let span =
+                Span { kind: sighting.kind, confidence: sighting.confidence, weight, lines: sighting.lines };
+            let place =
+                *open.entry((sighting.path.clone(), blob, span.kind.into())).or_insert(self.events.len());
+            match self.events.get_mut(place) {
+                Some(Event { finding: Finding::Lines { spans, .. }, .. }) => spans.push(span),
+                _ => self.events.push(Event {
+                    id: format!("{prefix}0{key:015x}"),
+                    origin,
+                    path: Some(sighting.path),
+                    finding: Finding::Lines { blob, spans: vec![span] },
+                }),
+            }
+        })?;
+        for UnresolvedRow { key, call, unresolved } in store.unresolved()? {
+            self.events.extend(calls.get(&call).map(|&origin| Event {
+                id: format!("{prefix}1{key:015x}"),
+                origin,
+                path: unresolved.path,
+                finding: Finding::Unknown { reason: unresolved.reason },
+            }));
+        }
+        Ok(())
+    }
+}
+
+/// Keeps one copy of a text that most events repeat.
+#[derive(Default)]
+struct Shared(FxHashSet<Arc<str>>);
+
+impl Shared {
+    fn text(&mut self, text: &str) -> Arc<str> {
+        self.0.get(text).cloned().unwrap_or_else(|| {
+            let text: Arc<str> = text.into();
+            self.0.insert(text.clone());
+            text
+        })
+    }
+}

@@ -1,0 +1,46 @@
+//! gcov's annotated source: a copy of each file, with a count beside every line.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::Result;
+use rustc_hash::FxHashSet;
+
+use super::{Counts, replace};
+use crate::coverage::{Coverage, FileCoverage};
+use crate::ledger::Ledger;
+use crate::model::{RelPath, parallel, split_lines, without_ending};
+
+pub fn write(folder: &Path, coverage: &Coverage, ledger: &Ledger, counts: Counts) -> Result<()> {
+    let mut taken = FxHashSet::default();
+    let named = coverage.files.iter().map(|file| Ok((file, unused_name(&file.path, &mut taken)?)));
+    let written = parallel::map(&named.collect::<Result<Vec<_>>>()?, 64, |(file, name)| {
+        replace(&folder.join(name), |out| annotate(out, file, &ledger.blob(file.blob)?, counts))
+    });
+    written.into_iter().collect()
+}
+
+fn unused_name(path: &RelPath, taken: &mut FxHashSet<String>) -> Result<String> {
+    let plain = path.as_str().replace(|c: char| !c.is_alphanumeric() && !"._-/".contains(c), "_");
+    if taken.insert(plain.clone()) {
+        return Ok(plain + ".gcov");
+    }
+    let mut hasher = gix::hash::hasher(gix::hash::Kind::Sha1);
+    hasher.update(path.as_str().as_bytes());
+    Ok(format!("{plain}.{}.gcov", hasher.try_finalize()?.to_hex_with_len(10)))
+}
+
+fn annotate(out: &mut impl Write, file: &FileCoverage, content: &[u8], counts: Counts) -> Result<()> {
+    writeln!(out, "        -:    0:Source:{}", file.path.as_str().replace(['\n', '\r'], "?"))?;
+    for ((number, line), reads) in (1..).zip(split_lines(content)).zip(file.read_counts()) {
+        match counts.of(reads) {
+            0 if file.counted.contains(number) => out.write_all(b"    #####")?,
+            0 => out.write_all(b"        -")?,
+            count => write!(out, "{count:>9}")?,
+        }
+        write!(out, ":{number:>5}:")?;
+        out.write_all(without_ending(line))?;
+        out.write_all(b"\n")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,26 @@
+//! Coverage in the forms that people and other tools take it in. Large ones are streamed.
+
+mod file;
+pub mod gcov;
+mod git;
+pub mod json;
+pub mod lcov;
+
+pub use file::replace;
+pub use git::GitState;
+
+/// What stands beside a line that was read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Counts {
+    /// How often it was read.
+    #[default]
+    Full,
+    /// 1.
+    Binary,
+}
+
+impl Counts {
+    fn of(self, reads: u32) -> u32 {
+        if self == Self::Binary { reads.min(1) } else { reads }
+    }
+}

@@ -1,0 +1,121 @@
+//! What coverage is worked out from: every call that showed or wrote lines, and those lines.
+
+use anyhow::{Context, Result};
+use rusqlite::{Row, Transaction, TransactionBehavior};
+use rustc_hash::FxHashMap;
+
+use super::{CallKey, PromptKey, Store};
+use crate::model::{BlobId, RelPath, SessionId, Sighting, Timestamp, TreeId, Unresolved};
+
+pub struct CallRow {
+    pub key: CallKey,
+    pub session: SessionId,
+    pub agent: String,
+    pub step: u32,
+    pub at: Timestamp,
+    pub by_hook: bool,
+    pub is_copy: bool,
+    pub tool_use_id: Option<String>,
+    pub tool: String,
+    pub command: String,
+    pub cwd: String,
+    pub turn: Option<String>,
+    pub thread: Option<String>,
+    pub prompt: Option<PromptKey>,
+    pub task: Option<PromptKey>,
+}
+
+pub struct SightingRow {
+    pub key: i64,
+    pub call: CallKey,
+    pub blob: BlobId,
+    pub sighting: Sighting,
+}
+
+pub struct UnresolvedRow {
+    pub key: i64,
+    pub call: CallKey,
+    pub unresolved: Unresolved,
+}
+
+impl Store {
+    /// Has all that `read` asks for come from one moment, whatever other processes add meanwhile.
+    pub fn at_one_moment<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _reading = Transaction::new_unchecked(&self.0, TransactionBehavior::Deferred)?;
+        read()
+    }
+
+    /// The first half of the id of every event that this store witnessed.
+    pub fn event_prefix(&self) -> Result<String> {
+        self.fact("event-prefix")?.context("the store has lost its id")
+    }
+
+    pub fn prompt_texts(&self) -> Result<FxHashMap<PromptKey, String>> {
+        let rows = self.all("SELECT key, text FROM prompts", [], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        Ok(rows.into_iter().collect())
+    }
+
+    /// Every call, in the order in which they were learned of.
+    pub fn each_call(&self, mut take: impl FnMut(CallRow)) -> Result<()> {
+        let sql = "
+            SELECT c.key, s.id, agent, number, coalesce(nullif(transcript_at, 0), hook_at, t.at), hook_at IS NOT NULL,
+                   is_copy, tool_use_id, tool, command, cwd, turn, thread, prompt, task
+            FROM calls c CROSS JOIN steps t ON t.id = c.step CROSS JOIN sessions s ON s.key = c.session
+            ORDER BY c.key";
+        self.each(sql, |row| {
+            take(CallRow {
+                key: row.get(0)?,
+                session: row.get(1)?,
+                agent: row.get(2)?,
+                step: row.get(3)?,
+                at: row.get(4)?,
+                by_hook: row.get(5)?,
+                is_copy: row.get(6)?,
+                tool_use_id: row.get(7)?,
+                tool: row.get(8)?,
+                command: row.get(9)?,
+                cwd: row.get(10)?,
+                turn: row.get(11)?,
+                thread: row.get(12)?,
+                prompt: row.get(13)?,
+                task: row.get(14)?,
+            });
+            Ok(())
+        })
+    }
+
+    /// In the order in which they were added, which keeps those of one call together.
+    pub fn each_sighting(&self, mut take: impl FnMut(SightingRow)) -> Result<()> {
+        self.each(
+            "SELECT key, call, blob, path, kind, confidence, lines FROM sightings ORDER BY key",
+            |row| {
+                let sighting = Sighting {
+                    path: row.get(3)?,
+                    kind: row.get(4)?,
+                    confidence: row.get(5)?,
+                    lines: row.get(6)?,
+                };
+                take(SightingRow { key: row.get(0)?, call: row.get(1)?, blob: row.get(2)?, sighting });
+                Ok(())
+            },
+        )
+    }
+
+    pub fn unresolved(&self) -> Result<Vec<UnresolvedRow>> {
+        self.all("SELECT key, call, path, reason FROM unresolved ORDER BY key", [], |row| {
+            let unresolved = Unresolved { path: row.get::<_, Option<RelPath>>(2)?, reason: row.get(3)? };
+            Ok(UnresolvedRow { key: row.get(0)?, call: row.get(1)?, unresolved })
+        })
+    }
+
+    /// The files after the session's step `number` or, where those are not known, before it.
+    pub fn tree_up_to(&self, session: &SessionId, number: u32) -> Result<Option<TreeId>> {
+        let sql = "SELECT tree FROM steps JOIN sessions s ON s.key = session
+                   WHERE s.id = ? AND number <= ? AND tree IS NOT NULL ORDER BY number DESC LIMIT 1";
+        self.first(sql, (session, number), |row| row.get(0))
+    }
+
+    fn each(&self, sql: &str, take: impl FnMut(&Row<'_>) -> rusqlite::Result<()>) -> Result<()> {
+        self.all(sql, [], take).map(drop)
+    }
+}
