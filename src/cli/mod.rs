@@ -3,6 +3,8 @@
 pub mod agentbisect;
 pub mod agentcov;
 mod backfill;
+pub mod bayesect;
+pub mod commit_delta;
 mod diff;
 mod filters;
 mod find;
@@ -14,6 +16,7 @@ mod snapshot;
 mod status;
 mod steps;
 mod summary;
+mod testing;
 mod unread;
 mod wrap;
 
@@ -24,6 +27,7 @@ use anyhow::Result;
 
 use crate::model::Hinted;
 use crate::ops::Workspace;
+use crate::probe::Interrupted;
 
 const ERROR: u8 = 2;
 const INTERRUPTED: u8 = 130;
@@ -40,6 +44,11 @@ fn cancel_on_interrupt() -> Result<crate::probe::Cancel> {
 
 /// Prints a command's error, if any, as one line and a hint.
 fn conclude(program: &str, outcome: Result<ExitCode>) -> ExitCode {
+    conclude_as(&format!("{program}: error"), ERROR, outcome)
+}
+
+/// As `conclude`, for a program whose errors have a `label` and an exit `code` of their own.
+fn conclude_as(label: &str, code: u8, outcome: Result<ExitCode>) -> ExitCode {
     let error = match outcome {
         Ok(code) => return code,
         Err(error) => error,
@@ -48,14 +57,14 @@ fn conclude(program: &str, outcome: Result<ExitCode>) -> ExitCode {
     if error.downcast_ref().is_some_and(is_closed_pipe) {
         return ExitCode::SUCCESS;
     }
-    output::note(format_args!("{program}: error: {}", output::one_line(&format!("{error:#}"))));
+    output::note(format_args!("{label}: {}", output::one_line(&format!("{error:#}"))));
     if let Some(hinted) = error.chain().find_map(|cause| cause.downcast_ref::<Hinted>()) {
         output::note(format_args!("hint: {}", hinted.hint));
     }
     if std::env::var_os("AGENTCOV_DEBUG").is_some_and(|value| !value.is_empty()) {
         output::note(format_args!("{error:?}"));
     }
-    ExitCode::from(ERROR)
+    ExitCode::from(if error.is::<Interrupted>() { INTERRUPTED } else { code })
 }
 
 /// Opens the project's record, and warns of what could not be taken into it.

@@ -1,13 +1,16 @@
 //! What a user can ask for, whole. Every front end calls these and serialises the same results.
 
 pub mod backfill;
+pub mod bayesect;
 pub mod coverage;
+pub mod delta;
 pub mod find;
 pub mod history;
 pub mod hooks;
 pub mod manual;
 pub mod refresh;
 pub mod reports;
+pub mod standalone;
 mod workspace;
 
 pub use workspace::Workspace;

@@ -71,6 +71,8 @@ pub struct Setup {
     pub cwd: RelPath,
     /// For one run. By default, five times the longest run so far.
     pub timeout: Option<Duration>,
+    /// The least that the default comes down to.
+    pub shortest_timeout: Duration,
     /// How many runs may go on at once, each in a sandbox of its own.
     pub jobs: usize,
     pub pool: Pool,
@@ -89,6 +91,7 @@ impl Setup {
             command,
             cwd: RelPath::root(),
             timeout: None,
+            shortest_timeout: SHORTEST_TIMEOUT,
             jobs: 1,
             pool: Pool::new(sandbox_dir)?,
             cancel: Cancel::default(),
@@ -136,7 +139,7 @@ impl<'a> Prober<'a> {
 
     /// The time limit of the next run.
     pub fn timeout(&self) -> Duration {
-        let least = if self.any_passed { SHORTEST_TIMEOUT } else { FIRST_TIMEOUT };
+        let least = if self.any_passed { self.setup.shortest_timeout } else { FIRST_TIMEOUT };
         self.setup.timeout.unwrap_or(least.max(self.longest * 5))
     }
 

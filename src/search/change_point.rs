@@ -5,8 +5,6 @@
 //! the order of runs does not matter. Positions that the runs so far cannot tell apart share one
 //! evaluation of the rate pairs, so a step costs a few passes over the history.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use rustc_hash::FxHashMap;
 
 use super::rates::{GRID, RATES, entropy};
@@ -329,9 +327,8 @@ fn scaled_sum(terms: impl Iterator<Item = ([usize; 2], f64, f64)> + Clone) -> (f
 
 /// A scattered number above zero, small enough that millions can be summed.
 fn mark(position: usize) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    position.hash(&mut hasher);
-    (hasher.finish() >> 24) + 1
+    let stir = |bits: u64| (bits ^ bits >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (stir(stir(stir(position as u64 + 1))) >> 24) + 1
 }
 
 #[cfg(test)]

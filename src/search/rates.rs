@@ -14,10 +14,10 @@ const STEP: f64 = FRAC_PI_2 / TOP as f64;
 const NEVER: f64 = 1e-12;
 
 const NO_CHANGE: f64 = 0.05;
-const STEADY: f64 = 0.35;
-const FLAKY: f64 = 0.60;
+const STEADY: f64 = 0.25;
+const FLAKY: f64 = 0.70;
 /// Each higher background rate is this much less likely than the one below.
-const BACKGROUND_DECAY: f64 = 0.7;
+const BACKGROUND_DECAY: f64 = 0.6;
 /// How likely a fall is, against the rise between the same two rates.
 const FALL_ODDS: f64 = 0.1;
 

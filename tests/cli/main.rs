@@ -1,5 +1,7 @@
 //! The installed programs, run as a user would, each test in a home of its own.
 
+mod bayesect;
+mod commit_delta;
 mod hooks;
 mod recording;
 mod support;

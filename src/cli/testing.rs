@@ -1,0 +1,79 @@
+//! What the commands that run a user's test have in common.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use indicatif::ProgressBar;
+
+use crate::ops::standalone::Testing;
+use crate::probe::TestCommand;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Run this many tests at once. They must not share ports or databases.
+    #[arg(short, long, value_name = "N", default_value = "1")]
+    jobs: NonZeroUsize,
+    /// Keep sandboxes here, in place of the cache folder.
+    #[arg(long, value_name = "DIR")]
+    sandbox_dir: Option<PathBuf>,
+    /// The test, run without a shell. It exits 0 to pass and 125 if it cannot tell.
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+impl Args {
+    pub fn begin(self) -> Result<Testing> {
+        let command = TestCommand::Words(self.command);
+        Ok(Testing {
+            command,
+            jobs: self.jobs.get(),
+            sandbox_dir: self.sandbox_dir,
+            cancel: super::cancel_on_interrupt()?,
+        })
+    }
+}
+
+/// Shows only on a terminal.
+pub fn spinner(message: &'static str) -> ProgressBar {
+    let spinner =
+        ProgressBar::new_spinner().with_message(message).with_finish(indicatif::ProgressFinish::AndClear);
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    spinner
+}
+
+/// A time limit such as `90`, `1.5m` or `200 ms`. Zero means none.
+pub fn time_limit(text: &str) -> Result<Duration, String> {
+    let text = text.trim().to_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = match unit {
+        "ms" | "msec" => 0.001,
+        "" | "s" | "sec" | "secs" | "second" | "seconds" => 1.0,
+        "m" | "min" | "mins" | "minute" | "minutes" => 60.0,
+        "h" | "hr" | "hrs" | "hour" | "hours" => 3600.0,
+        _ => f64::NAN,
+    };
+    let limit =
+        number.trim().parse().ok().and_then(|number: f64| Duration::try_from_secs_f64(number * unit).ok());
+    let limit = limit.ok_or("expected a time such as 500ms, 90s, 5m or 1h")?;
+    Ok(if limit.is_zero() { Duration::MAX } else { limit })
+}
+
+pub fn probability(text: &str) -> Result<f64, String> {
+    text.parse().ok().filter(|&p| p > 0.0 && p < 1.0).ok_or("expected a number between 0 and 1".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_limits_take_units() {
+        let limits = ["90", "1.5m", "200 ms", "2 Hours"].map(|text| time_limit(text).unwrap().as_millis());
+        assert_eq!(limits, [90_000, 90_000, 200, 7_200_000]);
+        assert_eq!(time_limit("0"), Ok(Duration::MAX));
+        assert!(["", "-1", "5 days", "inf", "m"].iter().all(|text| time_limit(text).is_err()));
+    }
+}

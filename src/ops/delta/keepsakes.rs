@@ -1,0 +1,72 @@
+//! The little that outlives a run, kept beside the sandboxes: how far an interrupted search had
+//! come, and what `--revert` took away.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use crate::model::TreeId;
+use crate::probe::Setup;
+use crate::project::Project;
+
+/// Each state that was tried, and whether it failed.
+pub(super) type Progress = Vec<(TreeId, bool)>;
+
+pub(super) struct Keepsakes {
+    folder: PathBuf,
+    project: String,
+    /// Progress is good only for the same command in the same folder.
+    test: [String; 2],
+}
+
+impl Keepsakes {
+    pub fn new(project: &Project, setup: &Setup) -> Self {
+        let test = [setup.command.to_string(), setup.cwd.to_string()];
+        Self { folder: setup.pool.folder().join("commit-delta"), project: project.unique_name(), test }
+    }
+
+    fn progress_file(&self) -> PathBuf {
+        self.folder.join(format!("{}.json", self.project))
+    }
+
+    /// A hash, since the command may hold a secret.
+    fn key(&self, ends: [TreeId; 2]) -> Result<String> {
+        let search = serde_json::to_vec(&(&self.test, ends))?;
+        Ok(gix::objs::compute_hash(gix::hash::Kind::Sha1, gix::objs::Kind::Blob, &search)?.to_string())
+    }
+
+    /// What an interrupted search between the same `ends` had learned. It is used once.
+    pub fn take_progress(&self, ends: [TreeId; 2]) -> Progress {
+        let saved = fs::read(self.progress_file()).unwrap_or_default();
+        fs::remove_file(self.progress_file()).ok();
+        let (key, progress): (String, Progress) = serde_json::from_slice(&saved).unwrap_or_default();
+        if self.key(ends).is_ok_and(|ours| ours == key) { progress } else { Vec::new() }
+    }
+
+    pub fn keep_progress(&self, ends: [TreeId; 2], progress: Progress) -> Result<()> {
+        let saved = self.keep(".json", &serde_json::to_vec(&(self.key(ends)?, progress))?)?;
+        Ok(fs::rename(saved, self.progress_file())?)
+    }
+
+    pub fn keep_patch(&self, patch: &[u8]) -> Result<PathBuf> {
+        self.keep(".patch", patch)
+    }
+
+    /// Writes a new file that only the user can read, through to the disk.
+    fn keep(&self, suffix: &str, content: &[u8]) -> Result<PathBuf> {
+        let write = || -> Result<PathBuf> {
+            DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+            let prefix = format!("{}-", self.project);
+            let (mut file, path) =
+                tempfile::Builder::new().prefix(&prefix).suffix(suffix).tempfile_in(&self.folder)?.keep()?;
+            file.write_all(content)?;
+            file.sync_all()?;
+            File::open(&self.folder)?.sync_all()?;
+            Ok(path)
+        };
+        write().with_context(|| format!("cannot write in {}", self.folder.display()))
+    }
+}
