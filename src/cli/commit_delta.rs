@@ -94,9 +94,9 @@ fn run(cli: Cli) -> Result<ExitCode> {
         hunks_only: cli.hunks_only,
         revert: cli.revert,
     };
-    let spinner = testing::spinner("preparing a sandbox");
+    let spinner = testing::spinner()?.with_message("preparing a sandbox");
     let reduced = delta::reduce(Path::new("."), &request, &mut |trial| {
-        spinner.set_message(clipped(row(trial).trim_start(), 76));
+        spinner.set_message(row(trial));
         if cli.verbose {
             spinner.suspend(|| output::note(format_args!("{}", row(trial))));
         }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::ops::standalone::Testing;
 use crate::probe::TestCommand;
@@ -37,11 +37,13 @@ impl Args {
 }
 
 /// Shows only on a terminal.
-pub fn spinner(message: &'static str) -> ProgressBar {
-    let spinner =
-        ProgressBar::new_spinner().with_message(message).with_finish(indicatif::ProgressFinish::AndClear);
-    spinner.enable_steady_tick(Duration::from_millis(100));
-    spinner
+pub fn spinner() -> Result<ProgressBar> {
+    let spinner = ProgressBar::new_spinner()
+        .with_style(ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}")?);
+    if !spinner.is_hidden() {
+        spinner.enable_steady_tick(Duration::from_millis(100));
+    }
+    Ok(spinner.with_finish(ProgressFinish::AndClear))
 }
 
 /// A time limit such as `90`, `1.5m` or `200 ms`. Zero means none.

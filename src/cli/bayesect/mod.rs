@@ -226,7 +226,7 @@ fn run_test(bisection: &mut Bisection, args: RunArgs, json: bool) -> Result<()> 
     bisection.confidence = args.confidence;
     let max_runs = args.max_runs.map(NonZeroUsize::get);
     let request = RunRequest { testing: args.testing.begin()?, timeout: args.timeout, max_runs };
-    let spinner = testing::spinner("testing");
+    let spinner = testing::spinner()?.with_message("testing");
     bisection.run(&request, &mut |commit, observation, run| {
         let said = run.output.trim_end();
         let line = format!(

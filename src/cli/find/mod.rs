@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::builder::RangedU64ValueParser;
-use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::{self, count};
+use super::testing;
 use crate::diagnose::find::{FindOptions, Progress, Purpose, Stability};
 use crate::ops::find::{Found, Request, find};
 use crate::probe::Verdict;
@@ -50,7 +50,7 @@ pub struct Args {
     #[arg(long)]
     any_failure: bool,
     /// The limit on one run; by default five times the longest so far.
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = testing::time_limit)]
     timeout: Option<Duration>,
     /// How many runs may go on at once. They must not share ports or databases.
     #[arg(short, long, value_name = "N", value_parser = positive(), default_value_t = 1)]
@@ -78,11 +78,6 @@ fn positive() -> RangedU64ValueParser<usize> {
 
 fn probability(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|&p| 0.5 < p && p < 1.0).ok_or("give a number between 0.5 and 1")
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    time.filter(|time| !time.is_zero()).ok_or("give a number of seconds above 0")
 }
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
@@ -129,11 +124,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
 
 /// Searches, with a line of progress on a terminal.
 pub(super) fn search(start: &Path, request: &Request) -> Result<Found> {
-    let spinner = ProgressBar::new_spinner()
-        .with_style(ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}")?);
-    if !spinner.is_hidden() {
-        spinner.enable_steady_tick(Duration::from_millis(100));
-    }
+    let spinner = testing::spinner()?;
     let searched = find(start, request, |progress| spinner.set_message(status(progress)));
     spinner.finish_and_clear();
     let (workspace, found) = searched?;

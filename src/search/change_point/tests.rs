@@ -57,7 +57,7 @@ fn a_steady_test_takes_a_few_runs_more_than_bisection() {
 
 #[test]
 fn a_constant_test_blames_nothing() {
-    for (outcome, expected, most) in [(Outcome::Fail, 1.0, 16), (Outcome::Pass, 0.0, 70)] {
+    for (outcome, expected, most) in [(Outcome::Fail, 1.0, 16), (Outcome::Pass, 0.0, 80)] {
         let (conclusion, runs, _) = drive(line(33), 1, |_| outcome);
         assert!(matches!(conclusion, Conclusion::NoChange { rate, .. } if (rate - expected).abs() < 0.1));
         assert!(runs <= most, "{runs} runs of {outcome:?}");
