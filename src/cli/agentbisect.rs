@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use super::{backfill, diff, find, sessions, snapshot, status, steps, wrap};
+use super::{backfill, diff, find, rewind, sessions, snapshot, status, steps, wrap};
 
 /// Which step of a coding agent's session broke the tests?
 #[derive(Debug, Parser)]
@@ -23,6 +23,8 @@ pub struct Cli {
 enum Command {
     Find(find::Args),
     Backfill(backfill::Args),
+    Revert(rewind::RevertArgs),
+    Fork(rewind::ForkArgs),
     Sessions(sessions::Args),
     Steps(steps::Args),
     Status(status::Args),
@@ -39,6 +41,8 @@ fn run(Cli { workspace, command }: Cli) -> Result<ExitCode> {
     match command {
         Command::Find(args) => find::run(&workspace, args),
         Command::Backfill(args) => backfill::run(&workspace, args),
+        Command::Revert(args) => rewind::revert(&workspace, args),
+        Command::Fork(args) => rewind::fork(&workspace, args),
         Command::Sessions(args) => sessions::run(&workspace, args),
         Command::Steps(args) => steps::run(&workspace, args),
         Command::Status(args) => status::run(&workspace, args),

@@ -11,6 +11,7 @@ mod find;
 mod hooks;
 mod output;
 mod report;
+mod rewind;
 mod sessions;
 mod snapshot;
 mod status;

@@ -139,15 +139,18 @@ impl Recorder<'_> {
         let root = &self.project.root;
         let stored = parallel::map(&scan.unread, 32, |file| ledger.store_file(&file.path.on_disk(root)));
         let mut changes: Vec<_> = scan.dropped.into_iter().map(|path| (path, None)).collect();
+        let mut surfaced = Vec::new();
         for (file, stored) in scan.unread.into_iter().zip(stored) {
             let listing = &mut scan.cache.listings[file.listing];
             if let Some((stored, index)) = stored?.zip(scan::position(listing, file.path.name())) {
                 listing.items[index].kind = ItemKind::File { signature: file.signature, stored };
+                surfaced.extend(file.was_passed_over.then(|| file.path.clone()));
                 changes.push((file.path, Some(stored.entry())));
             }
         }
         let tree = ledger
             .edit_tree(scan.cache.tree.map_or(TreeId::empty(), |tree| TreeId(tree.into())), &changes)?;
+        ledger.note_surfaced(surfaced)?;
         self.publish(tree)?;
         if scan.cache_changed {
             scan.cache.tree = Some(tree.0.as_bytes().try_into()?);

@@ -23,14 +23,21 @@ impl Ledger {
         }
         for change in changes {
             if let Some(entry) = change.after {
-                let written = self.write_entry(top, &change.path, entry);
+                let written = self.write_entry(top, &change.path, entry, None);
                 written.with_context(|| format!("cannot write {}", change.path.on_disk(top).display()))?;
             }
         }
         Ok(())
     }
 
-    fn write_entry(&self, top: &Path, path: &RelPath, entry: Entry) -> Result<()> {
+    /// One file of `lay_out`. With `permissions`, it has those before it has any content.
+    pub(crate) fn write_entry(
+        &self,
+        top: &Path,
+        path: &RelPath,
+        entry: Entry,
+        permissions: Option<u32>,
+    ) -> Result<()> {
         let content = self.blob(entry.blob)?;
         let mut folder = top.to_owned();
         for name in path.parent().unwrap_or_default().as_str().split_terminator('/') {
@@ -58,18 +65,34 @@ impl Ledger {
         let executable = entry.mode == FileMode::Executable;
         builder.permissions(Permissions::from_mode(if executable { 0o777 } else { 0o666 }));
         let mut file = builder.tempfile_in(&folder)?;
-        // A state knows only the executable bit, so a private file must stay private.
-        if let Some(old) = present.filter(fs::Metadata::is_file).map(|old| old.permissions().mode() & 0o777) {
-            let mode = match (executable, old & 0o100 != 0) {
-                (true, false) => old | (old & 0o444) >> 2,
-                (false, true) => old & !0o111,
-                _ => old,
-            };
+        let old = present.filter(fs::Metadata::is_file).map(|old| old.permissions().mode());
+        if let Some(mode) = permissions.or_else(|| carried_permissions(old?, entry.mode)) {
             file.as_file().set_permissions(Permissions::from_mode(mode))?;
         }
         file.write_all(&content)?;
         file.persist(&target)?;
         Ok(())
+    }
+}
+
+/// What a file's permissions become when it takes another mode; `None` for a link. A state knows
+/// only the executable bit, so a private file must stay private.
+pub(crate) fn carried_permissions(old: u32, mode: FileMode) -> Option<u32> {
+    let old = old & 0o777;
+    match (mode, old & 0o100 != 0) {
+        (FileMode::Link, _) => None,
+        (FileMode::Executable, false) => Some(old | (old & 0o444) >> 2),
+        (FileMode::Regular, true) => Some(old & !0o111),
+        _ => Some(old),
+    }
+}
+
+/// Removes what a killed `lay_out` had not yet moved into place in `folder`.
+pub(crate) fn sweep_unfinished(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if super::is_unfinished(&entry.file_name().to_string_lossy()) {
+            fs::remove_file(entry.path()).ok();
+        }
     }
 }
 

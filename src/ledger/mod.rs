@@ -6,6 +6,7 @@
 
 mod capture;
 mod checkout;
+mod durable;
 mod import;
 mod pack;
 mod patch;
@@ -13,12 +14,14 @@ mod rename;
 mod rules;
 mod scan;
 mod stat_cache;
+mod surfaced;
 #[cfg(test)]
 mod tests;
 mod tree;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
@@ -27,10 +30,13 @@ use gix::objs::{Exists, Find, Kind, Write};
 use rustc_hash::FxHashMap;
 
 pub use capture::{Capture, NoStates, Recorder};
+pub(crate) use checkout::{carried_permissions, sweep_unfinished};
+pub(crate) use durable::replace_durably;
 pub use patch::write_hunks;
 pub use rename::Rename;
-pub use rules::Rules;
 pub(crate) use rules::UNFINISHED_PREFIX;
+pub(crate) use rules::is_unfinished;
+pub use rules::{FORK_PROMPT, Rules};
 pub(crate) use scan::Top;
 pub(crate) use stat_cache::Signature;
 pub use stat_cache::SkipReason;
@@ -53,6 +59,8 @@ pub struct Ledger {
     handles: Mutex<Vec<gix::odb::store::Handle<Arc<gix::odb::Store>>>>,
     unwritten: Mutex<Unwritten>,
     folders: Mutex<FxHashMap<ObjectId, Arc<tree::Folder>>>,
+    /// Whether each object read from disk is hashed again.
+    checks_reads: AtomicBool,
 }
 
 #[derive(Default)]
@@ -62,6 +70,7 @@ struct Unwritten {
     bytes: usize,
 }
 
+#[derive(Clone)]
 struct Object {
     id: ObjectId,
     kind: Kind,
@@ -93,6 +102,7 @@ impl Ledger {
             handles: Mutex::default(),
             unwritten: Mutex::default(),
             folders: Mutex::default(),
+            checks_reads: AtomicBool::new(false),
         })
     }
 
@@ -109,23 +119,40 @@ impl Ledger {
     }
 
     fn read(&self, id: ObjectId) -> Result<Arc<[u8]>> {
-        {
-            let unwritten = locked(&self.unwritten);
-            if let Some(&index) = unwritten.by_id.get(&id) {
-                return Ok(unwritten.in_order[index].data.clone());
-            }
-        }
+        Ok(self.object(id)?.data)
+    }
+
+    fn object(&self, id: ObjectId) -> Result<Object> {
+        let unwritten = locked(&self.unwritten);
+        let found = unwritten.by_id.get(&id).map(|&index| unwritten.in_order[index].clone());
+        drop(unwritten);
+        found.map_or_else(|| self.stored(id), Ok)
+    }
+
+    fn stored(&self, id: ObjectId) -> Result<Object> {
         let handle = locked(&self.handles).pop().unwrap_or_else(|| self.objects.to_handle_arc());
         let mut buffer = Vec::new();
+        let found = handle.try_find(&id, &mut buffer);
         let found =
-            handle.try_find(&id, &mut buffer).map(|object| object.map(|object| Arc::from(object.data)));
+            found.map(|found| found.map(|found| Object { id, kind: found.kind, data: found.data.into() }));
         locked(&self.handles).push(handle);
-        found.with_context(|| format!("object {id} of the ledger is damaged"))?.ok_or_else(|| {
-            hinted(
-                format!("object {id} is missing from the ledger"),
-                "run `agentbisect doctor` to check the store",
-            )
-        })
+        let fault = |what: String| {
+            hinted(format!("object {id} {what}"), "run `agentbisect doctor` to check the store")
+        };
+        let object = found
+            .map_err(|error| fault(format!("of the ledger is damaged: {error}")))?
+            .ok_or_else(|| fault("is missing from the ledger".into()))?;
+        if self.checks_reads.load(Ordering::Relaxed)
+            && gix::objs::compute_hash(HASH, object.kind, &object.data)? != id
+        {
+            return Err(fault("of the ledger is damaged: it holds other bytes".into()));
+        }
+        Ok(object)
+    }
+
+    fn loose_file(&self, id: &ObjectId) -> PathBuf {
+        let hex = id.to_string();
+        self.dir.join("objects").join(&hex[..2]).join(&hex[2..])
     }
 
     /// A test for objects that are here, which does not look for new packs at every miss.
@@ -157,9 +184,19 @@ impl Ledger {
 
     fn write_out(&self, unwritten: &mut Unwritten) -> Result<()> {
         let present = self.presence();
-        let new: Vec<&Object> = unwritten.in_order.iter().filter(|object| !present(&object.id)).collect();
+        // A power cut can leave an object's file there but empty, and it must not hide a sound copy.
+        let was_spoiled = |id: &ObjectId| {
+            let file = self.loose_file(id);
+            let is_damaged = || self.checks_reads.load(Ordering::Relaxed) && self.stored(*id).is_err();
+            file.metadata().is_ok_and(|file| file.len() == 0 || is_damaged()) && fs::remove_file(file).is_ok()
+        };
+        let new: Vec<&Object> = unwritten
+            .in_order
+            .iter()
+            .filter(|object| !present(&object.id) || was_spoiled(&object.id))
+            .collect();
         let written = if new.len() >= PACK_FROM {
-            pack::write(&self.dir.join("objects/pack"), &new)
+            pack::write(&self.dir.join("objects/pack"), &new, pack::Durability::Eventual)
         } else {
             let loose = gix::odb::loose::Store::at(self.dir.join("objects"), HASH);
             new.iter().try_for_each(|object| {

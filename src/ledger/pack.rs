@@ -20,8 +20,15 @@ struct Placed {
     offset: u32,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Durability {
+    Eventual,
+    /// The pack outlives a power cut that comes right after.
+    Immediate,
+}
+
 /// The caller keeps a pack far below the 2 GiB at which offsets would need a second table.
-pub(super) fn write(folder: &Path, objects: &[&Object]) -> Result<()> {
+pub(super) fn write(folder: &Path, objects: &[&Object], durability: Durability) -> Result<()> {
     let mut placed = Vec::with_capacity(objects.len());
     let (pack, name) = with_checksum(folder, |out| {
         out.write_all(b"PACK\0\0\0\x02")?;
@@ -47,9 +54,16 @@ pub(super) fn write(folder: &Path, objects: &[&Object]) -> Result<()> {
         placed.iter().try_for_each(|entry| out.write_all(&entry.offset.to_be_bytes()))?;
         Ok(out.write_all(name.as_bytes())?)
     })?;
+    if durability == Durability::Immediate {
+        pack.as_file().sync_all()?;
+        index.as_file().sync_all()?;
+    }
     // Readers find a pack by its index, so that comes last.
     pack.persist(folder.join(format!("pack-{name}.pack")))?;
     index.persist(folder.join(format!("pack-{name}.idx")))?;
+    if durability == Durability::Immediate {
+        std::fs::File::open(folder)?.sync_all()?;
+    }
     Ok(())
 }
 

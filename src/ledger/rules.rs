@@ -7,19 +7,25 @@ use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use rustc_hash::FxHashMap;
 
-use crate::model::RelPath;
+use super::Ledger;
+use crate::model::{RelPath, TreeId};
 use crate::project::{GitDirs, Project, Tracked};
 
 /// Begins the name of a file that we have not yet moved into place.
 pub(crate) const UNFINISHED_PREFIX: &str = ".agentcov-unfinished-";
 
+/// Where `fork` tells the next agent how to go on.
+pub const FORK_PROMPT: &str = "AGENT_FORK_PROMPT.md";
+
 /// Left out even where no `.gitignore` says so: dependencies, caches and our own outputs.
 const NEVER_WORK: &[&str] = &["node_modules", "__pycache__", ".venv", ".DS_Store", ".agentcov"];
-const OWN_OUTPUTS: &[&str] = &["AGENT_FORK_PROMPT.md", "agentcov.info", "agentcov-html", "coverage-gcov"];
+const OWN_OUTPUTS: &[&str] = &[FORK_PROMPT, "agentcov.info", "agentcov-html", "coverage-gcov"];
 
 /// Each file of rules is read when a question first needs it.
 pub struct Rules<'a> {
     project: &'a Project,
+    /// The state whose `.gitignore` files count, instead of the disk's.
+    state: Option<(&'a Ledger, TreeId)>,
     storage: Option<RelPath>,
     by_folder: RefCell<FxHashMap<RelPath, Rc<Gitignore>>>,
     repository_wide: OnceCell<Gitignore>,
@@ -30,11 +36,17 @@ impl<'a> Rules<'a> {
     pub fn new(project: &'a Project) -> Self {
         Self {
             project,
+            state: None,
             storage: project.relative(&project.storage),
             by_folder: RefCell::default(),
             repository_wide: OnceCell::new(),
             tracked: OnceCell::new(),
         }
+    }
+
+    /// The rules as they stood in an earlier state, as far as it holds them.
+    pub fn in_state(project: &'a Project, ledger: &'a Ledger, tree: TreeId) -> Self {
+        Self { state: Some((ledger, tree)), ..Self::new(project) }
     }
 
     pub fn tracked(&self) -> Option<&Tracked> {
@@ -54,7 +66,7 @@ impl<'a> Rules<'a> {
     pub fn ignores(&self, path: &RelPath, is_folder: bool) -> bool {
         if NEVER_WORK.contains(&path.name())
             || OWN_OUTPUTS.contains(&path.as_str())
-            || path.name().starts_with(UNFINISHED_PREFIX)
+            || is_unfinished(path.name())
         {
             return true;
         }
@@ -79,33 +91,47 @@ impl<'a> Rules<'a> {
 
     /// Whether a scan would take in a file at `path`, size aside.
     pub fn covers(&self, path: &RelPath) -> bool {
+        !self.is_storage(path) && (!self.leaves_out(path) || self.is_tracked(path))
+    }
+
+    /// Whether a file at `path` counts only while it is tracked.
+    pub fn leaves_out(&self, path: &RelPath) -> bool {
         let mut folders =
             std::iter::successors(path.parent(), RelPath::parent).filter(|folder| !folder.is_root());
-        let left_out = self.ignores(path, false)
+        self.ignores(path, false)
             || folders.any(|folder| {
                 let on_disk = folder.on_disk(&self.project.root);
                 self.ignores(&folder, true) || self.is_generated(&folder, |name| on_disk.join(name).exists())
-            });
-        !self.is_storage(path) && (!left_out || self.is_tracked(path))
+            })
     }
 
     fn rules_in(&self, folder: &RelPath) -> Rc<Gitignore> {
-        let read = || Rc::new(compile([folder.on_disk(&self.project.root).join(".gitignore")]));
+        let read = || {
+            Rc::new(compile(folder.join(".gitignore").and_then(|file| match self.state {
+                Some((ledger, tree)) => Some(ledger.content(tree, &file).ok()??.to_vec()),
+                None => std::fs::read(file.on_disk(&self.project.root)).ok(),
+            })))
+        };
         self.by_folder.borrow_mut().entry(folder.clone()).or_insert_with(read).clone()
     }
 
     fn repository_wide(&self) -> &Gitignore {
         self.repository_wide.get_or_init(|| {
             let local = self.project.git.as_ref().map(GitDirs::exclude_file);
-            compile(ignore::gitignore::gitconfig_excludes_path().into_iter().chain(local))
+            let files = ignore::gitignore::gitconfig_excludes_path().into_iter().chain(local);
+            compile(files.filter_map(|file| std::fs::read(file).ok()))
         })
     }
 }
 
+pub(crate) fn is_unfinished(name: &str) -> bool {
+    name.starts_with(UNFINISHED_PREFIX)
+}
+
 /// As in git, a missing file or a pattern that makes no sense matches nothing.
-fn compile(files: impl IntoIterator<Item = std::path::PathBuf>) -> Gitignore {
+fn compile(files: impl IntoIterator<Item = Vec<u8>>) -> Gitignore {
     let mut builder = GitignoreBuilder::new(".");
-    for bytes in files.into_iter().filter_map(|file| std::fs::read(file).ok()) {
+    for bytes in files {
         for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
             builder.add_line(None, line).ok();
         }

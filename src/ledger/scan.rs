@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
 
 use super::MAX_FILE_BYTES;
@@ -56,6 +56,8 @@ pub(super) struct Unread {
     pub path: RelPath,
     pub signature: Signature,
     pub listing: usize,
+    /// The last scan passed over it, or over a folder above it.
+    pub was_passed_over: bool,
 }
 
 pub(super) struct Scan<'a> {
@@ -91,12 +93,17 @@ pub(super) fn scan<'a>(project: &Project, old: StatCache<'a>, began: Timestamp) 
         tracked_changed: tracked != old.tracked,
         files: 0,
         new_bytes: 0,
+        let_in: FxHashSet::default(),
         scan: Scan { cache, unread: Vec::new(), dropped: Vec::new(), cache_changed: index != old.index },
     };
     let mut known: FxHashMap<_, _> =
         old.listings.into_iter().zip(unchanged).map(|known| (known.0.path.clone(), known)).collect();
-    let mut waiting =
-        vec![Visit { path: RelPath::root(), ignored: false, rules_changed: settings != old.rules }];
+    let mut waiting = vec![Visit {
+        path: RelPath::root(),
+        ignored: false,
+        rules_changed: settings != old.rules,
+        was_left_out: false,
+    }];
     while let Some(mut visit) = waiting.pop() {
         let listing = match known.remove(visit.path.as_str()) {
             Some((listing, true)) if walk.still_holds(&listing, &visit) => listing,
@@ -107,6 +114,7 @@ pub(super) fn scan<'a>(project: &Project, old: StatCache<'a>, began: Timestamp) 
                 ItemKind::Folder => {
                     let (ignored, rules_changed) = (item.ignored, visit.rules_changed);
                     waiting.extend(visit.path.join(&item.name).map(|path| Visit {
+                        was_left_out: visit.was_left_out || walk.let_in.contains(&path),
                         path,
                         ignored,
                         rules_changed,
@@ -132,6 +140,8 @@ struct Visit {
     ignored: bool,
     /// Rules above the folder changed, so what was decided of its names no longer holds.
     rules_changed: bool,
+    /// The last scan did not enter it, though it or a folder above it was there.
+    was_left_out: bool,
 }
 
 struct Walk<'a, 'p> {
@@ -142,6 +152,8 @@ struct Walk<'a, 'p> {
     tracked_changed: bool,
     files: usize,
     new_bytes: u64,
+    /// Folders that the last scan left out, and this one enters.
+    let_in: FxHashSet<RelPath>,
     scan: Scan<'a>,
 }
 
@@ -178,7 +190,7 @@ impl<'a> Walk<'a, '_> {
                 Some(path) if self.rules.is_storage(&path) => continue,
                 Some(path) => {
                     let known = old.as_ref().and_then(|old| item_named(old, path.name()));
-                    self.examine(path, is_folder, &listing, known, visit.rules_changed)
+                    self.examine(path, is_folder, &listing, known, visit)
                 }
                 None => Some((
                     false,
@@ -204,17 +216,24 @@ impl<'a> Walk<'a, '_> {
         is_folder: bool,
         listing: &Listing<'_>,
         known: Option<&Item<'_>>,
-        rules_changed: bool,
+        visit: &Visit,
     ) -> Option<(bool, ItemKind)> {
         let was_folder =
             |item: &Item<'_>| matches!(item.kind, ItemKind::Folder | ItemKind::LeftOut { is_folder: true });
-        let decided = known.filter(|known| !rules_changed && was_folder(known) == is_folder);
+        let decided = known.filter(|known| !visit.rules_changed && was_folder(known) == is_folder);
         let ignored = decided
             .map_or_else(|| listing.ignored || self.rules.ignores(&path, is_folder), |item| item.ignored);
         let left_out = match decided.filter(|_| !self.tracked_changed) {
             Some(item) => matches!(item.kind, ItemKind::LeftOut { .. }),
             None => ignored && !self.rules.is_tracked(&path),
         };
+        let was_passed_over = visit.was_left_out
+            || known.is_some_and(|known| {
+                matches!(known.kind, ItemKind::LeftOut { .. } | ItemKind::Skipped { .. })
+            });
+        if is_folder && !left_out && was_passed_over {
+            self.let_in.insert(path.clone());
+        }
         if left_out || is_folder {
             return Some((
                 ignored,
@@ -233,7 +252,12 @@ impl<'a> Walk<'a, '_> {
             return Some((ignored, ItemKind::Skipped { signature, reason }));
         }
         self.new_bytes += stat.st_size.unsigned_abs();
-        self.scan.unread.push(Unread { path, signature, listing: self.scan.cache.listings.len() });
+        self.scan.unread.push(Unread {
+            path,
+            signature,
+            listing: self.scan.cache.listings.len(),
+            was_passed_over,
+        });
         Some((ignored, ItemKind::Skipped { signature: Signature::default(), reason: SkipReason::Unreadable }))
     }
 

@@ -74,6 +74,8 @@ pub enum StepKind {
     Call,
     Snapshot,
     Wrap,
+    /// A `fork` or a `revert`, or the undoing of one.
+    Rewind,
     /// A change that the session did not make: a person, a formatter, another session.
     Outside,
 }

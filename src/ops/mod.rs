@@ -10,6 +10,7 @@ pub mod hooks;
 pub mod manual;
 pub mod refresh;
 pub mod reports;
+pub mod rewind;
 pub mod standalone;
 mod workspace;
 

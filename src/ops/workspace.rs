@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use crate::diagnose::rewind::Journal;
 use crate::ingest::Ingest;
 use crate::ledger::{Capture, Ledger, NoStates};
 use crate::model::{Session, Step, StepKind, TreeId, hinted};
@@ -36,7 +37,10 @@ impl Workspace {
         let (ledger, store) = (Ledger::open(&project.ledger_dir())?, Store::open(&project.database_file())?);
         let ingest = Ingest::catch_up(&project, &store, &ledger)?;
         let done = work(&ingest)?;
-        let (present, problems) = ingest.finish();
+        // Under the lock, since a rewind that is still at work looks the same.
+        let interrupted = Journal::of(&project).interruption();
+        let (present, mut problems) = ingest.finish();
+        problems.extend(interrupted);
         Ok((Self { project, store, ledger, present, problems }, done))
     }
 

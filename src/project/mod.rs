@@ -129,6 +129,15 @@ impl Project {
             .or_else(|| (path.canonicalize().ok()? == self.root).then(RelPath::root))
     }
 
+    /// Whether an absolute path, which need not exist, leads into the project's folder.
+    pub fn would_hold(&self, path: &Path) -> bool {
+        let real = path.ancestors().find_map(|above| {
+            let (real, rest) = (above.canonicalize().ok()?, path.strip_prefix(above).ok()?);
+            Some(crate::model::path::join(&real.to_string_lossy(), &rest.to_string_lossy()))
+        });
+        real.is_some_and(|real| Path::new(&real).starts_with(&*self.root.to_string_lossy()))
+    }
+
     /// Whether `folder` is in the project, and not in another repository or work tree inside it.
     pub fn owns_folder(&self, folder: &Path) -> bool {
         let Some(inside) = self.locate(folder) else { return false };

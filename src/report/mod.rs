@@ -5,6 +5,7 @@ pub mod gcov;
 mod git;
 pub mod json;
 pub mod lcov;
+pub mod resume;
 
 pub use file::replace;
 pub use git::GitState;

@@ -20,7 +20,7 @@ use serde::de::DeserializeOwned;
 pub use calls::{CallKey, KnownCall, NewCall, OpenCall, States};
 pub use coverage::{CallRow, SightingRow, UnresolvedRow};
 pub use sessions::{FileStamp, Followed, PromptKey, SessionKey};
-pub use steps::{LastStep, NewStep};
+pub use steps::{LastStep, NewStep, OthersEdit};
 
 use crate::model::hinted;
 

@@ -26,6 +26,16 @@ pub struct LastStep {
     pub state: StateQuality,
 }
 
+/// One file that a step of another session changed.
+#[derive(Clone, Debug)]
+pub struct OthersEdit {
+    pub session: SessionId,
+    pub kind: StepKind,
+    pub at: Timestamp,
+    pub tree: Option<TreeId>,
+    pub path: RelPath,
+}
+
 impl Store {
     pub fn add_step(&self, session: SessionKey, number: u32, step: &NewStep) -> Result<StepId> {
         let sql = "INSERT INTO steps VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)";
@@ -86,6 +96,27 @@ impl Store {
                 state: row.get(9)?,
                 tree: row.get(10)?,
                 files: row.get::<_, Json<_>>(11)?.0,
+            })
+        })
+    }
+
+    /// The files that other sessions' own steps changed after `since`, oldest first. Calls that
+    /// `session` holds too, as a fork and its origin do, are left out.
+    pub fn edits_of_others(&self, session: &SessionId, since: Timestamp) -> Result<Vec<OthersEdit>> {
+        let sql = "
+            SELECT s.id, t.kind, t.at, t.tree, path FROM steps t JOIN sessions s ON s.key = t.session
+            JOIN changes ON changes.step = t.id
+            WHERE s.id != ?1 AND t.at > ?2 AND t.kind IN ('call', 'wrap', 'snapshot') AND NOT EXISTS (
+                SELECT 1 FROM calls theirs JOIN calls ours INDEXED BY calls_by_id USING (tool_use_id, transcript_at)
+                WHERE theirs.step = t.id AND ours.session = (SELECT key FROM sessions WHERE id = ?1))
+            ORDER BY t.at";
+        self.all(sql, (session, since), |row| {
+            Ok(OthersEdit {
+                session: row.get(0)?,
+                kind: row.get(1)?,
+                at: row.get(2)?,
+                tree: row.get(3)?,
+                path: row.get(4)?,
             })
         })
     }

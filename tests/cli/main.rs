@@ -4,4 +4,5 @@ mod bayesect;
 mod commit_delta;
 mod hooks;
 mod recording;
+mod rewind;
 mod support;

@@ -152,6 +152,12 @@ impl Place {
         self.fire("codex", "PostToolUse", call);
     }
 
+    /// Changes the database behind the programs' back, to reach what would take days or a fault.
+    pub fn sql(&self, script: &str) {
+        let database = rusqlite::Connection::open(self.root.join(".agentcov/store/store.db"));
+        database.unwrap().execute_batch(script).unwrap();
+    }
+
     /// The steps of the default session.
     pub fn steps(&self) -> Vec<Value> {
         self.json(&["agentbisect", "steps", "--json"])["steps"].as_array().unwrap().clone()

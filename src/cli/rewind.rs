@@ -1,0 +1,160 @@
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::output::{self, count, one_line};
+use crate::diagnose::ChangeKind;
+use crate::ops::rewind::{self, Options, Rewound, Verb};
+
+/// Longer lists and patches are cut, except on a dry run, which is there to show them.
+const MOST_LINES: usize = 40;
+
+/// Put the files back as they were after a step, and write a prompt for the next agent.
+///
+/// All that is replaced is stored first, and `--undo` brings it back. Ignored files, other
+/// sessions' edits and git's own files are left alone.
+#[derive(Debug, clap::Args)]
+pub struct ForkArgs {
+    /// A step's number.
+    #[arg(required_unless_present = "undo", conflicts_with = "undo")]
+    step: Option<u32>,
+    /// Advice for the next agent, to go in AGENT_FORK_PROMPT.md.
+    #[arg(long, value_name = "TEXT", conflicts_with = "undo", allow_hyphen_values = true)]
+    hint: Option<String>,
+    /// Write the step's files to this new folder, and leave the project alone.
+    #[arg(long, value_name = "DIR", conflicts_with = "undo")]
+    into: Option<PathBuf>,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+/// Undo the lines that the last search blamed, or a whole step, and keep the work done since.
+#[derive(Debug, clap::Args)]
+pub struct RevertArgs {
+    /// A step's number; by default, only the culprit's lines.
+    #[arg(conflicts_with = "undo")]
+    step: Option<u32>,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+#[derive(Debug, clap::Args)]
+struct Shared {
+    /// Show what would change, and change nothing.
+    #[arg(long)]
+    dry_run: bool,
+    /// Take back the last use of this command, and keep the work done since.
+    #[arg(long)]
+    undo: bool,
+    /// Accept a state that is unknown; with a fork or `--undo`, also overwrite what conflicts.
+    #[arg(long)]
+    force: bool,
+    /// The session; by default the latest that changed files.
+    #[arg(long, value_name = "ID", conflicts_with = "undo")]
+    session: Option<String>,
+    /// Print the result as JSON.
+    #[arg(long)]
+    json: bool,
+}
+
+impl Shared {
+    fn options(&self) -> Options {
+        Options { session: self.session.clone(), dry_run: self.dry_run, force: self.force }
+    }
+}
+
+pub fn fork(start: &Path, ForkArgs { step, hint, into, shared }: ForkArgs) -> Result<ExitCode> {
+    let workspace = &mut super::open(start)?;
+    let rewound = match step {
+        Some(step) => rewind::fork(workspace, step, hint.as_deref(), into.as_deref(), &shared.options())?,
+        None => rewind::undo(workspace, Verb::Fork, &shared.options())?,
+    };
+    show(&rewound, &shared, into.is_none())
+}
+
+pub fn revert(start: &Path, RevertArgs { step, shared }: RevertArgs) -> Result<ExitCode> {
+    let workspace = &mut super::open(start)?;
+    let rewound = match shared.undo {
+        true => rewind::undo(workspace, Verb::Revert, &shared.options())?,
+        false => rewind::revert(workspace, step, &shared.options())?,
+    };
+    show(&rewound, &shared, true)
+}
+
+fn show(rewound: &Rewound, args: &Shared, in_project: bool) -> Result<ExitCode> {
+    rewound.warnings.iter().for_each(|warning| output::warn(warning));
+    output::result(rewound, args.json, |out, rewound| match rewound.conflicts.is_empty() {
+        true => write_changes(out, rewound, args, in_project),
+        false => write_conflicts(out, rewound, args),
+    })?;
+    Ok(if rewound.conflicts.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn write_conflicts(out: &mut dyn Write, rewound: &Rewound, args: &Shared) -> std::io::Result<()> {
+    writeln!(out, "Nothing was changed, since the {} conflicts with other work:", rewound.label)?;
+    for conflict in &rewound.conflicts {
+        writeln!(out, "  {}", one_line(&conflict.message))?;
+    }
+    let advice = match (rewound.verb, args.undo) {
+        (_, true) if args.force => "Move what is in the way, and run this again.",
+        (_, true) => "With --force those edits are stored, then overwritten.",
+        (Verb::Fork, _) => {
+            "With --force those edits are stored, then overwritten. --into DIR leaves the project alone."
+        }
+        (Verb::Revert, _) => {
+            "`agentbisect diff STEP` shows the change, to undo by hand. `agentbisect fork` goes back whole."
+        }
+    };
+    writeln!(out, "{advice}")
+}
+
+fn write_changes(
+    out: &mut dyn Write,
+    rewound: &Rewound,
+    args: &Shared,
+    in_project: bool,
+) -> std::io::Result<()> {
+    if let Some(prompt) = rewound.prompt.as_ref().filter(|_| !args.dry_run) {
+        writeln!(out, "{}\n---", printable(prompt))?;
+    }
+    let (label, files) = (&rewound.label, count(rewound.files.len(), "file"));
+    let tense = if args.dry_run { "would change" } else { "changed" };
+    match (in_project, rewound.files.is_empty()) {
+        (false, _) if args.dry_run => {
+            writeln!(out, "The {label} would write {files} to {}.", rewound.folder.display())?
+        }
+        (false, _) => writeln!(out, "The {label} wrote {files} to {}.", rewound.folder.display())?,
+        (true, true) => writeln!(out, "The {label} has no file to change.")?,
+        (true, false) => writeln!(out, "The {label} {tense} {files}:")?,
+    }
+    let most = if args.dry_run { usize::MAX } else { MOST_LINES };
+    let mut list = |lines: Vec<String>| {
+        lines.iter().take(most).try_for_each(|line| writeln!(out, "  {}", one_line(line)))?;
+        if lines.len() > most { writeln!(out, "  … and {} more", lines.len() - most) } else { Ok(()) }
+    };
+    let word = |change| match change {
+        ChangeKind::Add => "add   ",
+        ChangeKind::Modify => "modify",
+        ChangeKind::Delete => "delete",
+    };
+    let shown = rewound.files.iter().filter(|_| in_project);
+    list(shown.map(|file| format!("{}  {}", word(file.change), file.path)).collect())?;
+    list(rewound.left_alone.iter().map(|file| format!("leave   {}", file.message)).collect())?;
+    if !rewound.patch.is_empty() && rewound.patch.lines().count() <= most {
+        writeln!(out, "\n{}", printable(&rewound.patch))?;
+    }
+    if let Some(file) = &rewound.prompt_file {
+        writeln!(out, "Give the next agent {}", file.display())?;
+    }
+    if rewound.applied && in_project && !args.undo {
+        writeln!(out, "To take this back: agentbisect {} --undo", rewound.verb)?;
+    }
+    Ok(())
+}
+
+/// Lines with nothing in them that a terminal would act on.
+fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
+}

@@ -1,0 +1,291 @@
+//! Going back: to a step, or from one change, and undoing either.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Workspace;
+use super::find::Found;
+use super::history::{numbered, tree_of};
+use crate::diagnose::ChangeKind;
+pub use crate::diagnose::rewind::Verb;
+use crate::diagnose::rewind::{self, Obstacle, Plan, Planner, Swap, first_seen};
+use crate::ingest::Ingest;
+use crate::ledger::{Capture, FORK_PROMPT, Ledger};
+use crate::model::{RelPath, SCHEMA_VERSION, SessionId, StateQuality, Step, StepKind, TreeId, hinted};
+use crate::report::resume::{self, Resume};
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// By default the latest that changed files.
+    pub session: Option<String>,
+    /// Say what would change, and change nothing.
+    pub dry_run: bool,
+    /// Go on despite a state that is unknown, or edits by others in the way. They are stored first.
+    pub force: bool,
+}
+
+/// The result of `fork`, of `revert`, and of undoing either.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Rewound {
+    pub schema_version: u32,
+    pub verb: Verb,
+    /// Such as "fork to step 19".
+    pub label: String,
+    pub session: SessionId,
+    /// Whether any file was written: not on a dry run, on a conflict, or with nothing to do.
+    pub applied: bool,
+    /// Where the files are: the project, or the folder given to `--into`.
+    pub folder: PathBuf,
+    /// What was changed, or would have been.
+    pub files: Vec<ChangedFile>,
+    /// The same as a patch. Empty for a fork, which may be of any size.
+    pub patch: String,
+    pub left_alone: Vec<Obstacle>,
+    /// With any of these, nothing is changed.
+    pub conflicts: Vec<Obstacle>,
+    pub warnings: Vec<String>,
+    /// For a fork, what to tell the next agent.
+    pub prompt: Option<String>,
+    pub prompt_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct ChangedFile {
+    pub path: RelPath,
+    pub change: ChangeKind,
+}
+
+/// Puts the files back as they were after `step`: in the project, or in the new folder `into`.
+pub fn fork(
+    workspace: &mut Workspace,
+    step: u32,
+    hint: Option<&str>,
+    into: Option<&Path>,
+    options: &Options,
+) -> Result<Rewound> {
+    let session = workspace.session(options.session.as_deref())?.id;
+    let into = into.map(std::path::absolute).transpose()?;
+    let rewound = workspace.update(|ingest| {
+        let Ingest { project, store, ledger, .. } = *ingest;
+        let steps = store.steps(&session)?;
+        let target = numbered(&steps, step)?;
+        let (tree, warnings) = (tree_of(target)?, doubts(&[target], options.force)?);
+        let (kept, dropped) = steps.split_at(step as usize + 1);
+        let (prompts, found) = (store.prompts(&session)?, store.last_search::<Found>(Some(&session))?);
+        let finding = found.as_ref().map(|found| &found.finding);
+        let prompt =
+            |left_alone| Resume { kept, dropped, prompts: &prompts, finding, left_alone, hint }.to_string();
+
+        if let Some(folder) = &into {
+            let swaps = rewind::copy_out(project, ledger, tree, folder, options.dry_run)?;
+            let (prompt, file) = (prompt(&[]), folder.join(FORK_PROMPT));
+            let is_written = !options.dry_run && file.symlink_metadata().is_err();
+            return Ok(Rewound {
+                schema_version: SCHEMA_VERSION,
+                verb: Verb::Fork,
+                label: format!("fork to step {step}"),
+                session: session.clone(),
+                applied: !options.dry_run,
+                folder: folder.clone(),
+                files: changed_files(&swaps),
+                patch: String::new(),
+                left_alone: Vec::new(),
+                conflicts: Vec::new(),
+                warnings,
+                prompt_file: is_written.then(|| write_prompt(file, &prompt)).transpose()?,
+                prompt: Some(prompt),
+            });
+        }
+
+        let others = store.edits_of_others(&session, steps[0].at)?;
+        let planner = Planner::new(project, ledger, options.force);
+        let mut plan = planner.fork(&steps, step as usize, present(ingest)?, tree, &others)?;
+        let left_alone = plan.left_alone.clone();
+        let (prompt, path) = (prompt(&left_alone), RelPath::new(FORK_PROMPT).expect("a plain name"));
+        let files = changed_files(&plan.point.swaps);
+        let is_in_project = plan.add_note(project, ledger, path, resume::MARK, &prompt)?;
+        let rewound = conclude(ingest, plan, warnings, options.dry_run)?;
+        let prompt_file = match (rewound.conflicts.is_empty() && !options.dry_run, is_in_project) {
+            (false, _) => None,
+            (true, true) => Some(project.root.join(FORK_PROMPT)),
+            (true, false) => Some(write_prompt(project.storage.join(FORK_PROMPT), &prompt)?),
+        };
+        Ok(Rewound { files, prompt: rewound.conflicts.is_empty().then_some(prompt), prompt_file, ..rewound })
+    })?;
+    if into.is_some() { Ok(rewound) } else { record(workspace, rewound) }
+}
+
+/// Takes back one step, or else what the last search blamed, and keeps the work done since.
+pub fn revert(workspace: &mut Workspace, step: Option<u32>, options: &Options) -> Result<Rewound> {
+    let named = options.session.as_deref();
+    let session = (step.is_some() || named.is_some()).then(|| workspace.session(named)).transpose()?;
+    let session = session.map(|session| session.id);
+    let rewound = workspace.update(|ingest| {
+        let planner = Planner::new(ingest.project, ingest.ledger, options.force);
+        let (plan, warnings) = match step.zip(session.as_ref()) {
+            Some((step, session)) => plan_step(ingest, planner, session, step, options.force)?,
+            None => plan_culprit(ingest, planner, session.as_ref())?,
+        };
+        conclude(ingest, plan, warnings, options.dry_run)
+    })?;
+    record(workspace, rewound)
+}
+
+fn plan_step(
+    ingest: &Ingest<'_>,
+    planner: Planner<'_>,
+    session: &SessionId,
+    number: u32,
+    force: bool,
+) -> Result<(Plan, Vec<String>)> {
+    let steps = ingest.store.steps(session)?;
+    let (step, earlier) = (numbered(&steps, number)?, &steps[..number as usize]);
+    let Some(before) = earlier.last() else {
+        return Err(hinted(
+            "step 0 is the start, and changed nothing",
+            "run `agentbisect fork 0` to go back to it",
+        ));
+    };
+    let trees = [tree_of(before)?, tree_of(step)?, present(ingest)?.tree];
+    let warnings = doubts(&[before, step], force)?;
+    Ok((planner.revert(format!("revert of step {number}"), session, trees, first_seen(earlier))?, warnings))
+}
+
+fn plan_culprit(
+    ingest: &Ingest<'_>,
+    planner: Planner<'_>,
+    session: Option<&SessionId>,
+) -> Result<(Plan, Vec<String>)> {
+    let hint = "run `agentbisect find \"TEST COMMAND\"` first, or name a step";
+    let found =
+        ingest.store.last_search::<Found>(session)?.ok_or_else(|| hinted("no search has been made", hint))?;
+    let finding = &found.finding;
+    let (Some(culprit), Some(undo)) = (&finding.culprit, finding.undo) else {
+        return Err(hinted(format!("the last search blamed no step ({})", finding.classification), hint));
+    };
+    let mut warnings = Vec::new();
+    if !culprit.undo_fixes {
+        warnings.push("the search did not see this make the test pass".to_owned());
+    }
+    // When the undo fixes, it is of every cause at once.
+    let causes = finding
+        .causes()
+        .filter(|cause| !culprit.undo_fixes && cause.step == culprit.step || cause.undo_fixes);
+    let numbers = std::collections::BTreeSet::from_iter(causes.map(|cause| cause.step.number));
+    let numbers: Vec<_> = numbers.iter().map(u32::to_string).collect();
+    let label = format!("revert of the culprit in step {}", numbers.join(" and "));
+    let since = finding.last_good_step.as_ref().map(|step| step.at).unwrap_or_default();
+    Ok((
+        planner.revert(label, &found.session, [undo.without, undo.with, present(ingest)?.tree], since)?,
+        warnings,
+    ))
+}
+
+/// Takes back the last fork or revert, and keeps the work done since.
+pub fn undo(workspace: &mut Workspace, verb: Verb, options: &Options) -> Result<Rewound> {
+    let rewound = workspace.update(|ingest| {
+        let plan = Planner::new(ingest.project, ingest.ledger, options.force).undo(verb)?;
+        let overwrites = "later edits are overwritten; the same command once more brings them back";
+        let warnings = Vec::from_iter(plan.point.is_forced.then(|| overwrites.to_owned()));
+        conclude(ingest, plan, warnings, options.dry_run)
+    })?;
+    record(workspace, rewound)
+}
+
+fn present<'a>(ingest: &'a Ingest<'_>) -> Result<&'a Capture> {
+    Ok(ingest.present.as_ref().map_err(|no_states| *no_states)?)
+}
+
+/// Warns of states that are guesses, and refuses those known to be wrong.
+fn doubts(steps: &[&Step], force: bool) -> Result<Vec<String>> {
+    let mut warnings = Vec::new();
+    for Step { number, state, .. } in steps {
+        let unknown = format!("the files of step {number} are unknown: a change is missing from the record");
+        match state {
+            StateQuality::Unknown if !force => {
+                return Err(hinted(unknown, "choose another from `agentbisect steps`, or add --force"));
+            }
+            StateQuality::Unknown => warnings.push(unknown),
+            StateQuality::Inferred => warnings.push(format!(
+                "the files of step {number} were inferred from the transcript, not recorded, and may differ from what was there"
+            )),
+            StateQuality::Replayed | StateQuality::Captured => {}
+        }
+    }
+    Ok(warnings)
+}
+
+/// Carries the plan out, unless something speaks against it.
+fn conclude(ingest: &Ingest<'_>, plan: Plan, warnings: Vec<String>, dry_run: bool) -> Result<Rewound> {
+    let Plan { point, left_alone, conflicts } = plan;
+    let patch =
+        if point.verb == Verb::Revert { patch_of(ingest.ledger, &point.swaps)? } else { String::new() };
+    // An undo with nothing left to change still uses its point up.
+    let applied = !dry_run && conflicts.is_empty() && (point.is_undo || !point.swaps.is_empty());
+    if applied {
+        add_step(ingest, &point.session, StepKind::Outside, "")?;
+        rewind::carry_out(ingest.project, ingest.ledger, &point)?;
+    }
+    Ok(Rewound {
+        schema_version: SCHEMA_VERSION,
+        verb: point.verb,
+        label: point.label,
+        session: point.session,
+        applied,
+        folder: ingest.project.root.clone(),
+        files: changed_files(&point.swaps),
+        patch,
+        left_alone,
+        conflicts,
+        warnings,
+        prompt: None,
+        prompt_file: None,
+    })
+}
+
+/// Ends the session with a step for the rewind, so that a search sees where the files came from.
+fn record(workspace: &mut Workspace, rewound: Rewound) -> Result<Rewound> {
+    if rewound.applied && !rewound.files.is_empty() {
+        let recorded =
+            workspace.update(|ingest| add_step(ingest, &rewound.session, StepKind::Rewind, &rewound.label));
+        recorded.with_context(|| format!("the {} is done, but could not be recorded", rewound.label))?;
+    }
+    Ok(rewound)
+}
+
+/// An undo outlives its session, and works in a project that has outgrown states.
+fn add_step(ingest: &Ingest<'_>, session: &SessionId, kind: StepKind, summary: &str) -> Result<()> {
+    let known = ingest.store.sessions()?.into_iter().find(|known| known.id == *session);
+    if let Some(session) = known.filter(|_| ingest.present.is_ok()) {
+        ingest.add_present(&session.id, &session.agent, kind, summary)?;
+    }
+    Ok(())
+}
+
+fn changed_files(swaps: &[Swap]) -> Vec<ChangedFile> {
+    let change = |swap: &Swap| match (swap.before, swap.after) {
+        (None, _) => ChangeKind::Add,
+        (_, None) => ChangeKind::Delete,
+        _ => ChangeKind::Modify,
+    };
+    swaps.iter().map(|swap| ChangedFile { path: swap.path.clone(), change: change(swap) }).collect()
+}
+
+fn patch_of(ledger: &Ledger, swaps: &[Swap]) -> Result<String> {
+    let side = |pick: fn(&Swap) -> Option<rewind::Version>| {
+        let files: Vec<_> =
+            swaps.iter().map(|swap| (swap.path.clone(), pick(swap).map(|file| file.entry))).collect();
+        ledger.edit_tree(TreeId::empty(), &files)
+    };
+    Ok(String::from_utf8_lossy(&ledger.patch(side(|swap| swap.before)?, side(|swap| swap.after)?)?)
+        .into_owned())
+}
+
+fn write_prompt(file: PathBuf, prompt: &str) -> Result<PathBuf> {
+    fs::write(&file, prompt).with_context(|| format!("cannot write {}", file.display()))?;
+    Ok(file)
+}

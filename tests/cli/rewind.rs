@@ -1,0 +1,361 @@
+//! `fork` and `revert`, which must never lose a byte.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
+use crate::support::{Place, numbered};
+
+const GIT_FILES: &str = "find . -path '*/.git/*' -type f ! -name exclude | sort | xargs cksum";
+
+/// With `files` as step 0.
+fn started(files: &[(&str, &str)]) -> Place {
+    let place = Place::with(files);
+    place.ok(&["agentbisect", "snapshot"]);
+    place
+}
+
+fn step(place: &Place, script: &str) {
+    place.sh(&format!("{script}\nagentbisect snapshot"));
+}
+
+fn fork(place: &Place, words: &[&str]) -> Value {
+    place.json(&[&["agentbisect", "fork", "--json"], words].concat())
+}
+
+fn paths(list: &Value) -> Vec<&str> {
+    list.as_array().unwrap().iter().map(|file| file["path"].as_str().unwrap()).collect()
+}
+
+/// Runs a command that must meet a conflict and change nothing. Gives the files named.
+#[track_caller]
+fn conflicts(place: &Place, words: &[&str]) -> Vec<String> {
+    let before = place.contents();
+    let result: Value =
+        serde_json::from_str(&place.run(&[&["agentbisect"], words, &["--json"]].concat()).exits(1)).unwrap();
+    assert_eq!((place.contents(), &result["applied"]), (before, &json!(false)));
+    paths(&result["conflicts"]).into_iter().map(String::from).collect()
+}
+
+fn call_in(place: &Place, session: &str, command: &str) {
+    let call = json!({"session_id": session, "tool_name": "Bash", "tool_use_id": command, "tool_input": {"command": command}, "tool_response": ""});
+    place.fire("codex", "PreToolUse", call.clone());
+    place.sh(command);
+    place.fire("codex", "PostToolUse", call);
+}
+
+fn loose_object(place: &Place, content: &str) -> std::path::PathBuf {
+    let id = place.sh(&format!("printf '{content}' | git hash-object --stdin"));
+    place.root.join(".agentcov/store/shadow_git/objects").join(&id[..2]).join(id[2..].trim())
+}
+
+#[test]
+fn files_that_an_uncommitted_rule_protected_outlive_any_number_of_forks() {
+    let place = started(&[("a", "one\n")]);
+    step(&place, "echo two > a; echo data/ > .gitignore; mkdir data; echo kept > data/x");
+    fork(&place, &["0"]);
+    assert!(!place.root.join(".gitignore").exists());
+    assert_eq!(paths(&fork(&place, &["0"])["left_alone"]), ["data/x"]);
+    assert_eq!([place.read("a"), place.read("data/x")], ["one\n", "kept\n"]);
+}
+
+#[test]
+fn a_file_that_was_ignored_or_too_large_at_the_step_is_not_deleted() {
+    let place = Place::with(&[(".gitignore", "*.env\n"), (".agentcov.toml", "max_new_file_bytes = 50")]);
+    step(&place, "echo key > my.env; seq 100 > big; echo /mine >> .git/info/exclude; echo x > mine");
+    step(&place, ": > .gitignore; seq 3 > big; : > .git/info/exclude; echo x > new");
+    let forked = fork(&place, &["0"]);
+    assert_eq!(paths(&forked["left_alone"]), ["big", "mine", "my.env"]);
+    assert_eq!(paths(&forked["files"]), [".gitignore", "new"]);
+
+    // A session from before the hooks has only its own rules to go by.
+    fork(&place, &["--undo"]);
+    fs::remove_file(place.root.join(".agentcov/store/shadow_git/surfaced")).unwrap();
+    assert_eq!(paths(&fork(&place, &["0"])["left_alone"]), ["my.env"]);
+}
+
+#[test]
+fn a_small_new_file_returns_on_undo_and_a_large_one_is_left_alone_and_named() {
+    let place = started(&[(".agentcov.toml", "max_new_file_bytes = 50")]);
+    place.sh("echo x > small; seq 100 > large");
+    let before = place.contents();
+    assert_eq!(paths(&fork(&place, &["0"])["left_alone"]), ["large"]);
+    assert!(!place.root.join("small").exists());
+    fork(&place, &["--undo"]);
+    assert_eq!(place.contents(), before);
+}
+
+#[test]
+fn what_is_in_no_state_is_stored_before_it_is_overwritten_or_else_left_alone() {
+    let place = started(&[]);
+    step(&place, "mkdir lib; echo old | tee ignored huge pipe folder lib/a");
+    step(
+        &place,
+        "printf 'ignored\\n*.o\\nlib\\n' > .gitignore; echo precious > ignored; rm -r pipe folder lib; mkfifo pipe; mkdir folder; echo x > folder/a.o; ln -s .. lib",
+    );
+    fs::File::create(place.root.join("huge")).unwrap().set_len(65 << 20).unwrap();
+    let forked = fork(&place, &["1"]);
+    assert_eq!(paths(&forked["left_alone"]), ["folder", "huge", "lib/a", "pipe"]);
+    assert_eq!(place.read("ignored"), "old\n");
+    assert!(!place.home.join("a").exists());
+    fork(&place, &["--undo"]);
+    assert_eq!([place.read("ignored"), place.read("folder/a.o")], ["precious\n", "x\n"]);
+    assert_eq!(place.root.join("huge").metadata().unwrap().len(), 65 << 20);
+}
+
+#[test]
+fn undo_brings_back_bytes_links_and_every_permission() {
+    let place = started(&[("a", "one\n"), ("run", "x\n"), ("swap/inner", "x")]);
+    let start = place.contents();
+    place.sh("echo hand >> a; chmod 744 run; ln -s a link; rm -r swap; echo x > swap; umask 077; mkdir keys; echo x > keys/id");
+    let before = place.contents();
+    fork(&place, &["0"]);
+    assert_eq!(place.contents(), start);
+    fork(&place, &["--undo"]);
+    assert_eq!(place.contents(), before);
+    assert_eq!(place.root.join("keys").metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert!(!place.root.join("AGENT_FORK_PROMPT.md").exists());
+    assert!(place.run(&["agentbisect", "fork", "--undo"]).error().contains("no fork to undo"));
+    let summaries: Vec<_> = place.steps().iter().map(|step| step["summary"].clone()).collect();
+    assert_eq!(summaries[2..], ["fork to step 0", "undo of the fork to step 0"]);
+}
+
+#[test]
+fn no_repositorys_own_files_are_touched() {
+    let place = started(&[("a", "one\n"), ("nested", "a file first\n")]);
+    step(
+        &place,
+        "echo two > a; git commit -qam two; echo three > a; git add a; rm nested; git init -q nested; git init -q fresh; echo x | tee nested/b fresh/nul",
+    );
+    let (before, git) = (place.contents(), place.sh(GIT_FILES));
+    assert_eq!(paths(&fork(&place, &["0"])["left_alone"]), ["nested"]);
+    assert_eq!((place.read("a"), place.sh(GIT_FILES)), ("one\n".into(), git.clone()));
+    fork(&place, &["--undo"]);
+    assert_eq!((place.contents(), place.sh(GIT_FILES)), (before, git));
+}
+
+#[test]
+fn odd_names_and_line_endings_make_the_round_trip() {
+    let names = ["née", " lead", "-rf", "new\nline", "q\"\\/ x"];
+    let place = Place::with(&[(".gitattributes", "* text=auto\n")]);
+    place.sh("git config core.autocrlf true");
+    names.iter().for_each(|name| place.write(name, "one\r\ntwo\n"));
+    step(&place, "");
+    let start = place.contents();
+    names[..3].iter().for_each(|name| place.write(name, b"caf\xe9\r\n"));
+    names[3..].iter().for_each(|name| fs::remove_file(place.root.join(name)).unwrap());
+    let before = place.contents();
+    fork(&place, &["0"]);
+    assert_eq!(place.contents(), start);
+    fork(&place, &["--undo"]);
+    assert_eq!(place.contents(), before);
+}
+
+#[test]
+fn a_missing_emptied_or_swapped_object_stops_a_fork_before_the_first_write() {
+    for damage in ["rm -f \"$0\"", "rm -f \"$0\"; : > \"$0\"", "cp -f \"$1\" \"$0\""] {
+        let place = started(&[("a", "first"), ("z", "needed")]);
+        step(&place, "echo 2 | tee a z new");
+        let [needed, other] = ["needed", "first"].map(|content| loose_object(&place, content));
+        place.ok(&["sh", "-c", damage, needed.to_str().unwrap(), other.to_str().unwrap()]);
+        let before = place.contents();
+        for words in [&["fork", "0"][..], &["revert", "1"], &["fork", "0", "--into", "../copy"]] {
+            assert!(place.run(&[&["agentbisect"], words].concat()).error().contains("agentbisect doctor"));
+        }
+        assert_eq!((place.contents(), place.home.join("copy").exists()), (before, false));
+    }
+}
+
+#[test]
+fn a_damaged_copy_of_the_present_is_stored_afresh_before_the_file_goes() {
+    for junk in ["", "junk"] {
+        let place = started(&[]);
+        step(&place, "printf precious > a");
+        let object = loose_object(&place, "precious");
+        fs::remove_file(&object).unwrap();
+        fs::write(object, junk).unwrap();
+        fork(&place, &["0"]);
+        fork(&place, &["--undo"]);
+        assert_eq!(place.read("a"), "precious");
+    }
+}
+
+#[test]
+fn undo_keeps_the_work_done_after_the_fork() {
+    let place = started(&[("a", "1\n2\n3\n"), ("b", "1\n")]);
+    step(&place, "printf 'one\\n2\\n3\\n' > a; echo agent > b");
+    fork(&place, &["0"]);
+    place.sh("echo 4 >> a; echo later > b; echo x > new");
+    assert_eq!(conflicts(&place, &["fork", "--undo"]), ["b"]);
+    let later = place.contents();
+    fork(&place, &["--undo", "--force"]);
+    assert_eq!(["a", "b", "new"].map(|name| place.read(name)), ["one\n2\n3\n4\n", "agent\n", "x\n"]);
+    fork(&place, &["--undo"]);
+    assert_eq!(place.contents(), later);
+}
+
+#[test]
+fn rewinding_one_session_leaves_anothers_edits_alone() {
+    let place = Place::with(&[("a", "0\n"), ("b", "0\n"), ("mine", "0\n")]);
+    call_in(&place, "B", "echo B > b");
+    call_in(&place, "A", "echo A > a");
+    place.write("mine", "by hand\n");
+    assert_eq!(paths(&fork(&place, &["0", "--session", "B"])["left_alone"]), ["a"]);
+    assert_eq!(["a", "b", "mine"].map(|name| place.read(name)), ["A\n", "0\n", "0\n"]);
+    fork(&place, &["--undo"]);
+    call_in(&place, "A", "echo A >> b");
+    assert_eq!(conflicts(&place, &["fork", "0", "--session", "B"]), ["b"]);
+    fork(&place, &["0", "--session", "B", "--force"]);
+    assert_eq!(["a", "b"].map(|name| place.read(name)), ["A\n", "0\n"]);
+}
+
+#[test]
+fn anothers_edit_is_theirs_even_if_the_step_came_later_without_noticing_it() {
+    let place = Place::with(&[("a", "0\n"), ("b", "0\n")]);
+    call_in(&place, "B", "echo B > b");
+    call_in(&place, "A", "echo A > a");
+    call_in(&place, "B", "cat b");
+    fork(&place, &["2", "--session", "B"]);
+    assert_eq!(place.read("a"), "A\n");
+}
+
+#[test]
+fn an_unknown_state_is_refused_unless_forced_and_an_inferred_one_is_said_to_be() {
+    let place = started(&[("a", "0\n")]);
+    step(&place, "echo 1 > a");
+    step(&place, "echo 2 > a");
+    place.sql("UPDATE steps SET state = iif(number = 0, 'inferred', 'unknown') WHERE number < 2");
+    assert!(place.run(&["agentbisect", "fork", "1"]).error().contains("step 1 are unknown"));
+    assert!(place.run(&["agentbisect", "revert", "2"]).error().contains("step 1 are unknown"));
+    fork(&place, &["1", "--force"]);
+    assert_eq!(place.read("a"), "1\n");
+    assert!(place.run(&["agentbisect", "fork", "0"]).stderr.contains("step 0 were inferred"));
+}
+
+#[test]
+fn a_dry_run_and_a_fork_into_another_folder_leave_the_project_alone() {
+    let place = started(&[("a", "0\n"), ("lib/secret", "x")]);
+    step(&place, "echo 1 | tee a new; chmod 600 lib/secret");
+    let before = place.contents();
+    assert_eq!(
+        place.ok(&["agentbisect", "fork", "0", "--dry-run"]),
+        "The fork to step 0 would change 2 files:\n  modify  a\n  delete  new\n"
+    );
+    place.ok(&["agentbisect", "revert", "1", "--dry-run"]);
+    fork(&place, &["0", "--into", "../copy"]);
+    assert_eq!(
+        place.sh("cd ../copy; ls; cat a; ls -l lib/secret | cut -c1-10"),
+        "AGENT_FORK_PROMPT.md\na\nlib\n0\n-rw-------\n"
+    );
+    assert!(
+        place.run(&["agentbisect", "fork", "0", "--into", "../copy"]).error().contains("not an empty folder")
+    );
+    assert!(
+        place.run(&["agentbisect", "fork", "0", "--into", "lib/copy"]).error().contains("inside the project")
+    );
+    assert_eq!((place.contents(), place.steps().len()), (before, 2));
+    assert!(!place.root.join("AGENT_FORK_PROMPT.md").exists());
+}
+
+#[test]
+fn a_prompt_file_of_the_users_own_is_not_replaced() {
+    let place = started(&[]);
+    place.write("AGENT_FORK_PROMPT.md", "my notes");
+    fork(&place, &["0", "--hint", "go slowly"]);
+    assert_eq!(place.read("AGENT_FORK_PROMPT.md"), "my notes");
+    assert!(place.read(".agentcov/AGENT_FORK_PROMPT.md").contains("go slowly"));
+}
+
+#[test]
+fn after_a_search_revert_undoes_only_the_bug_and_a_fork_tells_the_next_agent_of_it() {
+    let filler = numbered("rate", 9);
+    let place = Place::with(&[
+        ("calc", &format!("{filler}plus\n")),
+        ("check", "grep -q plus calc || { echo wrong sign; exit 1; }"),
+    ]);
+    place.fire("codex", "UserPromptSubmit", json!({"prompt": "Tidy the rates"}));
+    assert!(place.run(&["agentbisect", "revert"]).error().contains("no search"));
+    place.shell_call("notes", "echo x > notes");
+    place.write(place.home.join("next"), format!("tidied\n{filler}minus\n"));
+    place.shell_call("bug", "cp ../next calc");
+    place.shell_call("later", "echo later >> calc");
+    place.ok(&["agentbisect", "find", "sh check"]);
+    let broken = place.contents();
+
+    place.ok(&["agentbisect", "revert"]);
+    assert_eq!(place.read("calc"), format!("tidied\n{filler}plus\nlater\n"));
+    assert!(place.ok(&["agentbisect", "revert"]).contains("no file to change"));
+    place.ok(&["agentbisect", "revert", "--undo"]);
+    assert_eq!(place.contents(), broken);
+
+    let printed = place.ok(&["agentbisect", "fork", "1", "--hint", "keep the sign"]);
+    let prompt = place.read("AGENT_FORK_PROMPT.md");
+    assert!(printed.starts_with(&prompt));
+    for part in [
+        "Tidy the rates",
+        "kept\n\n- Step 1, `echo x > notes`: `notes`",
+        "-plus\n",
+        "wrong sign",
+        "keep the sign",
+        "do not make it again",
+    ] {
+        assert!(prompt.contains(part), "{part:?} is not in {prompt}");
+    }
+}
+
+#[test]
+fn a_revert_that_meets_later_work_or_an_ignored_file_changes_nothing() {
+    let place = started(&[("a", "1\n"), ("b", "1\n")]);
+    step(&place, "echo 2 | tee a b out");
+    step(&place, "echo 3 > b");
+    assert_eq!(conflicts(&place, &["revert", "1"]), ["b"]);
+    step(&place, "rm out; echo 4 > a");
+    step(&place, "echo out > .gitignore; echo precious > out");
+    assert_eq!(conflicts(&place, &["revert", "3"]), ["out"]);
+}
+
+/// Each round kills the command once a random one of the files has changed, and then its undo.
+#[test]
+fn a_kill_at_any_point_loses_nothing() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let place = Place::new();
+    let name = |number: usize| format!("f{}/{number}", number / 10);
+    (0..120).filter(|n| n % 3 != 0).for_each(|n| place.write(name(n), format!("old {n}\n")));
+    step(&place, "");
+    place.sh("rm -r f*");
+    (0..120).filter(|n| n % 3 != 1).for_each(|n| place.write(name(n), format!("new {n}\n")));
+    step(&place, "chmod 600 f3/*");
+    let before = place.contents();
+    let mut kill_midway = |words: &[&str]| {
+        let watched = place.root.join(match random.u8(..4) {
+            0 => ".agentcov/store/rewinds/unfinished.json".into(),
+            _ => name(random.usize(..120)),
+        });
+        let was = fs::read(&watched).ok();
+        let mut child = place.command(words).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        while fs::read(&watched).ok() == was && child.try_wait().unwrap().is_none() {
+            std::thread::yield_now();
+        }
+        child.kill().unwrap();
+        child.wait().unwrap();
+    };
+    for (verb, number) in [("fork", "0"), ("revert", "1")].repeat(3) {
+        kill_midway(&["agentbisect", verb, number]);
+        if place.root.join(".agentcov/store/rewinds/unfinished.json").exists() {
+            assert!(
+                place
+                    .run(&["agentbisect", "steps"])
+                    .stderr
+                    .contains(&format!("run `agentbisect {verb} --undo`"))
+            );
+            assert!(place.run(&["agentbisect", verb, number]).error().contains("was interrupted"));
+        }
+        kill_midway(&["agentbisect", verb, "--undo"]);
+        let last = place.run(&["agentbisect", verb, "--undo"]);
+        assert!(last.code == 0 || last.stderr.contains("to undo"), "{last:?}");
+        assert_eq!(place.contents(), before);
+        assert_eq!(place.run(&["agentbisect", "steps"]).stderr, "");
+    }
+}
