@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use super::{backfill, diff, find, rewind, sessions, snapshot, status, steps, wrap};
+use super::{backfill, demo, diff, find, rewind, sessions, snapshot, status, steps, wrap};
 
 /// Which step of a coding agent's session broke the tests?
 #[derive(Debug, Parser)]
@@ -31,6 +31,7 @@ enum Command {
     Diff(diff::Args),
     Snapshot(snapshot::Args),
     Wrap(wrap::Args),
+    Demo(demo::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -39,6 +40,7 @@ pub fn main() -> ExitCode {
 
 fn run(Cli { workspace, command }: Cli) -> Result<ExitCode> {
     match command {
+        Command::Demo(args) => demo::run(args),
         Command::Find(args) => find::run(&workspace, args),
         Command::Backfill(args) => backfill::run(&workspace, args),
         Command::Revert(args) => rewind::revert(&workspace, args),

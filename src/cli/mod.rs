@@ -5,6 +5,7 @@ pub mod agentcov;
 mod backfill;
 pub mod bayesect;
 pub mod commit_delta;
+mod demo;
 mod diff;
 mod filters;
 mod find;

@@ -4,6 +4,7 @@ pub mod backfill;
 pub mod bayesect;
 pub mod coverage;
 pub mod delta;
+pub mod demo;
 pub mod find;
 pub mod history;
 pub mod hooks;

@@ -8,11 +8,20 @@ use super::runners;
 macro_rules! pattern {
     ($source:expr) => {{
         static PATTERN: std::sync::LazyLock<regex::Regex> =
-            std::sync::LazyLock::new(|| regex::Regex::new($source).expect("a valid pattern"));
+            std::sync::LazyLock::new(|| $crate::probe::failure::compile($source));
         &*PATTERN
     }};
 }
 pub(super) use pattern;
+
+/// Unicode's own classes take longer to compile than a quick test takes to run.
+pub(super) fn compile(source: &str) -> regex::Regex {
+    let classes =
+        [(r"\w", r"[0-9A-Za-z_[^\x00-\x7f]]"), (r"\d", "[0-9]"), (r"\b", r"(?-u:\b)"), (r"\B", r"(?-u:\B)")];
+    let source =
+        classes.into_iter().fold(source.to_owned(), |source, (class, plain)| source.replace(class, plain));
+    regex::Regex::new(&source).expect("a valid pattern")
+}
 
 /// One thing that went wrong. Two runs fail in the same way when they share a fault.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -193,7 +193,7 @@ fn run_in(sandbox: &Sandbox, setup: &Setup, timeout: Duration) -> Result<Run> {
     let output = sandbox.surroundings.relocation.undo(failure::plain(&output));
     let mut run = Run::new(ending, output, started_at, duration);
     // Not every runner says that it gave up at the first failure.
-    let fails_fast = pattern!(r" (?:-f|-b|--?failfast|--bail)(?-u:\b)");
+    let fails_fast = pattern!(r" (?:-f|-b|--?failfast|--bail)\b");
     run.failure.stopped_early |=
         run.failure.finished_suites > 0 && fails_fast.is_match(&setup.command.to_string());
     Ok(run)

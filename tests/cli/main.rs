@@ -2,6 +2,7 @@
 
 mod bayesect;
 mod commit_delta;
+mod find;
 mod hooks;
 mod recording;
 mod rewind;

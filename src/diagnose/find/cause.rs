@@ -186,32 +186,39 @@ impl<'a> Inquiry<'a> {
     /// A step that only added the failing test may have found a bug that an earlier one made.
     fn deepest_break(&mut self, line: &Timeline<'a>) -> Result<Option<Break<'a>>> {
         let Some(found) = self.latest_break(line)? else { return Ok(None) };
-        let files = self.test_files(&found.change)?;
-        let earlier = match &files {
-            Some(_) => {
-                let changed = self.ledger.diff(found.change.before, found.change.after)?;
-                let tests = changed.into_iter().map(|change| change.path).filter(|file| self.is_test(file));
-                line.pinning(self.ledger, &tests.collect::<Vec<_>>())?
+        let tests = self.test_files(&found.change)?;
+        let adds_test = self.adds_failing_test(&found.change);
+        let mut with_test = Vec::new();
+        if tests.is_some() {
+            let changed = self.ledger.diff(found.change.before, found.change.after)?;
+            let pins: Vec<_> =
+                changed.into_iter().map(|change| change.path).filter(|file| self.is_test(file)).collect();
+            with_test.push((line.pinning(self.ledger, &pins)?, pins));
+        }
+        if adds_test {
+            let hunks = found.change.without.iter().rfind(|(extent, _)| *extent != UndoExtent::Step);
+            let test = Undo {
+                without: hunks.map_or(found.change.before, |&(_, tree)| tree),
+                with: found.change.after,
+            };
+            with_test.push((line.backdating(self.ledger, test, found.boundary.bad)?, Vec::new()));
+        }
+        for (line, pins) in with_test {
+            if self.may_have_passed(&line)?
+                && let Some(deeper) = self.latest_break(&line)?
+            {
+                let step = found.line.step(found.boundary.bad).number;
+                self.note(format!(
+                    "The test as step {step} left it was put into every earlier state, and passes in some."
+                ));
+                self.finding.pinned.extend(pins);
+                return Ok(Some(deeper));
             }
-            None if self.adds_failing_test(&found.change) => {
-                let hunks = found.change.without.iter().rfind(|(extent, _)| *extent != UndoExtent::Step);
-                let without = hunks.map_or(found.change.before, |&(_, tree)| tree);
-                line.backdating(self.ledger, Undo { without, with: found.change.after }, found.boundary.bad)?
-            }
-            None => return Ok(Some(found)),
-        };
-        let deeper = if self.may_have_passed(&earlier)? { self.latest_break(&earlier)? } else { None };
-        // With the test held still, a break in the same step is the rest of that step's doing.
-        let Some(deeper) = deeper else {
-            self.note("The test has never passed: it also fails, or cannot run, on the states before it was written.");
-            return Ok(Some(found));
-        };
-        self.note(format!(
-            "Step {} only wrote the failing test, so the search went on with that test in every state.",
-            found.line.step(found.boundary.bad).number
-        ));
-        self.finding.pinned.extend(files.into_iter().flatten());
-        Ok(Some(deeper))
+        }
+        if adds_test || tests.is_some_and(|files| files.iter().all(is_test_file)) {
+            self.note("The guilty lines are the test's own, and it passes on no state tried. What it asks for may never have worked.");
+        }
+        Ok(Some(found))
     }
 
     fn is_test(&self, file: &RelPath) -> bool {

@@ -6,6 +6,8 @@ mod bisect;
 mod cause;
 mod finding;
 mod lab;
+#[cfg(test)]
+mod tests;
 mod timeline;
 
 use std::collections::BTreeSet;

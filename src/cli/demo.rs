@@ -1,0 +1,33 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::{find, output};
+use crate::ops::demo::{self, Language};
+use crate::ops::find::Request;
+
+/// Make up a session of 20 steps in a temporary folder, and search it.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The made-up project's language.
+    #[arg(short, long, value_parser = ["python", "node"], default_value = "python")]
+    lang: String,
+    /// Print the result as JSON.
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (root, request) = demo::prepare(if args.lang == "node" { Language::Node } else { Language::Python })?;
+    if !args.json {
+        output::print(|out| {
+            writeln!(out, "A made-up agent has taken 20 steps on a small shop, and now a test fails.\n")?;
+            writeln!(out, "$ cd {}", shell_words::quote(&root.to_string_lossy()))?;
+            writeln!(out, "$ agentbisect find \"{}\"\n", request.command)
+        })?;
+    }
+    find::show(
+        &find::search(&root, &Request { cancel: super::cancel_on_interrupt()?, ..request })?,
+        args.json,
+    )
+}

@@ -1,0 +1,115 @@
+//! A made-up session in a temporary folder, recorded as an agent's hooks would record it.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::find::Request;
+use crate::model::hinted;
+use crate::project::Project;
+use crate::{agents, record};
+
+const SESSION: &str = "demo";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    Python,
+    Node,
+}
+
+#[derive(Deserialize)]
+struct Script {
+    program: String,
+    test: String,
+    files: BTreeMap<String, String>,
+    steps: Vec<Call>,
+}
+
+#[derive(Deserialize)]
+struct Call {
+    prompt: Option<String>,
+    file: String,
+    #[serde(flatten)]
+    action: Action,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Action {
+    Read { lines: [usize; 2] },
+    Edit { old: String, new: String },
+}
+
+/// Makes the project, which is left there to be explored. Gives its folder, and the search to run.
+pub fn prepare(language: Language) -> Result<(PathBuf, Request)> {
+    let script: Script = toml::from_str(match language {
+        Language::Python => include_str!("python.toml"),
+        Language::Node => include_str!("node.toml"),
+    })?;
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    if !std::env::split_paths(&path).any(|folder| folder.join(&script.program).is_file()) {
+        return Err(hinted(
+            format!("this demo needs {}", script.program),
+            "install it, or choose the other --lang",
+        ));
+    }
+    let folder = tempfile::Builder::new().prefix("agentbisect-demo-").tempdir()?;
+    let top = folder.path().canonicalize()?;
+    let root = top.join("shop");
+    fs::create_dir(&root)?;
+    if Project::discover(&root)?.root != root {
+        return Err(hinted("the temporary folder is inside a project", "set TMPDIR to a folder that is not"));
+    }
+    for (name, content) in &script.files {
+        fs::write(root.join(name), content)?;
+    }
+    play(&root, &script.steps)?;
+    drop(folder.keep());
+    let request =
+        Request { command: script.test, sandbox_dir: Some(top.join("sandboxes")), ..Request::default() };
+    Ok((root, request))
+}
+
+fn play(root: &Path, calls: &[Call]) -> Result<()> {
+    let agent = agents::named("claude").context("the demo's agent is not known")?;
+    let fire = |event: &str, mut payload: Value| {
+        (payload["hook_event_name"], payload["session_id"], payload["cwd"]) =
+            (event.into(), SESSION.into(), root.to_string_lossy().into());
+        record::record(agent, payload.to_string().into_bytes(), Duration::from_secs(60));
+    };
+    fire("SessionStart", json!({}));
+    for (number, Call { prompt, file, action }) in calls.iter().enumerate() {
+        if let Some(prompt) = prompt {
+            fire("UserPromptSubmit", json!({ "prompt": prompt }));
+        }
+        let path = root.join(file);
+        let text = fs::read_to_string(&path)?;
+        let (tool, input) = match action {
+            Action::Read { lines: [first, last] } => {
+                ("Bash", json!({ "command": format!("sed -n {first},{last}p {file}") }))
+            }
+            Action::Edit { old, new } => {
+                ("Edit", json!({ "file_path": path.to_string_lossy(), "old_string": old, "new_string": new }))
+            }
+        };
+        let mut call =
+            json!({ "tool_name": tool, "tool_input": input, "tool_use_id": format!("call-{}", number + 1) });
+        fire("PreToolUse", call.clone());
+        call["tool_response"] = match action {
+            Action::Read { lines: [first, last] } => {
+                json!({ "stdout": text.split_inclusive('\n').take(*last).skip(first - 1).collect::<String>() })
+            }
+            Action::Edit { old, new } => {
+                fs::write(&path, text.replacen(old, new, 1))?;
+                json!({})
+            }
+        };
+        fire("PostToolUse", call);
+    }
+    Ok(())
+}
