@@ -141,7 +141,7 @@ impl<'a> Hits<'_, '_, 'a> {
                     continue;
                 };
                 let covered = scopes.iter().any(|scope| scope.covers(&path));
-                if (covered || claim.blind || claim.manner != Manner::Print)
+                if (covered || claim.is_blind() || claim.manner != Manner::Print)
                     && let Some(source) = self.reading.source(&path)
                 {
                     if covered && !claim.old {

@@ -1,14 +1,15 @@
 //! Unified diffs. A hunk shows the lines of its new side.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::hits::place_bare;
 use super::output::{Row, leading_number};
-use super::reading::{MOST_FILES, Named, Reading};
-use super::runs::{By, Company};
+use super::reading::{MOST_FILES, NOT_RECORDED, Named, Reading};
+use super::runs::{By, Company, LONG_RUN};
 use super::source::Source;
 use super::target::{Request, Target};
-use crate::model::{Confidence, SightingKind};
+use crate::model::{Confidence, RelPath, SightingKind};
 use crate::shell::{Claim, Fidelity, Manner};
 
 struct Header {
@@ -54,13 +55,15 @@ fn unquote(text: &str) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-struct Diff<'r, 'f, 'a> {
+struct Diff<'r, 'f, 'a, 't> {
     reading: &'r mut Reading<'f>,
     requests: &'a [&'a Request],
     /// Stands for the requests where a hunk is not where its header puts it.
     moved: &'a Request,
     /// The files that the call or the output names.
     known: Vec<Rc<Source>>,
+    /// Hunks of old revisions that are not where their headers put them, by file.
+    displaced: BTreeMap<Option<RelPath>, Vec<Row<'t>>>,
 }
 
 /// Takes the diffs in `rows`. A claim of another manner may have printed one too.
@@ -68,7 +71,7 @@ pub fn place(reading: &mut Reading<'_>, rows: &mut [Row<'_>], requests: &[&Reque
     let Some(first) = requests.first() else { return };
     let search = first.claim.search.clone().filter(|_| requests.len() == 1);
     let moved = Request::new(Claim { old: true, fidelity: Fidelity::Selected, search, ..Claim::default() });
-    let mut diff = Diff { reading, requests, moved: &moved, known: Vec::new() };
+    let mut diff = Diff { reading, requests, moved: &moved, known: Vec::new(), displaced: BTreeMap::new() };
     for request in requests.iter().filter(|request| request.claim.manner == Manner::Diff) {
         for name in &request.claim.names {
             if let Named::Files(paths) = diff.reading.named(name, &request.claim) {
@@ -79,21 +82,32 @@ pub fn place(reading: &mut Reading<'_>, rows: &mut [Row<'_>], requests: &[&Reque
     // The files that the last `+++` can mean; `None` when that row was cut off.
     let mut current: Option<Vec<Rc<Source>>> = None;
     let mut strays = Vec::new();
+    let is_partial = requests
+        .iter()
+        .any(|request| request.claim.manner == Manner::Diff && request.claim.fidelity != Fidelity::Whole);
+    let is_numbered = requests.len() == 1 && first.claim.renumbered;
     let mut at = 0;
     while at < rows.len() {
-        let row = rows[at];
+        // A filter may have numbered the diff's own lines.
+        let row = if is_numbered { Row { text: rows[at].body, ..rows[at] } } else { rows[at] };
         let begun = at;
         at += 1;
         if let Some(name) = row.text.strip_prefix("+++ ") {
-            current = Some(diff.files(&unquote(name)));
+            current = (!row.frayed).then(|| diff.files(&unquote(name)));
         } else if let Some(header) = header(row.text) {
-            let (length, mut lines) = hunk(&rows[at..], &header);
+            let (length, lines) = hunk(&rows[at..], &header);
             at += length;
             match moved.claim.search {
+                _ if is_numbered => {}
                 Some(_) => {
                     strays.extend(lines.into_iter().map(|line| (None, line)).chain([(None, Row::barrier())]))
                 }
-                None => diff.hunk(&header, &mut lines, current.as_deref(), length == 0 && at < rows.len()),
+                None => {
+                    // As with `--word-diff`.
+                    let unreadable =
+                        length == 0 && !is_partial && rows.get(at).is_some_and(|row| !row.frayed);
+                    diff.hunk(&header, lines, current.as_deref(), unreadable);
+                }
             }
         } else if !["diff --", "index ", "--- ", "new file mode", "\\ No newline"]
             .iter()
@@ -113,12 +127,10 @@ pub fn place(reading: &mut Reading<'_>, rows: &mut [Row<'_>], requests: &[&Reque
         strays.push((None, Row::barrier()));
         rows[begun..at].iter_mut().for_each(|row| row.taken = true);
     }
-    let is_partial = |request: &&Request| {
-        request.claim.manner == Manner::Diff && request.claim.fidelity != Fidelity::Whole
-    };
+    diff.place_displaced();
     let was_cut = requests.iter().any(|request| request.claim.manner == Manner::Diff)
         && rows.iter().any(|row| row.frayed);
-    if was_cut || requests.iter().any(is_partial) {
+    if was_cut || is_partial {
         diff.strays(rows, strays);
     }
 }
@@ -140,7 +152,7 @@ fn hunk<'a>(rows: &[Row<'a>], header: &Header) -> (usize, Vec<Row<'a>>) {
     (rows.iter().take_while(is_part).count(), lines)
 }
 
-impl Diff<'_, '_, '_> {
+impl<'t> Diff<'_, '_, '_, 't> {
     fn files(&mut self, name: &str) -> Vec<Rc<Source>> {
         let unprefixed = name.split_once('/').filter(|(prefix, _)| prefix.len() == 1).map(|(_, rest)| rest);
         let mut found = Vec::new();
@@ -149,6 +161,17 @@ impl Diff<'_, '_, '_> {
                 found.extend(self.reading.in_repository(name, &request.claim));
             }
         }
+        let is_current = |request: &&Request| {
+            let inside =
+                request.claim.cwd.as_ref().is_some_and(|cwd| self.reading.files.locate(cwd).is_some());
+            inside && request.claim.manner == Manner::Diff && !request.claim.old
+        };
+        if found.is_empty()
+            && self.requests.iter().all(is_current)
+            && let Some(path) = unprefixed.and_then(RelPath::new)
+        {
+            self.reading.doubt(Some(&path), NOT_RECORDED);
+        }
         self.known.extend(found.first().cloned());
         found
     }
@@ -156,13 +179,13 @@ impl Diff<'_, '_, '_> {
     fn hunk(
         &mut self,
         header: &Header,
-        lines: &mut Vec<Row<'_>>,
+        mut lines: Vec<Row<'t>>,
         files: Option<&[Rc<Source>]>,
         unreadable: bool,
     ) {
         let is_complete = lines.len() == header.new_count as usize;
         // Of a hunk that was cut short, the last rows may be part of a line, or not the diff's at all.
-        while !is_complete && lines.last().is_some_and(|row| row.is_blank() || row.frayed) {
+        while lines.last().is_some_and(|row| row.frayed || (!is_complete && row.is_blank())) {
             lines.pop();
         }
         let fits = |source: &&Rc<Source>| {
@@ -172,7 +195,8 @@ impl Diff<'_, '_, '_> {
         let current = self.requests.iter().all(is_current);
         let mut candidates = files.map_or_else(|| self.distinct_known(), <[_]>::to_vec);
         if files.is_none() && !candidates.iter().any(|source| fits(&source)) {
-            candidates.extend(self.reading.resembling(lines, MOST_FILES));
+            candidates = self.reading.resembling(&lines, 2, MOST_FILES);
+            self.known.extend(candidates.iter().filter(fits).cloned());
         }
         let mut fitting = candidates.iter().filter(fits);
         match fitting.next().filter(|_| files.is_some() || fitting.next().is_none()) {
@@ -186,16 +210,26 @@ impl Diff<'_, '_, '_> {
                 let path = files.and_then(<[_]>::first).map(|source| &source.path);
                 self.reading.doubt(path, "a hunk of the diff does not match the file");
             }
-            // The lines of an old revision that are still there.
             _ => {
-                candidates.truncate(if files.is_some() { 1 } else { 64 });
-                let company = std::mem::take(&mut self.reading.company);
-                let targets: Vec<_> =
-                    candidates.into_iter().map(|source| Target::new(source, self.moved)).collect();
-                self.reading.place(lines, &targets, By::Text, Confidence::Inferred);
-                self.reading.company = company;
+                let path = files.and_then(<[_]>::first).map(|source| source.path.clone());
+                self.displaced.entry(path).or_default().extend(lines.into_iter().chain([Row::barrier()]));
             }
         }
+    }
+
+    /// Credits the lines of old revisions that are still there.
+    fn place_displaced(&mut self) {
+        let company = std::mem::take(&mut self.reading.company);
+        for (path, mut lines) in std::mem::take(&mut self.displaced) {
+            self.reading.company.noisy = path.is_none();
+            let sources = match path {
+                Some(path) => Vec::from_iter(self.reading.source(&path)),
+                None => self.distinct_known(),
+            };
+            let targets: Vec<_> = sources.into_iter().map(|source| Target::new(source, self.moved)).collect();
+            self.reading.place(&mut lines, &targets, By::Text, Confidence::Inferred);
+        }
+        self.reading.company = company;
     }
 
     fn distinct_known(&mut self) -> Vec<Rc<Source>> {
@@ -228,7 +262,7 @@ impl Diff<'_, '_, '_> {
         let any_added =
             |lines: &[Row<'_>]| lines.iter().zip(&origins).any(|(line, origin)| is_added(line, origin));
         if any_added(&lines) {
-            let others = self.reading.resembling(&lines, MOST_FILES);
+            let others = self.reading.resembling(&lines, LONG_RUN, MOST_FILES);
             let targets: Vec<_> =
                 others.into_iter().map(|source| Target::unnamed(source, self.moved)).collect();
             self.reading.place(&mut lines, &targets, By::Text, Confidence::Inferred);

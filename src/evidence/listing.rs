@@ -1,12 +1,12 @@
 //! The order in which a call's claims are tried against its output, and what is left unexplained.
 
 use super::output::{Mark, Row, rows, take_tracebacks, without_colour};
-use super::reading::{MOST_FILES, Named, Reading};
-use super::runs::{By, Company, tokens};
+use super::reading::{MOST_FILES, NOT_RECORDED, Named, Reading};
+use super::runs::{By, Company, LONG_RUN, tokens};
 use super::target::{Request, Target};
 use super::{hits, hunks};
 use crate::model::{Action, Call, Confidence, RelPath, path};
-use crate::shell::{Claim, Claims, Fidelity, Manner};
+use crate::shell::{Claim, Claims, Fidelity, Manner, glob_matches};
 
 /// The most files searched for the output of a program that we do not know. Such calls are many,
 /// and few of them print a file.
@@ -23,6 +23,7 @@ pub fn place(reading: &mut Reading<'_>, call: &Call, claims: Claims, text: &str)
     reading.company = Company {
         alone: requests.len() == 1 && !noisy && programs.is_empty() && claims.echoed.is_empty(),
         noisy,
+        several: requests.len() > 1,
         searches: !searches.is_empty(),
         quotes: call.failed && matches!(call.action, Action::Edit(_)),
         ..Company::default()
@@ -53,7 +54,7 @@ pub fn place(reading: &mut Reading<'_>, call: &Call, claims: Claims, text: &str)
         }
         hits::place(listing.reading, &mut rows, &programs, false);
     }
-    if let Some(request) = select(|claim| claim.blind || claim.manner == Manner::Unknown).first() {
+    if let Some(request) = select(|claim| claim.is_blind() || claim.manner == Manner::Unknown).first() {
         listing.place_unnamed(&mut rows, request);
     }
     let left: Vec<_> =
@@ -110,14 +111,19 @@ impl<'a> Listing<'_, '_, 'a> {
                 Named::Other(folder) if nameless == Some(true) => {
                     paths.extend(self.reading.files.list(&folder))
                 }
-                Named::Other(path) if claim.manner == Manner::Print && nameless.is_none() => {
+                Named::Other(path)
+                    if claim.manner == Manner::Print && (nameless.is_none() || claim.names.len() == 1) =>
+                {
+                    if nameless.is_some() && !path.name().contains('.') {
+                        continue;
+                    }
                     self.reading.company.foreign = true;
                     self.absent.push(path);
                 }
                 Named::Other(_) => {}
             }
         }
-        if claim.blind && claim.manner == Manner::Print && nameless != Some(false) {
+        if claim.is_blind() && claim.manner == Manner::Print && nameless != Some(false) {
             self.note_foreign();
         }
         if nameless == Some(false) && paths.len() > 1 {
@@ -179,6 +185,15 @@ impl<'a> Listing<'_, '_, 'a> {
         {
             return;
         }
+        let endings = &request.claim.endings;
+        if request.claim.manner == Manner::Print && endings.iter().all(|ending| ending != "**") {
+            let is_named = |file: &RelPath| endings.iter().any(|ending| glob_matches(ending, file.as_str()));
+            // As in `cat $(go env GOMODCACHE)/module/file.go`.
+            self.outside = !files.list(&RelPath::root()).iter().any(is_named);
+            if self.outside {
+                return;
+            }
+        }
         let headings =
             rows.iter().filter(|row| !row.taken && row.text.len() < 200 && tokens(row.text).nth(4).is_none());
         let names = headings.flat_map(|row| tokens(row.text)).filter(|token| token.contains(['.', '/']));
@@ -191,7 +206,7 @@ impl<'a> Listing<'_, '_, 'a> {
             if searches_all {
                 let most =
                     if request.claim.manner == Manner::Unknown { MOST_FILES_ON_SPEC } else { MOST_FILES };
-                sources = self.reading.resembling(rows, most);
+                sources = self.reading.resembling(rows, LONG_RUN, most);
             }
             let targets: Vec<_> = sources.drain(..).map(|source| Target::unnamed(source, request)).collect();
             for by in [By::Number, By::Text] {
@@ -239,8 +254,18 @@ impl<'a> Listing<'_, '_, 'a> {
                     let ran = shown > 0
                         || (claim.certain && is_listing && (quiet || !call.failed))
                         || (company.alone && wanted == 1 && !call.failed);
-                    (shown as usize) < wanted
-                        && ((ran && (!was_cut || (quiet && !company.foreign))) || left.iter().any(is_mine))
+                    let is_past_end = |row: &&Row<'_>| match row.number {
+                        Some(line) => line > target.source.line_count(),
+                        None => matches!(call.action, Action::Shell { .. }),
+                    };
+                    let has_grown = company.alone
+                        && !company.foreign
+                        && is_listing
+                        && left.last().is_some_and(is_past_end);
+                    has_grown
+                        || (shown as usize) < wanted
+                            && ((ran && (!was_cut || (quiet && !company.foreign)))
+                                || left.iter().any(is_mine))
                 }
             };
             if lacks_lines {
@@ -256,8 +281,8 @@ impl<'a> Listing<'_, '_, 'a> {
         if let Some(path) = self.absent.iter().find(|path| {
             self.reading.files.content(path).is_none() && self.reading.files.list(path).is_empty()
         }) {
-            self.reading.doubt(Some(path), "the file is not among those recorded");
-        } else if requests.iter().any(|request| request.claim.blind && request.claim.search.is_none()) {
+            self.reading.doubt(Some(path), NOT_RECORDED);
+        } else if requests.iter().any(|request| request.claim.is_blind() && request.claim.search.is_none()) {
             self.reading.doubt(None, "the command does not say which files it prints");
         }
     }

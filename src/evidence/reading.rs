@@ -6,7 +6,7 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::output::Row;
-use super::runs::{By, Company, LONG_RUN, align};
+use super::runs::{By, Company, align};
 use super::source::{Source, key};
 use super::target::Target;
 use super::{Evidence, Files};
@@ -16,6 +16,10 @@ use crate::shell::{Claim, glob_matches, is_glob};
 /// The most files that are opened because a glob or a folder covers them, or in search of output
 /// that names none.
 pub const MOST_FILES: usize = 2000;
+/// How often one call may look through them all.
+const MOST_SCANS: usize = 4;
+
+pub const NOT_RECORDED: &str = "the file is not among those recorded";
 
 pub struct Reading<'a> {
     pub files: &'a dyn Files,
@@ -25,6 +29,7 @@ pub struct Reading<'a> {
     sources: FxHashMap<RelPath, Option<Rc<Source>>>,
     credits: BTreeMap<(RelPath, SightingKind, Confidence), LineSet>,
     unresolved: Vec<Unresolved>,
+    scans: usize,
 }
 
 pub enum Named {
@@ -37,7 +42,7 @@ pub enum Named {
 impl<'a> Reading<'a> {
     pub fn new(files: &'a dyn Files, ceiling: Confidence) -> Self {
         let (sources, credits, unresolved) = Default::default();
-        Self { files, company: Company::default(), ceiling, sources, credits, unresolved }
+        Self { files, company: Company::default(), ceiling, sources, credits, unresolved, scans: 0 }
     }
 
     pub fn finish(self) -> Evidence {
@@ -100,18 +105,22 @@ impl<'a> Reading<'a> {
         paths.iter().filter_map(|path| self.source(path)).collect()
     }
 
-    /// The files that hold enough of the rows left over for a long run. None in a project of more
-    /// than `most` files, since a run is only believed if no other file has it too.
-    pub fn resembling(&mut self, rows: &[Row<'_>], most: usize) -> Vec<Rc<Source>> {
+    /// The files that hold `least` of the rows left over. None in a project of more than `most` files,
+    /// since a run is only believed if no other file has it too.
+    pub fn resembling(&mut self, rows: &[Row<'_>], least: usize, most: usize) -> Vec<Rc<Source>> {
         let wanted: FxHashSet<_> =
             rows.iter().filter(|row| row.is_left_over()).map(|row| key(row.body.as_bytes())).collect();
-        let mut paths = if wanted.len() < LONG_RUN { Vec::new() } else { self.files.list(&RelPath::root()) };
+        if wanted.len() < least || self.scans == MOST_SCANS {
+            return Vec::new();
+        }
+        self.scans += 1;
+        let mut paths = self.files.list(&RelPath::root());
         if paths.len() > most {
             return Vec::new();
         }
         paths.retain(|path| {
             self.files.content(path).is_some_and(|content| {
-                split_lines(&content).filter(|line| wanted.contains(key(line))).nth(LONG_RUN - 1).is_some()
+                split_lines(&content).filter(|line| wanted.contains(key(line))).nth(least - 1).is_some()
             })
         });
         paths.iter().filter_map(|path| self.source(path)).collect()

@@ -35,6 +35,8 @@ pub enum By {
 pub struct Company {
     /// Nothing but one claim's lines.
     pub alone: bool,
+    /// The lines of more than one claim.
+    pub several: bool,
     /// Text from programs that print no files.
     pub noisy: bool,
     pub searches: bool,
@@ -68,6 +70,8 @@ struct Fit {
     first: u32,
     start: Edge,
     end: Edge,
+    /// The claim prints every line of its window.
+    whole: bool,
 }
 
 impl Fit {
@@ -169,7 +173,7 @@ fn add(found: &mut Vec<Vec<Fit>>, mut fits: Vec<Fit>) {
     {
         let (old, new) = (earlier[0].clone(), fits[0].clone());
         let contained = new.rows.start <= old.rows.start;
-        if contained && (new.is_closed() || !old.is_asked()) {
+        if contained && (!old.is_asked() || (new.is_closed() && new.whole >= old.whole)) {
             found.pop();
             continue;
         }
@@ -211,12 +215,17 @@ impl<'a> Aligner<'a> {
                 return false;
             }
         }
-        !row.taken && target.source.holds(line, self.text(at))
+        // Next to a cut, the end of a line can be all of its text and still not all of it.
+        let is_whole = || {
+            let own = target.source.line(line).trim_ascii_end();
+            !own.is_empty() && self.text(at).as_bytes().trim_ascii_end().ends_with(own)
+        };
+        !row.taken && target.source.holds(line, self.text(at)) && (!row.frayed || is_whole())
     }
 
     /// The runs through row `at` that explain the most; several when they tie.
     fn best(&self, at: usize, places: impl Iterator<Item = (usize, u32)>, budget: &mut usize) -> Vec<Fit> {
-        let worth = |fit: &Fit| (fit.is_asked() && self.is_whole(fit), fit.rows.len());
+        let worth = |fit: &Fit| (fit.is_asked() && fit.whole, fit.rows.len());
         let mut best: Vec<Fit> = Vec::new();
         for (number, line) in places {
             if *budget == 0 {
@@ -252,11 +261,6 @@ impl<'a> Aligner<'a> {
         best
     }
 
-    fn is_whole(&self, fit: &Fit) -> bool {
-        let claim = self.targets[fit.target].claim();
-        claim.fidelity == Fidelity::Whole && !claim.old
-    }
-
     /// Judges the edges of a run, less blank rows there that something else may have printed.
     fn fit(&self, mut rows: Range<usize>, number: usize, mut first: u32) -> Fit {
         let target = &self.targets[number];
@@ -277,27 +281,47 @@ impl<'a> Aligner<'a> {
         while rows.len() > 1 && is_padding(rows.start, before(&rows)) && !asks_start(first) {
             (rows.start, first) = (rows.start + 1, first + 1);
         }
-        let last = |rows: &Range<usize>| first + rows.len() as u32 - 1;
-        while rows.len() > 1 && is_padding(rows.end - 1, self.rows.get(rows.end)) && !asks_end(last(&rows)) {
+        let last = |rows: &Range<usize>, first: u32| first + rows.len() as u32 - 1;
+        while rows.len() > 1
+            && is_padding(rows.end - 1, self.rows.get(rows.end))
+            && !asks_end(last(&rows, first))
+        {
             rows.end -= 1;
+        }
+        // Just past the lines that were asked for, a match is the chance work of the next command.
+        if self.company.several && rows.len() > 3 {
+            let early = (0..2).find(|&step| mentioned(first + step, first + step - 1)).unwrap_or(0);
+            let last = last(&rows, first);
+            let late = (0..2).find(|&step| mentioned(last - step, last - step + 1)).unwrap_or(0);
+            (rows, first) = (rows.start + early as usize..rows.end - late as usize, first + early);
         }
         // Agents strip blank lines from both ends of the output.
         let is_blank = |line: &u32| source.key(*line).is_empty();
+        let is_cut = |row: Option<&Row<'_>>| row.is_some_and(|row| row.frayed);
         let start = match before(&rows) {
-            Some(row) if row.frayed => Edge::Cut,
+            Some(_) if is_cut(self.rows[..rows.start].iter().rev().take(3).find(|row| !row.is_blank())) => {
+                Edge::Cut
+            }
             _ if asks_start(first) => Edge::Asked,
             None if (top..first).rev().take_while(is_blank).any(asks_start) => Edge::Asked,
             None => Edge::Cut,
             Some(_) => Edge::Open,
         };
         let end = match self.rows.get(rows.end) {
-            Some(row) if row.frayed => Edge::Cut,
-            _ if asks_end(last(&rows)) => Edge::Asked,
-            None if (last(&rows) + 1..=bottom).take_while(is_blank).any(asks_end) => Edge::Asked,
+            Some(_) if is_cut(self.rows[rows.end..].iter().take(3).find(|row| !row.is_blank())) => Edge::Cut,
+            _ if asks_end(last(&rows, first)) => Edge::Asked,
+            None if (last(&rows, first) + 1..=bottom).take_while(is_blank).any(asks_end) => Edge::Asked,
             None => Edge::Cut,
             Some(_) => Edge::Open,
         };
-        Fit { rows, target: number, first, start, end }
+        Fit {
+            rows,
+            target: number,
+            first,
+            start,
+            end,
+            whole: claim.fidelity == Fidelity::Whole && !claim.old,
+        }
     }
 
     /// Of runs over the same rows, those that nothing tells apart.
@@ -315,7 +339,7 @@ impl<'a> Aligner<'a> {
                     0
                 }
                 (Edge::Asked, Edge::Asked) => 2,
-                (Edge::Asked, Edge::Cut) | (Edge::Cut, Edge::Asked) => u8::from(self.is_whole(fit)),
+                (Edge::Asked, Edge::Cut) | (Edge::Cut, Edge::Asked) => u8::from(fit.whole),
                 _ => 0,
             };
             let comes_first =
@@ -413,8 +437,8 @@ impl<'a> Aligner<'a> {
                 || (fit.is_closed() && !company.foreign_first && weighs(2, source.header));
         }
         // Neighbouring hits can pass for a few lines of a listing.
-        if company.searches && self.by != By::Number && !fit.is_asked() {
-            return weighs(LONG_RUN / 2, 0);
+        if company.searches && self.by != By::Number && !(fit.is_asked() && fit.whole) {
+            return weighs(if fit.is_asked() { 2 } else { LONG_RUN / 2 }, 0);
         }
         if fit.is_closed() && (weighs(1, 0) || company.alone || (fit.is_asked() && claim.certain)) {
             return true;

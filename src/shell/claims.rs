@@ -28,8 +28,8 @@ pub struct Claim {
     /// Absolute paths of files and folders, and globs. That of `REV:path` is relative, to the
     /// repository's root.
     pub names: Vec<String>,
-    /// It is also given files whose names we cannot tell.
-    pub blind: bool,
+    /// How the paths of its other files end, as globs: `**/a.py` for `$DIR/a.py`, `**` for `$FILE`.
+    pub endings: Vec<String>,
     /// It shows a revision, which may differ from the file.
     pub old: bool,
     /// It ran, if the call succeeded.
@@ -117,7 +117,7 @@ pub fn claims(command: &str, cwd: &str) -> Claims {
     for command in &script.commands {
         let source = match program(command) {
             Role::Prints(claim)
-                if claim.names.is_empty() && !claim.blind && claim.manner == Manner::Print =>
+                if claim.names.is_empty() && !claim.is_blind() && claim.manner == Manner::Print =>
             {
                 if !matches!(command.input, Input::Text(_)) {
                     continue;
@@ -185,7 +185,13 @@ impl Claim {
         match resolve(self.cwd.as_deref().unwrap_or("\0"), text) {
             _ if matches!(text, "" | "-" | "/dev/null") => {}
             Some(path) => self.names.push(path),
-            None => self.blind = true,
+            None => {
+                let known = text
+                    .rsplit_once(UNKNOWN)
+                    .map_or(text, |(_, rest)| rest.split_once('/').map_or("", |(_, names)| names));
+                let names = known.split('/').filter(|name| !matches!(*name, "" | "." | ".."));
+                self.endings.push(std::iter::once("**").chain(names).collect::<Vec<_>>().join("/"));
+            }
         }
     }
 
@@ -202,8 +208,13 @@ impl Claim {
         self
     }
 
+    /// It is given files whose names we cannot tell.
+    pub fn is_blind(&self) -> bool {
+        !self.endings.is_empty()
+    }
+
     fn is_one_file(&self) -> bool {
-        matches!(&self.names[..], [only] if !only.contains(['*', '?'])) && !self.blind
+        matches!(&self.names[..], [only] if !only.contains(['*', '?'])) && !self.is_blind()
     }
 }
 
@@ -306,7 +317,13 @@ fn program(command: &Command) -> Role {
             let awk = Awk::parse(words);
             let settings = awk.arguments.values("v").collect::<Vec<_>>().join(" ");
             let claim = Claim { fidelity: Fidelity::Altered, ..print().naming(&awk.arguments.operands) };
-            with_integers(claim, &[settings, awk.script].join(" "))
+            match awk.range().filter(|_| awk.arguments.operands.is_empty() || claim.is_one_file()) {
+                Some((range, plain)) => {
+                    let fidelity = if plain { Fidelity::Whole } else { Fidelity::Altered };
+                    Claim { fidelity, ..claim }.cut(Some(Cut::Ranges(vec![range])))
+                }
+                None => with_integers(claim, &[settings, awk.script].join(" ")),
+            }
         }
         "diff" | "colordiff" => {
             Claim::new(Manner::Diff, &command.cwd).naming(&Arguments::parse(words, "U x").operands)
@@ -374,11 +391,17 @@ fn tool(command: &Command) -> Option<Claim> {
                 claim.name(&format!("{literal}/{next}"));
             }
         }
-        claim.blind |= ["glob", "walk", "listdir", "readdir"].iter().any(|call| inline.code.contains(call));
+        if ["glob", "walk", "listdir", "readdir"].iter().any(|call| inline.code.contains(call)) {
+            claim.endings.push("**".to_owned());
+        }
         claim.integers = integers(&inline.code).take(200).collect();
         return (!inline.in_place).then_some(claim);
     }
     let Tool::Unknown = Tool::of(words) else { return None };
+    // A program's help is often a string in its source, but asking for it is not reading that.
+    if words.iter().any(|word| is_one_of(&word.text, "--help help")) {
+        return None;
+    }
     let mut claim = Claim::new(Manner::Unknown, &command.cwd);
     let interprets = ["python", "node", "ruby", "perl", "php", "bash", "sh"];
     let runs_file = interprets.iter().any(|name| words[0].text.trim_end_matches(['3', '.']).ends_with(name));
@@ -533,7 +556,7 @@ fn loose_claim(text: &str, cwd: &str) -> Option<Claim> {
             claim.name(name);
         }
     }
-    claim.blind |= moved;
+    claim.endings.extend(moved.then(|| "**".to_owned()));
     claim.names.sort_unstable();
     claim.names.dedup();
     claim.integers = integers(text).take(200).collect();

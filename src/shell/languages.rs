@@ -113,6 +113,32 @@ impl<'a> Awk<'a> {
         Self { script, arguments }
     }
 
+    /// The lines that it acts on, when one comparison of `NR` or two are all that picks them, and
+    /// whether it prints them as they are.
+    pub fn range(&self) -> Option<((u32, u32), bool)> {
+        let script: String = self.script.split_whitespace().collect();
+        let (condition, action) = script.split_once('{').unwrap_or((&script, "print}"));
+        let (mut first, mut last) = (1, u32::MAX);
+        let tests = condition
+            .replacen("NR==", "NR>=", usize::from(condition.contains(",NR==")))
+            .replace(",NR==", "&&NR<=");
+        for test in tests.split("&&") {
+            let test = test.strip_prefix("NR")?;
+            let digits = test.trim_start_matches(['<', '>', '=']);
+            let line: u32 = digits.parse().ok()?;
+            match &test[..test.len() - digits.len()] {
+                ">=" => first = line,
+                ">" => first = line.checked_add(1)?,
+                "<=" => last = line,
+                "<" => last = line.checked_sub(1)?,
+                "==" => (first, last) = (line, line),
+                _ => return None,
+            }
+        }
+        let is_one_rule = action.find('}') == Some(action.len().checked_sub(1)?);
+        is_one_rule.then_some(((first, last), matches!(action, "print}" | "print$0}")))
+    }
+
     /// Output can only be redirected after `print`, so a `>` before the first one compares.
     pub fn only_prints(&self) -> bool {
         let after_print = self.script.find("print").map_or("", |at| &self.script[at..]);

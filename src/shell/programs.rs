@@ -102,10 +102,6 @@ impl<'a> Tool<'a> {
                       ls view env version tree metadata verify validate jest vitest eslint audit outdated";
         if (says(checks) || has("--check")) && !says("fix write update") && !rewrites {
             Self::Checker
-        } else if operands.first().is_some_and(|word| word.text == "run")
-            && is_one_of(program, "go cargo deno")
-        {
-            Self::Unknown
         } else {
             Self::Task
         }

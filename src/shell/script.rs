@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, Range};
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 use super::command::{Command, Input, Redirect, Sink, is_one_of};
-use super::word::{Context, Expander, Hole, UNKNOWN, Variables, Word, has_reserved};
+use super::word::{Context, Expander, Hole, UNKNOWN, Variables, Word, has_reserved, leading_name};
 use crate::model::path;
 
 const LONGEST_TEXT: usize = 1 << 19;
@@ -111,6 +111,14 @@ fn syntax_tree(text: &str) -> Option<Tree> {
     parser.parse_with_options(&mut |at, _| text.as_bytes().get(at..).unwrap_or_default(), None, Some(options))
 }
 
+/// The shell ends a heredoc at the end of the text if nothing else does; the grammar does not.
+fn close_heredoc(text: &str) -> Option<String> {
+    let delimiter =
+        leading_name(text.lines().next()?.split_once("<<")?.1.trim_start_matches([' ', '\'', '"']));
+    let is_open = !delimiter.is_empty() && text.lines().all(|line| line != delimiter);
+    is_open.then(|| format!("{}\n{delimiter}", text.strip_suffix('\n').unwrap_or(text)))
+}
+
 impl Walker {
     /// Runs `text` in the current shell.
     pub fn text(&mut self, text: &str, flow: &Flow) {
@@ -127,6 +135,12 @@ impl Walker {
             }
         }
         match syntax_tree(text) {
+            Some(tree)
+                if tree.root_node().has_error()
+                    && let Some(closed) = close_heredoc(text) =>
+            {
+                self.deeper(|walker| walker.text(&closed, flow));
+            }
             Some(tree) => {
                 self.script.obscure |= tree.root_node().has_error();
                 self.block(text, tree.root_node(), flow);
@@ -388,7 +402,7 @@ impl Walker {
             None => Word::default(),
         };
         let appends = source[name.end_byte()..].starts_with('+');
-        let name = super::word::leading_name(&source[name.byte_range()]);
+        let name = leading_name(&source[name.byte_range()]);
         self.note_variable(name, &value.text);
         Some((name, if appends { Word::unknown() } else { value }))
     }

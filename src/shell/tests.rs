@@ -145,6 +145,7 @@ fn plain_writes_can_be_replayed() {
         ("git restore --staged a", ""),
         ("for x in a b; do mv $x ${x}2; done", "mv a a2, mv b b2"),
         ("apply_patch <<'P'\n*** Begin Patch\n*** Update File: a\n@@\n-x\n+y\n*** End Patch\nP", "patch a"),
+        ("cat > a <<'NEVER_CLOSED'\nx", "a = \"x\\n\""),
         ("git -C lib apply <<'P'\n--- a/a\n+++ b/a\n@@ -1 +1 @@\n-x\n+y\nP", "patch lib/a"),
     ]);
 }

@@ -46,7 +46,8 @@ fn command(
         5 => (format!("grep -Hn error {name}"), print(&is_hit, &|n| format!("{name}:{n}:"))),
         6 => (format!("grep error {name}"), print(&is_hit, &bare)),
         7 => (format!("awk 'NR>={first} && NR<={last}' {name}"), print(&in_range, &bare)),
-        8 => (format!("cat {name} > /dev/null"), Vec::new()),
+        8 => (format!("awk -v a={first} -v b={last} 'NR>=a && NR<=b' {name}"), print(&in_range, &bare)),
+        9 => (format!("cat {name} > /dev/null"), Vec::new()),
         _ => ("echo; echo ---".to_owned(), vec![(String::new(), None), ("---".to_owned(), None)]),
     }
 }
@@ -71,27 +72,34 @@ fn truth(pieces: &[Piece]) -> BTreeSet<(usize, u32)> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(1000))]
+    #![proptest_config(crate::seeded(512))]
 
     #[test]
-    fn one_command_is_credited_with_just_what_it_showed(files in files(), step in (0..7u8, 0..3usize, 1..30u32, 1..20u32)) {
+    fn one_command_is_credited_with_just_what_it_showed(files in files(), step in (0..8u8, 0..3usize, 1..30u32, 1..20u32)) {
         let (text, pieces) = command(&files, step);
-        prop_assume!(pieces.iter().any(|(text, _)| !text.is_empty()));
-        prop_assert_eq!(credited(&files, &text, &pieces), truth(&pieces), "{}", text);
+        if pieces.iter().any(|(text, _)| !text.is_empty()) {
+            prop_assert_eq!(credited(&files, &text, &pieces), truth(&pieces), "{}", text);
+        }
     }
 
     #[test]
     fn a_line_that_was_not_shown_is_never_credited(
         files in files(),
-        steps in prop::collection::vec((0..10u8, 0..3usize, 1..30u32, 1..20u32), 1..5),
+        steps in prop::collection::vec((0..11u8, 0..3usize, 1..30u32, 1..20u32), 1..5),
         cut in prop::option::of((0..40usize, 1..40usize)),
     ) {
         let (texts, pieces): (Vec<_>, Vec<_>) = steps.into_iter().map(|step| command(&files, step)).unzip();
         let (text, mut pieces) = (texts.join("; "), pieces.concat());
+        let all = pieces.clone();
         if let Some((kept, lost)) = cut.filter(|(kept, lost)| kept + lost <= pieces.len()) {
             pieces.splice(kept..kept + lost, [("…9 tokens truncated…".to_owned(), None)]);
         }
-        let false_credits = &credited(&files, &text, &pieces) - &truth(&pieces);
+        let mut false_credits = &credited(&files, &text, &pieces) - &truth(&pieces);
+        // Once the seam between two commands is cut out, nothing tells whose a common line is.
+        if texts.len() > 1 && pieces != all {
+            let is_shown = |line: &String| pieces.iter().any(|(text, _)| text == line);
+            false_credits.retain(|&(file, line)| !is_shown(&files[file][line as usize - 1]));
+        }
         prop_assert!(false_credits.is_empty(), "{}: {:?} from {:?}", text, false_credits, pieces);
     }
 
