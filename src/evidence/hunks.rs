@@ -188,6 +188,14 @@ impl<'t> Diff<'_, '_, '_, 't> {
         while lines.last().is_some_and(|row| row.frayed || (!is_complete && row.is_blank())) {
             lines.pop();
         }
+        // After `| head`, the next command's output can look like more context.
+        if let Some([source, ..]) = files
+            && !is_complete
+            && self.reading.company.noisy
+        {
+            let numbered = lines.iter().zip(header.new_start..=u32::MAX);
+            lines.truncate(numbered.take_while(|(row, line)| source.holds(*line, row.text)).count());
+        }
         let fits = |source: &&Rc<Source>| {
             lines.iter().zip(header.new_start..=u32::MAX).all(|(row, line)| source.holds(line, row.text))
         };

@@ -146,10 +146,14 @@ impl<'a> Listing<'_, '_, 'a> {
         } else {
             self.reading.place(rows, &self.targets, By::Number, Confidence::Exact);
         }
-        self.targets.sort_by_key(|target| target.claim().search.is_some());
+        // Claims that say exactly which lines they print go first, so that vaguer ones cannot take those.
+        let is_vague = |target: &Target<'_>| target.claim().fidelity != Fidelity::Whole || target.claim().old;
+        self.targets.sort_by_key(|target| (target.claim().search.is_some(), is_vague(target)));
         let (prints, searches) =
             self.targets.split_at(self.targets.partition_point(|target| target.claim().search.is_none()));
-        self.reading.place(rows, prints, By::Text, Confidence::Exact);
+        for alike in prints.chunk_by(|a, b| is_vague(a) == is_vague(b)) {
+            self.reading.place(rows, alike, By::Text, Confidence::Exact);
+        }
         if rows.iter().all(|row| row.taken) {
             return;
         }
@@ -278,9 +282,14 @@ impl<'a> Listing<'_, '_, 'a> {
         if !quiet || !is_listing || self.outside {
             return;
         }
-        if let Some(path) = self.absent.iter().find(|path| {
-            self.reading.files.content(path).is_none() && self.reading.files.list(path).is_empty()
-        }) {
+        // A folder with no recorded file at all is an ignored one, such as a dependency's.
+        let files = self.reading.files;
+        let is_missing = |path: &&RelPath| {
+            files.content(path).is_none()
+                && files.list(path).is_empty()
+                && path.parent().is_some_and(|folder| folder.is_root() || !files.list(&folder).is_empty())
+        };
+        if let Some(path) = self.absent.iter().find(is_missing) {
             self.reading.doubt(Some(path), NOT_RECORDED);
         } else if requests.iter().any(|request| request.claim.is_blind() && request.claim.search.is_none()) {
             self.reading.doubt(None, "the command does not say which files it prints");

@@ -169,15 +169,18 @@ fn fray<'a>(rows: Vec<Row<'a>>, sources: &[&Source]) -> Vec<Row<'a>> {
         if !before.is_empty() {
             out.push(Row::new(before));
         }
-        for earlier in out.iter_mut().rev() {
-            earlier.frayed = true;
-            if !earlier.is_blank() {
-                break;
-            }
-        }
+        // A marker that brings its own line breaks hides whether the cut fell inside a line.
+        let is_inline =
+            marker.starts_with(['…', '<']) && (marker.ends_with('…') || marker.ends_with("</NOTE>"));
+        let partial = if is_inline {
+            usize::from(!before.is_empty())
+        } else {
+            1 + out.iter().rev().take_while(|row| row.is_blank() && !row.frayed).count()
+        };
+        out.iter_mut().rev().take(partial).for_each(|row| row.frayed = true);
         out.push(Row { frayed: true, ..Row::new(marker) });
         out.extend((!after.is_empty()).then(|| Row { frayed: true, ..Row::new(after) }));
-        after_marker = after.is_empty();
+        after_marker = !is_inline && after.is_empty();
     }
     out
 }

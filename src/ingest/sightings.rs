@@ -120,7 +120,10 @@ impl Findings {
         ledger: &Ledger,
         places: &Places<'_>,
     ) -> Result<u32> {
-        Ok(Self::in_state(call, tree, ledger, places)?.lines_in(path))
+        let found = Self::in_state(call, tree, ledger, places)?;
+        // Lines found elsewhere than the call asked for them fit less well than the same lines in place.
+        let is_doubted = found.unresolved.iter().any(|unresolved| unresolved.path.as_ref() == Some(path));
+        Ok(found.lines_in(path).saturating_sub(u32::from(is_doubted)))
     }
 
     fn lines_in(&self, path: &RelPath) -> u32 {

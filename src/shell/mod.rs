@@ -1,11 +1,12 @@
 //! Shell text to the files that it names and what it can write. No I/O, and nothing is run.
 
 mod builtins;
-mod claims;
+mod claim;
 mod command;
 mod git;
 mod glob;
 mod languages;
+mod prints;
 mod programs;
 mod script;
 #[cfg(test)]
@@ -13,8 +14,9 @@ mod tests;
 mod word;
 mod writes;
 
-pub use claims::{Claim, Claims, Cut, Fidelity, Manner, Search, Syntax, claims};
+pub use claim::{Claim, Claims, Cut, Fidelity, Manner, Search, Syntax};
 pub use glob::{glob_matches, is_glob};
+pub use prints::claims;
 
 use crate::model::FileEdit;
 

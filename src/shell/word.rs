@@ -12,6 +12,7 @@ const OPEN: char = '\u{1}';
 const COMMA: char = '\u{2}';
 const CLOSE: char = '\u{3}';
 const MOST_EXPANSIONS: usize = 256;
+const MOST_WORDS: usize = 10_000;
 const LONGEST_VALUE: usize = 1 << 14;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -118,6 +119,10 @@ impl Expander<'_> {
         while let Some(rest) = self.source.get(at..bytes.end)
             && let Some(character) = rest.chars().next()
         {
+            if out.words.len() > MOST_WORDS {
+                out.strange = true;
+                break;
+            }
             let splits = !quoted && context == Context::Arguments;
             while holes.next_if(|hole| hole.bytes.start < at).is_some() {}
             if let Some(hole) = holes.next_if(|hole| hole.bytes.start == at) {

@@ -95,6 +95,7 @@ fn shared_lines_earn_nothing_for_a_file_that_was_not_read() {
         ("cat ../dependency.py; sed -n '/a_2/,/a_4/p' a.py", "a.py?"),
         ("grep -n Copyright ../dependency.py; grep -n a_3 a.py", "a.py hit 12"),
         ("sh show a.py", ""),
+        ("cat $(dirname $PWD)/copy.py", ""),
     ]);
 }
 
@@ -132,6 +133,12 @@ fn truncation_leaves_only_whole_lines() {
     }
     let at_line_ends = [lines[0], lines[1].trim_end(), "…9 tokens truncated…", lines[58], lines[59]].concat();
     assert_eq!(project.told("cat a.py", &at_line_ends), "a.py 1-2,59-60");
+    let nested =
+        Project::empty().with("a.c", "first(line, here);\n    skipped();\n    }\nlast(line, here);\n");
+    assert_eq!(
+        nested.told("cat a.c", "first(line, here);\n …2 tokens truncated…  }\nlast(line, here);\n"),
+        "a.c 1,4"
+    );
     assert_eq!(
         project.told("cat short.py", "first = 'line one'\ntotal = price\n\n[2 lines truncated]"),
         "short.py 1"
@@ -203,7 +210,8 @@ fn git_shows_lines_of_the_file_and_of_revisions_that_it_still_has() {
             ("git diff | head -7", "a.py 1-2"),
             ("git diff a.py | tail -n +11", "a.py ~28-34"),
             ("git diff a.py | grep '^[+-]'", "a.py hit ~1,31"),
-            ("git diff --stat", ""),
+            ("git diff a.py | grep -n changed", "a.py hit ~31"),
+            ("git diff | head -5; git diff --stat", ""),
             ("git show HEAD:lib/b.py", "lib/b.py ~1-9"),
             ("cd lib && git show HEAD:a.py | sed -n 28,33p", "a.py ~29-30,32-34"),
             ("git show HEAD:a.py | nl -ba | sed -n 5,7p", "a.py ~6-8"),
@@ -235,6 +243,9 @@ fn output_that_differs_from_the_recorded_file_is_unresolved() {
         ("nl -ba lib/a.py | head", "lib/a.py?"),
         ("sed -n 5,20p lib/a.py", "lib/a.py ~21-23; lib/a.py 8-20; lib/a.py?"),
         ("cp a.py new.py; cat new.py", "new.py?"),
+        ("grep -n a_1 new.py", "new.py?"),
+        ("mkdir ignored; cp a.py ignored; cat ignored/a.py", ""),
+        ("cat new.py >> lib/b.py; cat lib/b.py", "lib/b.py 1-9; lib/b.py?"),
     ]);
 }
 

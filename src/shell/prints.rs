@@ -1,6 +1,7 @@
-//! Which files a command says that it prints, and how. Only its output can tell whether it did.
+//! What each command of a script prints, and what its filters leave of that.
 
-use super::command::{Arguments, Command, Input, Sink, is_one_of, resolve};
+use super::claim::{Claim, Claims, Cut, Fidelity, Manner, Search, Syntax};
+use super::command::{Arguments, Command, Input, Sink, is_one_of};
 use super::git::{Git, looks_like_revision};
 use super::languages::{Awk, Inline, Sed, integers, path_literals};
 use super::programs::{REPORTERS, SILENT, Tool, VIEWERS, launched, remote_reach};
@@ -8,97 +9,6 @@ use super::script::Script;
 use super::word::{UNKNOWN, Word};
 use super::writes::printed;
 use crate::model::path;
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Claims {
-    /// In the order of their output.
-    pub claims: Vec<Claim>,
-    /// Other programs print too.
-    pub noisy: bool,
-    /// What `echo` and `printf` print between the rest.
-    pub echoed: String,
-}
-
-/// What one program prints of files, after the filters that its output is piped through.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Claim {
-    pub manner: Manner,
-    /// What paths in its output are relative to; `None` after a `cd` that we could not follow.
-    pub cwd: Option<String>,
-    /// Absolute paths of files and folders, and globs. That of `REV:path` is relative, to the
-    /// repository's root.
-    pub names: Vec<String>,
-    /// How the paths of its other files end, as globs: `**/a.py` for `$DIR/a.py`, `**` for `$FILE`.
-    pub endings: Vec<String>,
-    /// It shows a revision, which may differ from the file.
-    pub old: bool,
-    /// It ran, if the call succeeded.
-    pub certain: bool,
-    /// Applied in order to each file's lines, these leave all that it can have shown.
-    pub cuts: Vec<Cut>,
-    pub fidelity: Fidelity,
-    /// Numbers in its output need not be those of the file.
-    pub renumbered: bool,
-    /// Numbers in the command that may be those of lines.
-    pub integers: Vec<u32>,
-    pub search: Option<Search>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Manner {
-    /// A program that prints the files it is given.
-    #[default]
-    Print,
-    Diff,
-    /// An inline script, which may print the files that it mentions.
-    Script,
-    /// A program that we do not know, which may print anything.
-    Unknown,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Cut {
-    /// First and last lines, both included.
-    Ranges(Vec<(u32, u32)>),
-    Last(u32),
-}
-
-/// Ordered from most to least faithful.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fidelity {
-    /// Every line that the cuts leave.
-    #[default]
-    Whole,
-    /// Some of those lines.
-    Selected,
-    /// Text made from them, which may or may not be lines.
-    Altered,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Search {
-    /// Empty when they are not known.
-    pub patterns: Vec<String>,
-    pub syntax: Syntax,
-    pub ignore_case: bool,
-    pub inverted: bool,
-    /// It prints lines around its hits.
-    pub context: bool,
-    /// It prints no file names, however many files it reads.
-    pub nameless: bool,
-    /// It names each file once, above its lines.
-    pub headings: bool,
-    /// What it prints begins with each file's first hit and skips none.
-    pub from_top: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Syntax {
-    #[default]
-    Extended,
-    Basic,
-    Fixed,
-}
 
 const SEARCHERS: &str = "grep egrep fgrep rg ag ack ugrep";
 const SEARCH_VALUES: &str = "e f m A B C d D g t T M j regexp file max-count context after-context before-context \
@@ -171,53 +81,6 @@ fn filters<'a>(script: &'a Script, command: &Command) -> Option<(Vec<&'a Command
     (sink != Sink::Hidden).then_some((filters, sink == Sink::Captured))
 }
 
-impl Claim {
-    fn new(manner: Manner, cwd: &str) -> Self {
-        let fidelity = if manner == Manner::Print || manner == Manner::Diff {
-            Fidelity::Whole
-        } else {
-            Fidelity::Altered
-        };
-        Self { manner, cwd: (!cwd.contains(UNKNOWN)).then(|| cwd.to_owned()), fidelity, ..Self::default() }
-    }
-
-    fn name(&mut self, text: &str) {
-        match resolve(self.cwd.as_deref().unwrap_or("\0"), text) {
-            _ if matches!(text, "" | "-" | "/dev/null") => {}
-            Some(path) => self.names.push(path),
-            None => {
-                let known = text
-                    .rsplit_once(UNKNOWN)
-                    .map_or(text, |(_, rest)| rest.split_once('/').map_or("", |(_, names)| names));
-                let names = known.split('/').filter(|name| !matches!(*name, "" | "." | ".."));
-                self.endings.push(std::iter::once("**").chain(names).collect::<Vec<_>>().join("/"));
-            }
-        }
-    }
-
-    fn naming(mut self, words: &[&Word]) -> Self {
-        words.iter().for_each(|word| self.name(&word.text));
-        self
-    }
-
-    fn cut(mut self, cut: Option<Cut>) -> Self {
-        match cut {
-            Some(cut) => self.cuts.push(cut),
-            None => self.fidelity = Fidelity::Selected,
-        }
-        self
-    }
-
-    /// It is given files whose names we cannot tell.
-    pub fn is_blind(&self) -> bool {
-        !self.endings.is_empty()
-    }
-
-    fn is_one_file(&self) -> bool {
-        matches!(&self.names[..], [only] if !only.contains(['*', '?'])) && !self.is_blind()
-    }
-}
-
 /// Adds a filter to a claim; false when no line of the files comes out of it.
 fn pass_through(claim: &mut Claim, command: &Command) -> bool {
     let mut filter = match program(command) {
@@ -226,7 +89,10 @@ fn pass_through(claim: &mut Claim, command: &Command) -> bool {
         _ if is_one_of(command.program(), "read echo printf test [") => Claim::new(Manner::Script, ""),
         _ => return false,
     };
-    let narrowed = !claim.cuts.is_empty() || claim.fidelity != Fidelity::Whole || !claim.is_one_file();
+    let narrowed = claim.manner != Manner::Print
+        || !claim.cuts.is_empty()
+        || claim.fidelity != Fidelity::Whole
+        || !claim.is_one_file();
     let numbers = command.program() == "nl"
         || (command.program() != "head" && Arguments::parse(command.arguments(), "").has("n b line-number"))
             && (filter.search.is_some() || is_one_of(command.program(), "cat grep rg"));
@@ -538,7 +404,7 @@ fn loose_claim(text: &str, cwd: &str) -> Option<Claim> {
     if mentions("select-string sls findstr") {
         let search = Search {
             context: mentions("-context"),
-            nameless: mentions("get-content gc"),
+            nameless: mentions("get-content gc cat type"),
             ..Search::default()
         };
         claim.search = Some(search);
