@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use super::{backfill, demo, diff, find, rewind, sessions, snapshot, status, steps, wrap};
+use super::{backfill, demo, diff, doctor, find, gc, rewind, sessions, snapshot, status, steps, wrap};
 
 /// Which step of a coding agent's session broke the tests?
 #[derive(Debug, Parser)]
@@ -32,6 +32,8 @@ enum Command {
     Snapshot(snapshot::Args),
     Wrap(wrap::Args),
     Demo(demo::Args),
+    Doctor(doctor::Args),
+    Gc(gc::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -50,6 +52,8 @@ fn run(Cli { workspace, command }: Cli) -> Result<ExitCode> {
         Command::Status(args) => status::run(&workspace, args),
         Command::Diff(args) => diff::run(&workspace, args),
         Command::Snapshot(args) => snapshot::run(&workspace, args),
+        Command::Doctor(args) => doctor::run(&workspace, args),
+        Command::Gc(args) => gc::run(&workspace, args),
         Command::Wrap(args) => wrap::run(&workspace, args),
     }
 }

@@ -151,6 +151,8 @@ impl<'a, 'i> Chunk<'a, 'i> {
             chunk.apply_one(&mut session, told, |name| ending.contains(&(id, name.to_owned())))?;
             sessions.insert(id, session);
         }
+        let last_heard: FxHashMap<_, _> = records.iter().map(|told| (told.agent, told.at)).collect();
+        last_heard.into_iter().try_for_each(|(agent, at)| ingest.store.note_hook_fired(agent, at))?;
         sessions.into_values().try_for_each(|session| session.timeline.finish())
     }
 

@@ -16,7 +16,7 @@ use anyhow::Result;
 pub use transcript::Imported;
 
 use self::timeline::Timeline;
-use crate::ledger::{Capture, Ledger, NoStates};
+use crate::ledger::{Capture, Ledger, NoStates, PRESENT_BRANCH};
 use crate::model::{SessionId, StepKind, Timestamp, TreeId};
 use crate::project::{Lock, Project, redact};
 use crate::record::inbox::{self, Captured};
@@ -55,7 +55,7 @@ impl<'a> Ingest<'a> {
 
         let mut ingest = Self { project, store, ledger, present, began, problems: Vec::new(), _lock: lock };
         if let Ok(present) = &ingest.present {
-            ledger.extend_branch("present", &[(present.tree, began, "The project's files".into())])?;
+            ledger.extend_branch(PRESENT_BRANCH, &[(present.tree, began, "The project's files".into())])?;
         }
         for batch in &batches {
             live::take_in(&ingest, batch, latest.as_ref())?;

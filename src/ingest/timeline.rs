@@ -4,7 +4,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::Ingest;
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, session_branch};
 use crate::model::{SessionId, StateQuality, StepId, StepKind, Timestamp, TreeId};
 use crate::store::{LastStep, NewStep, SessionKey, Store};
 
@@ -25,7 +25,7 @@ impl<'a> Timeline<'a> {
         let (store, ledger) = (ingest.store, ingest.ledger);
         let key = store.session_key(session, agent)?;
         let last = store.step_up_to(key, u32::MAX)?;
-        Ok(Self { store, ledger, key, branch: format!("session-{session}"), last, new_states: Vec::new() })
+        Ok(Self { store, ledger, key, branch: session_branch(session), last, new_states: Vec::new() })
     }
 
     pub fn last(&self) -> Option<LastStep> {

@@ -243,7 +243,11 @@ impl<'a> Merge<'a, '_> {
     fn calls_of(&mut self, activity: Vec<Activity>, places: &Places<'_>) -> Result<Vec<Told>> {
         let (store, key) = (self.ingest.store, self.timeline.key);
         let (mut calls, mut seen) = (Vec::new(), FxHashSet::default());
-        for Activity { at, thread, event } in activity {
+        // Of a session that was dropped and then resumed, only the new part comes in.
+        let dropped = store.dropped_at(&self.transcript.session)?;
+        for Activity { at, thread, event } in
+            activity.into_iter().filter(|activity| dropped < Some(activity.at))
+        {
             match event {
                 Event::Usage { request, tokens } => store.add_request(key, &request, at, tokens)?,
                 Event::Prompt(text) => {

@@ -94,6 +94,34 @@ impl Recorder<'_> {
         self.noted(REPORTED).or_else(|| self.last())
     }
 
+    /// Every state that the next capture may build on.
+    pub fn bases(&self) -> Vec<TreeId> {
+        let bytes = fs::read(self.ledger.dir.join(stat_cache::FILE_NAME)).unwrap_or_default();
+        let cached = postcard::from_bytes::<StatCache<'_>>(&bytes).ok().and_then(|cache| cache.tree);
+        [self.last(), self.last_reported(), cached.map(|tree| TreeId(tree.into()))]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    /// Stores afresh what the last whole capture holds of `lost`, from the project's files.
+    pub fn store_again(&self, lost: impl Fn(&gix::ObjectId) -> bool) -> Result<()> {
+        let bytes = fs::read(self.ledger.dir.join(stat_cache::FILE_NAME)).unwrap_or_default();
+        let mut files = Vec::new();
+        for listing in postcard::from_bytes::<StatCache<'_>>(&bytes).unwrap_or_default().listings {
+            for item in &listing.items {
+                let path = RelPath::new(&*listing.path).and_then(|folder| folder.join(&item.name));
+                if let (ItemKind::File { stored, .. }, Some(path)) = (item.kind, path) {
+                    if lost(&stored.entry().blob.0) {
+                        self.ledger.put_file(&path.on_disk(&self.project.root))?;
+                    }
+                    files.push((path, Some(stored.entry())));
+                }
+            }
+        }
+        self.ledger.edit_tree(TreeId::empty(), &files).map(drop)
+    }
+
     pub fn note_reported(&self, tree: TreeId) -> Result<()> {
         self.note(REPORTED, tree)
     }

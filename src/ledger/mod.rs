@@ -10,6 +10,7 @@ mod durable;
 mod import;
 mod pack;
 mod patch;
+mod prune;
 mod rename;
 mod rules;
 mod scan;
@@ -33,6 +34,8 @@ pub use capture::{Capture, NoStates, Recorder};
 pub(crate) use checkout::{carried_permissions, sweep_unfinished};
 pub(crate) use durable::replace_durably;
 pub use patch::write_hunks;
+pub(crate) use prune::sweep_replacements;
+pub use prune::{Faults, Pruning, Reach, Roots};
 pub use rename::Rename;
 pub(crate) use rules::UNFINISHED_PREFIX;
 pub(crate) use rules::is_unfinished;
@@ -42,10 +45,13 @@ pub(crate) use stat_cache::Signature;
 pub use stat_cache::SkipReason;
 pub use tree::FileChange;
 
-use crate::model::{BlobId, Timestamp, TreeId, hinted};
+use crate::model::{BlobId, SessionId, Timestamp, TreeId, hinted};
+use crate::project::Lock;
 
 /// No file larger than this is ever captured.
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
+/// The branch of the project's files as each command found them.
+pub const PRESENT_BRANCH: &str = "present";
 const HASH: gix::hash::Kind = gix::hash::Kind::Sha1;
 /// Past this, new objects are written without waiting for `flush`.
 const MAX_UNWRITTEN_BYTES: usize = 64 << 20;
@@ -61,6 +67,8 @@ pub struct Ledger {
     folders: Mutex<FxHashMap<ObjectId, Arc<tree::Folder>>>,
     /// Whether each object read from disk is hashed again.
     checks_reads: AtomicBool,
+    /// Shared by all who have the ledger open, since they may name objects that nothing stored does.
+    in_use: Lock,
 }
 
 #[derive(Default)]
@@ -90,15 +98,22 @@ impl Ledger {
                 )?;
                 replace_file(&dir.join("HEAD"), b"ref: refs/heads/present\n")?;
             }
+            let in_use = Lock::share(&dir.join("in-use"))?;
+            prune::finish_swap(dir);
             let slots = gix::odb::store::init::Slots::AsNeededByDiskState { multiplier: 2.0, minimum: 256 };
             let options =
                 gix::odb::store::init::Options { slots, current_dir: Some(dir.into()), ..Default::default() };
-            Ok(gix::odb::Store::at_opts(dir.join("objects"), HASH, &mut std::iter::empty(), options)?)
+            Ok((
+                in_use,
+                gix::odb::Store::at_opts(dir.join("objects"), HASH, &mut std::iter::empty(), options)?,
+            ))
         };
-        let objects = Arc::new(open().with_context(|| format!("cannot open the ledger {}", dir.display()))?);
+        let (in_use, objects) =
+            open().with_context(|| format!("cannot open the ledger {}", dir.display()))?;
         Ok(Self {
             dir: dir.into(),
-            objects,
+            objects: Arc::new(objects),
+            in_use,
             handles: Mutex::default(),
             unwritten: Mutex::default(),
             folders: Mutex::default(),
@@ -238,6 +253,11 @@ impl Ledger {
         let name = branch.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
         self.dir.join("refs/heads").join(&name[..name.len().min(200)])
     }
+}
+
+/// The branch that holds a session's states.
+pub fn session_branch(session: &SessionId) -> String {
+    format!("session-{session}")
 }
 
 /// Replaces a file whole, so that a reader sees the old one or the new one.

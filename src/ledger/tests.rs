@@ -190,6 +190,33 @@ fn a_state_holds_tracked_and_unignored_files_as_the_rules_change() {
     assert_eq!(scratch.names(), [".gitignore", "a.log", "out/kept"]);
 }
 
+/// A scan keeps a listing of each folder that it opens.
+#[test]
+fn no_ignored_folder_is_opened_however_much_it_holds() {
+    let scratch = Scratch::new();
+    scratch.write(".gitignore", "out/\n");
+    scratch.write("src/a.py", "x");
+    for number in 0..1000 {
+        scratch.write(&format!("{}/{}/{number}", ["out", "src/node_modules"][number % 2], number / 10), "x");
+    }
+    scratch.capture();
+    let bytes = fs::read(scratch.ledger.dir.join(stat_cache::FILE_NAME)).unwrap();
+    let cache: stat_cache::StatCache<'_> = postcard::from_bytes(&bytes).unwrap();
+    assert_eq!(Vec::from_iter(cache.listings.iter().map(|listing| &*listing.path)), ["", "src"]);
+}
+
+#[test]
+fn a_state_that_a_power_cut_emptied_is_written_again() {
+    let scratch = Scratch::new();
+    scratch.write("a", "one");
+    let tree = scratch.capture().tree;
+    let file = scratch.ledger.loose_file(&tree.0);
+    fs::remove_file(&file).unwrap();
+    fs::write(file, "").unwrap();
+    scratch.capture();
+    assert_eq!(Ledger::open(&scratch.ledger.dir).unwrap().files(tree).unwrap().len(), 1);
+}
+
 #[test]
 fn a_rewrite_that_keeps_size_and_time_is_seen() {
     let scratch = Scratch::new();

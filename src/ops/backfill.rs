@@ -42,6 +42,11 @@ pub fn backfill(
         let mut sessions = Vec::new();
         for (done, transcript) in transcripts.iter().enumerate() {
             progress(done, transcripts.len());
+            if selection.session_id.is_some() || selection.path.as_ref().is_some_and(|path| path.is_file()) {
+                ingest.store.allow_again(&transcript.session)?;
+            } else if stays_dropped(ingest, transcript)? {
+                continue;
+            }
             match ingest.backfill(transcript) {
                 Ok(imported) => sessions.push(imported),
                 Err(error) if transcripts.len() == 1 => return Err(error),
@@ -58,12 +63,21 @@ pub fn backfill_latest(ingest: &Ingest<'_>) -> Result<()> {
     transcripts
         .sort_by_cached_key(|transcript| transcript.path.metadata().and_then(|file| file.modified()).ok());
     for transcript in transcripts.iter().rev() {
+        if stays_dropped(ingest, transcript)? {
+            continue;
+        }
         ingest.backfill(transcript)?;
         if ingest.store.sessions()?.iter().any(|session| session.changing_steps > 0) {
             break;
         }
     }
     Ok(())
+}
+
+/// Whether `gc` dropped the session, and nothing has been added to it since.
+fn stays_dropped(ingest: &Ingest<'_>, transcript: &Transcript) -> Result<bool> {
+    let written = transcript.path.metadata().and_then(|file| file.modified()).ok().map(Into::into);
+    Ok(ingest.store.dropped_at(&transcript.session)?.is_some_and(|dropped| written <= Some(dropped)))
 }
 
 /// The transcripts to take in, oldest first, and the files that could not be read.

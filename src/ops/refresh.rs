@@ -21,5 +21,8 @@ pub fn refresh(start: &Path) -> Result<()> {
     for problem in problems.unwrap_or_else(|error| vec![format!("{error:#}")]) {
         log::append(&project, &format!("refresh: {problem}"));
     }
+    if let Err(error) = super::gc::keep_within_budget(&project) {
+        log::append(&project, &format!("gc: {error:#}"));
+    }
     Ok(())
 }

@@ -24,6 +24,12 @@ pub struct Config {
     pub max_files: usize,
     /// An untracked file that is larger when first seen is not captured.
     pub max_new_file_bytes: u64,
+    /// Whether hooks record in this project.
+    pub record: bool,
+    /// `gc` drops a session this long after its last step.
+    pub keep_days: u32,
+    /// And drops the oldest sessions while the store is larger than this.
+    pub max_store_bytes: u64,
 }
 
 impl Default for Config {
@@ -46,6 +52,9 @@ impl Default for Config {
             auto_reports: vec!["json".into()],
             max_files: 200_000,
             max_new_file_bytes: 4 << 20,
+            record: true,
+            keep_days: 90,
+            max_store_bytes: 2 << 30,
         }
     }
 }

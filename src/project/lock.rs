@@ -16,6 +16,13 @@ impl Lock {
         Ok(Self(file))
     }
 
+    /// Others may share it too, but none can `wait` for it or `attempt` it with success meanwhile.
+    pub fn share(path: &Path) -> Result<Self> {
+        let file = open(path)?;
+        file.lock_shared().with_context(|| format!("cannot lock {}", path.display()))?;
+        Ok(Self(file))
+    }
+
     /// `None` when another holds it.
     pub fn attempt(path: &Path) -> Result<Option<Self>> {
         let file = open(path)?;

@@ -3,7 +3,7 @@
 //! Each line is one `Record`. Payloads are raw, so they stay only until ingest has committed them.
 
 use std::fs::{self, OpenOptions};
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -81,6 +81,25 @@ pub fn parse(line: &[u8]) -> Option<(Record, &[u8])> {
     let (head, rest) = line.split_at(memchr::memmem::find(line, PAYLOAD_KEY)?);
     let record = serde_json::from_slice(&[head, b"}"].concat()).ok()?;
     Some((record, rest[PAYLOAD_KEY.len()..].strip_suffix(b"}")?))
+}
+
+/// The states that records not yet taken in name.
+pub fn named_trees(project: &Project) -> Result<Vec<TreeId>> {
+    let mut trees = Vec::new();
+    for entry in fs::read_dir(project.inbox_dir())? {
+        let file = match fs::File::open(entry?.path()) {
+            // Another command has just taken it in.
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
+            file => file?,
+        };
+        for line in BufReader::new(file).split(b'\n') {
+            let captured = parse(&line?).and_then(|(record, _)| record.captured);
+            trees.extend(
+                captured.into_iter().flat_map(|captured| captured.before.into_iter().chain([captured.tree])),
+            );
+        }
+    }
+    Ok(trees)
 }
 
 /// Closes the open file, and gives every closed one, oldest first. Each has a name of its own for

@@ -54,7 +54,10 @@ struct Hook {
 pub fn record(agent: &dyn Agent, payload: Vec<u8>, deadline: Duration) {
     let Some(event) = inbox::event_of(agent, &payload) else { return };
     let folder = Path::new(if event.cwd.is_empty() { "." } else { &event.cwd });
-    let Ok(project) = Project::discover_for_hook(folder) else { return };
+    let Some(project) = Project::discover_for_hook(folder).ok().filter(|project| project.config.record)
+    else {
+        return;
+    };
     let hook = Arc::new(Hook { project, agent: agent.name(), payload });
     if let Err(error) = hook.project.create_store().and_then(|()| hook.run(&event, deadline)) {
         log::append(&hook.project, &format!("{} hook: {error:#}", hook.agent));

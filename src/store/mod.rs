@@ -8,6 +8,7 @@ mod coverage;
 mod searches;
 mod sessions;
 mod steps;
+mod upkeep;
 
 use std::path::Path;
 use std::time::Duration;

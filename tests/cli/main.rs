@@ -4,6 +4,7 @@ mod bayesect;
 mod commit_delta;
 mod find;
 mod hooks;
+mod maintenance;
 mod recording;
 mod rewind;
 mod support;

@@ -46,11 +46,6 @@ fn call_in(place: &Place, session: &str, command: &str) {
     place.fire("codex", "PostToolUse", call);
 }
 
-fn loose_object(place: &Place, content: &str) -> std::path::PathBuf {
-    let id = place.sh(&format!("printf '{content}' | git hash-object --stdin"));
-    place.root.join(".agentcov/store/shadow_git/objects").join(&id[..2]).join(id[2..].trim())
-}
-
 #[test]
 fn files_that_an_uncommitted_rule_protected_outlive_any_number_of_forks() {
     let place = started(&[("a", "one\n")]);
@@ -158,7 +153,7 @@ fn a_missing_emptied_or_swapped_object_stops_a_fork_before_the_first_write() {
     for damage in ["rm -f \"$0\"", "rm -f \"$0\"; : > \"$0\"", "cp -f \"$1\" \"$0\""] {
         let place = started(&[("a", "first"), ("z", "needed")]);
         step(&place, "echo 2 | tee a z new");
-        let [needed, other] = ["needed", "first"].map(|content| loose_object(&place, content));
+        let [needed, other] = ["needed", "first"].map(|content| place.loose_object(content));
         place.ok(&["sh", "-c", damage, needed.to_str().unwrap(), other.to_str().unwrap()]);
         let before = place.contents();
         for words in [&["fork", "0"][..], &["revert", "1"], &["fork", "0", "--into", "../copy"]] {
@@ -173,7 +168,7 @@ fn a_damaged_copy_of_the_present_is_stored_afresh_before_the_file_goes() {
     for junk in ["", "junk"] {
         let place = started(&[]);
         step(&place, "printf precious > a");
-        let object = loose_object(&place, "precious");
+        let object = place.loose_object("precious");
         fs::remove_file(&object).unwrap();
         fs::write(object, junk).unwrap();
         fork(&place, &["0"]);

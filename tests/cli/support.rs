@@ -152,6 +152,12 @@ impl Place {
         self.fire("codex", "PostToolUse", call);
     }
 
+    /// The ledger's file for a content that is in no pack.
+    pub fn loose_object(&self, content: &str) -> PathBuf {
+        let id = self.sh(&format!("printf '{content}' | git hash-object --stdin"));
+        self.root.join(".agentcov/store/shadow_git/objects").join(&id[..2]).join(id[2..].trim())
+    }
+
     /// Changes the database behind the programs' back, to reach what would take days or a fault.
     pub fn sql(&self, script: &str) {
         let database = rusqlite::Connection::open(self.root.join(".agentcov/store/store.db"));

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Swap;
 use crate::ledger::replace_durably;
-use crate::model::{RelPath, SessionId, Timestamp, hinted};
+use crate::model::{BlobId, RelPath, SessionId, Timestamp, hinted};
 use crate::project::Project;
 
 const UNFINISHED: &str = "unfinished.json";
@@ -52,6 +52,11 @@ pub struct Point {
 }
 
 impl Point {
+    pub(super) fn blobs(&self) -> impl Iterator<Item = BlobId> {
+        let versions = self.swaps.iter().chain(&self.done).flat_map(|swap| [swap.before, swap.after]);
+        versions.flatten().map(|version| version.entry.blob)
+    }
+
     /// What to do when this was interrupted.
     pub(super) fn remedy(&self) -> String {
         let effect = if self.is_undo { "finish it" } else { "put the files back as they were" };
@@ -68,6 +73,12 @@ impl Journal {
 
     pub fn folder(&self) -> &Path {
         &self.0
+    }
+
+    /// The contents that the rewinds replaced and wrote, the unfinished one's included.
+    pub fn blobs(&self) -> Result<Vec<BlobId>> {
+        let points = self.unfinished()?.into_iter().chain(self.points()?);
+        Ok(points.flat_map(|point| Vec::from_iter(point.blobs())).collect())
     }
 
     /// The finished rewinds that can be undone, oldest first.

@@ -38,8 +38,7 @@ fn carry_out_with(
 ) -> Result<()> {
     let (root, journal) = (&project.root, Journal::of(project));
     let _no_captures = ledger.recorder(project)?;
-    let versions = point.swaps.iter().chain(&point.done).flat_map(|swap| [swap.before, swap.after]).flatten();
-    ledger.keep_durably(versions.map(|version| version.entry.blob))?;
+    ledger.keep_durably(point.blobs())?;
     let paths: Vec<_> = point.swaps.iter().map(|swap| &swap.path).collect();
     for (swap, found) in point.swaps.iter().zip(disk::survey(ledger, root, &paths)?) {
         if !swap.starts_from(found) {

@@ -1,10 +1,17 @@
--- Times are nanoseconds since the Unix epoch. Trees and blobs are object ids in the ledger.
+-- Times are nanoseconds since the Unix epoch. Trees and blobs are object ids in the ledger, and
+-- `gc` keeps those in every column whose name begins with `tree` or `blob`.
 
 CREATE TABLE sessions (
     key INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
     agent TEXT NOT NULL
 ) STRICT;
+
+-- Sessions that `gc` dropped, so that their transcripts do not bring them back.
+CREATE TABLE dropped_sessions (
+    id TEXT PRIMARY KEY,
+    at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
 
 CREATE TABLE transcripts (
     session INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,

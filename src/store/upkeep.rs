@@ -1,0 +1,80 @@
+//! Dropping sessions, and telling what the database holds and how sound it is.
+
+use anyhow::Result;
+use gix::ObjectId;
+
+use super::Store;
+use crate::ledger::Roots;
+use crate::model::{SessionId, Timestamp};
+
+impl Store {
+    /// Removes the sessions, and remembers that they went.
+    pub fn drop_sessions(&self, sessions: &[SessionId]) -> Result<()> {
+        self.transaction(|| {
+            for session in sessions {
+                self.run("DELETE FROM sessions WHERE id = ?", [session])?;
+                self.run(
+                    "INSERT OR REPLACE INTO dropped_sessions VALUES (?, ?)",
+                    (session, Timestamp::now()),
+                )?;
+            }
+            // Where the original of a call has gone, the oldest copy stands in for it.
+            let promote = "UPDATE calls SET is_copy = 0 WHERE is_copy AND NOT EXISTS (
+                SELECT 1 FROM calls twin INDEXED BY calls_by_id WHERE twin.tool_use_id = calls.tool_use_id
+                AND twin.transcript_at = calls.transcript_at AND twin.session != calls.session
+                AND (NOT twin.is_copy OR twin.key < calls.key))";
+            self.run(promote, [])
+        })
+    }
+
+    pub fn dropped_at(&self, session: &SessionId) -> Result<Option<Timestamp>> {
+        self.first("SELECT at FROM dropped_sessions WHERE id = ?", [session], |row| row.get(0))
+    }
+
+    /// Lets a dropped session come back whole. What it did since is merged as it is read again.
+    pub fn allow_again(&self, session: &SessionId) -> Result<()> {
+        let sql = "DELETE FROM transcripts
+                   WHERE session IN (SELECT key FROM sessions JOIN dropped_sessions USING (id) WHERE id = ?)";
+        self.run(sql, [session])?;
+        self.run("DELETE FROM dropped_sessions WHERE id = ?", [session])
+    }
+
+    /// Gives the room that dropped rows took back to the file system.
+    pub fn shrink(&self) -> Result<()> {
+        Ok(self.0.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)
+    }
+
+    /// Every object of the ledger that a column or a stored result names.
+    pub fn roots(&self) -> Result<Roots> {
+        let columns = "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c
+                       WHERE t.type = 'table' AND (c.name LIKE 'tree%' OR c.name LIKE 'blob%')";
+        let mut roots = Roots::default();
+        let texts = |sql: &str| self.all(sql, [], |row| row.get::<_, String>(0));
+        for (table, column) in
+            self.all(columns, [], |row| Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?)))?
+        {
+            let ids = texts(&format!("SELECT DISTINCT {column} FROM {table} WHERE {column} IS NOT NULL"))?;
+            roots.named.extend(ids.iter().filter_map(|id| id.parse::<ObjectId>().ok()));
+        }
+        let in_json = "SELECT DISTINCT atom FROM (SELECT result json_text FROM searches UNION ALL SELECT value FROM facts),
+                       json_tree(json_text) WHERE type = 'text' AND length(atom) = 40";
+        roots.mentioned.extend(texts(in_json)?.iter().filter_map(|id| id.parse::<ObjectId>().ok()));
+        Ok(roots)
+    }
+
+    /// What SQLite finds wrong with the file.
+    pub fn faults(&self) -> Result<Vec<String>> {
+        let sql = "SELECT integrity_check FROM pragma_integrity_check WHERE integrity_check != 'ok'
+                   UNION SELECT 'a row of ' || \"table\" || ' has lost its row of ' || parent FROM pragma_foreign_key_check";
+        self.all(sql, [], |row| row.get(0))
+    }
+
+    pub fn note_hook_fired(&self, agent: &str, at: Timestamp) -> Result<()> {
+        self.set_fact(&format!("last-hook-{agent}"), &at.0)
+    }
+
+    /// When one of the agent's hooks last fired in this project.
+    pub fn last_hook_fired(&self, agent: &str) -> Result<Option<Timestamp>> {
+        Ok(self.fact(&format!("last-hook-{agent}"))?.map(Timestamp))
+    }
+}

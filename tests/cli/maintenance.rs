@@ -1,0 +1,326 @@
+//! `doctor` and `gc`, and the store under kills and growth.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::support::Place;
+
+const LEDGER: &str = ".agentcov/store/shadow_git";
+
+fn check(place: &Place, name: &str) -> Value {
+    let diagnosis: Value =
+        serde_json::from_str(&place.run(&["agentbisect", "doctor", "--json"]).stdout).unwrap();
+    let found = diagnosis["checks"].as_array().unwrap().iter().find(|check| check["name"] == name);
+    found.unwrap_or_else(|| panic!("no {name} in {diagnosis}")).clone()
+}
+
+#[track_caller]
+fn assert_sound(place: &Place) {
+    assert_eq!([&check(place, "ledger")["level"], &check(place, "database")["level"]], ["ok", "ok"]);
+    assert_eq!(place.ok(&["git", "--git-dir", LEDGER, "fsck", "--strict", "--no-dangling"]), "");
+}
+
+fn gc(place: &Place, words: &[&str]) -> Value {
+    place.json(&[&["agentbisect", "gc", "--json"], words].concat())
+}
+
+fn ids(result: &Value) -> Vec<&str> {
+    result["sessions"].as_array().unwrap().iter().map(|session| session["id"].as_str().unwrap()).collect()
+}
+
+fn sessions(place: &Place) -> Value {
+    place.json(&["agentbisect", "sessions", "--json"])
+}
+
+/// One call of `session`, which writes a file.
+fn write_in(place: &Place, session: &str, name: &str, content: impl AsRef<[u8]>) {
+    let call = json!({"session_id": session, "tool_name": "Bash", "tool_input": {"command": "./make"}, "tool_response": ""});
+    place.fire("codex", "PreToolUse", call.clone());
+    place.write(name, content);
+    place.fire("codex", "PostToolUse", call);
+}
+
+fn age(place: &Place, session: &str, days: u32) {
+    sessions(place);
+    place.sql(&format!("UPDATE steps SET at = at - {days} * 86400000000000 WHERE session = (SELECT key FROM sessions WHERE id = '{session}')"));
+}
+
+fn spawn(place: &Place, words: &[&str]) -> Child {
+    place.command(words).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+}
+
+/// Kills the command as soon as `has_begun` holds, unless it ends first.
+fn kill_when(mut child: Child, has_begun: impl Fn() -> bool) {
+    while !has_begun() && child.try_wait().unwrap().is_none() {
+        std::thread::yield_now();
+    }
+    child.kill().unwrap();
+    child.wait().unwrap();
+}
+
+fn files_below(folder: &Path) -> Vec<PathBuf> {
+    let all = walkdir::WalkDir::new(folder).into_iter().flatten();
+    all.filter(|found| found.file_type().is_file()).map(walkdir::DirEntry::into_path).collect()
+}
+
+fn noise(seed: u64, bytes: usize) -> Vec<u8> {
+    let mut noise = vec![0; bytes];
+    fastrand::Rng::with_seed(seed).fill(&mut noise);
+    noise
+}
+
+#[test]
+fn hooks_that_never_fired_are_reported_with_the_step_that_approves_them() {
+    let place = Place::with(&[]);
+    assert_eq!(check(&place, "hooks")["level"], "warning");
+    place.ok(&["agentcov", "install-codex-hooks", "--user"]);
+    let text = place.ok(&["agentbisect", "doctor"]);
+    assert!(text.contains("installed, but never fired") && text.contains("type /hooks, and trust"), "{text}");
+    assert!(!place.root.join(".agentcov").exists());
+    assert_eq!(files_below(&place.home.join(".codex")), [place.home.join(".codex/hooks.json")]);
+    place.start_session();
+    assert_eq!(check(&place, "codex hooks")["level"], "ok");
+
+    place.write(place.home.join(".codex/hooks.json"), "{broken");
+    assert!(place.run(&["agentbisect", "doctor"]).exits(1).contains("PROBLEM  codex hooks: cannot use"));
+}
+
+#[test]
+fn a_project_over_its_budget_gets_events_and_doctor_says_why_it_has_no_states() {
+    let place = Place::with(&[(".agentcov.toml", "max_files = 2"), ("a", ""), ("b", "")]);
+    write_in(&place, "s1", "c", "x");
+    assert_eq!((place.steps().len(), files_below(&place.root.join(LEDGER).join("objects"))), (2, vec![]));
+    assert!(check(&place, "files")["summary"].as_str().unwrap().contains("max_files"));
+    assert_eq!(check(&place, "sessions")["details"], json!(["s1: 2 of 2 states unknown, from step 0"]));
+    assert!(place.run(&["agentbisect", "-w", "..", "doctor"]).exits(1).contains("home folder"));
+}
+
+#[test]
+fn doctor_names_uncaptured_files_and_hook_failures_and_gets_past_a_broken_store() {
+    let place = Place::with(&[(".agentcov.toml", "max_new_file_bytes = 30")]);
+    write_in(&place, "s1", "big", [b'x'; 31]);
+    place.write(".agentcov/store/hooks.log", "the disk was full\n");
+    let text = place.ok(&["agentbisect", "doctor"]);
+    assert!(text.contains("big: too large") && text.contains("the disk was full"), "{text}");
+    place.write(".agentcov/store/store.db", "not a database, though long enough to be taken for one");
+    assert_eq!(check(&place, "store")["level"], "problem");
+    place.write(".agentcov.toml", "max_files = 'many'");
+    assert_eq!(check(&place, "settings")["level"], "problem");
+}
+
+#[test]
+fn a_project_that_opts_out_is_not_even_looked_at() {
+    let place = Place::with(&[(".agentcov.toml", "record = false")]);
+    write_in(&place, "s1", "a", "x");
+    assert!(!place.root.join(".agentcov").exists());
+    assert_eq!(check(&place, "settings")["level"], "warning");
+}
+
+#[test]
+fn gc_mends_what_the_files_still_hold_and_gives_up_the_rest_only_when_told_to() {
+    let place = Place::with(&[]);
+    write_in(&place, "s1", "a", "gone for good");
+    write_in(&place, "s1", "a", "still here");
+    // Long enough for the next capture to trust what it knows of the file.
+    std::thread::sleep(std::time::Duration::from_millis(25));
+    sessions(&place);
+    for (content, junk) in [("still here", ""), ("gone for good", "junk")] {
+        let object = place.loose_object(content);
+        fs::remove_file(&object).unwrap();
+        fs::write(object, junk).unwrap();
+    }
+    assert_eq!(check(&place, "ledger")["details"].as_array().unwrap().len(), 2);
+    assert!(place.run(&["agentbisect", "gc"]).error().contains("gc --force"));
+    gc(&place, &["--force"]);
+    assert_eq!(check(&place, "ledger")["details"].as_array().unwrap().len(), 1);
+    place.ok(&["agentbisect", "fork", "2", "--into", "../copy"]);
+    assert_eq!(place.read("../copy/a"), "still here");
+}
+
+#[test]
+fn a_killed_gc_loses_nothing_and_the_next_brings_the_store_within_its_budget() {
+    const BUDGET: u64 = 1_500_000;
+    let place = Place::with(&[(".agentcov.toml", &format!("max_store_bytes = {BUDGET}"))]);
+    for rewrite in 0..100 {
+        write_in(&place, &format!("s{}", rewrite / 10), "large", noise(rewrite, 40_000));
+    }
+    (0..10).for_each(|session| age(&place, &format!("s{session}"), 20 - session));
+    let dry = gc(&place, &["--dry-run"]);
+    assert_eq!((ids(&dry)[0], ids(&sessions(&place)).len()), ("s0", 10));
+
+    let ledger = place.root.join(LEDGER);
+    place.write(ledger.join("objects/pack/tmp_pack_left"), noise(0, 900_000));
+    place.write(ledger.join("refs/heads/.tmpleft.lock"), "");
+    for sign in ["objects-next", "objects-old"] {
+        kill_when(spawn(&place, &["agentbisect", "gc"]), || ledger.join(sign).exists());
+        assert_sound(&place);
+    }
+    // As a kill between the two renames leaves it.
+    place.sh(&format!("cd {LEDGER}; rm -rf objects-*; cp -R objects objects-next; mv objects objects-old"));
+    let collected = gc(&place, &[]);
+    assert!(collected["bytes_after"].as_u64().unwrap() <= BUDGET, "{collected}");
+    assert_eq!(place.sh(&format!("find {LEDGER} -name '*tmp*' -o -name 'objects-*'")), "");
+    assert_sound(&place);
+    assert!(ids(&sessions(&place)).ends_with(&["s8", "s9"]));
+    place.ok(&["agentbisect", "fork", "3", "--session", "s8", "--into", "../copy"]);
+    assert_eq!(fs::read(place.home.join("copy/large")).unwrap(), noise(82, 40_000));
+}
+
+#[test]
+fn what_only_a_search_or_an_undo_point_names_outlives_gc() {
+    let place = Place::with(&[("calc", "plus\n\n\n\n\n\n\n\n"), ("data", "old")]);
+    write_in(&place, "s1", "calc", "minus\n\n\n\n\n\n\n\nkept\n");
+    place.ok(&["agentbisect", "find", "grep -q plus calc"]);
+    place.sh("git rm -q --cached data; echo data > .gitignore; echo precious > data");
+    place.ok(&["agentbisect", "fork", "0"]);
+    assert_eq!(gc(&place, &["--keep-days", "0"])["sandboxes"].as_array().unwrap().len(), 1);
+    place.ok(&["agentbisect", "fork", "--undo"]);
+    place.ok(&["agentbisect", "revert"]);
+    assert_eq!([place.read("data"), place.read("calc")], ["precious\n", "plus\n\n\n\n\n\n\n\nkept\n"]);
+    assert_sound(&place);
+}
+
+#[test]
+fn gc_beside_hooks_loses_no_state() {
+    let place = Place::with(&[]);
+    place.start_session();
+    std::thread::scope(|scope| {
+        // Few contents, so that hooks often meet an object that is there already.
+        let agent =
+            scope.spawn(|| (0..30).for_each(|turn| write_in(&place, "s1", "a", format!("{}", turn % 4))));
+        while !agent.is_finished() {
+            gc(&place, &[]);
+        }
+    });
+    assert_sound(&place);
+    assert!(place.steps().iter().all(|step| step["state"] == "captured"));
+}
+
+#[test]
+fn gc_leaves_a_running_search_its_objects_and_its_sandbox() {
+    let place = Place::with(&[("calc", "plus\n")]);
+    write_in(&place, "s1", "calc", "minus\n");
+    let test = format!(
+        "touch {0}/began; until [ -e {0}/go ]; do sleep 0.05; done; grep -q plus calc",
+        place.home.display()
+    );
+    let mut search = spawn(&place, &["agentbisect", "find", &test]);
+    while !place.home.join("began").exists() && search.try_wait().unwrap().is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    let collected = place.run(&["agentbisect", "gc"]);
+    place.write("../go", "");
+    assert!(search.wait().unwrap().success());
+    assert!(
+        collected.stderr.contains("another command is using it") && !collected.stdout.contains("sandbox")
+    );
+}
+
+/// A Claude Code transcript in which each of `calls` reads the file `a` at its time.
+fn transcript(place: &Place, session: &str, calls: &[(&str, &str)]) -> PathBuf {
+    let folder = place.root.to_str().unwrap().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let file = place.home.join(format!(".claude/projects/{folder}/{session}.jsonl"));
+    let mut text = String::new();
+    for (id, at) in calls {
+        let used = json!({"type": "tool_use", "id": id, "name": "Bash", "input": {"command": "cat a"}});
+        let result = json!({"type": "tool_result", "tool_use_id": id, "content": "first line\n"});
+        for (kind, block) in [("assistant", used), ("user", result)] {
+            let row = json!({"type": kind, "uuid": format!("{kind}-{id}"), "sessionId": session, "cwd": place.root,
+                "timestamp": at, "message": {"role": kind, "content": [block]}});
+            text += &format!("{row}\n");
+        }
+    }
+    place.write(&file, text);
+    file
+}
+
+#[test]
+fn a_dropped_session_stays_dropped_and_its_copied_calls_count_for_the_fork() {
+    let place = Place::with(&[("a", "first line\n")]);
+    let first = ("one", "2021-01-01T00:00:00Z");
+    let file = transcript(&place, "origin", &[first]);
+    place.ok(&["agentbisect", "backfill"]);
+    transcript(&place, "fork", &[first, ("two", "2021-02-01T00:00:00Z")]);
+    place.ok(&["agentbisect", "backfill"]);
+    let reads = || {
+        place.ok(&["agentcov", "report", "--format", "lcov"]);
+        place.sh("grep ^DA: agentcov.info")
+    };
+    assert_eq!(reads(), "DA:1,2\n");
+    assert_eq!(ids(&gc(&place, &[])), ["origin"]);
+    place.ok(&["agentbisect", "backfill", "--all"]);
+    assert_eq!((ids(&sessions(&place)), reads()), (vec!["fork"], "DA:1,2\n".into()));
+
+    let calls = || {
+        let steps = place.json(&["agentbisect", "steps", "--json", "--session", "origin"]);
+        steps["steps"].as_array().unwrap().iter().filter(|step| step["kind"] == "call").count()
+    };
+    place.fire("claude", "SessionStart", json!({"session_id": "origin", "transcript_path": file}));
+    assert_eq!(calls(), 0);
+    place.ok(&["agentbisect", "backfill", "--session-id", "origin"]);
+    assert_eq!(calls(), 1);
+}
+
+#[test]
+fn the_refresh_after_a_turn_collects_once_the_store_is_over_its_budget() {
+    let place = Place::with(&[(".agentcov.toml", "max_store_bytes = 1000")]);
+    write_in(&place, "old", "a", "1");
+    write_in(&place, "today", "a", "2");
+    write_in(&place, "latest", "a", "3");
+    age(&place, "old", 2);
+    place.ok(&["agentcov", "refresh"]);
+    assert_eq!(ids(&sessions(&place)), ["today", "latest"]);
+}
+
+#[test]
+fn a_snapshot_killed_while_it_holds_the_lock_is_no_step_and_stops_nothing() {
+    let place = Place::with(&[("a", "one\n")]);
+    place.sh("git init -q ../lib; cd ../lib; echo x > inner; git add -A; git commit -qm lib; cd ../shop
+              git -c protocol.file.allow=always submodule -q add ../lib module; git clone -q ../lib nested; agentbisect snapshot");
+    (0..300).for_each(|number| place.write(format!("many/{number}"), noise(number, 9000)));
+    let everything = "find . -type f ! -path './.agentcov/*' | sort | xargs cksum";
+    let (before, packs) = (place.sh(everything), place.root.join(LEDGER).join("objects/pack"));
+    kill_when(spawn(&place, &["agentbisect", "snapshot"]), || !files_below(&packs).is_empty());
+    assert_eq!(place.sh(everything), before);
+
+    place.ok(&["agentbisect", "snapshot"]);
+    // Whether or not the kill came in time, no step holds a part of the new files.
+    let counts: Vec<_> = place.steps().iter().map(|step| step["files"].as_array().unwrap().len()).collect();
+    assert_eq!(counts[..2], [0, 300]);
+    assert_sound(&place);
+    place.ok(&["agentbisect", "fork", "0", "--into", "../copy"]);
+    assert_eq!(
+        place.sh("cd ../copy; cat module/inner nested/inner; find . -name .git -o -name many"),
+        "x\nx\n"
+    );
+}
+
+/// Only Linux counts the bytes that a process reads.
+#[cfg(target_os = "linux")]
+#[test]
+fn call_5000_reads_no_more_than_call_5() {
+    let place = Place::with(&[("a", "one\n")]);
+    let file = transcript(&place, "s1", &[("one", "2021-01-01T00:00:00Z")]);
+    let payload = json!({"session_id": "s1", "cwd": place.root, "hook_event_name": "PostToolUse", "transcript_path": file,
+        "tool_name": "Bash", "tool_input": {"command": "./make"}, "tool_response": {"stdout": ""}});
+    place.write("../payload", payload.to_string());
+    let bytes_read = |calls: usize| -> u64 {
+        std::thread::sleep(std::time::Duration::from_millis(25));
+        let script = format!("for _ in $(seq {calls}); do agentcov-claude-hook < ../payload; done");
+        place.sh(&script);
+        let counted = place.sh("agentcov-claude-hook < ../payload; sed -n 's/^rchar: //p' /proc/$$/io");
+        counted.trim().parse().unwrap()
+    };
+    let early = bytes_read(4);
+    let inbox = ".agentcov/store/inbox/open.jsonl";
+    let history = place.read(inbox).repeat(500);
+    place.write(inbox, &history);
+    assert!(place.steps().len() > 2500);
+    place.write(inbox, &history);
+    place.write(&file, place.read(&file).repeat(5000));
+    // The process's own map, which the runtime reads, varies a little.
+    assert!(bytes_read(1) <= early + 512);
+}
