@@ -61,6 +61,19 @@ impl Agent for Claude {
         )
     }
 
+    /// Version 1 resumes a session as a new one, which begins with a copy of its rows.
+    fn related(&self, transcript: &Transcript) -> Vec<Transcript> {
+        let origin = |path: &Path| {
+            let first = FirstRow::of(path).ok()??;
+            first.uuid.filter(|_| first.version.is_some_and(|version| version.starts_with("1.")))
+        };
+        let Some(own) = origin(&transcript.path) else { return Vec::new() };
+        let beside = folders::files(folders::parent(&transcript.path), 1, |name| name.ends_with(".jsonl"));
+        let resumes = beside.iter().filter(|path| origin(path).as_ref() == Some(&own));
+        let resumes = resumes.filter_map(|path| self.identify(path).ok()?.pop());
+        resumes.filter(|other| other.session != transcript.session).collect()
+    }
+
     fn hook_setup(&self, home: &Path) -> Option<Setup> {
         // Before 2.1.101 an unknown event voids the whole settings file, and this one is recent.
         let too_old = last_version(home).is_some_and(|version| version < vec![2, 0, 76]);
@@ -120,6 +133,7 @@ struct FirstRow {
     r#type: String,
     session_id: String,
     cwd: Option<String>,
+    uuid: Option<String>,
     version: Option<String>,
     #[serde(default)]
     timestamp: String,

@@ -191,9 +191,6 @@ impl Entries {
             call.action = Action::Inert;
         } else {
             count(message.usage, &message.tool_call_id, out);
-            if call.tool == "subagent" {
-                call.action = Action::Opaque;
-            }
         }
         if message.nested_calls.is_some() && !self.script(parsed(message.nested_calls), &mut texts, out) {
             call.action = Action::Opaque;

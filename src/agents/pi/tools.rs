@@ -12,8 +12,8 @@ pub fn action(tool: &str, input: &Value) -> Action {
         "grep" => tools::search(input),
         "write" => tools::write(input),
         "edit" => tools::edit(input, tools::replacements(input, &["oldText"], &["newText"])),
-        // A script and a subagent act through calls that are recorded themselves.
-        "ls" | "find" | "codemode" | "subagent" => Action::Inert,
+        // A script acts through calls that are recorded themselves.
+        "ls" | "find" | "codemode" => Action::Inert,
         _ => tools::unfamiliar(tool, input),
     }
 }

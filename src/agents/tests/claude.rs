@@ -125,6 +125,19 @@ fn subagents_are_merged_by_time_wherever_their_version_keeps_them() {
 }
 
 #[test]
+fn only_version_1_carries_a_session_on_under_another_id() {
+    for (version, expected) in [("1.0.100", vec!["resumed"]), ("2.1.0", vec![])] {
+        let home = Home::new();
+        let [first, ..] = [("first", "u1"), ("resumed", "u1"), ("other", "u2")].map(|(id, uuid)| {
+            let row = with(prompt(1, "Go"), json!({"sessionId": id, "uuid": uuid, "version": version}));
+            home.write(&format!("{id}.jsonl"), lines(&[row]))
+        });
+        let related = named("claude").unwrap().related(&identify(&first));
+        assert_eq!(related.iter().map(|found| &found.session.0).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[test]
 fn both_layouts_of_backups_give_the_file_before_an_edit_and_no_name_leads_outside() {
     let backup = |name: &str, second| json!({"backupFileName": name, "backupTime": time(second)});
     let delta = |backup| json!({"type": "file-history-delta", "trackingPath": "a.py", "backup": backup});
