@@ -108,8 +108,12 @@ fn select(project: &Project, selection: &Selection) -> Result<(Vec<Transcript>, 
                     "give its file with --path, or use --all",
                 )
             })?;
-        found = agents::named(transcript.agent).map(|agent| agent.related(&transcript)).unwrap_or_default();
-        found.insert(0, transcript);
+        found = vec![transcript];
+    }
+    if let [named] = &found[..]
+        && (id.is_some() || selection.path.as_ref().is_some_and(|path| path.is_file()))
+    {
+        found.extend(agents::named(named.agent).map(|agent| agent.related(named)).unwrap_or_default());
     }
     if found.is_empty() {
         let message = format!("no agent has a transcript of a session in {}", project.root.display());
