@@ -117,9 +117,10 @@ fn a_file_that_changes_after_the_plan_stops_it_before_the_first_write() {
 fn a_file_that_appears_between_two_writes_is_not_overwritten() {
     let (scratch, point) = Scratch::planned(&files(&[("a", "0"), ("b", "0")]), &files(&[("a", "1")]));
     let race = |done| {
-        Ok(if done == 1 {
-            fs::write(scratch.project.root.join("b"), "theirs")?
-        })
+        if done == 1 {
+            fs::write(scratch.project.root.join("b"), "theirs")?;
+        }
+        Ok(())
     };
     assert!(carry_out_with(&scratch.project, &scratch.ledger, &point, race).is_err());
     assert_eq!(scratch.on_disk(), files(&[("a", "0"), ("b", "theirs")]));
