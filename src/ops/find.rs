@@ -10,8 +10,12 @@ use serde::{Deserialize, Serialize};
 use super::Workspace;
 use super::backfill::{self, Selection};
 use super::history::{numbered, tree_of};
-use crate::diagnose::find::{self as search, FindOptions, Finding, Past, Progress};
-use crate::model::{RelPath, SCHEMA_VERSION, Session, SessionId, StateQuality, Step, TreeId, hinted};
+use crate::coverage::{Coverage, Filter, Log, PathPattern};
+use crate::diagnose::find::{self as search, FindOptions, Finding, LinesRead, Past, Progress, TracedFile};
+use crate::ledger::Capture;
+use crate::model::{
+    RelPath, SCHEMA_VERSION, Session, SessionId, SightingKind, StateQuality, Step, StepKind, TreeId, hinted,
+};
 use crate::probe::{Cancel, Prober, Setup, TestCommand};
 use crate::project::Repository;
 
@@ -78,6 +82,7 @@ pub fn find(
         let tokens = workspace.store.tokens_since(&culprit.step.session, culprit.step.at)?;
         finding.tokens_since = (tokens != Default::default()).then_some(tokens);
     }
+    note_what_was_read(&workspace, &mut finding)?;
     let is_default_session = workspace.store.latest_session()?.as_ref() == Some(&session.id);
     let found = Found { schema_version: SCHEMA_VERSION, session: session.id, is_default_session, finding };
     // The test may have run for long, and a `git clean` may have come meanwhile.
@@ -87,6 +92,44 @@ pub fn find(
         .store
         .add_search(&found.session, &Found { finding: found.finding.clone().redacted(), ..found.clone() })?;
     Ok((workspace, found))
+}
+
+/// Says how much of the guilty lines, and of the files in the trace, the agent had been shown or
+/// had written itself before each cause.
+fn note_what_was_read(workspace: &Workspace, finding: &mut Finding) -> Result<()> {
+    use SightingKind::{Read, SearchContext, SearchHit, Written};
+    let causes = finding.culprit.iter_mut().chain(&mut finding.other_causes).enumerate();
+    for (nth, cause) in causes.filter(|(_, cause)| cause.step.kind == StepKind::Call) {
+        let paths =
+            cause.hunks.iter().map(|hunk| &hunk.path).chain(finding.trace.iter().map(|file| &file.path));
+        let filter = Filter {
+            sessions: vec![cause.step.session.clone()],
+            up_to_step: Some(cause.step.number.saturating_sub(1)),
+            paths: paths.cloned().map(PathPattern::new).collect(),
+            ..Filter::default()
+        };
+        let state = Capture { tree: cause.before, skipped: Vec::new() };
+        let coverage =
+            Coverage::of(super::coverage::record(workspace), &state, &filter, Log::load(&workspace.store)?)?;
+        let known = |path| {
+            coverage.file(path).map(|file| (file.lines(&[Read, SearchHit, SearchContext, Written]), file))
+        };
+
+        let mut changed = LinesRead::default();
+        for hunk in &cause.hunks {
+            let Some((lines, _)) = known(&hunk.path) else { continue };
+            for &(line, _) in &hunk.removed {
+                changed =
+                    LinesRead { seen: changed.seen + u32::from(lines.contains(line)), of: changed.of + 1 };
+            }
+        }
+        cause.had_read = (changed.of > 0).then_some(changed);
+        for TracedFile { path, had_read, .. } in finding.trace.iter_mut().filter(|_| nth == 0) {
+            *had_read =
+                known(path).map(|(lines, file)| LinesRead { seen: lines.count(), of: file.counted.count() });
+        }
+    }
+    Ok(())
 }
 
 fn open(start: &Path, request: &Request) -> Result<(Workspace, Session)> {

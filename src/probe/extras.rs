@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::{FxHashSet, FxHasher};
 
-use super::mirror::Rewrite;
+use super::mirror::{Rewrite, is_other_work_tree};
 use crate::model::RelPath;
 
 /// A folder of data with more entries than this is checked once a search, not before every run.
@@ -136,7 +136,11 @@ impl Extras {
         let (mut version, mut count) = (0u64, 0);
         if matches!(kind, Kind::Built | Kind::Data) {
             let walk = walkdir::WalkDir::new(path).follow_root_links(false);
-            for found in walk.into_iter().flatten().filter_map(|entry| entry.metadata().ok()) {
+            let ours =
+                |entry: &walkdir::DirEntry| !entry.file_type().is_dir() || !is_other_work_tree(entry.path());
+            for found in
+                walk.into_iter().filter_entry(ours).flatten().filter_map(|entry| entry.metadata().ok())
+            {
                 let mut hasher = FxHasher::default();
                 (found.ino(), found.len(), found.ctime(), found.ctime_nsec()).hash(&mut hasher);
                 version = version.wrapping_add(hasher.finish());

@@ -104,7 +104,7 @@ impl Failure {
 
     /// `output` is [`plain`] text.
     pub(super) fn read(output: &str, exit_code: i32) -> Self {
-        let lines: Vec<&str> = output.lines().map(str::trim_end).collect();
+        let lines: Vec<&str> = unprefixed(output);
         let readers = [runners::faults, compile_errors, uncaught, complaint];
         let mut faults =
             readers.iter().map(|read| read(&lines)).find(|faults| !faults.is_empty()).unwrap_or_default();
@@ -119,6 +119,16 @@ impl Failure {
             stopped_early: runners::stopped_early(&lines),
         }
     }
+}
+
+/// The lines of `output`, less the package's name that pnpm and Turborepo put before each.
+fn unprefixed(output: &str) -> Vec<&str> {
+    let announced = pattern!(r"(?m)^(\S+ [\w:-]+)\$ |^(\S+:[\w:-]+): cache (?:miss|bypass|hit)");
+    let names = announced.captures_iter(output).filter_map(|found| found.get(1).or(found.get(2)));
+    let prefixes: std::collections::BTreeSet<_> = names.map(|name| format!("{}: ", name.as_str())).collect();
+    let bare =
+        |line| prefixes.iter().find_map(|prefix| str::strip_prefix(line, prefix)).unwrap_or(line).trim_end();
+    output.lines().map(bare).collect()
 }
 
 /// Output as text, without colours and other terminal controls.
@@ -235,6 +245,16 @@ mod tests {
             ("got apple", "got pear"),
         ] {
             assert_eq!(faults(one), faults(other));
+        }
+    }
+
+    #[test]
+    fn a_workspace_runners_prefix_is_no_part_of_a_line() {
+        for (start, prefix) in
+            [("apps/web test$ vitest", "apps/web test: "), ("web:test: cache miss", "web:test: ")]
+        {
+            let output = format!("{start}\n{prefix} FAIL  a.test.js > tax\n{prefix}TypeError: no\n");
+            assert_eq!(faults(&output), ["a.test.js > tax (TypeError)"]);
         }
     }
 

@@ -63,6 +63,9 @@ impl Mirror<'_> {
         } else if kind.is_dir() {
             self.cancel.check()?;
             disk::make_folder(&copy)?;
+            if is_other_work_tree(&real) {
+                return Ok(());
+            }
             let mut names = FxHashSet::default();
             // What the user cannot read, their test cannot either.
             for entry in real.read_dir().into_iter().flatten().flatten() {
@@ -97,6 +100,7 @@ impl Mirror<'_> {
         let rewritten = original.len() <= LARGEST_RELOCATED
             && (rewrite == Rewrite::Text || rewrite == Rewrite::Launchers && is_launcher(real));
         if rewritten {
+            ensure_room(copy, original.len())?;
             let mut content = Vec::new();
             std::io::Read::read_to_end(&mut source, &mut content)?;
             let moved = match rewrite == Rewrite::Launchers && !content.contains(&0) {
@@ -122,6 +126,11 @@ fn is_current(copy: &Metadata, original: &Metadata) -> bool {
     let stamp = |file: &Metadata| (file.mtime(), file.mtime_nsec(), file.mode());
     let changed = |file: &Metadata| (file.ctime(), file.ctime_nsec());
     stamp(copy) == stamp(original) && changed(copy) > changed(original)
+}
+
+/// Agents keep work trees inside the project, each as large as the project and of no use to its tests.
+pub(super) fn is_other_work_tree(folder: &Path) -> bool {
+    crate::project::GitDirs::at(folder).is_some_and(|git| git.is_linked_work_tree())
 }
 
 fn is_launcher(file: &Path) -> bool {

@@ -127,13 +127,18 @@ fn go_test(lines: &[&str]) -> Vec<Fault> {
     let is_parent = |at: usize| {
         failed.get(at + 1).is_some_and(|(next, _)| next[1].starts_with(&format!("{}/", &failed[at].0[1])))
     };
-    let read = |(heading, body): &(regex::Captures, &[&str])| {
+    let read = |at: usize| {
+        let (heading, body) = &failed[at];
         let panicked =
             until(body, |line| line.starts_with("FAIL")).iter().any(|line| line.starts_with("panic: "));
-        Fault::in_test(&heading[1], panicked.then_some(("panic", "")))
+        // The package is named after the last of its tests.
+        let mut rest = failed[at..].iter().flat_map(|(_, body)| *body);
+        let package = rest.find_map(|line| line.strip_prefix("FAIL\t")?.split_whitespace().next());
+        let name =
+            package.map_or_else(|| heading[1].to_owned(), |package| format!("{package}.{}", &heading[1]));
+        Fault::in_test(&name, panicked.then_some(("panic", "")))
     };
-    let mut faults: Vec<_> =
-        (0..failed.len()).filter(|&at| !is_parent(at)).map(|at| read(&failed[at])).collect();
+    let mut faults: Vec<_> = (0..failed.len()).filter(|&at| !is_parent(at)).map(read).collect();
     // Other packages' tests run although one does not build.
     if !faults.is_empty() {
         let unbuilt = pattern!(r"^FAIL\s+(\S+) \[(?:build|setup) failed\]");

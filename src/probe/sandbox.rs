@@ -16,6 +16,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::extras::{Extras, Kind};
+use super::failure::pattern;
 use super::mirror::Mirror;
 use super::pool::Lease;
 use super::surroundings::Surroundings;
@@ -371,9 +372,10 @@ fn signature(top: &Top, path: &str) -> Signature {
 
 /// Whether a file is one that tools write all the time and no build reads.
 fn is_log(path: &Path) -> bool {
-    path.extension().is_some_and(|kind| kind == "log")
-        || path.ends_with(".coverage")
-        || path.ends_with(".DS_Store")
+    let usual = pattern!(
+        r"(?:\.log|\.md|(?:^|/)(?:logs|htmlcov|\.?coverage|\.DS_Store|\.idea|\.vscode|\.claude|\.codex|\.aider.*))$"
+    );
+    usual.is_match(&path.to_string_lossy())
 }
 
 /// Python trusts bytecode whose source has the same size and the same time in whole seconds.

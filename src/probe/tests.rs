@@ -185,6 +185,20 @@ fn git_works_in_a_sandbox_and_its_submodules_and_writes_nothing_real() {
 }
 
 #[test]
+fn a_linked_work_tree_can_be_searched_but_is_not_copied_with_the_main_one() {
+    let mut here = Scratch::new();
+    let present = here.present(&[("a", "1")]);
+    here.shell("git init -q; git add a; git commit -qm first; git worktree add -qb side .trees/side");
+    assert_eq!(here.outputs(here.setup("ls -A .trees/side"), present, &[present]), [""]);
+    let (before, main) = (here.bytes(), here.root.clone());
+    here.root = main.join(".trees/side");
+    let script = "git branch --show-current; git commit -qm mine --allow-empty; git -C ../.. tag v1";
+    assert_eq!(here.outputs(here.setup(script), present, &[present]), ["side\n"]);
+    here.root = main;
+    assert_eq!(here.bytes(), before);
+}
+
+#[test]
 fn editable_installs_import_the_state_under_test() {
     let finder = "import sys, importlib.util as u\nMAPPING = {'m': '$PWD/src/m.py'}\nclass F:\n    \
                   def find_spec(n, *_): return u.spec_from_file_location(n, MAPPING[n]) if n in MAPPING else None\n\

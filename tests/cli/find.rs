@@ -228,6 +228,14 @@ fn a_test_written_after_the_bug_leads_to_the_bug() {
 }
 
 #[test]
+fn a_new_test_in_an_old_file_can_be_selected() {
+    let here = shop();
+    here.write("tests/old", "exit 4\n");
+    let here = record(here, &[(3, "echo bug >> a"), (12, "cp suite.sh tests/old")]);
+    assert_eq!(gist(&find(&here, &["sh tests/old"])), "CONFIRMED 3");
+}
+
+#[test]
 fn a_test_written_beside_the_code_leads_to_the_bug() {
     let here = shop();
     here.write("lib", numbered("v", 20));
@@ -271,6 +279,18 @@ fn pins_and_the_command_are_relative_to_the_callers_folder() {
             .error()
             .contains("the project has no nothing")
     );
+}
+
+#[test]
+fn the_answer_says_what_the_agent_had_read() {
+    let here = Place::with(&[("a.py", &numbered("a", 9)), ("check.py", &numbered("check", 6))]);
+    here.start_session();
+    here.shell_call("1", "head -n 5 a.py; head -n 2 check.py");
+    here.shell_call("2", "grep -v -e a_5 -e a_6 a.py > new; mv new a.py");
+    here.shell_call("3", "cat check.py");
+    let text = here.ok(&["agentbisect", "find", "grep -q 'a_[56]' *.py || { echo at check.py:3; false; }"]);
+    assert!(text.contains("Read      The agent had seen 1 of the 2 lines that it changed here.\n"), "{text}");
+    assert!(text.contains("Trace     check.py: the agent had seen 2 of the 6 lines\n"), "{text}");
 }
 
 #[test]
@@ -376,6 +396,7 @@ fn demo(language: &str) {
     let found = here.json(&["agentbisect", "demo", "--lang", language, "--json"]);
     assert_eq!(gist(&found), "CONFIRMED 12");
     assert_eq!(found["culprit"]["hunks"][0]["added"].as_array().unwrap().len(), 1);
+    assert_eq!(found["culprit"]["had_read"], json!({"seen": 0, "of": 1}));
     assert!(here.contents().is_empty());
 }
 

@@ -151,12 +151,13 @@ impl Page<'_> {
         };
         self.row("Undo", &effect)?;
         self.list("", &cause.obstacles)?;
-        match cause.had_read {
-            Some(read) => {
-                self.row("Read", &format!("The agent had seen {} that it changed here.", share(read)))
-            }
-            None => Ok(()),
-        }
+        let Some(read) = cause.had_read else { return Ok(()) };
+        let share = match (read.seen, read.of) {
+            (0, 1) => "had never been shown the line".to_owned(),
+            (1, 1) => "had seen the line".to_owned(),
+            _ => format!("had seen {}", share(read)),
+        };
+        self.row("Read", &format!("The agent {share} that it changed here."))
     }
 
     fn lines(&mut self, cause: &Cause) -> Result<()> {
@@ -268,10 +269,8 @@ impl Page<'_> {
 
 fn share(LinesRead { seen, of }: LinesRead) -> String {
     match (seen, of) {
-        (1, 1) => "the one line".to_owned(),
-        (0, 1) => "nothing of the one line".to_owned(),
-        (0, _) => format!("none of the {of} lines"),
-        _ if seen == of => format!("all {of} lines"),
+        (0, _) => format!("none of the {}", count(of, "line")),
+        _ if seen == of => format!("all of the {}", count(of, "line")),
         _ => format!("{seen} of the {of} lines"),
     }
 }

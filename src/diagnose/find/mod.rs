@@ -172,23 +172,15 @@ impl<'a> Inquiry<'a> {
 
         for &start in &self.past.starts {
             let whole = Timeline::new(&self.past.steps[start..]);
-            let given = self.given_pins(&whole)?;
-            let mut all = given.clone();
-            for file in &self.in_command {
-                if self.ledger.entry(whole.tree(0), file)?.is_none() && !given.contains(file) {
-                    all.push(file.clone());
-                }
-            }
-            // A new file that the command names is the test, unless it is what broke.
-            for pins in (all.len() > given.len()).then_some(all).into_iter().chain([given]) {
-                let line = whole.pinning(self.ledger, &pins)?;
+            for (line, pins) in self.pinnings(&whole)? {
                 (self.finding.states, self.finding.pinned) = (line.states.len(), pins);
                 if self.search(&line, &failed)? {
                     return Ok(());
                 }
+                self.lab.target = self.target(&failed, &self.failure.faults);
             }
         }
-        self.lab.target = self.target(&failed, &self.failure.faults);
+        self.finding.pinned = self.given_pins(&Timeline::new(&self.past.steps))?;
         if !self.search_from_commit()? {
             self.answer_without_step()?;
         }
@@ -237,6 +229,34 @@ impl<'a> Inquiry<'a> {
         }
     }
 
+    /// The timeline under each set of pins that is worth a search, the most promising first.
+    fn pinnings(&mut self, whole: &Timeline<'a>) -> Result<Vec<(Timeline<'a>, Vec<RelPath>)>> {
+        let given = self.given_pins(whole)?;
+        // A new file that the command names is the test, unless it is what broke.
+        let mut new = given.clone();
+        for file in &self.in_command {
+            new.extend(self.ledger.entry(whole.tree(0), file)?.is_none().then(|| file.clone()));
+        }
+        // An old file may lack the test that the command selects.
+        let named = self.in_command.iter().chain(self.finding.trace.iter().map(|file| &file.path));
+        let tests = named.filter(|file| probe::is_test_file(file)).chain(&new).cloned().collect();
+
+        let mut pinnings: Vec<(Timeline<'a>, Vec<RelPath>)> = Vec::new();
+        for pins in [new, given, tests] {
+            let line = whole.pinning(self.ledger, &pins)?;
+            if pinnings.iter().any(|(other, _)| other.states == line.states) {
+                continue;
+            }
+            self.lab.observe_new(Purpose::Search, &[line.subject(0)])?;
+            let passes = self.lab.tally(line.tree(0)).passes > 0;
+            pinnings.insert(if passes { 0 } else { pinnings.len() }, (line, pins));
+            if passes {
+                break;
+            }
+        }
+        Ok(pinnings)
+    }
+
     /// The files that `--pin` covers, in any state.
     fn given_pins(&self, line: &Timeline<'_>) -> Result<Vec<RelPath>> {
         let mut files = BTreeSet::new();
@@ -256,7 +276,6 @@ impl<'a> Inquiry<'a> {
         }
         // Those that the start has too come last, as do those that do not come every time.
         if open.len() > 1 {
-            self.lab.observe_new(Purpose::Search, &[line.subject(0)])?;
             if !self.options.deterministic && self.lab.runs(self.last).len() == 1 {
                 self.lab.observe(Purpose::Search, &[line.subject(line.last())])?;
             }

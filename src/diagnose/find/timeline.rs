@@ -12,7 +12,7 @@ use crate::diagnose::{KeptHunk, Undone, undo};
 use crate::ledger::Ledger;
 use crate::model::{Entry, RelPath, StateQuality, Step, TreeId};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct State {
     pub tree: TreeId,
     /// The step that made it, as an index of the timeline's steps.
