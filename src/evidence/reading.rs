@@ -120,7 +120,9 @@ impl<'a> Reading<'a> {
         }
         paths.retain(|path| {
             self.files.content(path).is_some_and(|content| {
-                split_lines(&content).filter(|line| wanted.contains(key(line))).nth(least - 1).is_some()
+                let held: FxHashSet<_> =
+                    split_lines(&content).filter_map(|line| wanted.get(key(line))).collect();
+                held.len() >= least
             })
         });
         paths.iter().filter_map(|path| self.source(path)).collect()

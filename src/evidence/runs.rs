@@ -243,7 +243,15 @@ impl<'a> Aligner<'a> {
                 }
             };
             let beaten = best.first().is_some_and(|fit| worth(fit) > (true, above + below + 1));
-            if beaten || !self.matches(at, target, line) {
+            // Rows that fill the output from cut to cut, and already tie, can only be won at a window's edge.
+            let is_one_more = best.len() > 1 && best[0].whole && self.fills_a_piece(&best[0]) && {
+                let (first, last) = (
+                    line.saturating_sub(at.saturating_sub(best[0].rows.start) as u32),
+                    line + best[0].rows.end.saturating_sub(at) as u32,
+                );
+                best[0].target == number && first > top + 8 && last + 8 < bottom
+            };
+            if beaten || is_one_more || !self.matches(at, target, line) {
                 continue;
             }
             let up =
@@ -261,6 +269,11 @@ impl<'a> Aligner<'a> {
         best
     }
 
+    fn fills_a_piece(&self, fit: &Fit) -> bool {
+        (fit.rows.start == 0 || fit.start == Edge::Cut)
+            && (fit.rows.end == self.rows.len() || fit.end == Edge::Cut)
+    }
+
     /// Judges the edges of a run, less blank rows there that something else may have printed.
     fn fit(&self, mut rows: Range<usize>, number: usize, mut first: u32) -> Fit {
         let target = &self.targets[number];
@@ -275,7 +288,7 @@ impl<'a> Aligner<'a> {
         let is_padding = |at: usize, beyond: Option<&Row<'_>>| {
             self.by != By::Number
                 && self.rows[at].is_blank()
-                && !(self.company.alone && beyond.is_none_or(|row| row.text == "--"))
+                && !(self.company.alone && beyond.is_none_or(|row| row.frayed || row.text == "--"))
         };
         let before = |rows: &Range<usize>| rows.start.checked_sub(1).map(|at| &self.rows[at]);
         while rows.len() > 1 && is_padding(rows.start, before(&rows)) && !asks_start(first) {

@@ -254,5 +254,7 @@ fn a_large_repetitive_file_is_aligned_without_quadratic_work() {
     let text = "if (ready) {\n    go();\n}\n\n".repeat(25_000);
     let project = Project::empty().recorded("a.js", &text);
     assert_eq!(project.told("cat a.js", &text), "a.js 1-100000");
+    let cut = [&text[..26 * 250], "…9 tokens truncated…", &text[text.len() - 26 * 250..]].concat();
+    assert_eq!(project.told("cat a.js", &cut), "a.js 1-1000,99001-100000");
     assert_eq!(project.told("awk 'NR>x' a.js", &text[..text.len() / 2]), "");
 }
