@@ -61,7 +61,7 @@ impl Filters {
     }
 }
 
-fn absolute(start: &Path, path: &str) -> String {
+pub fn absolute(start: &Path, path: &str) -> String {
     start.canonicalize().unwrap_or_default().join(path).to_string_lossy().into_owned()
 }
 

@@ -4,6 +4,7 @@ pub mod agentbisect;
 pub mod agentcov;
 mod backfill;
 pub mod bayesect;
+mod blind_edits;
 pub mod commit_delta;
 mod demo;
 mod diff;
@@ -11,7 +12,9 @@ mod doctor;
 mod filters;
 mod find;
 mod gc;
+mod hook;
 mod hooks;
+mod import;
 mod output;
 mod report;
 mod rewind;
@@ -22,6 +25,7 @@ mod steps;
 mod summary;
 mod testing;
 mod unread;
+mod why;
 mod wrap;
 
 use std::path::Path;
@@ -74,6 +78,13 @@ fn conclude_as(label: &str, code: u8, outcome: Result<ExitCode>) -> ExitCode {
 /// Opens the project's record, and warns of what could not be taken into it.
 fn open(start: &Path) -> Result<Workspace> {
     Workspace::open(start).inspect(warn_of_problems)
+}
+
+/// As `open`, and also warns of what could not be taken in from `events.jsonl`.
+fn open_for_coverage(start: &Path) -> Result<Workspace> {
+    let workspace = open(start)?;
+    crate::ops::events::sync(&workspace)?.iter().for_each(|warning| output::warn(warning));
+    Ok(workspace)
 }
 
 fn warn_of_problems(workspace: &Workspace) {

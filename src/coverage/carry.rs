@@ -32,17 +32,22 @@ pub(super) fn changes(old: &[u8], new: &[u8]) -> Vec<LineChange> {
 
 impl LineMap {
     pub fn between(old: &[u8], new: &[u8]) -> Self {
-        let changes = changes(old, new);
+        let Self(runs) = Self::with_chance_matches(old, new);
         let [old, new] = [old, new].map(|text| split_lines(text).map(without_ending).collect::<Vec<_>>());
+        Self(without_chance_matches(&runs, &old, &new))
+    }
+
+    /// Every line that a diff leaves alone.
+    pub fn with_chance_matches(old: &[u8], new: &[u8]) -> Self {
         let mut runs = Vec::new();
         let mut next = (0, 0);
-        for LineChange { before, after } in changes {
+        for LineChange { before, after } in changes(old, new) {
             runs.push(Run { old: next.0..before.start as usize, new: next.1 });
             next = (before.end as usize, after.end as usize);
         }
-        runs.push(Run { old: next.0..old.len(), new: next.1 });
+        runs.push(Run { old: next.0..split_lines(old).count(), new: next.1 });
         runs.retain(|run| !run.old.is_empty());
-        Self(without_chance_matches(&runs, &old, &new))
+        Self(runs)
     }
 
     /// Where those of `lines` that are unchanged now stand.

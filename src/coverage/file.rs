@@ -10,6 +10,8 @@ pub struct FileCoverage {
     pub line_count: u32,
     /// All of its lines, unless only those of a diff are asked for.
     pub counted: LineSet,
+    /// The places in the log of all its events, also of those whose lines have changed since.
+    pub events: Vec<usize>,
     /// Oldest first, and within `counted`.
     pub marks: Vec<Mark>,
 }

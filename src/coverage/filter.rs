@@ -44,11 +44,19 @@ impl Filter {
         self.paths.is_empty() || self.paths.iter().any(|pattern| pattern.matches(path))
     }
 
+    pub(super) fn admits_session(&self, id: Option<&SessionId>, agent: &str) -> bool {
+        (self.sessions.is_empty() || id.is_some_and(|id| self.sessions.contains(id)))
+            && (self.agents.is_empty() || self.agents.iter().any(|name| name == agent))
+    }
+
+    pub(super) fn admits_moment(&self, step: Option<u32>, at: Timestamp) -> bool {
+        self.up_to_step.is_none_or(|last| step.is_some_and(|step| step <= last))
+            && self.since.is_none_or(|since| at >= since)
+    }
+
     fn admits(&self, origin: &Origin) -> bool {
-        (self.sessions.is_empty() || origin.session.as_ref().is_some_and(|id| self.sessions.contains(id)))
-            && self.up_to_step.is_none_or(|last| origin.step.is_some_and(|step| step <= last))
-            && (self.agents.is_empty() || self.agents.contains(&origin.agent))
-            && self.since.is_none_or(|since| origin.at >= since)
+        self.admits_session(origin.session.as_ref(), &origin.agent)
+            && self.admits_moment(origin.step, origin.at)
     }
 
     /// Drops the events that do not pass, by all but their paths. A call that several of the

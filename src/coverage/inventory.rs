@@ -72,7 +72,14 @@ impl Inventory {
                 left_out.push(LeftOut { path: path.to_string(), reason: LeftOutReason::Excluded });
             } else {
                 let counted = LineSet::span(1, line_count);
-                files.push(FileCoverage { path, blob: entry.blob, line_count, counted, marks: Vec::new() });
+                files.push(FileCoverage {
+                    path,
+                    blob: entry.blob,
+                    line_count,
+                    counted,
+                    events: Vec::new(),
+                    marks: Vec::new(),
+                });
             }
         }
         for (path, reason) in &state.skipped {
@@ -103,15 +110,16 @@ impl Exclusions {
         let glob = |pattern: &str| Glob::new(pattern).or_else(|_| Glob::new(&globset::escape(pattern)));
         let lock_files = LOCK_FILES.iter().copied().filter(|_| !config.include_lockfiles);
         for pattern in config.exclude.iter().map(|pattern| pattern.trim()).chain(lock_files) {
-            let anchored = pattern.strip_prefix('/').or(pattern.strip_prefix("./"));
-            let body = anchored.unwrap_or(pattern);
-            if body.ends_with('/') {
-                paths.add(glob(&format!("{}{body}*", if anchored.is_some() { "" } else { "**/" }))?);
-            } else if anchored.is_some() || body.contains('/') {
-                paths.add(glob(body)?);
-            } else {
-                names.add(glob(body)?);
-            }
+            let pattern = pattern.trim_start_matches("./");
+            let below = if pattern.ends_with('/') { "*" } else { "" };
+            let at_any_depth = pattern.ends_with('/') || pattern.contains(['*', '?', '[']);
+            match pattern.strip_prefix('/') {
+                Some("") => continue,
+                Some(anchored) => paths.add(glob(&[anchored, below].concat())?),
+                None if !pattern.contains('/') => names.add(glob(pattern)?),
+                None if at_any_depth => paths.add(glob(&["**/", pattern, below].concat())?),
+                None => paths.add(glob(pattern)?),
+            };
         }
         Ok(Self { paths: paths.build()?, names: names.build()? })
     }
@@ -164,7 +172,8 @@ mod tests {
             ("gen/api/", "src/gen/api/a.py", "gen/a.py"),
             ("*.min.js", "web/a.min.js", "a.min.js/b"),
             ("/a.py", "a.py", "src/a.py"),
-            ("docs/*.md", "docs/deep/a.md", "src/docs/a.md"),
+            ("docs/*.md", "src/docs/deep/a.md", "src/a.md"),
+            ("gen/a.py", "gen/a.py", "src/gen/a.py"),
             ("odd[", "src/odd[", "odd"),
         ] {
             let exclusions =

@@ -1,17 +1,18 @@
 //! The record as events: what one call showed or wrote of one file, numbered as the file was then.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::weight;
+use super::{EventLine, weight};
 use crate::model::text::brief;
-use crate::model::{BlobId, Confidence, LineSet, RelPath, SessionId, SightingKind, Timestamp};
-use crate::store::{CallKey, CallRow, PromptKey, SightingRow, Store, UnresolvedRow};
+use crate::model::{BlobId, Confidence, LineSet, RelPath, SessionId, SightingKind, Timestamp, TreeId};
+use crate::store::{CallKey, CallRow, ForeignRow, PromptKey, SightingRow, Store, UnresolvedRow};
 
 /// A prompt is repeated for every line that was read under it, so only its start is kept.
-const MAX_TASK_LABEL: usize = 240;
+pub(super) const MAX_TASK_LABEL: usize = 240;
 
 /// The call behind an event.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +21,8 @@ pub struct Origin {
     pub agent: String,
     /// Absent when we did not witness the call.
     pub step: Option<u32>,
+    /// For a call that we did not witness, the project's files then, as far as they are known.
+    pub tree: Option<TreeId>,
     pub at: Timestamp,
     /// How it came to be recorded.
     pub source: Arc<str>,
@@ -118,7 +121,8 @@ impl Log {
         let mut log = Self::default();
         store.at_one_moment(|| {
             let calls = log.add_calls(store)?;
-            log.add_findings(store, &calls)
+            log.add_findings(store, &calls)?;
+            log.add_foreign(store)
         })?;
         log.events.sort_by_key(|event| (log.origins[event.origin].at, event.origin));
         Ok(log)
@@ -147,6 +151,7 @@ impl Log {
                 session: Some(call.session),
                 agent: call.agent,
                 step: Some(call.step),
+                tree: None,
                 at: call.at,
                 source,
                 turn: call.turn,
@@ -195,6 +200,32 @@ impl Log {
                 finding: Finding::Unknown { reason: unresolved.reason },
             }));
         }
+        Ok(())
+    }
+
+    /// A call that we witnessed too counts only as we saw it.
+    fn add_foreign(&mut self, store: &Store) -> Result<()> {
+        let witnessed = LazyCell::new(|| {
+            let mut by_id: FxHashMap<&str, Vec<&Origin>> = FxHashMap::default();
+            for origin in &self.origins {
+                by_id.entry(origin.tool_use_id.as_deref().unwrap_or_default()).or_default().push(origin);
+            }
+            by_id
+        });
+        let mut origins = Vec::new();
+        store.each_foreign_event(|_, ForeignRow::<EventLine> { event, tree, blob }| {
+            let same_id =
+                event.tool_use_id.as_deref().filter(|id| !id.is_empty()).and_then(|id| witnessed.get(id));
+            if same_id.is_some_and(|calls| calls.iter().any(|call| event.may_tell_of(call))) {
+                return;
+            }
+            let (path, finding) = (event.file.clone().and_then(RelPath::new), event.finding(blob));
+            let origin = self.origins.len() + origins.len();
+            self.events.push(Event { id: event.event_id.clone(), origin, path, finding });
+            origins.push(event.into_origin(tree));
+        })?;
+        drop(witnessed);
+        self.origins.append(&mut origins);
         Ok(())
     }
 }

@@ -1,9 +1,13 @@
 //! Which lines of a state were read: what calls showed, carried through later edits and renames.
 
+mod blind;
 mod carry;
 mod changed;
+mod event_line;
 mod file;
 mod filter;
+mod foreign;
+mod import;
 mod inventory;
 mod log;
 mod moves;
@@ -13,8 +17,12 @@ mod weight;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
+pub use blind::{BlindEdit, blind_edits};
+pub use event_line::EventLine;
 pub use file::{FileCoverage, Mark, Stretch};
 pub use filter::{Filter, PathPattern};
+pub use foreign::Intake;
+pub use import::{Imported, import};
 pub use inventory::{Inventory, LeftOut, LeftOutReason, OwnReports};
 pub use log::{Event, EventKind, Finding, Log, Origin, Span};
 pub use totals::{LineTotals, Totals, percent};
@@ -59,10 +67,20 @@ impl Coverage {
         let narrowed = !filter.paths.is_empty() || filter.changed_since.is_some();
         let mut homes = Vec::with_capacity(log.events.len());
         let mut places = places.into_iter();
-        log.events.retain(|event| {
+        log.events.retain_mut(|event| {
             let moved = places.next().flatten();
             let path = moved.as_ref().or(event.path.as_ref());
             let home = path.and_then(|path| index.get(path)).copied();
+            if let (Some(path), None, EventKind::Read | EventKind::Search) = (path, home, event.kind()) {
+                let is_left_out =
+                    left_out.binary_search_by(|file| file.path.as_str().cmp(path.as_str())).is_ok();
+                let reason = if is_left_out {
+                    "the file is left out of coverage"
+                } else {
+                    "the file is gone, or is not text"
+                };
+                event.finding = Finding::Unknown { reason: reason.into() };
+            }
             let kept = home.is_some() || path.is_none() || !narrowed;
             homes.extend(kept.then_some(home));
             kept
@@ -70,8 +88,9 @@ impl Coverage {
 
         let maps = line_maps(record.ledger, &log, &homes, &files)?;
         for (number, (event, home)) in log.events.iter().zip(homes).enumerate() {
-            let (Finding::Lines { blob, spans }, Some(home)) = (&event.finding, home) else { continue };
-            let file = &mut files[home];
+            let Some(file) = home.map(|home| &mut files[home]) else { continue };
+            file.events.push(number);
+            let Finding::Lines { blob, spans } = &event.finding else { continue };
             for span in spans {
                 let lines = match maps.get(&(*blob, file.blob)) {
                     Some(map) => map.carry(&span.lines).within(&file.counted),

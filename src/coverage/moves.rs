@@ -32,12 +32,22 @@ pub(super) fn follow(
     last_step: Option<u32>,
 ) -> Result<Vec<Option<RelPath>>> {
     let mut by_session: FxHashMap<&SessionId, Vec<usize>> = FxHashMap::default();
-    for (index, event) in log.events.iter().enumerate().filter(|(_, event)| event.path.is_some()) {
-        if let Some(session) = &log.origin(event).session {
-            by_session.entry(session).or_default().push(index);
+    let mut by_tree: FxHashMap<TreeId, Vec<(usize, &RelPath)>> = FxHashMap::default();
+    for (index, event) in log.events.iter().enumerate() {
+        let (origin, Some(path)) = (log.origin(event), &event.path) else { continue };
+        match (origin.tree, &origin.session) {
+            (Some(tree), _) if record.ledger.entry(state, path)?.is_none() => {
+                by_tree.entry(tree).or_default().push((index, path))
+            }
+            (None, Some(session)) => by_session.entry(session).or_default().push(index),
+            _ => {}
         }
     }
     let mut places = vec![None; log.events.len()];
+    for (tree, lost) in by_tree {
+        let moved = moved_between(record.ledger, tree, state)?;
+        lost.into_iter().for_each(|(index, path)| places[index] = moved.get(path).cloned());
+    }
     for (session, events) in by_session {
         Trail { record, log, state, session }.follow(&events, last_step.unwrap_or(u32::MAX), &mut places)?;
     }

@@ -301,12 +301,19 @@ impl<'a, 'i> Chunk<'a, 'i> {
         let (before, after) = if before == after { (self.on_disk, self.on_disk) } else { (before, after) };
         let states = before.zip(after).map(|(before, after)| States { before, after });
         let thread = told.event.thread.as_deref();
+        let [prompt, task] = &told.event.task_path;
         let new = NewCall {
             call,
             command: &command,
             thread,
-            prompt: store.last_prompt(key, None)?,
-            task: thread.map(|_| store.last_prompt(key, thread)).transpose()?.flatten(),
+            prompt: match prompt {
+                Some(text) => Some(store.add_prompt(key, None, text, told.at)?),
+                None => store.last_prompt(key, None)?,
+            },
+            task: match task {
+                Some(text) => Some(store.add_prompt(key, thread.or(Some("task")), text, told.at)?),
+                None => thread.map(|_| store.last_prompt(key, thread)).transpose()?.flatten(),
+            },
             hook_at: Some(told.at),
             transcript_at: None,
             states,

@@ -114,6 +114,8 @@ pub struct HookEvent {
     /// The top-level session's transcript, when the payload names it. It may not exist yet.
     pub transcript: Option<PathBuf>,
     pub thread: Option<String>,
+    /// What the user asked for, and the subagent's task, where a call's own payload says so.
+    pub task_path: [Option<String>; 2],
     pub kind: HookKind,
 }
 

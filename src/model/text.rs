@@ -1,4 +1,4 @@
-//! Free text, made fit for a label.
+//! Free text, made fit for a label or a name.
 
 use std::borrow::Cow;
 
@@ -15,6 +15,13 @@ pub fn brief(text: &str, most: usize) -> Cow<'_, str> {
         return line.into();
     }
     line.chars().take(most.saturating_sub(3)).chain("...".chars()).collect()
+}
+
+/// The SHA-1 of `text`, in hex.
+pub fn digest(text: &[u8]) -> anyhow::Result<String> {
+    let mut hasher = gix::hash::hasher(gix::hash::Kind::Sha1);
+    hasher.update(text);
+    Ok(hasher.try_finalize()?.to_string())
 }
 
 #[cfg(test)]

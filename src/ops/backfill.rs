@@ -38,7 +38,7 @@ pub fn backfill(
     progress: impl Fn(usize, usize),
 ) -> Result<(Workspace, Backfilled)> {
     let (transcripts, mut failures) = select(&Project::discover(start)?, selection)?;
-    Workspace::open_and(start, |ingest| {
+    let (mut workspace, backfilled) = Workspace::open_and(start, |ingest| {
         let mut sessions = Vec::new();
         for (done, transcript) in transcripts.iter().enumerate() {
             progress(done, transcripts.len());
@@ -54,7 +54,9 @@ pub fn backfill(
             }
         }
         Ok(Backfilled { schema_version: SCHEMA_VERSION, sessions, failures })
-    })
+    })?;
+    workspace.problems.extend(super::events::sync(&workspace)?);
+    Ok((workspace, backfilled))
 }
 
 /// Takes in the project's latest transcripts, back to the first in which files were changed.

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::workspace::only_match;
 use super::{Workspace, history};
-use crate::coverage::{Coverage, Filter, LeftOut, Log, PathPattern, Record, Totals, percent};
+use crate::coverage::{BlindEdit, Coverage, Filter, LeftOut, Log, PathPattern, Record, Totals, percent};
 use crate::ledger::Capture;
 use crate::model::{Confidence, LineSet, RelPath, SCHEMA_VERSION, SessionId, Timestamp, hinted, path};
 use crate::project::Repository;
@@ -53,6 +53,13 @@ pub struct UnreadFile {
     pub unread_ranges: LineSet,
 }
 
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct BlindEdits {
+    pub schema_version: u32,
+    /// By session, step and path.
+    pub edits: Vec<BlindEdit>,
+}
+
 pub fn summary(workspace: &Workspace, query: &Query) -> Result<Summary> {
     let coverage = coverage(workspace, query)?;
     Ok(Summary { schema_version: SCHEMA_VERSION, totals: coverage.totals(), left_out: coverage.left_out })
@@ -77,9 +84,22 @@ pub fn unread(workspace: &Workspace, query: &Query, limit: Option<usize>) -> Res
 }
 
 pub fn coverage(workspace: &Workspace, query: &Query) -> Result<Coverage> {
-    let log = Log::load(&workspace.store)?;
+    let log = log(workspace)?;
     let (filter, state) = query.resolve(workspace, &log)?;
     Coverage::of(record(workspace), &state, &filter, log)
+}
+
+/// Lines that a step changed or deleted although its session had never been shown them.
+pub fn blind_edits(workspace: &Workspace, query: &Query) -> Result<BlindEdits> {
+    let log = log(workspace)?;
+    let (filter, _) = query.resolve(workspace, &log)?;
+    let edits = crate::coverage::blind_edits(record(workspace), &log, &filter)?;
+    Ok(BlindEdits { schema_version: SCHEMA_VERSION, edits })
+}
+
+fn log(workspace: &Workspace) -> Result<Log> {
+    super::events::sync(workspace)?;
+    Log::load(&workspace.store)
 }
 
 pub(super) fn record(workspace: &Workspace) -> Record<'_> {
@@ -89,7 +109,7 @@ pub(super) fn record(workspace: &Workspace) -> Record<'_> {
 impl Query {
     /// With the state that is asked about. A name that matches nothing is an error, since a gate
     /// would otherwise pass on no lines.
-    pub(super) fn resolve(&self, workspace: &Workspace, log: &Log) -> Result<(Filter, Capture)> {
+    fn resolve(&self, workspace: &Workspace, log: &Log) -> Result<(Filter, Capture)> {
         let mut sessions =
             self.sessions.iter().map(|id| session(workspace, log, id)).collect::<Result<Vec<_>>>()?;
         let state = match self.step {

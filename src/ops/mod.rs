@@ -6,15 +6,18 @@ pub mod coverage;
 pub mod delta;
 pub mod demo;
 pub mod doctor;
+pub mod events;
 pub mod find;
 pub mod gc;
 pub mod history;
+pub mod hook;
 pub mod hooks;
 pub mod manual;
 pub mod refresh;
 pub mod reports;
 pub mod rewind;
 pub mod standalone;
+pub mod why;
 mod workspace;
 
 pub use workspace::Workspace;

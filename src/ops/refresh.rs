@@ -4,11 +4,12 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::Workspace;
+use super::{Workspace, events, reports};
 use crate::project::{Lock, Project};
 use crate::record::log;
 
-/// Catches up, with failures sent to the hook log. One refresh runs at a time and one more waits:
+/// Catches up and rewrites the automatic reports, with failures
+/// sent to the hook log. One refresh runs at a time and one more waits:
 /// that one will see all that any further one would.
 pub fn refresh(start: &Path) -> Result<()> {
     let project = Project::discover_for_hook(start)?;
@@ -17,7 +18,10 @@ pub fn refresh(start: &Path) -> Result<()> {
     };
     let _running = Lock::wait(&project.store_dir().join("refresh.lock"))?;
     drop(place_in_line);
-    let problems = Workspace::open(start).map(|workspace| workspace.problems);
+    let problems = Workspace::open(start).and_then(|workspace| {
+        let warnings = [events::sync(&workspace)?, reports::write_automatic(&workspace)?];
+        Ok([workspace.problems, warnings.concat()].concat())
+    });
     for problem in problems.unwrap_or_else(|error| vec![format!("{error:#}")]) {
         log::append(&project, &format!("refresh: {problem}"));
     }

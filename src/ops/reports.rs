@@ -7,7 +7,11 @@ use anyhow::Result;
 use super::Workspace;
 use super::coverage::{Query, coverage, record};
 use crate::coverage::{Coverage, OwnReports};
+use crate::project::Project;
 use crate::report::{Counts, GitState, gcov, json, lcov, replace};
+
+const JSON_FILE: &str = "coverage.json";
+const LCOV_FILE: &str = "agentcov.info";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -21,13 +25,40 @@ pub fn write(workspace: &Workspace, query: &Query, format: Format, out: Option<&
     let project = &workspace.project;
     let path = match (format, out) {
         (_, Some(out)) => project.root.join(out),
-        (Format::Json, None) => project.storage.join("coverage.json"),
-        (Format::Lcov(_), None) => project.root.join("agentcov.info"),
+        (Format::Json, None) => project.storage.join(JSON_FILE),
+        (Format::Lcov(_), None) => project.root.join(LCOV_FILE),
         (Format::Gcov(_), None) => project.root.join("coverage-gcov"),
     };
     let path: PathBuf = path.components().collect();
     render(workspace, &coverage(workspace, query)?, format, &path)?;
     Ok(path)
+}
+
+/// Rewrites the reports that the settings ask for whenever an agent stops. Gives the warnings.
+pub(super) fn write_automatic(workspace: &Workspace) -> Result<Vec<String>> {
+    let (reports, warnings) = automatic(&workspace.project);
+    if !reports.is_empty() && workspace.present.is_ok() {
+        let coverage = coverage(workspace, &Query::default())?;
+        reports.iter().try_for_each(|(format, path)| render(workspace, &coverage, *format, path))?;
+    }
+    Ok(warnings)
+}
+
+/// The reports that `auto_reports` asks for, and a warning for each name that is none.
+pub(super) fn automatic(project: &Project) -> (Vec<(Format, PathBuf)>, Vec<String>) {
+    let (names, folder) = (&project.config.auto_reports, project.storage.join("reports"));
+    let (mut reports, mut warnings) = (Vec::new(), Vec::new());
+    reports.extend((!names.is_empty()).then(|| (Format::Json, project.storage.join(JSON_FILE))));
+    for name in names {
+        match name.trim().to_ascii_lowercase().as_str() {
+            "json" => {}
+            "lcov" => reports.push((Format::Lcov(Counts::Full), folder.join(LCOV_FILE))),
+            "gcov" => reports.push((Format::Gcov(Counts::Full), folder.join("gcov"))),
+            _ => warnings
+                .push(format!("auto_reports has {name:?}, which is none of json, lcov, gcov and html")),
+        }
+    }
+    (reports, warnings)
 }
 
 fn render(workspace: &Workspace, coverage: &Coverage, format: Format, path: &Path) -> Result<()> {

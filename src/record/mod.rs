@@ -10,7 +10,7 @@ mod writes;
 use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -30,11 +30,16 @@ const DEADLINE: Duration = Duration::from_secs(5);
 
 /// The whole of a hook program: records the payload on standard input, and never fails.
 pub fn hook_main(agent: &str) {
+    record_input(agent, Some);
+}
+
+/// Records what `complete` makes of standard input. Gives the refresh that this started, if any.
+pub fn record_input(agent: &str, complete: impl FnOnce(Vec<u8>) -> Option<Vec<u8>>) -> Option<Child> {
     std::panic::set_hook(Box::new(|_| {}));
     let mut payload = Vec::new();
-    if let (Some(agent), Ok(_)) = (agents::named(agent), std::io::stdin().read_to_end(&mut payload)) {
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| record(agent, payload, DEADLINE))).ok();
-    }
+    std::io::stdin().read_to_end(&mut payload).ok()?;
+    let work = || record(agents::named(agent)?, complete(payload)?, DEADLINE);
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok()?
 }
 
 /// What a hook captures.
@@ -51,32 +56,30 @@ struct Hook {
 }
 
 /// Records one payload in the project that it names.
-pub fn record(agent: &dyn Agent, payload: Vec<u8>, deadline: Duration) {
-    let Some(event) = inbox::event_of(agent, &payload) else { return };
+pub fn record(agent: &dyn Agent, payload: Vec<u8>, deadline: Duration) -> Option<Child> {
+    let event = inbox::event_of(agent, &payload)?;
     let folder = Path::new(if event.cwd.is_empty() { "." } else { &event.cwd });
-    let Some(project) = Project::discover_for_hook(folder).ok().filter(|project| project.config.record)
-    else {
-        return;
-    };
+    let project = Project::discover_for_hook(folder).ok().filter(|project| project.config.record)?;
     let hook = Arc::new(Hook { project, agent: agent.name(), payload });
-    if let Err(error) = hook.project.create_store().and_then(|()| hook.run(&event, deadline)) {
-        log::append(&hook.project, &format!("{} hook: {error:#}", hook.agent));
-    }
+    let outcome = hook.project.create_store().and_then(|()| hook.run(&event, deadline));
+    outcome
+        .inspect_err(|error| log::append(&hook.project, &format!("{} hook: {error:#}", hook.agent)))
+        .ok()?
 }
 
 impl Hook {
-    fn run(self: &Arc<Self>, event: &HookEvent, deadline: Duration) -> Result<()> {
+    fn run(self: &Arc<Self>, event: &HookEvent, deadline: Duration) -> Result<Option<Child>> {
         let scope = self.scope(event);
         if matches!(scope, Scope::Nothing) || self.project.is_home() {
             self.append(None)?;
-            return if event.kind == HookKind::TurnEnded { start_refresh(&self.project) } else { Ok(()) };
+            return (event.kind == HookKind::TurnEnded).then(|| start_refresh(&self.project)).transpose();
         }
         // On its own thread, since a lock or a file system can block for ever.
         let (done, outcome) = mpsc::channel();
         let hook = self.clone();
         std::thread::Builder::new().spawn(move || done.send(hook.capture_and_append(&scope)))?;
         match outcome.recv_timeout(deadline) {
-            Ok(Ok(())) => Ok(()),
+            Ok(Ok(())) => Ok(None),
             Ok(Err(error)) => self.append(None).and(Err(error)),
             Err(_) => {
                 self.append(None)?;
@@ -148,9 +151,8 @@ fn capture(ledger: &Ledger, recorder: &Recorder<'_>, scope: &Scope) -> Result<Ca
 }
 
 /// Starts `agentcov refresh`, which outlives the hook and holds none of the agent's pipes.
-fn start_refresh(project: &Project) -> Result<()> {
+fn start_refresh(project: &Project) -> Result<Child> {
     let mut refresh = Command::new(std::env::current_exe()?.with_file_name("agentcov"));
     refresh.arg("refresh").current_dir(&project.root).process_group(0);
-    refresh.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-    Ok(())
+    Ok(refresh.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?)
 }

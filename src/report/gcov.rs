@@ -9,6 +9,7 @@ use rustc_hash::FxHashSet;
 use super::{Counts, replace};
 use crate::coverage::{Coverage, FileCoverage};
 use crate::ledger::Ledger;
+use crate::model::text::digest;
 use crate::model::{RelPath, parallel, split_lines, without_ending};
 
 pub fn write(folder: &Path, coverage: &Coverage, ledger: &Ledger, counts: Counts) -> Result<()> {
@@ -25,9 +26,7 @@ fn unused_name(path: &RelPath, taken: &mut FxHashSet<String>) -> Result<String> 
     if taken.insert(plain.clone()) {
         return Ok(plain + ".gcov");
     }
-    let mut hasher = gix::hash::hasher(gix::hash::Kind::Sha1);
-    hasher.update(path.as_str().as_bytes());
-    Ok(format!("{plain}.{}.gcov", hasher.try_finalize()?.to_hex_with_len(10)))
+    Ok(format!("{plain}.{:.10}.gcov", digest(path.as_str().as_bytes())?))
 }
 
 fn annotate(out: &mut impl Write, file: &FileCoverage, content: &[u8], counts: Counts) -> Result<()> {

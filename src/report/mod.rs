@@ -1,5 +1,6 @@
 //! Coverage in the forms that people and other tools take it in. Large ones are streamed.
 
+pub mod events;
 mod file;
 pub mod gcov;
 mod git;

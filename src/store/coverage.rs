@@ -3,7 +3,10 @@
 use anyhow::{Context, Result};
 use rusqlite::{Row, Transaction, TransactionBehavior};
 use rustc_hash::FxHashMap;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
+use super::columns::Json;
 use super::{CallKey, PromptKey, Store};
 use crate::model::{BlobId, RelPath, SessionId, Sighting, Timestamp, TreeId, Unresolved};
 
@@ -36,6 +39,13 @@ pub struct UnresolvedRow {
     pub key: i64,
     pub call: CallKey,
     pub unresolved: Unresolved,
+}
+
+/// `T` is the event, as its line in `events.jsonl` has it.
+pub struct ForeignRow<T> {
+    pub event: T,
+    pub tree: TreeId,
+    pub blob: Option<BlobId>,
 }
 
 impl Store {
@@ -106,6 +116,38 @@ impl Store {
             let unresolved = Unresolved { path: row.get::<_, Option<RelPath>>(2)?, reason: row.get(3)? };
             Ok(UnresolvedRow { key: row.get(0)?, call: row.get(1)?, unresolved })
         })
+    }
+
+    pub fn has_foreign_event(&self, identity: &str) -> Result<bool> {
+        Ok(self.first("SELECT 1 FROM foreign_events WHERE identity = ?", [identity], |_| Ok(()))?.is_some())
+    }
+
+    pub fn add_foreign_event(&self, identity: &str, row: &ForeignRow<impl Serialize>) -> Result<()> {
+        self.run(
+            "INSERT INTO foreign_events VALUES (NULL, ?, ?, ?, ?)",
+            (identity, Json(&row.event), row.tree, row.blob),
+        )
+    }
+
+    /// Each with its identity, in the order in which they were taken in.
+    pub fn each_foreign_event<T: DeserializeOwned>(
+        &self,
+        mut take: impl FnMut(String, ForeignRow<T>),
+    ) -> Result<()> {
+        self.each("SELECT identity, event, tree, blob FROM foreign_events ORDER BY key", |row| {
+            take(
+                row.get(0)?,
+                ForeignRow { event: row.get::<_, Json<T>>(1)?.0, tree: row.get(2)?, blob: row.get(3)? },
+            );
+            Ok(())
+        })
+    }
+
+    /// Differs after any event has been added or removed, since keys are never used again.
+    pub fn events_version(&self) -> Result<Vec<(i64, Option<i64>)>> {
+        let sql = ["sightings", "unresolved", "foreign_events"]
+            .map(|table| format!("SELECT (SELECT count(*) FROM {table}), (SELECT max(key) FROM {table})"));
+        self.all(&sql.join(" UNION ALL "), [], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
     /// The files after the session's step `number` or, where those are not known, before it.

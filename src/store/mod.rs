@@ -19,7 +19,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use calls::{CallKey, KnownCall, NewCall, OpenCall, States};
-pub use coverage::{CallRow, SightingRow, UnresolvedRow};
+pub use coverage::{CallRow, ForeignRow, SightingRow, UnresolvedRow};
 pub use sessions::{FileStamp, Followed, PromptKey, SessionKey};
 pub use steps::{LastStep, NewStep, OthersEdit};
 

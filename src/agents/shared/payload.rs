@@ -51,6 +51,7 @@ pub fn event(
         cwd: cwd.to_owned(),
         transcript: owned(&["transcript_path"]).map(Into::into),
         thread,
+        task_path: [owned(&["user_request", "prompt"]), owned(&["subagent", "task"])],
         kind,
     })
 }

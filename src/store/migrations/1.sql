@@ -136,6 +136,6 @@ CREATE TABLE foreign_events (
     key INTEGER PRIMARY KEY AUTOINCREMENT,
     identity TEXT NOT NULL UNIQUE,       -- the same whenever the event is given again
     event TEXT NOT NULL,                 -- JSON, redacted
-    tree TEXT NOT NULL,                  -- the project's files when it was taken in
+    tree TEXT NOT NULL,                  -- the project's files then, as far as they are known
     blob TEXT                            -- the content that its lines are taken to be numbered in
 ) STRICT;

@@ -1,0 +1,44 @@
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::filters::Calls;
+use super::output::{self, clipped, count, one_line, ranges};
+use crate::ops::coverage::blind_edits;
+
+/// List the lines that a step changed or deleted although its session had never been shown them.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Only these files, folders or globs.
+    #[arg(value_name = "PATH")]
+    paths: Vec<String>,
+    /// Print the result as JSON.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    calls: Calls,
+}
+
+pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
+    let found = blind_edits(&super::open_for_coverage(start)?, &args.calls.query(start, &args.paths))?;
+    output::result(&found, args.json, |out, found| {
+        if found.edits.is_empty() {
+            return writeln!(out, "No blind edits.");
+        }
+        for session in found.edits.chunk_by(|a, b| a.step.session == b.step.session) {
+            writeln!(out, "session {}", one_line(&session[0].step.session.0))?;
+            for edits in session.chunk_by(|a, b| a.step.id == b.step.id) {
+                writeln!(out, "  step {}: {}", edits[0].step.number, clipped(&edits[0].step.summary, 100))?;
+                for edit in edits {
+                    let (path, lines) =
+                        (one_line(edit.path.as_str()), count(edit.lines.count(), "unseen line"));
+                    let verb = if edit.deleted { "deleted with" } else { "changed" };
+                    let doubt = if edit.certain { "" } else { " (not certain)" };
+                    writeln!(out, "    {path}: {verb} {lines} [{}]{doubt}", ranges(&edit.lines))?;
+                }
+            }
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,117 @@
+//! Takes in events that we did not witness. They give line numbers but not the text that was seen,
+//! so each is tied, once, to the likeliest content of its file, and carried on from there.
+
+use std::collections::hash_map::Entry;
+
+use anyhow::Result;
+use gix::ObjectId;
+use rustc_hash::FxHashMap;
+
+use super::{EventLine, Record};
+use crate::model::text::brief;
+use crate::model::{BlobId, FileMode, RelPath, Timestamp, TreeId, path};
+use crate::project::{Repository, redact};
+use crate::store::ForeignRow;
+
+/// Another tool may have kept a whole patch as a command.
+const MAX_TEXT: usize = 2000;
+
+/// For use within one transaction of the store.
+pub struct Intake<'a> {
+    record: Record<'a>,
+    present: TreeId,
+    repository: Option<Repository>,
+    /// By the second.
+    checkouts: FxHashMap<i64, Option<ObjectId>>,
+    commits: FxHashMap<ObjectId, Option<TreeId>>,
+    added: usize,
+}
+
+impl<'a> Intake<'a> {
+    pub fn new(record: Record<'a>, present: TreeId) -> Result<Self> {
+        let repository = Repository::open(record.project)?;
+        Ok(Self {
+            record,
+            present,
+            repository,
+            checkouts: FxHashMap::default(),
+            commits: FxHashMap::default(),
+            added: 0,
+        })
+    }
+
+    /// Adds the event unless it is there already, and gives its identity.
+    pub fn take(&mut self, mut event: EventLine) -> Result<String> {
+        for text in event.command.iter_mut().chain(&mut event.reason).chain(&mut event.task_path) {
+            *text = brief(&redact(text), MAX_TEXT).into();
+        }
+        let path = event.file.as_deref().and_then(|file| self.locate(file, event.repo_root.as_deref()));
+        event.file = path.as_ref().map(ToString::to_string).or(event.file);
+        let identity = event.identity()?;
+        if !self.record.store.has_foreign_event(&identity)? {
+            let (tree, blob) = match path {
+                Some(path) => self.content_then(&path, &event)?,
+                None => (self.present, None),
+            };
+            self.record.store.add_foreign_event(&identity, &ForeignRow { event, tree, blob })?;
+            self.added += 1;
+        }
+        Ok(identity)
+    }
+
+    /// Writes out the states that events were tied to, and gives how many events were new.
+    pub fn finish(self) -> Result<usize> {
+        let trees = self.commits.into_values().flatten().chain((self.added > 0).then_some(self.present));
+        let states: Vec<_> =
+            trees.map(|tree| (tree, Timestamp::now(), "The files of imported events".into())).collect();
+        self.record.ledger.extend_branch("imported", &states)?;
+        Ok(self.added)
+    }
+
+    /// `root` is where the project was when the event was written.
+    pub(super) fn locate(&self, file: &str, root: Option<&str>) -> Option<RelPath> {
+        let file = path::join("", file);
+        let inside = root.and_then(|root| path::below(&file, &path::join("", root))).unwrap_or(&file);
+        let located = if inside.starts_with('/') {
+            self.record.project.locate(inside.as_ref())
+        } else {
+            RelPath::new(inside)
+        };
+        located.filter(|path| !path.is_root())
+    }
+
+    /// The file as it is, unless it has been written since the event: then as it was committed.
+    fn content_then(&mut self, path: &RelPath, event: &EventLine) -> Result<(TreeId, Option<BlobId>)> {
+        let Record { project, ledger, .. } = self.record;
+        let written = path.on_disk(&project.root).metadata().and_then(|file| file.modified()).ok();
+        let is_untouched = written.is_some_and(|written| Timestamp::from(written) <= event.time());
+        let then =
+            if is_untouched || !event.time().is_known() { None } else { self.checked_out_at(event.time()) };
+        let mut found = (self.present, None);
+        for tree in [self.present].into_iter().chain(then) {
+            if let Some(entry) = ledger.entry(tree, path)?.filter(|entry| entry.mode != FileMode::Link) {
+                found = (tree, Some(entry.blob));
+            }
+        }
+        // Another store of ours names the very content, and no other will do.
+        Ok((found.0, event.blob.map_or(found.1, |named| self.own(named))))
+    }
+
+    fn own(&self, blob: BlobId) -> Option<BlobId> {
+        let ledger = self.record.ledger;
+        let from_git = || ledger.put_blob(&self.repository.as_ref()?.0.find_blob(blob.0).ok()?.data).ok();
+        ledger.blob(blob).map(|_| blob).ok().or_else(from_git)
+    }
+
+    fn checked_out_at(&mut self, time: Timestamp) -> Option<TreeId> {
+        let (Record { project, ledger, .. }, repository) = (self.record, self.repository.as_ref()?);
+        let commit =
+            (*self.checkouts.entry(time.seconds()).or_insert_with(|| repository.checked_out_at(time)))?;
+        match self.commits.entry(commit) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(place) => {
+                *place.insert(ledger.import_commit(project, repository, commit, self.present).ok())
+            }
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! Events to and from other tools.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::Workspace;
+use super::coverage::record;
+use crate::coverage::Imported;
+use crate::model::TreeId;
+use crate::report::events;
+
+/// Takes in what others added to `events.jsonl`, and adds our new events. Gives the warnings.
+pub fn sync(workspace: &Workspace) -> Result<Vec<String>> {
+    events::sync(record(workspace), workspace.present_tree().unwrap_or(TreeId::empty()))
+}
+
+/// Takes in a list of ranges that were read. What was imported before adds nothing.
+pub fn import(workspace: &Workspace, file: &Path) -> Result<Imported> {
+    sync(workspace)?;
+    let import = || {
+        crate::coverage::import(record(workspace), workspace.present_tree()?, &std::fs::read_to_string(file)?)
+    };
+    let imported = import().with_context(|| format!("cannot import {}", file.display()))?;
+    sync(workspace)?;
+    Ok(imported)
+}

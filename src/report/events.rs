@@ -1,0 +1,247 @@
+//! `events.jsonl`: an export of the store's events, which other tools may read and add to.
+//!
+//! Their lines are taken in once and never removed, not even a torn one. Ours are appended, and
+//! written anew only when one is no longer true. The file is changed in place, under its own lock,
+//! since another writer may have it open.
+
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hasher};
+use std::io::{BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
+
+use crate::agents::mend_json;
+use crate::coverage::{EventLine, Filter, Intake, Log, Record};
+use crate::model::text::digest;
+use crate::model::{Confidence, SCHEMA_VERSION, TreeId};
+use crate::store::ForeignRow;
+
+const FILE_NAME: &str = "events.jsonl";
+const FACT: &str = "events-file";
+/// How every line that a tool writes begins, its keys being sorted.
+const LINE_START: &[u8] = br#"{"agent":"#;
+
+/// While this stays the same, there is nothing to do.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Version {
+    /// The length and the time of change of each file.
+    files: Vec<Option<[i64; 3]>>,
+    events: Vec<(i64, Option<i64>)>,
+}
+
+impl Version {
+    fn now(record: Record<'_>) -> Result<Self> {
+        let stamp = |path: PathBuf| {
+            fs::metadata(path).ok().map(|file| [file.size().cast_signed(), file.ctime(), file.ctime_nsec()])
+        };
+        let files = [record.project.storage.join(FILE_NAME)].into_iter().chain(shared_file(record));
+        Ok(Self { files: files.map(stamp).collect(), events: record.store.events_version()? })
+    }
+}
+
+/// In a storage folder outside the project we keep a folder of our own, where other tools put the
+/// events of all projects in one file.
+fn shared_file(Record { project, .. }: Record<'_>) -> Option<PathBuf> {
+    (!project.storage.starts_with(&project.root)).then(|| project.storage.with_file_name(FILE_NAME))
+}
+
+/// Brings the file and the store into agreement. Gives a warning for lines that cannot be read.
+pub fn sync(record: Record<'_>, present: TreeId) -> Result<Vec<String>> {
+    if record.store.fact(FACT)? == Some(Version::now(record)?) {
+        return Ok(Vec::new());
+    }
+    let path = record.project.storage.join(FILE_NAME);
+    let sync = || -> Result<_> {
+        // A repository may have planted a link here, to have us write to another file.
+        let no_link = rustix::fs::OFlags::NOFOLLOW.bits().cast_signed();
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .mode(0o600)
+            .custom_flags(no_link)
+            .open(&path)?;
+        file.lock()?;
+        Export::new(record, &file)?.bring_up_to_date(&path, present)
+    };
+    sync().with_context(|| format!("cannot bring {} up to date", path.display()))
+}
+
+struct Export<'a> {
+    record: Record<'a>,
+    file: &'a File,
+    /// Of the store's events, just before the log was read.
+    version: Vec<(i64, Option<i64>)>,
+    log: Log,
+    /// Marks a line as ours.
+    own_id: String,
+}
+
+/// What the file holds.
+#[derive(Default)]
+struct Contents {
+    /// The digests of our lines.
+    own: FxHashSet<u64>,
+    /// The identities of the others' events.
+    foreign: FxHashSet<String>,
+    warnings: Vec<String>,
+}
+
+impl<'a> Export<'a> {
+    fn new(record: Record<'a>, file: &'a File) -> Result<Self> {
+        let (version, mut log) = (record.store.events_version()?, Log::load(record.store)?);
+        Filter::default().apply(&mut log);
+        Ok(Self {
+            record,
+            file,
+            version,
+            log,
+            own_id: format!(r#""event_id":"{}"#, record.store.event_prefix()?),
+        })
+    }
+
+    fn bring_up_to_date(self, path: &Path, present: TreeId) -> Result<Vec<String>> {
+        let store = self.record.store;
+        let mut contents = Contents::default();
+        let events = store.transaction(|| {
+            let is_current = store.events_version()? == self.version;
+            let mut intake = Intake::new(self.record, present)?;
+            self.scan(path, self.file, &mut contents, |event| intake.take(event).map(Some))?;
+            if let Some((path, file)) =
+                shared_file(self.record).and_then(|path| Some((path.clone(), File::open(path).ok()?)))
+            {
+                let is_ours = |event: &EventLine| {
+                    event.repo_root.as_ref().is_some_and(|root| self.record.project.root == Path::new(root))
+                };
+                self.scan(&path, &file, &mut contents, |event| {
+                    is_ours(&event).then(|| intake.take(event)).transpose().map(|_| None)
+                })?;
+            }
+            intake.finish()?;
+            // Events that came after the log was read are left for the next time.
+            if is_current { store.events_version() } else { Ok(Vec::new()) }
+        })?;
+
+        let mut untrue = contents.own.clone();
+        if !untrue.is_empty() {
+            self.own_lines().try_for_each(|line| line.map(|line| _ = untrue.remove(&fingerprint(&line))))?;
+        }
+        if !untrue.is_empty() {
+            self.drop_own_lines()?;
+            contents.own.clear();
+        }
+        self.append_missing(&contents)?;
+
+        store.set_fact(FACT, &Version { events, ..Version::now(self.record)? })?;
+        Ok(contents.warnings)
+    }
+
+    fn own_lines(&self) -> impl Iterator<Item = serde_json::Result<Vec<u8>>> {
+        let witnessed = self.log.events.iter().filter(|event| self.log.origin(event).step.is_some());
+        let lines = witnessed
+            .filter_map(|event| EventLine::of(event, self.log.origin(event), &self.record.project.root));
+        lines.map(|line| serde_json::to_vec(&line))
+    }
+
+    /// A torn line of ours, to which another writer has added its own, is not ours to remove.
+    fn is_own(&self, line: &[u8]) -> bool {
+        memchr::memmem::find(line, self.own_id.as_bytes()).is_some()
+            && memchr::memmem::rfind(line, LINE_START) == Some(0)
+    }
+
+    /// `take` gives the identity of an event that need not be appended to our file.
+    fn scan(
+        &self,
+        path: &Path,
+        file: &File,
+        contents: &mut Contents,
+        mut take: impl FnMut(EventLine) -> Result<Option<String>>,
+    ) -> Result<()> {
+        let (mut faults, mut repeats) = (Vec::new(), FxHashMap::<u64, u32>::default());
+        for (number, line) in (1..).zip(BufReader::with_capacity(1 << 16, file).split(b'\n')) {
+            let line = line?;
+            let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+            if self.is_own(line) {
+                contents.own.insert(fingerprint(line));
+            } else if !line.is_empty() {
+                let glued = || parse(&line[memchr::memmem::rfind(line, LINE_START)?..]).ok();
+                let event = parse(line).map_err(|fault| faults.push((number, fault))).ok().or_else(glued);
+                let Some(mut event) = event else { continue };
+                if event.event_id.is_empty() {
+                    let repeat =
+                        repeats.entry(fingerprint(line)).and_modify(|count| *count += 1).or_default();
+                    event.event_id = digest(&[line, &repeat.to_le_bytes()].concat())?[..32].into();
+                }
+                event.confidence = event.confidence.min(Confidence::Inferred);
+                contents.foreign.extend(take(event)?);
+            }
+        }
+        if let Some((number, fault)) = faults.first() {
+            let others =
+                if faults.len() > 1 { format!(", as are {} more", faults.len() - 1) } else { String::new() };
+            contents
+                .warnings
+                .push(format!("line {number} of {} is skipped{others}: {fault}", path.display()));
+        }
+        Ok(())
+    }
+
+    fn drop_own_lines(&self) -> Result<()> {
+        let (mut file, mut kept) = (self.file, Vec::new());
+        file.rewind()?;
+        for line in BufReader::new(file).split(b'\n') {
+            let line = line?;
+            if !self.is_own(line.trim_ascii()) {
+                kept.extend(line.into_iter().chain([b'\n']));
+            }
+        }
+        file.write_all_at(&kept, 0)?;
+        Ok(file.set_len(kept.len() as u64)?)
+    }
+
+    fn append_missing(&self, contents: &Contents) -> Result<()> {
+        let mut out = BufWriter::with_capacity(1 << 16, self.file);
+        let (length, mut last) = (out.seek(SeekFrom::End(0))?, [b'\n']);
+        self.file.read_at(&mut last, length.saturating_sub(1))?;
+        if last != [b'\n'] {
+            out.write_all(b"\n")?;
+        }
+        let mut missing = Vec::new();
+        self.record.store.each_foreign_event(
+            |identity, ForeignRow::<Box<serde_json::value::RawValue>> { event, .. }| {
+                missing.extend((!contents.foreign.contains(&identity)).then_some(event));
+            },
+        )?;
+        missing.into_iter().try_for_each(|event| writeln!(out, "{}", event.get()))?;
+        for line in self.own_lines() {
+            let line = line?;
+            if !contents.own.contains(&fingerprint(&line)) {
+                out.write_all(&line)?;
+                out.write_all(b"\n")?;
+            }
+        }
+        Ok(out.flush()?)
+    }
+}
+
+fn parse(line: &[u8]) -> Result<EventLine> {
+    if !line.starts_with(b"{") {
+        bail!("it is not a JSON object");
+    }
+    match serde_json::from_str::<EventLine>(&mend_json(line)) {
+        Ok(event) if event.schema_version == SCHEMA_VERSION => Ok(event),
+        Ok(event) => bail!("it has the schema version {}", event.schema_version),
+        Err(error) if error.is_data() => bail!("{}", error.to_string().replace("line 1 column", "column")),
+        Err(_) => bail!("it is unfinished or damaged"),
+    }
+}
+
+fn fingerprint(line: &[u8]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(line);
+    hasher.finish()
+}
