@@ -3,6 +3,7 @@
 mod bayesect;
 mod commit_delta;
 mod find;
+mod coverage;
 mod hooks;
 mod maintenance;
 mod recording;
