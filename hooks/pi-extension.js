@@ -76,7 +76,10 @@ function session({ cwd, sessionManager }) {
 function send(json) {
   const PATH = `${process.env.PATH}:${homedir()}/.cargo/bin:${homedir()}/.local/bin`;
   return new Promise((resolve) => {
-    const child = spawn(AGENTCOV_HOOK, { stdio: ["pipe", "ignore", "ignore"], env: { ...process.env, PATH } });
+    const child = spawn(AGENTCOV_HOOK, {
+      stdio: ["pipe", "ignore", "ignore"],
+      env: { ...process.env, PATH },
+    });
     const timer = setTimeout(() => resolve(child.kill("SIGKILL")), DEADLINE_MS);
     const done = () => resolve(clearTimeout(timer));
     child.on("error", done).on("exit", done);

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use super::{backfill, blind_edits, hook, import, report, summary, unread, why};
+use super::{backfill, blind_edits, hook, html, import, report, summary, unread, why};
 use crate::ops;
 
 /// Which lines of a project did a coding agent really read?
@@ -27,6 +27,7 @@ enum Command {
     Summary(summary::Args),
     Unread(unread::Args),
     Report(report::Args),
+    Html(html::Args),
     Why(why::Args),
     BlindEdits(blind_edits::Args),
     Backfill(backfill::Args),
@@ -48,6 +49,7 @@ fn run(Cli { root, command }: Cli) -> Result<ExitCode> {
         Command::Unread(args) => unread::run(&root, args),
         Command::Report(args) => report::run(&root, args),
         Command::Backfill(args) => backfill::run(&root, args),
+        Command::Html(args) => html::run(&root, args),
         Command::Why(args) => why::run(&root, args),
         Command::BlindEdits(args) => blind_edits::run(&root, args),
         Command::Import(args) => import::run(&root, args),

@@ -14,6 +14,7 @@ mod find;
 mod gc;
 mod hook;
 mod hooks;
+mod html;
 mod import;
 mod output;
 mod report;

@@ -77,8 +77,7 @@ impl Trail<'_> {
             let path = renames.follow(seen, step);
             if ledger.entry(self.state, path)?.is_some() {
                 places[index] = (path != seen).then(|| path.clone());
-            } else if path == seen || ledger.entry(self.state, seen)?.is_none() {
-                // Otherwise the rename has been undone since.
+            } else {
                 lost.push((index, step, path));
             }
         }

@@ -145,6 +145,25 @@ impl Query {
         Ok((filter, state))
     }
 
+    /// What it leaves out, for the reader of a report.
+    pub(super) fn in_words(&self, workspace: &Workspace) -> Vec<String> {
+        let list = |noun: &str, names: &[String]| {
+            (!names.is_empty()).then(|| format!("only {noun}{}", names.join(", ")))
+        };
+        let paths =
+            self.paths.iter().filter_map(|path| Some(format!("./{}", project_path(workspace, path).ok()?)));
+        let words = [
+            list("session ", &self.sessions),
+            self.step.map(|step| format!("as at step {step}")),
+            list("agent ", &self.agents),
+            self.since.map(|since| format!("since {since}")),
+            self.min_confidence.map(|least| format!("confidence at least {least:?}").to_lowercase()),
+            list("", &paths.collect::<Vec<_>>()),
+            self.diff.as_ref().map(|revision| format!("only lines changed since {revision}")),
+        ];
+        words.into_iter().flatten().collect()
+    }
+
     fn patterns(&self, workspace: &Workspace, state: &Capture, log: &Log) -> Result<Vec<PathPattern>> {
         let files = if self.paths.is_empty() { Vec::new() } else { workspace.ledger.files(state.tree)? };
         let pattern = |given: &String| {

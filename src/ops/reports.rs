@@ -8,7 +8,8 @@ use super::Workspace;
 use super::coverage::{Query, coverage, record};
 use crate::coverage::{Coverage, OwnReports};
 use crate::project::Project;
-use crate::report::{Counts, GitState, gcov, json, lcov, replace};
+use crate::report::view::View;
+use crate::report::{Counts, GitState, gcov, html, json, lcov, replace};
 
 const JSON_FILE: &str = "coverage.json";
 const LCOV_FILE: &str = "agentcov.info";
@@ -18,19 +19,26 @@ pub enum Format {
     Json,
     Lcov(Counts),
     Gcov(Counts),
+    Html,
 }
 
 /// Writes one report, and gives its absolute path. A relative `out` starts at the project's root.
 pub fn write(workspace: &Workspace, query: &Query, format: Format, out: Option<&Path>) -> Result<PathBuf> {
     let project = &workspace.project;
     let path = match (format, out) {
+        (Format::Html, Some(out))
+            if !out.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("html")) =>
+        {
+            project.root.join(out).join("index.html")
+        }
+        (Format::Html, None) => project.root.join("agentcov-html/index.html"),
         (_, Some(out)) => project.root.join(out),
         (Format::Json, None) => project.storage.join(JSON_FILE),
         (Format::Lcov(_), None) => project.root.join(LCOV_FILE),
         (Format::Gcov(_), None) => project.root.join("coverage-gcov"),
     };
     let path: PathBuf = path.components().collect();
-    render(workspace, &coverage(workspace, query)?, format, &path)?;
+    render(workspace, query, &coverage(workspace, query)?, format, &path)?;
     Ok(path)
 }
 
@@ -38,8 +46,11 @@ pub fn write(workspace: &Workspace, query: &Query, format: Format, out: Option<&
 pub(super) fn write_automatic(workspace: &Workspace) -> Result<Vec<String>> {
     let (reports, warnings) = automatic(&workspace.project);
     if !reports.is_empty() && workspace.present.is_ok() {
-        let coverage = coverage(workspace, &Query::default())?;
-        reports.iter().try_for_each(|(format, path)| render(workspace, &coverage, *format, path))?;
+        let everything = Query::default();
+        let coverage = coverage(workspace, &everything)?;
+        reports
+            .iter()
+            .try_for_each(|(format, path)| render(workspace, &everything, &coverage, *format, path))?;
     }
     Ok(warnings)
 }
@@ -54,6 +65,7 @@ pub(super) fn automatic(project: &Project) -> (Vec<(Format, PathBuf)>, Vec<Strin
             "json" => {}
             "lcov" => reports.push((Format::Lcov(Counts::Full), folder.join(LCOV_FILE))),
             "gcov" => reports.push((Format::Gcov(Counts::Full), folder.join("gcov"))),
+            "html" => reports.push((Format::Html, folder.join("agentcov.html"))),
             _ => warnings
                 .push(format!("auto_reports has {name:?}, which is none of json, lcov, gcov and html")),
         }
@@ -61,12 +73,20 @@ pub(super) fn automatic(project: &Project) -> (Vec<(Format, PathBuf)>, Vec<Strin
     (reports, warnings)
 }
 
-fn render(workspace: &Workspace, coverage: &Coverage, format: Format, path: &Path) -> Result<()> {
+fn render(
+    workspace: &Workspace,
+    query: &Query,
+    coverage: &Coverage,
+    format: Format,
+    path: &Path,
+) -> Result<()> {
     let project = &workspace.project;
+    let git = || GitState::of(record(workspace), coverage, workspace.present_tree()?);
     match format {
-        Format::Json => {
-            let git = GitState::of(record(workspace), workspace.present_tree()?)?;
-            replace(path, |out| json::write(out, coverage, &git))?;
+        Format::Json => replace(path, |out| json::write(out, coverage, &git()?))?,
+        Format::Html => {
+            let view = View::of(coverage, &git()?, query.in_words(workspace));
+            replace(path, |out| html::write(out, coverage, &view, &workspace.ledger))?;
         }
         Format::Lcov(counts) => replace(path, |out| Ok(lcov::write(out, coverage, counts)?))?,
         Format::Gcov(counts) => gcov::write(path, coverage, &workspace.ledger, counts)?,

@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 
 pub use config::{CONFIG_FILE, Config};
 pub use lock::Lock;
-pub use redact::redact;
+pub use redact::{is_secret_file, redact};
 pub use repository::{GitDirs, Repository, Tracked};
 
 use crate::model::{RelPath, hinted};

@@ -41,6 +41,35 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     })
 }
 
+/// Whether a file of this name is kept to hold secrets, so that its text must not be handed on.
+pub fn is_secret_file(name: &str) -> bool {
+    const NAMES: &[&str] = &[
+        ".envrc",
+        ".git-credentials",
+        ".htpasswd",
+        ".netrc",
+        ".npmrc",
+        ".pgpass",
+        ".pypirc",
+        "credentials",
+        "credentials.json",
+        "id_dsa",
+        "id_ecdsa",
+        "id_ed25519",
+        "id_rsa",
+        "secrets.json",
+        "secrets.toml",
+        "secrets.yaml",
+        "secrets.yml",
+    ];
+    const ENDINGS: &[&str] =
+        &[".env", ".jks", ".key", ".keystore", ".p12", ".pem", ".pfx", ".tfstate", ".tfvars"];
+    const SAMPLES: &[&str] = &[".example", ".sample", ".template", ".dist"];
+    let name = name.to_ascii_lowercase();
+    let ends_with = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+    NAMES.contains(&name.as_str()) || ends_with(ENDINGS) || name.starts_with(".env.") && !ends_with(SAMPLES)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -62,6 +91,12 @@ mod tests {
         ] {
             assert_eq!(redact(&text), kept.replace('#', MARK));
         }
+    }
+
+    #[test]
+    fn a_file_of_secrets_is_known_by_its_name() {
+        assert_eq!([".env", ".env.local", "Server.PEM", "id_rsa"].map(is_secret_file), [true; 4]);
+        assert_eq!([".env.example", "env.py", "id_rsa.pub", "secrets.py"].map(is_secret_file), [false; 4]);
     }
 
     #[test]

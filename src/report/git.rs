@@ -6,9 +6,9 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::coverage::Record;
+use crate::coverage::{Coverage, Record};
 use crate::model::TreeId;
-use crate::project::{Repository, Tracked};
+use crate::project::Repository;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct GitState {
@@ -17,27 +17,31 @@ pub struct GitState {
     pub dirty: Option<bool>,
     pub head: Option<String>,
     pub root: PathBuf,
+    /// The files that the report counts.
     pub tracked_file_count: usize,
-    /// SHA-256 over the sorted paths, each followed by a NUL.
+    /// SHA-256 over their sorted paths, each followed by a NUL.
     pub tracked_file_inventory_hash: String,
 }
 
 impl GitState {
-    /// Without git, the files of `state` stand for the tracked ones.
-    pub fn of(Record { project, ledger, .. }: Record<'_>, state: TreeId) -> Result<Self> {
-        let mut paths: Vec<Vec<u8>> = match project.git.as_ref().and_then(Tracked::read) {
-            Some(tracked) => tracked.paths().map(Vec::from).collect(),
-            None => ledger.files(state)?.iter().map(|(path, _)| path.as_str().into()).collect(),
-        };
-        paths.dedup();
+    /// `present` is the project's state now.
+    pub fn of(
+        Record { project, ledger, .. }: Record<'_>,
+        coverage: &Coverage,
+        present: TreeId,
+    ) -> Result<Self> {
         let mut hasher = gix::hash::hasher(gix::hash::Kind::Sha256);
-        paths.iter().flat_map(|path| [path.as_slice(), b"\0"]).for_each(|part| hasher.update(part));
+        coverage
+            .files
+            .iter()
+            .flat_map(|file| [file.path.as_str(), "\0"])
+            .for_each(|part| hasher.update(part.as_bytes()));
         let mut git = Self {
             branch: None,
             dirty: None,
             head: None,
             root: project.root.clone(),
-            tracked_file_count: paths.len(),
+            tracked_file_count: coverage.files.len(),
             tracked_file_inventory_hash: hasher.try_finalize()?.to_string(),
         };
         if let Some(repository) = Repository::open(project)? {
@@ -45,8 +49,10 @@ impl GitState {
             if let Some(head) = repository.commit("HEAD") {
                 git.head = Some(head.to_string());
                 // A partial clone may lack the commit's files.
-                git.dirty =
-                    ledger.import_commit(project, &repository, head, state).ok().map(|tree| tree != state);
+                git.dirty = ledger
+                    .import_commit(project, &repository, head, present)
+                    .ok()
+                    .map(|tree| tree != present);
             }
         }
         Ok(git)

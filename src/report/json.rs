@@ -86,9 +86,9 @@ struct FileReport<'a> {
     search_seen_lines: u64,
     /// One line each.
     search_seen_ranges: Vec<RangeReport<'a>>,
-    unread_ranges: LineSet,
+    unread_ranges: Vec<Range>,
     written_lines: u64,
-    written_ranges: LineSet,
+    written_ranges: Vec<Range>,
 }
 
 impl<'a> FileReport<'a> {
@@ -116,11 +116,21 @@ impl<'a> FileReport<'a> {
             search_hit_lines: totals.search_hit,
             search_seen_lines: totals.search_seen,
             search_seen_ranges,
-            unread_ranges: file.unread(),
+            unread_ranges: ranges(&file.unread()),
             written_lines: totals.written,
-            written_ranges: file.lines(&[SightingKind::Written]),
+            written_ranges: ranges(&file.lines(&[SightingKind::Written])),
         }
     }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Range {
+    end: u32,
+    start: u32,
+}
+
+fn ranges(lines: &LineSet) -> Vec<Range> {
+    lines.ranges().iter().map(|&LineRange { start, end }| Range { end, start }).collect()
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -4,9 +4,12 @@ pub mod events;
 mod file;
 pub mod gcov;
 mod git;
+pub mod html;
 pub mod json;
 pub mod lcov;
+pub mod page;
 pub mod resume;
+pub mod view;
 
 pub use file::replace;
 pub use git::GitState;

@@ -2,8 +2,8 @@
 
 mod bayesect;
 mod commit_delta;
-mod find;
 mod coverage;
+mod find;
 mod hooks;
 mod maintenance;
 mod recording;

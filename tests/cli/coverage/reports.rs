@@ -65,6 +65,13 @@ fn our_own_reports_are_never_counted() {
     ] {
         place.ok(&agentcov(&["report"], words));
     }
+    let pages = [&[][..], &["--out", "docs"], &["--out", "page.HTML"]]
+        .map(|words| place.ok(&agentcov(&["html"], words)));
+    let root = place.root.display();
+    assert_eq!(
+        pages.concat(),
+        format!("{root}/agentcov-html/index.html\n{root}/docs/index.html\n{root}/page.HTML\n")
+    );
     place.sh("git add -f docs r.json lib agentcov.info");
     assert_eq!(summary(&place, &[])["files"], 2);
 }
@@ -87,7 +94,7 @@ fn a_report_goes_where_it_is_asked_to_and_never_through_a_link() {
 fn hooks_that_name_their_event_record_and_write_the_automatic_reports() {
     let place = Place::with(&[
         ("a.py", &numbered("a", 9)),
-        (".agentcov.toml", "auto_reports = ['lcov', 'gcov', 'pdf']\n"),
+        (".agentcov.toml", "auto_reports = ['lcov', 'gcov', 'html', 'pdf']\n"),
     ]);
     let call = json!({"tool": "Bash", "input": {"cmd": "head -2 a.py"}, "prompt": "Audit", "subagent": "prices", "output": numbered("a", 2)});
     for event in ["pre-tool-use", "post-tool-use"] {
@@ -97,6 +104,7 @@ fn hooks_that_name_their_event_record_and_write_the_automatic_reports() {
     assert!(notes.contains("\"pdf\"") && notes.contains("/.agentcov/coverage.json\n"), "{notes}");
     assert!(place.read(".agentcov/reports/agentcov.info").contains("SF:a.py\nDA:1,1\nDA:2,1\nDA:3,0\n"));
     assert!(place.read(".agentcov/reports/gcov/a.py.gcov").contains("#####"));
+    assert!(place.read(".agentcov/reports/agentcov.html").contains("coverage-data"));
     let report: Value = serde_json::from_str(&place.read(".agentcov/coverage.json")).unwrap();
     assert_eq!(report["sessions"][0]["task_paths"], json!([["Audit", "prices"]]));
 
@@ -142,7 +150,7 @@ fn a_patch_is_one_write_and_its_text_is_kept_in_no_output() {
 #[test]
 fn a_secret_in_a_command_reaches_no_output() {
     let place = shop();
-    calls(&place, &["API_TOKEN=FAKE-SECRET-123 cat lib/b.py"]);
+    place.shell_call("call", "API_TOKEN=FAKE-SECRET-123 cat lib/b.py");
     let outputs = [
         report(&place, &["--format", "json"]),
         place.read(".agentcov/events.jsonl"),

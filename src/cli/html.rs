@@ -1,0 +1,28 @@
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::filters::Filters;
+use super::output;
+use crate::ops::reports::{self, Format};
+
+/// Write read coverage as one web page that works offline, and print where.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A file ending in .html, or a folder that gets an index.html [default: agentcov-html].
+    #[arg(long, value_name = "PATH")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
+    let path = reports::write(
+        &super::open_for_coverage(start)?,
+        &args.filters.query(start),
+        Format::Html,
+        args.out.as_deref(),
+    )?;
+    output::print(|out| writeln!(out, "{}", path.display()))
+}

@@ -1,0 +1,88 @@
+//! The coverage report as one offline page. Source is compressed in blocks, each of which the
+//! browser unpacks only when one of its files is opened.
+
+use std::io::{BufWriter, Write};
+
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::Compression;
+use flate2::write::ZlibEncoder;
+use serde::Serialize;
+
+use super::page::{self, BASE, COVERAGE, COVERAGE_PAGE};
+use super::view::View;
+use crate::coverage::{Coverage, FileCoverage, Totals};
+use crate::ledger::Ledger;
+use crate::model::{SCHEMA_VERSION, parallel};
+use crate::project::is_secret_file;
+
+const BLOCK_LINES: u32 = 20_000;
+
+#[derive(Serialize)]
+struct Data {
+    schema_version: u32,
+    summary: Totals,
+    /// For each file its block, and where in that it begins and ends; nothing for a secret one.
+    sources: Vec<Option<[usize; 3]>>,
+}
+
+pub fn write(out: &mut impl Write, coverage: &Coverage, view: &View<'_>, ledger: &Ledger) -> Result<()> {
+    let mut lines = 0;
+    let blocks = coverage.files.split_inclusive(|file| {
+        lines += file.line_count;
+        let is_full = lines >= BLOCK_LINES;
+        lines = if is_full { 0 } else { lines };
+        is_full
+    });
+    let blocks = parallel::map(&blocks.enumerate().collect::<Vec<_>>(), 1, |(block, files)| {
+        source_block(*block, files, ledger)
+    });
+    page::write(out, "Read coverage", &[BASE, COVERAGE, COVERAGE_PAGE], |out| {
+        let mut sources = Vec::new();
+        for (number, block) in blocks.into_iter().enumerate() {
+            let (packed, places) = block?;
+            write_packed(out, &format!("source-{number}"), &packed)?;
+            sources.extend(places);
+        }
+        write_packed(out, "view", &pack(|out| Ok(serde_json::to_writer(out, view)?))?)?;
+        page::write_json(
+            out,
+            "coverage-data",
+            &Data { schema_version: SCHEMA_VERSION, summary: coverage.totals(), sources },
+        )
+    })
+}
+
+type Places = Vec<Option<[usize; 3]>>;
+
+fn source_block(block: usize, files: &[FileCoverage], ledger: &Ledger) -> Result<(Vec<u8>, Places)> {
+    let (mut places, mut start) = (Vec::new(), 0);
+    let packed = pack(|out| {
+        for file in files {
+            if is_secret_file(file.path.name()) {
+                places.push(None);
+                continue;
+            }
+            let content = ledger.blob(file.blob)?;
+            out.write_all(&content)?;
+            places.push(Some([block, start, start + content.len()]));
+            start += content.len();
+        }
+        Ok(())
+    })?;
+    Ok((packed, places))
+}
+
+fn pack(write: impl FnOnce(&mut BufWriter<ZlibEncoder<Vec<u8>>>) -> Result<()>) -> Result<Vec<u8>> {
+    let mut out = BufWriter::with_capacity(1 << 16, ZlibEncoder::new(Vec::new(), Compression::new(3)));
+    write(&mut out)?;
+    Ok(out.into_inner().map_err(|failed| failed.into_error())?.finish()?)
+}
+
+fn write_packed(out: &mut impl Write, id: &str, packed: &[u8]) -> Result<()> {
+    Ok(writeln!(
+        out,
+        r#"<script id="{id}" type="application/octet-stream">{}</script>"#,
+        BASE64_STANDARD.encode(packed)
+    )?)
+}
