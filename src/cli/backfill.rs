@@ -51,6 +51,13 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
                 count(imported.new_calls, "new tool call")
             };
             writeln!(out, "{} session {}: {news}", imported.agent, one_line(&imported.session.0))?;
+            if imported.reads.matched < imported.reads.checked {
+                let (matched, checked) = (imported.reads.matched, count(imported.reads.checked, "read"));
+                writeln!(
+                    out,
+                    "  the rebuilt files matched {matched} of {checked}, and were repaired from the rest"
+                )?;
+            }
             if imported.renumbered_by > 0 {
                 writeln!(
                     out,

@@ -1,5 +1,6 @@
 //! A call, its output and the files as they were, to the lines that the model was shown. No I/O.
 
+mod excerpt;
 mod hits;
 mod hunks;
 mod listing;
@@ -13,6 +14,7 @@ mod tests;
 
 use std::sync::Arc;
 
+pub use self::excerpt::{Excerpt, Testimony, testimony};
 use self::reading::{Named, Reading};
 use self::target::{Request, Target};
 use crate::model::{Action, Call, Confidence, Output, RelPath, Sighting, SightingKind, Unresolved, path};

@@ -44,6 +44,9 @@ impl<'a> Places<'a> {
         }
         let Some(present) = present else { return Ok(None) };
         let (files, words) = named_paths(calls.take(CALLS_SAMPLED));
+        if files.is_empty() && words.is_empty() {
+            return Ok(Some(Self::at(project, path::join(cwd, "."))));
+        }
         let folders = std::iter::successors(Some(path::join(cwd, ".")), |folder| {
             Some(folder.rsplit_once('/')?.0.to_owned())
         });

@@ -112,20 +112,6 @@ impl Findings {
         Ok(Self { sightings, unresolved: shown.unresolved })
     }
 
-    /// How many lines of `path` the call showed, if the project was in the state `tree`.
-    pub fn lines_shown(
-        call: &Call,
-        path: &RelPath,
-        tree: TreeId,
-        ledger: &Ledger,
-        places: &Places<'_>,
-    ) -> Result<u32> {
-        let found = Self::in_state(call, tree, ledger, places)?;
-        // Lines found elsewhere than the call asked for them fit less well than the same lines in place.
-        let is_doubted = found.unresolved.iter().any(|unresolved| unresolved.path.as_ref() == Some(path));
-        Ok(found.lines_in(path).saturating_sub(u32::from(is_doubted)))
-    }
-
     fn lines_in(&self, path: &RelPath) -> u32 {
         self.sightings
             .iter()

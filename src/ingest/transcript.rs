@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::Ingest;
 use super::places::Places;
-use super::replay::{self, Ending, Opening, Rebuilt};
+use super::replay::{self, Ending, Opening, ReadsChecked, Rebuilt};
 use super::sightings::{Findings, command_of, summary_of};
 use super::timeline::{OUTSIDE, START, Timeline};
 use crate::agents::{self, Agent, Reading, Transcript};
@@ -32,6 +32,7 @@ pub struct Imported {
     pub new_calls: usize,
     /// Earlier work went in ahead of steps that had numbers, and these rose by so many.
     pub renumbered_by: u32,
+    pub reads: ReadsChecked,
     /// The records of the whole transcript that could not be read, by reason.
     pub skipped: BTreeMap<String, u64>,
     /// New records that were read with U+FFFD in place of invalid text.
@@ -50,6 +51,10 @@ pub(super) struct Told {
 }
 
 impl Told {
+    pub fn begins_turn_after(&self, previous: &Self) -> bool {
+        self.prompt != previous.prompt
+    }
+
     /// Whether the call may have named the file.
     pub fn mentions(&self, path: &RelPath) -> bool {
         self.command.contains(path.name())
@@ -102,6 +107,7 @@ impl Ingest<'_> {
                 agent: agent.name().into(),
                 new_calls: 0,
                 renumbered_by: 0,
+                reads: ReadsChecked::default(),
                 skipped: BTreeMap::new(),
                 mended: 0,
             };
@@ -175,7 +181,11 @@ impl<'a> Merge<'a, '_> {
             })
         };
         let cwd = self.transcript.cwd.as_deref().or_else(|| Some(&calls().next()?.cwd)).unwrap_or_default();
-        Places::fit(project, ledger, self.ingest.present_tree(), cwd, calls())?.ok_or_else(|| {
+        let fit = |tree| Places::fit(project, ledger, tree, cwd, calls());
+        let present = self.ingest.present_tree();
+        // The project may have been rearranged since.
+        let then = || replay::commit_at_start(self.ingest, self.transcript, present?);
+        fit(present)?.map_or_else(|| fit(then()), |places| Ok(Some(places)))?.ok_or_else(|| {
             let (session, root) = (&self.transcript.session, project.root.display());
             hinted(
                 format!(
@@ -389,6 +399,8 @@ impl<'a> Merge<'a, '_> {
     }
 
     fn push_steps(&mut self, calls: &[Told], rebuilt: &Rebuilt, places: &Places<'_>) -> Result<()> {
+        self.imported.reads.checked += rebuilt.reads.checked;
+        self.imported.reads.matched += rebuilt.reads.matched;
         let ledger = self.ingest.ledger;
         let pairs: Vec<_> = calls.iter().zip(&rebuilt.calls).collect();
         let findings = parallel::map(&pairs, 64, |(told, rebuilt)| {

@@ -302,7 +302,7 @@ fn a_commit_is_imported_as_it_would_be_checked_out() {
     let fresh = Ledger::open(&scratch.top.path().join("fresh")).unwrap();
     let present = fresh.recorder(&scratch.project).unwrap().capture().unwrap().tree;
     let repository = Repository::open(&scratch.project).unwrap().unwrap();
-    let commit = repository.checked_out_at(Timestamp::now().plus_seconds(1)).unwrap();
+    let commit = repository.commit("HEAD").unwrap();
     assert_eq!(fresh.import_commit(&scratch.project, &repository, commit, present).unwrap(), committed);
 }
 

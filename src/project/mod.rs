@@ -16,7 +16,9 @@ use anyhow::{Context, Result};
 pub use config::{CONFIG_FILE, Config};
 pub use lock::Lock;
 pub use redact::{is_secret_file, redact};
-pub use repository::{GitDirs, Repository, Tracked};
+pub use repository::{Checkout, CheckoutKind, GitDirs, Repository, Tracked};
+pub use redact::redact;
+pub use repository::{Checkout, CheckoutKind, GitDirs, Repository, Tracked};
 
 use crate::model::{RelPath, hinted};
 

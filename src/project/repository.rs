@@ -101,18 +101,6 @@ impl Repository {
         Some(self.0.rev_parse_single(revision).ok()?.object().ok()?.peel_to_commit().ok()?.id)
     }
 
-    /// The commit that was checked out at `time`: by the reflog when it reaches back that far, else
-    /// the last one on the present branch that had been made by then.
-    pub fn checked_out_at(&self, time: Timestamp) -> Option<ObjectId> {
-        let logged = self.checkouts().into_iter().rev().find(|(at, _)| *at <= time);
-        logged.map(|(_, commit)| commit).filter(|commit| self.0.has_object(commit)).or_else(|| {
-            let head = self.0.head_commit().ok();
-            std::iter::successors(head, |commit| self.0.find_commit(commit.parent_ids().next()?).ok())
-                .find(|commit| commit.time().is_ok_and(|made| made.seconds <= time.seconds()))
-                .map(|commit| commit.id)
-        })
-    }
-
     /// Whether a checkout may turn LF into CRLF, by the user's settings or the top `.gitattributes`.
     pub fn converts_line_endings(&self) -> bool {
         let attributes = self.0.workdir().and_then(|top| fs::read(top.join(".gitattributes")).ok());
@@ -125,11 +113,33 @@ impl Repository {
     }
 
     /// Where `HEAD` moved to and when, oldest first.
-    pub fn checkouts(&self) -> Vec<(Timestamp, ObjectId)> {
+    pub fn checkouts(&self) -> Vec<Checkout> {
         let log = fs::read(self.0.git_dir().join("logs/HEAD")).unwrap_or_default();
-        gix::refs::file::log::iter::forward(&log)
-            .flatten()
-            .map(|line| (Timestamp::from_parts(line.signature.seconds(), 0), line.new_oid()))
-            .collect()
+        let checkout = |line: gix::refs::file::log::LineRef<'_>| {
+            let kind = match line.message.split(|byte| b": ".contains(byte)).next() {
+                Some(b"commit") => CheckoutKind::Commit,
+                Some(b"reset") => CheckoutKind::Reset,
+                _ => CheckoutKind::Move,
+            };
+            Checkout { at: Timestamp::from_parts(line.signature.seconds(), 0), commit: line.new_oid(), kind }
+        };
+        gix::refs::file::log::iter::forward(&log).flatten().map(checkout).collect()
     }
+}
+
+/// One line of the reflog.
+#[derive(Clone, Copy, Debug)]
+pub struct Checkout {
+    pub at: Timestamp,
+    pub commit: ObjectId,
+    pub kind: CheckoutKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CheckoutKind {
+    /// The commit was made of the files.
+    Commit,
+    /// The files were made of the commit.
+    Move,
+    Reset,
 }

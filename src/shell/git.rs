@@ -49,3 +49,26 @@ pub fn looks_like_revision(text: &str) -> bool {
         || text.rfind('~').is_some_and(|at| at > 0)
         || (text.len() >= 7 && text.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
+
+/// One run of git.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GitCommand {
+    pub cwd: String,
+    pub verb: String,
+    pub words: Vec<String>,
+}
+
+/// The runs of git in `command`, in order.
+pub fn git_commands(command: &str, cwd: &str) -> Vec<GitCommand> {
+    if !command.contains("git") {
+        return Vec::new();
+    }
+    let script = super::script::Script::parse(command, cwd);
+    let runs = script.commands.iter().filter(|command| command.program() == "git").map(Git::parse);
+    runs.map(|git| GitCommand {
+        words: git.words.iter().map(|word| word.text.clone()).collect(),
+        verb: git.verb.into(),
+        cwd: git.cwd,
+    })
+    .collect()
+}

@@ -15,6 +15,7 @@ mod word;
 mod writes;
 
 pub use claim::{Claim, Claims, Cut, Fidelity, Manner, Search, Syntax};
+pub use git::{GitCommand, git_commands};
 pub use glob::{glob_matches, is_glob};
 pub use prints::claims;
 

@@ -4,7 +4,9 @@ use anyhow::Result;
 use gix::bstr::ByteSlice;
 
 use super::Replay;
+use super::head::Head;
 use super::history::{Origin, Slot};
+use super::repair::Source;
 use crate::ingest::sightings::follow_links;
 use crate::model::{Before, Change, Entry, FileEdit, FileMode, RelPath};
 
@@ -48,6 +50,12 @@ impl<'a> Replay<'a> {
             change => {
                 let Some(path) = self.file_to_edit(&edit.path)? else { return Ok(()) };
                 self.check_before(&path, &edit.before, slot)?;
+                let fits = |content: &[u8]| change.apply(content).is_some();
+                if self.is_first_write(&path, slot)
+                    && !fits(&self.ledger.content_or_empty(self.history.latest(&path)?)?)
+                {
+                    self.repair_for_edit(index, &path, fits)?;
+                }
                 let old = self.history.latest(&path)?;
                 let (entry, origin) = match change.apply(&self.ledger.content_or_empty(old)?) {
                     Some(new) if matches!(change, Change::Write(_)) => {
@@ -97,11 +105,16 @@ impl<'a> Replay<'a> {
         Ok(Some(Some(self.with_content(ours, text.as_bytes())?)))
     }
 
+    fn is_first_write(&self, path: &RelPath, slot: Slot) -> bool {
+        self.history.versions(path).last().is_none_or(|last| last.slot < slot)
+    }
+
     fn check_before(&mut self, path: &RelPath, before: &Before, slot: Slot) -> Result<()> {
-        // After an earlier edit of the same call, the record may be of either moment.
-        let is_first = self.history.versions(path).last().is_none_or(|last| last.slot < slot);
         match self.recorded(before, self.history.latest(path)?)? {
-            Some(truth) if is_first => self.learn(path, slot.previous(), truth, None),
+            // After an earlier edit of the same call, the record may be of either moment.
+            Some(truth) if self.is_first_write(path, slot) => {
+                self.learn(path, slot.previous(), truth, Source::Record)
+            }
             _ => Ok(()),
         }
     }
@@ -176,11 +189,14 @@ impl<'a> Replay<'a> {
     /// The index is not recorded, so it is taken to hold the commit that was checked out.
     fn restore(&mut self, edit: &FileEdit, revision: Option<&str>, index: usize) -> Result<()> {
         let slot = Slot::of_call(index);
-        let commit = self.repository.as_ref().and_then(|repository| match revision {
-            None | Some("HEAD") => repository.checked_out_at(self.calls[index].at),
-            Some(revision) => repository.commit(revision),
-        });
-        if let (Some(tree), Some(path)) = (self.import(commit)?, self.places.locate(&edit.path)) {
+        let from = match revision {
+            None | Some("HEAD") => self.head,
+            Some(revision) => self
+                .commits
+                .as_ref()
+                .and_then(|commits| self.import(commits.as_of(revision, self.calls[index].at)?)),
+        };
+        if let (Some(Head { tree, .. }), Some(path)) = (from, self.places.locate(&edit.path)) {
             for (file, entry) in self.ledger.files_at(tree, &path)? {
                 if self.history.latest(&file)? != Some(entry) {
                     self.history.push(&file, slot, Some(entry), Origin::Known);

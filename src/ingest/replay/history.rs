@@ -1,6 +1,6 @@
 //! The versions that each file went through, which a repair can still revise.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use anyhow::Result;
@@ -31,6 +31,11 @@ impl Slot {
         Self(self.0 + 1)
     }
 
+    /// The call that the slot is, or comes just before; `None` for the start.
+    pub fn call(self) -> Option<usize> {
+        Some(self.0.checked_sub(1)? / 2)
+    }
+
     /// The calls whose slots lie from `first` to `last`.
     pub fn calls(first: Self, last: Self) -> Range<usize> {
         first.0.saturating_sub(1) / 2..last.0 / 2
@@ -52,6 +57,8 @@ pub(super) enum Origin<'a> {
     Misfit(&'a Change),
     /// A command named the file as written, with a result that the transcript does not show.
     Suspect,
+    /// A change put here to explain a later read, and perhaps only a part of it.
+    Guess,
     MovedFrom(RelPath),
     /// Known without regard to the version before.
     Known,
@@ -83,8 +90,38 @@ impl<'a> History<'a> {
         self.versions.entry(path.clone()).or_default()
     }
 
-    pub fn touched(&self) -> impl Iterator<Item = &RelPath> {
-        self.versions.keys()
+    /// Every file that may be otherwise in `tree` than replay has it.
+    pub fn differing_from(&self, tree: TreeId) -> Result<BTreeSet<RelPath>> {
+        let changed = self.ledger.diff(self.base, tree)?.into_iter().map(|change| change.path);
+        Ok(changed.chain(self.versions.keys().cloned()).collect())
+    }
+
+    /// The files that the call at `slot` was the last to write, unseen.
+    pub fn suspects_at(&self, slot: Slot) -> Vec<RelPath> {
+        let is_there = |last: &Version<'_>| last.slot == slot && matches!(last.origin, Origin::Suspect);
+        let found = self.versions.iter().filter(|(_, versions)| versions.last().is_some_and(is_there));
+        found.map(|(path, _)| path.clone()).collect()
+    }
+
+    /// The versions since the file was last known.
+    fn unconfirmed(&self, path: &RelPath) -> &[Version<'a>] {
+        let is_known = |version: &Version<'_>| matches!(version.origin, Origin::Known | Origin::MovedFrom(_));
+        self.versions(path).rsplit(is_known).next().unwrap_or_default()
+    }
+
+    /// Whether a command has written the file unseen since it was last known.
+    pub fn is_suspect(&self, path: &RelPath) -> bool {
+        self.unconfirmed(path).iter().any(|version| matches!(version.origin, Origin::Suspect))
+    }
+
+    /// `content` with the edits made since the file was last known; `None` if none was, or one does not fit.
+    pub fn redo(&self, path: &RelPath, content: &[u8]) -> Option<Vec<u8>> {
+        let mut edits = self.unconfirmed(path).iter().filter_map(|version| match version.origin {
+            Origin::Edit(change) | Origin::Misfit(change) => Some(change),
+            _ => None,
+        });
+        let first = edits.next()?.apply(content)?;
+        edits.try_fold(first, |content, change| change.apply(&content))
     }
 
     pub fn push(&mut self, path: &RelPath, slot: Slot, entry: Option<Entry>, origin: Origin<'a>) {

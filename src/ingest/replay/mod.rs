@@ -1,25 +1,47 @@
 //! Rebuilds file states from a transcript alone. Nothing in it is ever run.
 //!
-//! Edits are replayed forward from the commit that was checked out. Wherever the true content of a
-//! file is known, from the transcript or from the files at the end, and replay disagrees, a change
+//! Edits and git's moves are replayed forward from the commit that was checked out. Wherever a
+//! read, a commit, the transcript or the files at the end show that replay has a file wrong, a change
 //! was missed: `repair` finds the likeliest place for it.
 
+mod commits;
 mod edits;
+mod end;
+mod git_calls;
+mod head;
 mod history;
+mod reads;
 mod repair;
 mod start;
+mod versions;
 
 use anyhow::Result;
+use rustc_hash::{FxHashMap, FxHashSet};
+use schemars::JsonSchema;
+use serde::Serialize;
 
+use self::commits::{Commit, Commits};
+use self::git_calls::{GitEvent, git_events};
+use self::head::Head;
 use self::history::{History, Slot};
 use super::Ingest;
 use super::places::Places;
 use super::transcript::Told;
 use crate::agents::Transcript;
+use crate::evidence::{Testimony, testimony};
 use crate::ledger::{Ledger, Rules};
-use crate::model::{StateQuality, Timestamp, TreeId};
+use crate::model::{Entry, RelPath, StateQuality, Timestamp, TreeId, parallel};
 use crate::project::Repository;
 use crate::store::{LastStep, States};
+
+/// How replay fared against what the agent read.
+#[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
+pub struct ReadsChecked {
+    /// Each file that a call read counts once.
+    pub checked: usize,
+    /// Those that matched the rebuilt file before any repair was made from them.
+    pub matched: usize,
+}
 
 /// What is known of the files before the first call.
 #[derive(Clone, Copy)]
@@ -54,6 +76,7 @@ pub(super) struct RebuiltCall {
 pub(super) struct Rebuilt {
     pub start: State,
     pub calls: Vec<RebuiltCall>,
+    pub reads: ReadsChecked,
 }
 
 struct Replay<'a> {
@@ -61,12 +84,41 @@ struct Replay<'a> {
     ledger: &'a Ledger,
     places: &'a Places<'a>,
     rules: Rules<'a>,
-    repository: Option<Repository>,
+    commits: Option<Commits>,
+    head_today: Option<Commit>,
     calls: &'a [Told],
+    /// These two have an item for each call.
+    testimonies: Vec<Testimony>,
+    git_events: Vec<Vec<GitEvent>>,
     began: Timestamp,
     /// The start is stored already, so a missed change cannot be put there.
     is_start_fixed: bool,
+    /// The first state known after the last call.
+    end_tree: TreeId,
+
     history: History<'a>,
+    head: Option<Head>,
+    /// How many lines of the reflog have been applied.
+    checkouts_done: usize,
+    stashes: Vec<Vec<(RelPath, Option<Entry>)>>,
+    /// Files whose content is a guess, and since when.
+    guessed: FxHashMap<RelPath, Slot>,
+    /// For a later commit, its files that were found changed before it.
+    signs_of_commit: FxHashMap<gix::ObjectId, FxHashSet<RelPath>>,
+    reads: ReadsChecked,
+}
+
+/// The files of the commit that a session seems to have begun on, by name or by date.
+pub(super) fn commit_at_start(
+    ingest: &Ingest<'_>,
+    transcript: &Transcript,
+    present: TreeId,
+) -> Option<TreeId> {
+    let commits = Commits::new(Repository::open(ingest.project).ok()??, transcript.started);
+    let by_date = || Some(commits.as_of("HEAD", transcript.started)?.id);
+    let commit =
+        transcript.commit.as_deref().and_then(|named| commits.repository.commit(named)).or_else(by_date)?;
+    ingest.ledger.import_commit(ingest.project, &commits.repository, commit, present).ok()
 }
 
 pub(super) fn start_time(transcript: &Transcript, calls: &[Told]) -> Timestamp {
@@ -86,52 +138,86 @@ pub(super) fn rebuild(
         return Ok(Rebuilt {
             start: unknown,
             calls: vec![RebuiltCall { outside: None, after: unknown, states: None }; calls.len()],
+            reads: ReadsChecked::default(),
         });
     };
-    let end = match ending {
-        Ending::Unknown => None,
-        Ending::At(tree) => Some(tree),
-        Ending::Present => Some(present),
+    let began = match opening {
+        Opening::Unknown(transcript) => start_time(transcript, calls),
+        Opening::After(last) => last.at,
     };
+    // A repository that cannot be opened leaves the files themselves to go by.
+    let commits =
+        Repository::open(ingest.project).ok().flatten().map(|repository| Commits::new(repository, began));
+    let (testimonies, git_events) =
+        parallel::map(calls, 128, |told| (testimony(&told.call), git_events(&told.call, places)))
+            .into_iter()
+            .unzip();
     let mut replay = Replay {
         ingest,
         ledger: ingest.ledger,
         places,
         rules: Rules::new(ingest.project),
-        // A repository that cannot be opened leaves the files themselves to go by.
-        repository: Repository::open(ingest.project).ok().flatten(),
+        head_today: commits.as_ref().and_then(|commits| commits.get(commits.repository.commit("HEAD")?)),
+        checkouts_done: commits
+            .as_ref()
+            .map_or(0, |commits| commits.checkouts.iter().take_while(|done| done.at <= began).count()),
+        commits,
         calls,
-        began: match opening {
-            Opening::Unknown(transcript) => start_time(transcript, calls),
-            Opening::After(last) => last.at,
-        },
+        testimonies,
+        git_events,
+        began,
         is_start_fixed: matches!(opening, Opening::After(_)),
+        end_tree: if let Ending::At(tree) = ending { tree } else { present },
         history: History::new(ingest.ledger, present),
+        head: None,
+        stashes: Vec::new(),
+        guessed: FxHashMap::default(),
+        signs_of_commit: FxHashMap::default(),
+        reads: ReadsChecked::default(),
     };
-    let (start, best) = match opening {
-        Opening::After(LastStep { tree: Some(tree), state, .. }) => {
-            (tree, state.clamp(StateQuality::Inferred, StateQuality::Replayed))
-        }
-        Opening::After(_) => (replay.unwind(end.unwrap_or(present))?, StateQuality::Inferred),
-        Opening::Unknown(transcript) => match replay.starting_commit(transcript)? {
-            Some(tree) => (tree, StateQuality::Replayed),
-            None => (replay.unwind(end.unwrap_or(present))?, StateQuality::Inferred),
-        },
-    };
-    replay.history = History::new(ingest.ledger, start);
+    let best = replay.open(opening, ending)?;
     for index in 0..calls.len() {
+        replay.follow_others(index)?;
+        replay.check_read(index)?;
         replay.apply_call(index)?;
+        replay.follow_git(index)?;
+        if !calls[index].writes.edits.is_empty() {
+            replay.foresee_writes(index)?;
+        }
     }
-    match end {
-        Some(end) => replay.reconcile(end, ending == Ending::Present)?,
-        None => replay.doubt_unchecked_writers(),
-    }
+    replay.reconcile(ending)?;
     replay.finish(best)
 }
 
 impl Replay<'_> {
+    /// Sets the files before the first call, and gives the most that can be known of any state.
+    fn open(&mut self, opening: Opening<'_>, ending: Ending) -> Result<StateQuality> {
+        let named =
+            if let Opening::Unknown(transcript) = opening { transcript.commit.as_deref() } else { None };
+        self.head = self.first_head(named);
+        let (start, best) = match (opening, self.head) {
+            (Opening::After(LastStep { tree: Some(tree), state, .. }), _) => {
+                (tree, state.clamp(StateQuality::Inferred, StateQuality::Replayed))
+            }
+            (Opening::Unknown(_), Some(head)) => (head.tree, StateQuality::Replayed),
+            _ => (self.unwind()?, StateQuality::Inferred),
+        };
+        self.history = History::new(self.ledger, start);
+        if !self.is_start_fixed && self.head.is_some() && ending == Ending::Present {
+            self.take_old_files(self.end_tree)?;
+        }
+        Ok(best)
+    }
+
     fn end(&self) -> Slot {
         Slot::before_call(self.calls.len())
+    }
+
+    /// The time by which a slot had passed.
+    fn time_of(&self, slot: Slot) -> Timestamp {
+        slot.call()
+            .and_then(|index| self.calls.get(index).or(self.calls.last()))
+            .map_or(self.began, |told| told.at)
     }
 
     fn finish(&self, best: StateQuality) -> Result<Rebuilt> {
@@ -148,6 +234,6 @@ impl Replay<'_> {
             calls.push(RebuiltCall { outside, after, states });
             previous = after;
         }
-        Ok(Rebuilt { start, calls })
+        Ok(Rebuilt { start, calls, reads: self.reads })
     }
 }

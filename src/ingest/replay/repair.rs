@@ -4,14 +4,12 @@
 //! file's history a second candidate. Reads of the file say which candidate held when. Within the
 //! window that is left, the change goes to the step that can have made it.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
 
 use super::Replay;
+use super::git_calls::GitEvent;
 use super::history::{Origin, Slot, Version};
-use crate::ingest::sightings::Findings;
-use crate::model::{Action, Entry, RelPath, Timestamp};
+use crate::model::{Entry, RelPath, Timestamp};
 use crate::shell::Reach;
 
 /// File times and transcript times may differ by this much.
@@ -43,63 +41,107 @@ impl Window {
     }
 }
 
+/// How the content of a file came to be known.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Source {
+    /// The transcript or a commit holds it whole.
+    Record,
+    /// It is on disk, last modified at this time.
+    Disk(Timestamp),
+    /// It is the best explanation of a read.
+    Guess,
+}
+
 impl Replay<'_> {
-    /// Repairs every file that differs from the state `end`, which came after the last call.
-    pub(super) fn reconcile(&mut self, end: crate::model::TreeId, is_on_disk: bool) -> Result<()> {
-        let mut paths: BTreeSet<_> = self.history.touched().cloned().collect();
-        paths.extend(self.ledger.diff(self.history.base(), end)?.into_iter().map(|change| change.path));
-        for path in paths {
-            // For a file that is gone, the nearest folder tells the latest time at which it went.
-            let mut nearest =
-                std::iter::successors(Some(path.clone()), RelPath::parent).filter(|_| is_on_disk);
-            let modified = nearest.find_map(|path| {
-                path.on_disk(&self.ingest.project.root).symlink_metadata().ok()?.modified().ok()
-            });
-            self.learn(&path, self.end(), self.ledger.entry(end, &path)?, modified.map(Timestamp::from))?;
-        }
-        Ok(())
-    }
-
-    /// With no later state to check against, any writer whose result is not shown may have done anything.
-    pub(super) fn doubt_unchecked_writers(&mut self) {
-        let is_unseen = |told: &crate::ingest::transcript::Told| {
-            told.writes.reach == Reach::Anything
-                || told.writes.edits.iter().any(|edit| edit.change == crate::model::Change::Unknown)
-        };
-        if let Some(first) = self.calls.iter().position(is_unseen) {
-            self.history.doubt(Slot::of_call(first)..self.end());
-        }
-    }
-
-    /// Takes in that the file at `path` was `truth` at the slot `at`, last modified at `modified`.
+    /// Takes in that the file at `path` was `truth` at the slot `at`.
     pub(super) fn learn(
         &mut self,
         path: &RelPath,
         at: Slot,
         truth: Option<Entry>,
-        modified: Option<Timestamp>,
+        source: Source,
     ) -> Result<()> {
-        if self.history.latest(path)? != truth {
+        let is_news = self.history.latest(path)? != truth;
+        if is_news || source == Source::Guess {
             let stretches = self.carry_back(path, truth)?;
             let window = self.window(&stretches, at)?;
+            let modified = if let Source::Disk(modified) = source { Some(modified) } else { None };
             let slot = self.place(&stretches, window, modified, truth.is_none());
-            self.mend(&stretches, slot);
             // Had another writer made it, the states from that one on would differ.
             let suspects =
                 stretches.iter().filter(|stretch| self.is_suspect(stretch)).map(|stretch| stretch.from);
             let scripts = self.writers(window, Reach::Anything).map(Slot::of_call).take(1);
-            let is_sure = slot == Slot::START && modified.is_some_and(|modified| modified < self.began);
-            let earliest = suspects
-                .filter(|slot| window.holds(*slot))
-                .chain(scripts)
-                .chain((slot != Slot::START).then_some(slot))
-                .min();
-            if let Some(earliest) = earliest.filter(|_| !is_sure) {
-                self.history.doubt(earliest.min(slot)..at);
+            let anyone = (modified.is_none() && slot == window.last).then_some(window.first);
+            let earliest = suspects.filter(|slot| window.holds(*slot)).chain(scripts).chain(anyone).min();
+            if slot != Slot::START
+                || earliest.is_some() && modified.is_none_or(|modified| modified >= self.began)
+            {
+                self.history.doubt(earliest.map_or(slot, |earliest| earliest.min(slot))..at);
             }
+            if is_news {
+                self.mend(&stretches, slot, source == Source::Guess);
+            }
+            if source == Source::Guess {
+                let since = self.guessed.entry(path.clone()).or_insert(slot);
+                *since = slot.min(*since);
+                return Ok(());
+            }
+        }
+        // A guess that a record bears out was right.
+        if let Some(since) = self.guessed.remove(path).filter(|_| is_news) {
+            self.history.doubt(since..at);
         }
         self.history.push(path, at, truth, Origin::Known);
         Ok(())
+    }
+
+    /// Takes in that files changed at one moment before a call, as another commit, `made` then, was
+    /// checked out. Unless that `is_certain`, it needs a likely moment. Says whether it had one.
+    pub(super) fn learn_together(
+        &mut self,
+        truths: &[(RelPath, Option<Entry>)],
+        index: usize,
+        made: Timestamp,
+        is_certain: bool,
+    ) -> Result<bool> {
+        let at = Slot::before_call(index);
+        let mut window = Window {
+            first: if made <= self.began && !self.is_start_fixed {
+                Slot::START
+            } else {
+                self.slot_at(made).min(at)
+            },
+            last: at,
+        };
+        let exists_from = window.first;
+        let mut all = Vec::new();
+        for (path, truth) in truths {
+            let stretches = self.carry_back(path, *truth)?;
+            let own = self.window(&stretches, at)?;
+            window = Window { first: window.first.max(own.first), last: window.last.min(own.last) };
+            all.push(stretches);
+        }
+        window.last = window.last.max(window.first).min(at);
+        let calls = || Slot::calls(window.first, window.last).rev();
+        let own_move = calls()
+            .find(|call| self.git_events[*call].iter().any(|event| matches!(event, GitEvent::Move(_))));
+        // People act while the agent waits for them.
+        let mut gaps = Slot::calls(window.first, window.last.next())
+            .rev()
+            .filter(|call| window.holds(Slot::before_call(*call)));
+        let turn = gaps.find(|call| *call > 0 && self.calls[*call].begins_turn_after(&self.calls[*call - 1]));
+        let likely = own_move
+            .map(Slot::of_call)
+            .or((window.first == exists_from).then_some(exists_from))
+            .or(turn.map(Slot::before_call));
+        let Some(slot) = likely.or(is_certain.then_some(window.last)) else { return Ok(false) };
+        for stretches in &all {
+            self.mend(stretches, slot, true);
+        }
+        if !truths.is_empty() && (slot != Slot::START || !is_certain) {
+            self.history.doubt(window.first..if is_certain { at } else { self.end() });
+        }
+        Ok(true)
     }
 
     fn origin(&self, stretch: &Stretch) -> Option<&Origin<'_>> {
@@ -125,7 +167,7 @@ impl Replay<'_> {
             });
             count = index;
             match (&version.origin, mended) {
-                (Origin::Suspect, _) => {}
+                (Origin::Suspect | Origin::Guess, _) => {}
                 (Origin::Edit(change) | Origin::Misfit(change), Some(after)) => {
                     match change.unapply(&self.ledger.blob(after.blob)?) {
                         Some(before) => mended = Some(self.with_content(mended, &before)?),
@@ -168,14 +210,11 @@ impl Replay<'_> {
             else {
                 break;
             };
-            if matches!(told.call.action, Action::Edit(_)) || !told.mentions(&stretch.path) {
+            if !told.mentions(&stretch.path) || stretch.mended == stretch.ours {
                 continue;
             }
-            let lines = |entry| {
-                let tree = self.ledger.edit_tree(self.history.base(), &[(stretch.path.clone(), entry)])?;
-                Findings::lines_shown(&told.call, &stretch.path, tree, self.ledger, self.places)
-            };
-            match lines(stretch.mended)?.cmp(&lines(stretch.ours)?) {
+            let [ours, mended] = [self.content(stretch.ours)?, self.content(stretch.mended)?];
+            match self.fit(index, &stretch.path, &mended).cmp(&self.fit(index, &stretch.path, &ours)) {
                 std::cmp::Ordering::Greater => {
                     window.last = if told.writes.is_possible() { slot } else { slot.previous() }
                 }
@@ -217,6 +256,10 @@ impl Replay<'_> {
         }) {
             return slot;
         }
+        let guess = stretches.iter().find(|stretch| matches!(self.origin(stretch), Some(Origin::Guess)));
+        if let Some(guess) = guess.filter(|guess| window.holds(guess.from)) {
+            return guess.from;
+        }
         if let Some(script) = self.writers(window, Reach::Anything).next_back() {
             return Slot::of_call(script);
         }
@@ -231,11 +274,7 @@ impl Replay<'_> {
         let next = self.calls.iter().position(|told| told.at >= time).unwrap_or(self.calls.len());
         let was_writing = |index: &usize, slack: i64| {
             let told = &self.calls[*index];
-            let began = if told.call.started.is_known() {
-                told.call.started
-            } else {
-                self.calls[index.saturating_sub(1)].at
-            };
+            let began = *self.span(*index).start();
             told.writes.is_possible()
                 && (began.plus_seconds(-slack)..=told.at.plus_seconds(slack)).contains(&time)
         };
@@ -248,7 +287,8 @@ impl Replay<'_> {
     }
 
     /// Puts the change at `slot`, and the mended content in every version from there on.
-    fn mend(&mut self, stretches: &[Stretch], slot: Slot) {
+    fn mend(&mut self, stretches: &[Stretch], slot: Slot, is_guess: bool) {
+        let origin = if is_guess { Origin::Guess } else { Origin::Known };
         for stretch in stretches {
             let versions = self.history.versions_mut(&stretch.path);
             match stretch.version {
@@ -256,7 +296,10 @@ impl Replay<'_> {
                     let version = &mut versions[index];
                     version.entry = stretch.mended;
                     if stretch.from == slot {
-                        version.origin = Origin::Known;
+                        // A command that wrote the file unseen may have done more than we guess.
+                        if !(is_guess && matches!(version.origin, Origin::Suspect | Origin::Guess)) {
+                            version.origin = Origin::Known;
+                        }
                         return;
                     }
                     if let Origin::Misfit(change) = version.origin {
@@ -264,7 +307,7 @@ impl Replay<'_> {
                     }
                 }
                 _ => {
-                    let version = Version { slot, entry: stretch.mended, origin: Origin::Known };
+                    let version = Version { slot, entry: stretch.mended, origin };
                     return versions.insert(stretch.version.map_or(0, |index| index + 1), version);
                 }
             }

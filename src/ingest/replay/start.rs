@@ -1,39 +1,62 @@
 //! A first guess at the files before the session. Repairs correct it for files that were dirty.
 
 use anyhow::Result;
-use gix::ObjectId;
 
 use super::Replay;
-use crate::agents::Transcript;
+use super::commits::Commit;
+use super::git_calls::GitEvent;
+use super::head::Head;
+use super::history::{Origin, Slot};
 use crate::model::{Action, Change, RelPath, TreeId};
 
 impl Replay<'_> {
-    /// The commit that the transcript names, else the one that was checked out then.
-    pub(super) fn starting_commit(&self, transcript: &Transcript) -> Result<Option<TreeId>> {
-        let commit = self.repository.as_ref().and_then(|repository| {
-            let named = transcript.commit.as_deref().and_then(|commit| repository.commit(commit));
-            named.or_else(|| repository.checked_out_at(self.began))
-        });
-        let Some(tree) = self.import(commit)? else { return Ok(None) };
-        // A file that is too large to capture today is not thereby deleted.
-        let skipped = self.ingest.present.iter().flat_map(|present| &present.skipped);
-        let skipped: Vec<_> = skipped.filter_map(|(path, _)| Some((RelPath::new(path)?, None))).collect();
-        self.ledger.edit_tree(tree, &skipped).map(Some)
+    /// The commit that was checked out: the one `named` by the transcript, else by the reflog, else
+    /// the one that the session's first git commands show, else by date.
+    pub(super) fn first_head(&self, named: Option<&str>) -> Option<Head> {
+        let commits = self.commits.as_ref()?;
+        let logged = || commits.get(commits.checkouts[..self.checkouts_done].last()?.commit);
+        let named = named.and_then(|named| commits.get(commits.repository.commit(named)?));
+        let shown = || commits.back_to(self.first_commit_shown()?, self.began);
+        self.import(named.or_else(logged).or_else(shown).or_else(|| commits.as_of("HEAD", self.began))?)
     }
 
-    /// `None` too for a commit whose files are not all here, as in a partial clone.
-    pub(super) fn import(&self, commit: Option<ObjectId>) -> Result<Option<TreeId>> {
-        let (Some(repository), Some(commit), Some(present)) =
-            (&self.repository, commit, self.ingest.present_tree())
-        else {
-            return Ok(None);
-        };
-        Ok(self.ledger.import_commit(self.ingest.project, repository, commit, present).ok())
+    fn first_commit_shown(&self) -> Option<Commit> {
+        let commits = self.commits.as_ref()?;
+        let events = self
+            .git_events
+            .iter()
+            .enumerate()
+            .flat_map(|(index, events)| events.iter().map(move |event| (index, event)));
+        events.take_while(|(_, event)| !matches!(event, GitEvent::Move(_) | GitEvent::HardReset(_))).find_map(
+            |(index, event)| match event {
+                GitEvent::Shows(id) => commits.get(commits.repository.commit(id)?),
+                GitEvent::Commit => commits.get(self.made_by(index).first()?.parent?),
+                _ => None,
+            },
+        )
+    }
+
+    /// Files that have not been written since before the session were as they are now.
+    pub(super) fn take_old_files(&mut self, present: TreeId) -> Result<()> {
+        for change in self.ledger.diff(self.history.base(), present)? {
+            // Moving a file keeps its time.
+            let is_named =
+                || self.calls.iter().any(|told| !told.writes.edits.is_empty() && told.mentions(&change.path));
+            let is_changed_in_place =
+                change.before.is_some() || !self.calls.iter().any(|told| told.writes.is_possible());
+            if self.modified(&change.path).is_some_and(|modified| modified < self.began)
+                && is_changed_in_place
+                && !is_named()
+            {
+                self.history.push(&change.path, Slot::START, change.after, Origin::Known);
+            }
+        }
+        Ok(())
     }
 
     /// With no commit to go by: the files at the end, with the session's edits undone.
-    pub(super) fn unwind(&self, end: TreeId) -> Result<TreeId> {
-        let mut tree = end;
+    pub(super) fn unwind(&self) -> Result<TreeId> {
+        let mut tree = self.end_tree;
         // An edit that keeps nothing of what it replaced is taken to have made its file, unless the
         // agent had read that file.
         let read_before = |index: usize, path: &RelPath| {
@@ -44,7 +67,9 @@ impl Replay<'_> {
         };
         for (index, told) in self.calls.iter().enumerate().rev().filter(|(_, told)| !told.call.failed) {
             for edit in told.writes.edits.iter().rev() {
-                let Some(path) = self.file_to_edit(&edit.path)? else { continue };
+                let Some(path) = self.file_to_edit(&edit.path)? else {
+                    continue;
+                };
                 let now = self.ledger.entry(tree, &path)?;
                 let changes = match (self.recorded(&edit.before, now)?, &edit.change) {
                     (_, Change::Move { to }) => {

@@ -1,0 +1,178 @@
+//! What a plain read says that a file holds, whatever we have recorded of that file.
+
+use std::sync::Arc;
+
+use super::output::{Row, rows};
+use super::source::{Source, is_substantial, key};
+use crate::model::diff::changes_between;
+use crate::model::{Action, Call, Output, RelPath, split_lines};
+use crate::shell::{Claims, Cut, Fidelity, Manner, is_glob};
+
+/// Read tools stop early at limits of their own, none of them below these.
+const SURELY_WHOLE_LINES: usize = 200;
+const SURELY_WHOLE_BYTES: usize = 10_000;
+
+/// How far a call's output can vouch for a file.
+pub enum Testimony {
+    None,
+    /// It prints or searches files, in a way that only `shown` can sort out.
+    Mixed,
+    Excerpt(Excerpt),
+}
+
+/// Adjacent lines of one file.
+pub struct Excerpt {
+    pub path: String,
+    first: u32,
+    /// The last line asked for, when the output was not cut short.
+    last_asked: Option<u32>,
+    /// With no numbers to go by, blank lines before the first may have been stripped.
+    is_numbered: bool,
+    lines: Vec<String>,
+}
+
+pub fn testimony(call: &Call) -> Testimony {
+    let Output::Seen(text) = &call.output else { return Testimony::None };
+    if text.trim_ascii().is_empty() || matches!(call.action, Action::Edit(_)) {
+        return Testimony::None;
+    }
+    let claims = super::claims(call);
+    if !claims.claims.iter().any(|claim| claim.manner == Manner::Print && !claim.old) {
+        return Testimony::None;
+    }
+    Excerpt::of(call, &claims, text).map_or(Testimony::Mixed, Testimony::Excerpt)
+}
+
+impl Excerpt {
+    fn of(call: &Call, claims: &Claims, text: &str) -> Option<Self> {
+        let [claim] = &claims.claims[..] else { return None };
+        let [path] = &claim.names[..] else { return None };
+        let is_tool = matches!(call.action, Action::Read { .. });
+        let is_plain =
+            claim.fidelity == Fidelity::Whole && claim.search.is_none() && claim.certain && !claim.renumbered;
+        if !is_plain || claims.noisy || !claims.echoed.is_empty() || call.failed || !is_tool && is_glob(path)
+        {
+            return None;
+        }
+        let (mut first, mut last) = (1u32, u32::MAX);
+        for cut in &claim.cuts {
+            let Cut::Ranges(ranges) = cut else { return None };
+            let [(from, to)] = ranges[..] else { return None };
+            (first, last) =
+                ((first - 1).saturating_add(from.max(1)), last.min((first - 1).saturating_add(to)));
+        }
+        let all = rows(text, &[]);
+        let uncut = &all[..all.iter().position(|row| row.frayed).unwrap_or(all.len())];
+        let counts_on = |(row, number): &(&Row<'_>, u32)| row.number == Some(*number);
+        let numbered = uncut
+            .first()?
+            .number
+            .map_or(0, |number| uncut.iter().zip(number..=u32::MAX).take_while(counts_on).count());
+        let is_numbered = numbered * 2 > uncut.len();
+        let lines: Vec<String> = if is_numbered {
+            first = uncut[0].number?;
+            uncut[..numbered].iter().map(|row| row.body.into()).collect()
+        } else if uncut.iter().filter(|row| row.number.is_some()).count() * 2 > uncut.len()
+            || is_tool && uncut.len() < 2
+        {
+            // Numbers with gaps, or a tool's notice in the place of the file.
+            return None;
+        } else {
+            uncut.iter().map(|row| row.text.into()).collect()
+        };
+        let is_whole = uncut.len() == all.len()
+            && (!is_tool || lines.len() < SURELY_WHOLE_LINES && text.len() < SURELY_WHOLE_BYTES);
+        (first > 0).then(|| Self {
+            path: path.clone(),
+            first,
+            last_asked: is_whole.then_some(last),
+            is_numbered,
+            lines,
+        })
+    }
+
+    /// Whether the call can have printed this of a file with `content`.
+    pub fn fits(&self, content: Option<&Arc<[u8]>>) -> bool {
+        self.end_in(content).is_some_and(|(source, past)| {
+            let last = self.last_asked.unwrap_or(0).min(source.line_count());
+            (past..=last).all(|line| source.key(line).is_empty())
+        })
+    }
+
+    /// The number after that of the excerpt's last line, when all its lines are in their places.
+    fn end_in(&self, content: Option<&Arc<[u8]>>) -> Option<(Source, u32)> {
+        let source = Source::new(RelPath::root(), content?.clone())?;
+        let (mut number, mut lines) = (self.first, &self.lines[..]);
+        if !self.is_numbered {
+            lines = &lines[lines.iter().take_while(|line| line.trim_ascii().is_empty()).count()..];
+            number =
+                (number..=source.line_count()).find(|line| !source.key(*line).is_empty()).unwrap_or(number);
+        }
+        // A final line break makes some tools show one more, empty line.
+        let holds = |(line, at): (&String, u32)| {
+            source.holds(at, line)
+                || is_masked(line)
+                || line.trim_ascii().is_empty() && at > source.line_count()
+        };
+        let past = number.checked_add(u32::try_from(lines.len()).ok()?)?;
+        lines.iter().zip(number..past).all(holds).then_some((source, past))
+    }
+
+    /// `content` with the excerpt in the place of the lines that it resembles. `None` when there is
+    /// no telling where that is, or when the excerpt may merely have been cut short.
+    pub fn spliced_into(&self, content: Option<&Arc<[u8]>>) -> Option<Vec<u8>> {
+        if self.end_in(content).is_some() {
+            return None;
+        }
+        let old: Vec<&[u8]> = content.map(|content| split_lines(content).collect()).unwrap_or_default();
+        let shown = self.lines.len()
+            - self.lines.iter().rev().take_while(|line| line.trim_ascii().is_empty()).count();
+        let new: Vec<&[u8]> = self.lines[..shown].iter().map(String::as_bytes).collect();
+        let changes = changes_between(old.iter().map(|line| key(line)), new.iter().map(|line| key(line)));
+        // For each line of the excerpt, the old line that it is.
+        let (mut twins, mut next) = (Vec::with_capacity(new.len()), 0);
+        for change in &changes {
+            twins.extend((next..change.before.start as usize).map(Some));
+            twins.extend(change.after.clone().map(|_| None));
+            next = change.before.end as usize;
+        }
+        twins.extend((next..old.len()).map(Some));
+        let mut anchors = twins
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| is_substantial(key(new[*at])))
+            .filter_map(|(at, twin)| Some((at, (*twin)?)));
+        let (top, bottom) = (anchors.next(), anchors.next_back());
+        let reaches_end =
+            self.last_asked.is_some_and(|last| (last - self.first.min(last)) as usize > self.lines.len() + 1);
+        let start = if self.first == 1 { 0 } else { top.map(|(at, twin)| twin.saturating_sub(at))? };
+        let end = if reaches_end {
+            old.len()
+        } else {
+            bottom.map(|(at, twin)| (twin + new.len() - at).min(old.len()))?
+        };
+        // Lines matched far apart are chance, and would cut out all that lies between them.
+        if !reaches_end && end - start > 2 * new.len() + 20 {
+            return None;
+        }
+        let ending: &[u8] =
+            if old.first().is_some_and(|line| line.ends_with(b"\r\n")) { b"\r\n" } else { b"\n" };
+        let mut out = old[..start].concat();
+        for (at, (line, twin)) in new.iter().zip(twins).enumerate() {
+            // A tool may strip the first line's indentation, and drops the line endings.
+            match twin.map(|twin| old[twin]).filter(|old| {
+                old.ends_with(b"\n") && (at == 0 || old.trim_ascii_end() == line.trim_ascii_end())
+            }) {
+                Some(same) => out.extend_from_slice(same),
+                None => out.extend([line, ending].concat()),
+            }
+        }
+        out.extend(old[end..].concat());
+        Some(out)
+    }
+}
+
+/// Tools that publish transcripts blank out what looks like a secret.
+fn is_masked(line: &str) -> bool {
+    line.contains("REDACTED")
+}

@@ -1,0 +1,133 @@
+//! What the user's repository knows of the time around a session.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::BinaryHeap;
+use std::rc::Rc;
+
+use gix::ObjectId;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::model::{RelPath, Timestamp};
+use crate::project::{Checkout, Repository};
+
+/// Commits made this long before the session are not looked at.
+const HORIZON_SECONDS: i64 = 365 * 24 * 3600;
+const MAX_WALKED: usize = 50_000;
+/// Of the commits walked, so many nearest to the session are kept.
+const MAX_KEPT: usize = 2_000;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Commit {
+    pub id: ObjectId,
+    pub tree: ObjectId,
+    pub parent: Option<ObjectId>,
+    pub committed: Timestamp,
+    /// A rebase keeps this time.
+    pub authored: Timestamp,
+}
+
+pub(super) struct Commits {
+    pub repository: Repository,
+    pub checkouts: Vec<Checkout>,
+    began: Timestamp,
+    near: OnceCell<Vec<Commit>>,
+    blobs: RefCell<FxHashMap<RelPath, Rc<[Option<ObjectId>]>>>,
+}
+
+impl Commits {
+    pub fn new(mut repository: Repository, began: Timestamp) -> Self {
+        repository.0.object_cache_size(32 << 20);
+        Self {
+            checkouts: repository.checkouts(),
+            repository,
+            began,
+            near: OnceCell::new(),
+            blobs: RefCell::default(),
+        }
+    }
+
+    pub fn get(&self, id: ObjectId) -> Option<Commit> {
+        let found = self.repository.0.find_commit(id).ok()?;
+        let commit = found.decode().ok()?;
+        let [committed, authored] = [commit.committer().ok()?, commit.author().ok()?]
+            .map(|who| Timestamp::from_parts(who.seconds(), 0));
+        Some(Commit { id, tree: commit.tree(), parent: commit.parents().next(), committed, authored })
+    }
+
+    pub fn have_one_committer(&self, a: Commit, b: Commit) -> bool {
+        let [a, b] = [a, b].map(|commit| {
+            Some(self.repository.0.find_commit(commit.id).ok()?.committer().ok()?.email.to_owned())
+        });
+        a == b
+    }
+
+    /// What `revision` led to at `time`, as far as dates tell. A branch may be gone but for its remote.
+    pub fn as_of(&self, revision: &str, time: Timestamp) -> Option<Commit> {
+        let id = self
+            .repository
+            .commit(revision)
+            .or_else(|| self.repository.commit(&format!("origin/{revision}")))?;
+        self.back_to(self.get(id)?, time)
+    }
+
+    /// The commit, or the nearest of its first parents, that had been made by `time`.
+    pub fn back_to(&self, commit: Commit, time: Timestamp) -> Option<Commit> {
+        std::iter::successors(Some(commit), |commit| self.get(commit.parent?))
+            .find(|commit| commit.committed <= time)
+    }
+
+    /// Whether the reflog tells of every move from the session's start on.
+    pub fn is_logged(&self) -> bool {
+        self.checkouts.first().is_some_and(|first| first.at <= self.began)
+    }
+
+    /// The commits of every branch, and those that only the reflog keeps, oldest first.
+    pub fn near(&self) -> &[Commit] {
+        self.near.get_or_init(|| {
+            let git = &self.repository.0;
+            let mut tips: Vec<_> = self.checkouts.iter().map(|checkout| checkout.commit).collect();
+            if let Ok(references) = git.references() {
+                let all = references.all().into_iter().flatten().flatten();
+                tips.extend(all.filter_map(|mut reference| Some(reference.peel_to_commit().ok()?.id)));
+            }
+            let (mut seen, mut waiting, mut near) = (FxHashSet::default(), BinaryHeap::new(), Vec::new());
+            loop {
+                let new = tips.drain(..).filter(|id| seen.insert(*id)).filter_map(|id| self.get(id));
+                waiting.extend(new.map(|commit| (commit.committed, commit.id)));
+                let is_recent =
+                    |(time, _): &(Timestamp, _)| *time > self.began.plus_seconds(-HORIZON_SECONDS);
+                let Some((_, id)) = waiting.pop().filter(is_recent).filter(|_| near.len() < MAX_WALKED)
+                else {
+                    break;
+                };
+                near.extend(self.get(id));
+                if let Ok(commit) = git.find_commit(id) {
+                    tips.extend(commit.parent_ids().map(gix::Id::detach));
+                }
+            }
+            // The walk meets a child before its parent, which orders those made within one second.
+            near.reverse();
+            near.sort_by_key(|commit| commit.committed.0.abs_diff(self.began.0));
+            near.truncate(MAX_KEPT);
+            near.sort_by_key(|commit| commit.committed);
+            near
+        })
+    }
+
+    pub fn blob_at(&self, commit: &Commit, path: &RelPath) -> Option<ObjectId> {
+        let entry =
+            self.repository.0.find_tree(commit.tree).ok()?.lookup_entry(path.as_str().split('/')).ok()??;
+        entry.mode().is_blob().then(|| entry.object_id())
+    }
+
+    /// Each commit that has the file, with its blob there, oldest first.
+    pub fn versions_of(&self, path: &RelPath) -> Vec<(Commit, ObjectId)> {
+        let look_up = || self.near().iter().map(|commit| self.blob_at(commit, path)).collect();
+        let blobs = self.blobs.borrow_mut().entry(path.clone()).or_insert_with(look_up).clone();
+        self.near().iter().zip(blobs.iter()).filter_map(|(commit, blob)| Some((*commit, (*blob)?))).collect()
+    }
+
+    pub fn content(&self, blob: ObjectId) -> Option<Vec<u8>> {
+        Some(self.repository.0.find_blob(blob).ok()?.take_data())
+    }
+}

@@ -1,0 +1,158 @@
+//! Choosing transcripts, reading on in them, and joining them to what hooks recorded.
+
+use serde_json::{Value, json};
+
+use crate::support::{Place, numbered};
+use crate::transcript::Transcript;
+
+fn project() -> Place {
+    Place::with(&[("a.py", &numbered("a", 9)), ("b.py", &numbered("b", 9))])
+}
+
+fn lines_read(place: &Place) -> String {
+    place.ok(&["agentcov", "summary"]).lines().nth(1).unwrap().to_owned()
+}
+
+fn numbers(place: &Place) -> Vec<(Value, Value)> {
+    let calls = place.steps().into_iter().filter(|step| step["kind"] == "call");
+    calls.map(|step| (step["tool_use_id"].clone(), step["number"].clone())).collect()
+}
+
+/// Makes an edit that both the hooks and the transcript tell of.
+fn live_edit(place: &Place, session: &Transcript<'_>, id: &str, file: &str, old: &str) {
+    let input = json!({"file_path": place.root.join(file), "old_string": old, "new_string": "changed"});
+    let payload = json!({"tool_name": "Edit", "tool_use_id": id, "tool_input": input, "transcript_path": session.path});
+    place.fire("claude", "PreToolUse", payload.clone());
+    session.edit(id, file, old, "changed");
+    place.fire("claude", "PostToolUse", payload);
+}
+
+#[test]
+fn a_transcript_is_followed_as_it_grows_and_outlives_its_file() {
+    let place = project();
+    let session = Transcript::new(&place, "s1");
+    session.prompt("the task").read("read", "a.py");
+    assert!(session.backfill().starts_with("imported 1 event(s) into "));
+    assert_eq!(session.backfill(), "claude session s1: no new tool calls\n");
+    session.edit("edit", "b.py", "b_3 =", "three =");
+    assert_eq!(place.changes(), ["edit: b.py"]);
+    assert_eq!(session.wrong_states(), [""; 0]);
+    std::fs::remove_file(&session.path).unwrap();
+    assert_eq!(place.steps()[2]["prompt"], "the task");
+    assert_eq!(lines_read(&place), "Lines: 9/18 read (50.0%)");
+    assert_eq!(place.json(&["agentbisect", "sessions", "--json"])["sessions"][0]["tokens"]["output"], 6);
+}
+
+#[test]
+fn bad_records_are_counted_and_the_rest_goes_in() {
+    let place = project();
+    let session = Transcript::new(&place, "s1");
+    session.read("first", "a.py");
+    session.append("not json\n{\"type\": \"from-the-future\"}\n");
+    session.read("second", "b.py");
+    session.append("{\"type\": \"user\", \"message\": {\"con");
+    place.write(&session.path, format!("\u{feff}{}", place.read(&session.path).replace('\n', "\r\n")));
+    assert_eq!(session.backfill().matches("skipped 1 record").count(), 3);
+    assert_eq!(lines_read(&place), "Lines: 18/18 read (100.0%)");
+}
+
+#[test]
+fn what_cannot_be_backfilled_is_an_error_that_names_the_cause() {
+    let place = project();
+    for id in ["same-1", "same-2"] {
+        Transcript::new(&place, id).read(id, "a.py");
+    }
+    place.write("../empty.jsonl", "");
+    let fails = |words: &[&str], cause: &str| {
+        let error = place.run(&[&["agentcov", "backfill"], words].concat()).error();
+        assert!(error.starts_with("agentcov: error: ") && error.contains(cause), "{error}");
+    };
+    fails(&["--session-id", "same"], "same-1, same-2");
+    fails(&["--session-id", "other"], "no transcript has the session id other");
+    fails(&["--path", "a.py"], "a.py is not a transcript");
+    fails(&["--path", "../empty.jsonl"], "is empty");
+    fails(&["--path", "nowhere"], "cannot read nowhere");
+    fails(&["--agent", "nobody"], "no agent is called nobody");
+    fails(&["--agent", "codex"], "no agent has a transcript");
+    assert!(place.ok(&["agentcov", "backfill", "--all"]).starts_with("imported 2 event(s)"));
+}
+
+#[test]
+fn a_session_from_another_machine_goes_in_only_if_its_paths_fit() {
+    let place = project();
+    let mut ours = Transcript::new(&place, "ours");
+    ours.cwd = "/Users/dev/code/store".into();
+    ours.read("read", "a.py").backfill();
+    assert_eq!(lines_read(&place), "Lines: 9/18 read (50.0%)");
+
+    let mut other = Transcript::new(&place, "other");
+    other.cwd = "/Users/dev/code/blog".into();
+    other.call("read", "Read", json!({"file_path": "/Users/dev/code/blog/post.md"}), || "1\ttext".into());
+    assert!(place.run(&["agentcov", "backfill", "--session-id", "other"]).error().contains("ran in /Users/dev/code/blog"));
+    assert_eq!(place.json(&["agentbisect", "sessions", "--json"])["sessions"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_call_that_hooks_missed_joins_the_step_before_it() {
+    let place = project();
+    let session = Transcript::new(&place, "s1");
+    place.fire("claude", "SessionStart", json!({}));
+    live_edit(&place, &session, "one", "b.py", "b_3");
+    let one = numbers(&place);
+    session.read("missed", "a.py");
+    live_edit(&place, &session, "two", "b.py", "b_4");
+    assert_eq!(numbers(&place), [one[0].clone(), (json!("two"), json!(2))]);
+    assert_eq!(lines_read(&place), "Lines: 9/18 read (50.0%)");
+    assert_eq!(session.backfill(), "claude session s1: no new tool calls\n");
+}
+
+#[test]
+fn work_from_before_the_hooks_goes_in_ahead_of_theirs() {
+    let place = project();
+    let session = Transcript::new(&place, "s1");
+    session.read("old read", "a.py").edit("old edit", "a.py", "a_3 =", "three =");
+    place.fire("claude", "SessionStart", json!({}));
+    place.fire("claude", "PreToolUse", json!({"tool_name": "Bash", "tool_use_id": "new", "tool_input": {"command": "touch c"}}));
+    session.bash("new", "touch c");
+    place.fire("claude", "PostToolUse", json!({"tool_name": "Bash", "tool_use_id": "new", "tool_input": {"command": "touch c"}}));
+    let id = place.steps()[1]["id"].clone();
+    assert!(session.backfill().contains("numbers rose by 2"));
+    assert_eq!(place.changes(), ["old edit: a.py", "new: c"]);
+    assert_eq!((&place.steps()[3]["id"], session.wrong_states()), (&id, Vec::new()));
+}
+
+#[test]
+fn the_transcript_decides_what_the_model_saw() {
+    let place = project();
+    let session = Transcript::new(&place, "s1");
+    let input = json!({"command": "cat a.py"});
+    let whole = json!({"stdout": place.read("a.py"), "stderr": ""});
+    place.fire("claude", "PostToolUse", json!({"tool_name": "Bash", "tool_use_id": "cat", "tool_input": input, "tool_response": whole, "transcript_path": session.path}));
+    assert_eq!(lines_read(&place), "Lines: 9/18 read (50.0%)");
+    session.call("cat", "Bash", input, || numbered("a", 3) + "... [6 lines truncated] ...");
+    assert!(lines_read(&place).starts_with("Lines: 3/18"));
+    assert_eq!(place.steps().len(), 2);
+}
+
+#[test]
+fn a_read_after_a_persons_edit_is_checked_against_the_edited_file() {
+    let place = project();
+    place.start_session();
+    place.write("a.py", numbered("by_hand", 9));
+    std::thread::sleep(std::time::Duration::from_millis(25));
+    place.shell_call("read", "cat a.py");
+    assert_eq!(lines_read(&place), "Lines: 9/18 read (50.0%)");
+}
+
+#[test]
+fn a_forks_copy_of_its_origin_counts_once() {
+    let place = project();
+    let origin = Transcript::new(&place, "origin");
+    origin.read("read", "a.py");
+    let fork = Transcript::new(&place, "fork");
+    fork.append(&place.read(&origin.path).replace("\"origin\"", "\"fork\""));
+    place.ok(&["agentcov", "backfill"]);
+    assert!(place.read(place.ok(&["agentcov", "report"]).trim()).contains("SF:a.py\nDA:1,1\n"));
+    let sessions = place.json(&["agentbisect", "sessions", "--json"]);
+    assert_eq!(sessions["sessions"].as_array().unwrap().iter().map(|one| one["tokens"]["output"].as_u64().unwrap()).sum::<u64>(), 3);
+}

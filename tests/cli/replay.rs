@@ -1,0 +1,221 @@
+//! File states rebuilt from a transcript alone, against the files that were really there.
+
+use serde_json::json;
+
+use crate::support::{Place, numbered};
+use crate::transcript::Transcript;
+
+fn project() -> Place {
+    Place::with(&[("a.py", &numbered("a", 30)), ("b.py", &numbered("b", 30)), ("lib/c.py", &numbered("c", 30))])
+}
+
+/// Runs a history with the reflog, as on the user's machine, and without, as in a fresh clone.
+fn with_and_without_reflog(history: impl Fn(&Transcript<'_>), check: impl Fn(&Place, &Transcript<'_>)) {
+    for has_reflog in [true, false] {
+        let place = project();
+        let session = Transcript::new(&place, "s1");
+        history(&session);
+        if !has_reflog {
+            place.sh("rm -r .git/logs/HEAD");
+        }
+        check(&place, &session);
+    }
+}
+
+fn states(place: &Place) -> Vec<String> {
+    place.steps().iter().map(|step| step["state"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn edits_and_plain_shell_writes_are_replayed_exactly() {
+    let place = project();
+    let session = Transcript::new(&place, "s1");
+    session
+        .edit("edit", "a.py", "a_3 =", "three =")
+        .bash("heredoc", "cat > new.py <<'END'\nx = 1\nEND")
+        .bash("append", "echo 'y = 2' >> new.py")
+        .bash("copy", "cp new.py lib")
+        .bash("move", "mv lib pkg")
+        .edit("moved", "pkg/c.py", "c_3 =", "three =")
+        .bash("glob", "rm pkg/n*.py")
+        .bash("restore", "git restore a.py")
+        .bash("remove", "rm -r pkg new.py")
+        .is_rebuilt_exactly();
+    assert_eq!(states(&place)[..8], ["replayed"; 8]);
+}
+
+#[test]
+fn an_unseen_write_goes_to_the_command_that_named_the_file() {
+    let place = project();
+    Transcript::new(&place, "s1")
+        .edit("before", "a.py", "a_3 =", "three =")
+        .bash("sed", "sed -i.bak s/a_9/nine/ a.py; rm a.py.bak")
+        .bash("tests", "python3 -c 'print(1)'")
+        .edit("after", "a.py", "a_20 =", "twenty =")
+        .is_rebuilt_exactly();
+    assert_eq!(place.changes(), ["before: a.py", "sed: a.py", "after: a.py"]);
+    assert_eq!(states(&place), ["replayed", "replayed", "inferred", "inferred", "inferred"]);
+}
+
+#[test]
+fn a_scripts_change_is_placed_by_the_reads_around_it() {
+    let place = project();
+    place.write("../tidy", "sed -i.bak s/b_9/nine/ b.py; rm b.py.bak");
+    place.write("../idle", "true");
+    Transcript::new(&place, "s1")
+        .bash("idle", "sh ../idle")
+        .read("old", "b.py")
+        .bash("tidy", "sh ../tidy")
+        .read("new", "b.py")
+        .bash("idle again", "sh ../idle")
+        .is_rebuilt_exactly();
+}
+
+#[test]
+fn a_scripts_change_is_placed_by_the_files_time() {
+    let place = project();
+    place.write("../make", "echo made > made.py; touch -d $NOW made.py");
+    place.write("../idle", "true");
+    Transcript::new(&place, "s1").bash("idle", "sh ../idle").bash("make", "sh ../make").bash("idle again", "sh ../idle").is_rebuilt_exactly();
+}
+
+#[test]
+fn files_that_were_dirty_are_part_of_the_start() {
+    let place = project();
+    place.sh("echo dirty >> a.py; echo dirty >> b.py; echo new > notes.txt; touch -d 2023-01-01T00:00:00Z b.py notes.txt");
+    Transcript::new(&place, "s1").read("read", "a.py").edit("edit", "a.py", "a_3 =", "three =").is_rebuilt_exactly();
+    assert_eq!(place.changes(), ["edit: a.py"]);
+}
+
+#[test]
+fn a_persons_edit_between_turns_is_an_outside_step() {
+    let place = project();
+    let session = Transcript::new(&place, "s1");
+    session.prompt("one").read("first", "a.py").edit("edit", "a.py", "a_3 =", "three =");
+    session.person("sed -i.bak s/a_9/nine/ a.py; rm a.py.bak");
+    session.prompt("two").read("second", "a.py").edit("on theirs", "a.py", "nine =", "ten =").is_rebuilt_exactly();
+    assert_eq!(place.changes(), ["edit: a.py", "outside: a.py", "on theirs: a.py"]);
+}
+
+#[test]
+fn work_after_the_session_is_no_part_of_it() {
+    let place = project();
+    let session = Transcript::new(&place, "s1");
+    session.edit("edit", "a.py", "a_3 =", "three =").bash("sed", "sed -i.bak s/b_9/nine/ b.py; rm b.py.bak");
+    session.person("git commit -qam ours");
+    session.person("echo later | tee -a a.py b.py lib/c.py; git commit -qam later");
+    session.is_rebuilt_exactly();
+}
+
+#[test]
+fn a_commit_shows_what_a_formatter_did() {
+    with_and_without_reflog(
+        |session| {
+            session.person("echo 'echo tidy >> b.py' > ../tidy");
+            session.edit("edit", "a.py", "a_3 =", "three =").bash("tidy", "sh ../tidy").bash("commit", "git commit -am work");
+            session.edit("next", "b.py", "tidy", "tidier");
+            session.person("git commit -qam next");
+            session.person("git rm -q b.py; git commit -qm later");
+        },
+        |_, session| session.is_rebuilt_exactly(),
+    );
+}
+
+#[test]
+fn the_agents_own_git_moves_are_followed() {
+    with_and_without_reflog(
+        |session| {
+            session.person("git switch -qc side; echo side >> b.py; git commit -qam side; git switch -q main");
+            session
+                .edit("edit", "a.py", "a_3 =", "three =")
+                .bash("stash", "git stash")
+                .bash("switch", "git switch side")
+                .bash("pop", "git stash pop")
+                .bash("commit", "git commit -am work")
+                .edit("dropped", "lib/c.py", "c_3 =", "three =")
+                .bash("reset", "git reset --hard")
+                .bash("back", "git checkout main");
+        },
+        |_, session| session.is_rebuilt_exactly(),
+    );
+}
+
+#[test]
+fn a_person_switching_branches_is_followed() {
+    with_and_without_reflog(
+        |session| {
+            session.person("git switch -qc side; sed -i.bak s/_9/_nine/ a.py b.py; rm *.bak; git commit -qam side; git switch -q main");
+            session.prompt("one").read("on main", "a.py");
+            session.person("git switch -q side");
+            session.prompt("two").read("on side", "a.py").edit("edit", "lib/c.py", "c_3 =", "three =");
+            session.person("git commit -qam work; git switch -q main");
+        },
+        |place, session| {
+            session.is_rebuilt_exactly();
+            assert_eq!(place.changes(), ["outside: a.py b.py", "edit: lib/c.py"]);
+        },
+    );
+}
+
+#[test]
+fn a_subagent_whose_transcript_is_lost_is_given_its_changes() {
+    let place = project();
+    let session = Transcript::new(&place, "s1");
+    session.read("old", "b.py").call("child", "mcp__crew__delegate", json!({}), || session.person("echo 'by = the child' >> b.py"));
+    session.read("new", "b.py").is_rebuilt_exactly();
+    assert_eq!(states(&place)[2..], ["inferred"; 2]);
+}
+
+#[test]
+fn a_read_of_a_version_that_is_nowhere_else_is_spliced_in() {
+    let place = project();
+    let session = Transcript::new(&place, "s1");
+    session.read("first", "a.py");
+    session.person("sed -i.bak s/a_9/nine/ a.py; rm a.py.bak; echo 'a plan of two lines\nthat is deleted later' > plan.md");
+    session.bash("part", "sed -n 5,15p a.py").read("plan", "plan.md");
+    session.person("git checkout -q a.py; rm plan.md");
+    session.backfill();
+    assert!(session.wrong_states().iter().all(|id| id != "plan"));
+    assert!(place.sh("agentbisect diff 0 3").contains("+nine = 'line 9 of a'"));
+}
+
+#[test]
+fn an_edit_that_fits_no_known_version_makes_later_states_unknown() {
+    let place = project();
+    let session = Transcript::new(&place, "s1");
+    session.edit("fits", "b.py", "b_3 =", "three =");
+    session.person("echo gone >> a.py");
+    session.edit("misfit", "a.py", "gone", "went");
+    session.person("git checkout -q a.py");
+    session.backfill();
+    assert_eq!(session.wrong_states(), ["misfit"]);
+    assert_eq!(states(&place).last().unwrap(), "unknown");
+}
+
+#[test]
+fn without_git_the_start_is_found_by_undoing_the_edits() {
+    let place = Place::new();
+    place.write("a.py", numbered("a", 9));
+    place.write("old.py", "x = 1\n");
+    Transcript::new(&place, "s1")
+        .edit("insert", "a.py", "a_3 =", "three = 3\na_3 =")
+        .bash("create", "echo 'y = 2' > new.py")
+        .bash("move", "mv old.py moved.py")
+        .is_rebuilt_exactly();
+    assert_eq!(place.changes(), ["insert: a.py", "create: new.py", "move: moved.py old.py"]);
+}
+
+#[test]
+fn nothing_in_a_transcript_is_run_or_written() {
+    let place = project();
+    let session = Transcript::new(&place, "s1");
+    session.call("command", "Bash", json!({"command": "touch ran ~/ran"}), String::new);
+    for (id, file) in [("up", "../escaped"), ("git", ".git/hooks/pre-commit")] {
+        session.call(id, "Write", json!({"file_path": file, "content": "x"}), String::new);
+    }
+    let before = place.contents();
+    session.backfill();
+    assert_eq!(place.contents(), before);
+    assert!(["ran", "escaped", "shop/.git/hooks/pre-commit"].iter().all(|name| !place.home.join(name).exists()));
+    assert!(place.changes().iter().all(|change| change.starts_with("command")));
+}
