@@ -13,6 +13,7 @@ mod transcript;
 
 use anyhow::Result;
 
+pub use replay::commit_at;
 pub use transcript::Imported;
 
 use self::timeline::Timeline;

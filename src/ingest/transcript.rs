@@ -72,8 +72,11 @@ pub(super) fn follow_all(ingest: &Ingest<'_>) -> Result<Vec<String>> {
     let mut problems = Vec::new();
     for followed in ingest.store.followed(None)? {
         let Some(agent) = agents::named(&followed.agent).filter(|_| has_changed(&followed)) else { continue };
-        // An agent may archive or compress a transcript, and deletes it in the end.
-        let found = if followed.path.exists() { agent.identify(&followed.path) } else { continue };
+        let found = if followed.path.exists() {
+            agent.identify(&followed.path)
+        } else {
+            look_for_moved(ingest, agent, &followed)
+        };
         let read_on =
             found.and_then(|found| match found.iter().find(|found| found.session == followed.session) {
                 Some(transcript) => ingest.backfill(transcript).map(drop),
@@ -82,6 +85,17 @@ pub(super) fn follow_all(ingest: &Ingest<'_>) -> Result<Vec<String>> {
         problems.extend(read_on.err().map(|error| format!("{}: {error:#}", followed.path.display())));
     }
     Ok(problems)
+}
+
+/// An agent may archive or compress a transcript, and deletes it in the end, so one that was there
+/// is looked for, once.
+fn look_for_moved(ingest: &Ingest<'_>, agent: &dyn Agent, followed: &Followed) -> Result<Vec<Transcript>> {
+    let Some(home) = std::env::home_dir().filter(|_| followed.cursor.is_some()) else {
+        return Ok(Vec::new());
+    };
+    let gone = Followed { files: vec![stamp(&followed.path)], ..followed.clone() };
+    ingest.store.save_progress(ingest.store.session_key(&followed.session, agent.name())?, &gone)?;
+    Ok(agent.discover(&home, agents::Wanted::Id(&followed.session.0)))
 }
 
 fn has_changed(followed: &Followed) -> bool {
@@ -184,7 +198,15 @@ impl<'a> Merge<'a, '_> {
         let fit = |tree| Places::fit(project, ledger, tree, cwd, calls());
         let present = self.ingest.present_tree();
         // The project may have been rearranged since.
-        let then = || replay::commit_at_start(self.ingest, self.transcript, present?);
+        let then = || {
+            replay::commit_at(
+                project,
+                ledger,
+                self.transcript.commit.as_deref(),
+                self.transcript.started,
+                present?,
+            )
+        };
         fit(present)?.map_or_else(|| fit(then()), |places| Ok(Some(places)))?.ok_or_else(|| {
             let (session, root) = (&self.transcript.session, project.root.display());
             hinted(

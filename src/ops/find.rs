@@ -12,12 +12,12 @@ use super::backfill::{self, Selection};
 use super::history::{numbered, tree_of};
 use crate::coverage::{Coverage, Filter, Log, PathPattern};
 use crate::diagnose::find::{self as search, FindOptions, Finding, LinesRead, Past, Progress, TracedFile};
+use crate::ingest::commit_at;
 use crate::ledger::Capture;
 use crate::model::{
     RelPath, SCHEMA_VERSION, Session, SessionId, SightingKind, StateQuality, Step, StepKind, TreeId, hinted,
 };
 use crate::probe::{Cancel, Prober, Setup, TestCommand};
-use crate::project::Repository;
 
 /// How far back a search goes when its session began broken.
 const MOST_EARLIER_SESSIONS: usize = 20;
@@ -200,10 +200,7 @@ fn starting_commit(workspace: &Workspace, start: &Step) -> Result<Option<TreeId>
         return Ok(None);
     }
     // It is a last resort, so a repository that cannot give it is no reason to stop.
-    let (project, present) = (&workspace.project, workspace.present_tree()?);
-    let Ok(Some(repository)) = Repository::open(project) else { return Ok(None) };
-    let commit = repository.checked_out_at(start.at);
-    Ok(commit.and_then(|commit| workspace.ledger.import_commit(project, &repository, commit, present).ok()))
+    Ok(commit_at(&workspace.project, &workspace.ledger, None, start.at, workspace.present_tree()?))
 }
 
 fn pinned(workspace: &Workspace, past: &Past, cwd: &RelPath, pin: &Path) -> Result<RelPath> {

@@ -21,7 +21,8 @@ fn numbers(place: &Place) -> Vec<(Value, Value)> {
 /// Makes an edit that both the hooks and the transcript tell of.
 fn live_edit(place: &Place, session: &Transcript<'_>, id: &str, file: &str, old: &str) {
     let input = json!({"file_path": place.root.join(file), "old_string": old, "new_string": "changed"});
-    let payload = json!({"tool_name": "Edit", "tool_use_id": id, "tool_input": input, "transcript_path": session.path});
+    let payload =
+        json!({"tool_name": "Edit", "tool_use_id": id, "tool_input": input, "transcript_path": session.path});
     place.fire("claude", "PreToolUse", payload.clone());
     session.edit(id, file, old, "changed");
     place.fire("claude", "PostToolUse", payload);
@@ -88,7 +89,12 @@ fn a_session_from_another_machine_goes_in_only_if_its_paths_fit() {
     let mut other = Transcript::new(&place, "other");
     other.cwd = "/Users/dev/code/blog".into();
     other.call("read", "Read", json!({"file_path": "/Users/dev/code/blog/post.md"}), || "1\ttext".into());
-    assert!(place.run(&["agentcov", "backfill", "--session-id", "other"]).error().contains("ran in /Users/dev/code/blog"));
+    assert!(
+        place
+            .run(&["agentcov", "backfill", "--session-id", "other"])
+            .error()
+            .contains("ran in /Users/dev/code/blog")
+    );
     assert_eq!(place.json(&["agentbisect", "sessions", "--json"])["sessions"].as_array().unwrap().len(), 1);
 }
 
@@ -112,9 +118,17 @@ fn work_from_before_the_hooks_goes_in_ahead_of_theirs() {
     let session = Transcript::new(&place, "s1");
     session.read("old read", "a.py").edit("old edit", "a.py", "a_3 =", "three =");
     place.fire("claude", "SessionStart", json!({}));
-    place.fire("claude", "PreToolUse", json!({"tool_name": "Bash", "tool_use_id": "new", "tool_input": {"command": "touch c"}}));
+    place.fire(
+        "claude",
+        "PreToolUse",
+        json!({"tool_name": "Bash", "tool_use_id": "new", "tool_input": {"command": "touch c"}}),
+    );
     session.bash("new", "touch c");
-    place.fire("claude", "PostToolUse", json!({"tool_name": "Bash", "tool_use_id": "new", "tool_input": {"command": "touch c"}}));
+    place.fire(
+        "claude",
+        "PostToolUse",
+        json!({"tool_name": "Bash", "tool_use_id": "new", "tool_input": {"command": "touch c"}}),
+    );
     let id = place.steps()[1]["id"].clone();
     assert!(session.backfill().contains("numbers rose by 2"));
     assert_eq!(place.changes(), ["old edit: a.py", "new: c"]);
@@ -154,5 +168,13 @@ fn a_forks_copy_of_its_origin_counts_once() {
     place.ok(&["agentcov", "backfill"]);
     assert!(place.read(place.ok(&["agentcov", "report"]).trim()).contains("SF:a.py\nDA:1,1\n"));
     let sessions = place.json(&["agentbisect", "sessions", "--json"]);
-    assert_eq!(sessions["sessions"].as_array().unwrap().iter().map(|one| one["tokens"]["output"].as_u64().unwrap()).sum::<u64>(), 3);
+    assert_eq!(
+        sessions["sessions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|one| one["tokens"]["output"].as_u64().unwrap())
+            .sum::<u64>(),
+        3
+    );
 }

@@ -1,5 +1,6 @@
 //! The installed programs, run as a user would, each test in a home of its own.
 
+mod backfill;
 mod bayesect;
 mod commit_delta;
 mod coverage;
@@ -7,5 +8,7 @@ mod find;
 mod hooks;
 mod maintenance;
 mod recording;
+mod replay;
 mod rewind;
 mod support;
+mod transcript;

@@ -6,7 +6,11 @@ use crate::support::{Place, numbered};
 use crate::transcript::Transcript;
 
 fn project() -> Place {
-    Place::with(&[("a.py", &numbered("a", 30)), ("b.py", &numbered("b", 30)), ("lib/c.py", &numbered("c", 30))])
+    Place::with(&[
+        ("a.py", &numbered("a", 30)),
+        ("b.py", &numbered("b", 30)),
+        ("lib/c.py", &numbered("c", 30)),
+    ])
 }
 
 /// Runs a history with the reflog, as on the user's machine, and without, as in a fresh clone.
@@ -76,14 +80,21 @@ fn a_scripts_change_is_placed_by_the_files_time() {
     let place = project();
     place.write("../make", "echo made > made.py; touch -d $NOW made.py");
     place.write("../idle", "true");
-    Transcript::new(&place, "s1").bash("idle", "sh ../idle").bash("make", "sh ../make").bash("idle again", "sh ../idle").is_rebuilt_exactly();
+    Transcript::new(&place, "s1")
+        .bash("idle", "sh ../idle")
+        .bash("make", "sh ../make")
+        .bash("idle again", "sh ../idle")
+        .is_rebuilt_exactly();
 }
 
 #[test]
 fn files_that_were_dirty_are_part_of_the_start() {
     let place = project();
     place.sh("echo dirty >> a.py; echo dirty >> b.py; echo new > notes.txt; touch -d 2023-01-01T00:00:00Z b.py notes.txt");
-    Transcript::new(&place, "s1").read("read", "a.py").edit("edit", "a.py", "a_3 =", "three =").is_rebuilt_exactly();
+    Transcript::new(&place, "s1")
+        .read("read", "a.py")
+        .edit("edit", "a.py", "a_3 =", "three =")
+        .is_rebuilt_exactly();
     assert_eq!(place.changes(), ["edit: a.py"]);
 }
 
@@ -93,7 +104,11 @@ fn a_persons_edit_between_turns_is_an_outside_step() {
     let session = Transcript::new(&place, "s1");
     session.prompt("one").read("first", "a.py").edit("edit", "a.py", "a_3 =", "three =");
     session.person("sed -i.bak s/a_9/nine/ a.py; rm a.py.bak");
-    session.prompt("two").read("second", "a.py").edit("on theirs", "a.py", "nine =", "ten =").is_rebuilt_exactly();
+    session
+        .prompt("two")
+        .read("second", "a.py")
+        .edit("on theirs", "a.py", "nine =", "ten =")
+        .is_rebuilt_exactly();
     assert_eq!(place.changes(), ["edit: a.py", "outside: a.py", "on theirs: a.py"]);
 }
 
@@ -112,7 +127,10 @@ fn a_commit_shows_what_a_formatter_did() {
     with_and_without_reflog(
         |session| {
             session.person("echo 'echo tidy >> b.py' > ../tidy");
-            session.edit("edit", "a.py", "a_3 =", "three =").bash("tidy", "sh ../tidy").bash("commit", "git commit -am work");
+            session
+                .edit("edit", "a.py", "a_3 =", "three =")
+                .bash("tidy", "sh ../tidy")
+                .bash("commit", "git commit -am work");
             session.edit("next", "b.py", "tidy", "tidier");
             session.person("git commit -qam next");
             session.person("git rm -q b.py; git commit -qm later");
@@ -125,7 +143,8 @@ fn a_commit_shows_what_a_formatter_did() {
 fn the_agents_own_git_moves_are_followed() {
     with_and_without_reflog(
         |session| {
-            session.person("git switch -qc side; echo side >> b.py; git commit -qam side; git switch -q main");
+            session
+                .person("git switch -qc side; echo side >> b.py; git commit -qam side; git switch -q main");
             session
                 .edit("edit", "a.py", "a_3 =", "three =")
                 .bash("stash", "git stash")
@@ -161,9 +180,14 @@ fn a_person_switching_branches_is_followed() {
 fn a_subagent_whose_transcript_is_lost_is_given_its_changes() {
     let place = project();
     let session = Transcript::new(&place, "s1");
-    session.read("old", "b.py").call("child", "mcp__crew__delegate", json!({}), || session.person("echo 'by = the child' >> b.py"));
+    session
+        .read("old", "b.py")
+        .call("child", "mcp__crew__delegate", json!({}), || session.person("echo 'by = the child' >> b.py"));
     session.read("new", "b.py").is_rebuilt_exactly();
-    assert_eq!(states(&place)[2..], ["inferred"; 2]);
+    assert_eq!(
+        (place.changes(), &states(&place)[2]),
+        (vec!["child: b.py".to_owned()], &"inferred".to_owned())
+    );
 }
 
 #[test]
@@ -216,6 +240,8 @@ fn nothing_in_a_transcript_is_run_or_written() {
     let before = place.contents();
     session.backfill();
     assert_eq!(place.contents(), before);
-    assert!(["ran", "escaped", "shop/.git/hooks/pre-commit"].iter().all(|name| !place.home.join(name).exists()));
+    assert!(
+        ["ran", "escaped", "shop/.git/hooks/pre-commit"].iter().all(|name| !place.home.join(name).exists())
+    );
     assert!(place.changes().iter().all(|change| change.starts_with("command")));
 }

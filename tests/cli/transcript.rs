@@ -43,7 +43,12 @@ impl<'a> Transcript<'a> {
     }
 
     pub fn append(&self, text: &str) {
-        std::fs::OpenOptions::new().append(true).open(&self.path).unwrap().write_all(text.as_bytes()).unwrap();
+        std::fs::OpenOptions::new()
+            .append(true)
+            .open(&self.path)
+            .unwrap()
+            .write_all(text.as_bytes())
+            .unwrap();
     }
 
     pub fn prompt(&self, text: &str) -> &Self {
@@ -54,14 +59,19 @@ impl<'a> Transcript<'a> {
     /// Runs a command that the transcript does not show. `$NOW` is the clock's time.
     pub fn person(&self, script: &str) -> String {
         let now = self.tick();
-        self.place.sh(&format!("export NOW={now} GIT_AUTHOR_DATE={now} GIT_COMMITTER_DATE={now}; exec 2>&1; {script}"))
+        self.place.sh(&format!(
+            "export NOW={now} GIT_AUTHOR_DATE={now} GIT_COMMITTER_DATE={now}; exec 2>&1; {script}"
+        ))
     }
 
     /// `act` does the call's work, and gives what the model is sent.
     pub fn call(&self, id: &str, tool: &str, input: Value, act: impl FnOnce() -> String) -> &Self {
         let call = json!({"type": "tool_use", "id": id, "name": tool, "input": input});
         let usage = json!({"input_tokens": 10, "output_tokens": 3});
-        self.row("assistant", json!({"id": format!("reply-{id}"), "role": "assistant", "content": [call], "usage": usage}));
+        self.row(
+            "assistant",
+            json!({"id": format!("reply-{id}"), "role": "assistant", "content": [call], "usage": usage}),
+        );
         let result = json!({"type": "tool_result", "tool_use_id": id, "content": act()});
         self.row("user", json!({"role": "user", "content": [result]}));
         let tree = self.place.sh("export GIT_DIR=~/truth GIT_WORK_TREE=.; git add -A; git write-tree");
@@ -75,12 +85,18 @@ impl<'a> Transcript<'a> {
 
     pub fn read(&self, id: &str, file: &str) -> &Self {
         self.call(id, "Read", json!({"file_path": format!("{}/{file}", self.cwd)}), || {
-            self.place.read(file).lines().zip(1..).map(|(line, number)| format!("{number}\t{line}\n")).collect()
+            self.place
+                .read(file)
+                .lines()
+                .zip(1..)
+                .map(|(line, number)| format!("{number}\t{line}\n"))
+                .collect()
         })
     }
 
     pub fn edit(&self, id: &str, file: &str, old: &str, new: &str) -> &Self {
-        let input = json!({"file_path": format!("{}/{file}", self.cwd), "old_string": old, "new_string": new});
+        let input =
+            json!({"file_path": format!("{}/{file}", self.cwd), "old_string": old, "new_string": new});
         self.call(id, "Edit", input, || {
             let content = self.place.read(file);
             assert_eq!(content.matches(old).count(), 1);
@@ -98,7 +114,8 @@ impl<'a> Transcript<'a> {
     pub fn wrong_states(&self) -> Vec<String> {
         let steps = self.place.json(&["agentbisect", "steps", "--json", "--session", &self.id]);
         let is_wrong = |(id, tree): &&(String, String)| {
-            let step = steps["steps"].as_array().unwrap().iter().find(|step| step["tool_use_id"] == *id).unwrap();
+            let step =
+                steps["steps"].as_array().unwrap().iter().find(|step| step["tool_use_id"] == *id).unwrap();
             assert!(step["tree"] == *tree || step["state"] != "replayed", "{step}");
             step["tree"] != *tree
         };

@@ -76,9 +76,24 @@ impl Commits {
             .find(|commit| commit.committed <= time)
     }
 
+    pub fn checkouts_before(&self) -> &[Checkout] {
+        &self.checkouts[..self.checkouts.iter().take_while(|checkout| checkout.at <= self.began).count()]
+    }
+
+    /// The commit that the session began on: the one `named` by its transcript, else by the reflog,
+    /// else one that came before a commit `shown` in it, else by date.
+    pub fn at_start(&self, named: Option<&str>, shown: impl FnOnce() -> Option<Commit>) -> Option<Commit> {
+        let named = named.and_then(|named| self.get(self.repository.commit(named)?));
+        let logged = || self.get(self.checkouts_before().last()?.commit);
+        named
+            .or_else(logged)
+            .or_else(|| self.back_to(shown()?, self.began))
+            .or_else(|| self.as_of("HEAD", self.began))
+    }
+
     /// Whether the reflog tells of every move from the session's start on.
     pub fn is_logged(&self) -> bool {
-        self.checkouts.first().is_some_and(|first| first.at <= self.began)
+        !self.checkouts_before().is_empty()
     }
 
     /// The commits of every branch, and those that only the reflog keeps, oldest first.

@@ -31,7 +31,7 @@ use crate::agents::Transcript;
 use crate::evidence::{Testimony, testimony};
 use crate::ledger::{Ledger, Rules};
 use crate::model::{Entry, RelPath, StateQuality, Timestamp, TreeId, parallel};
-use crate::project::Repository;
+use crate::project::{Project, Repository};
 use crate::store::{LastStep, States};
 
 /// How replay fared against what the agent read.
@@ -108,17 +108,16 @@ struct Replay<'a> {
     reads: ReadsChecked,
 }
 
-/// The files of the commit that a session seems to have begun on, by name or by date.
-pub(super) fn commit_at_start(
-    ingest: &Ingest<'_>,
-    transcript: &Transcript,
+/// The files of the commit that is `named`, else of the one that was checked out at `time`.
+pub fn commit_at(
+    project: &Project,
+    ledger: &Ledger,
+    named: Option<&str>,
+    time: Timestamp,
     present: TreeId,
 ) -> Option<TreeId> {
-    let commits = Commits::new(Repository::open(ingest.project).ok()??, transcript.started);
-    let by_date = || Some(commits.as_of("HEAD", transcript.started)?.id);
-    let commit =
-        transcript.commit.as_deref().and_then(|named| commits.repository.commit(named)).or_else(by_date)?;
-    ingest.ledger.import_commit(ingest.project, &commits.repository, commit, present).ok()
+    let commits = Commits::new(Repository::open(project).ok()??, time);
+    ledger.import_commit(project, &commits.repository, commits.at_start(named, || None)?.id, present).ok()
 }
 
 pub(super) fn start_time(transcript: &Transcript, calls: &[Told]) -> Timestamp {
@@ -158,9 +157,7 @@ pub(super) fn rebuild(
         places,
         rules: Rules::new(ingest.project),
         head_today: commits.as_ref().and_then(|commits| commits.get(commits.repository.commit("HEAD")?)),
-        checkouts_done: commits
-            .as_ref()
-            .map_or(0, |commits| commits.checkouts.iter().take_while(|done| done.at <= began).count()),
+        checkouts_done: commits.as_ref().map_or(0, |commits| commits.checkouts_before().len()),
         commits,
         calls,
         testimonies,

@@ -10,14 +10,8 @@ use super::history::{Origin, Slot};
 use crate::model::{Action, Change, RelPath, TreeId};
 
 impl Replay<'_> {
-    /// The commit that was checked out: the one `named` by the transcript, else by the reflog, else
-    /// the one that the session's first git commands show, else by date.
     pub(super) fn first_head(&self, named: Option<&str>) -> Option<Head> {
-        let commits = self.commits.as_ref()?;
-        let logged = || commits.get(commits.checkouts[..self.checkouts_done].last()?.commit);
-        let named = named.and_then(|named| commits.get(commits.repository.commit(named)?));
-        let shown = || commits.back_to(self.first_commit_shown()?, self.began);
-        self.import(named.or_else(logged).or_else(shown).or_else(|| commits.as_of("HEAD", self.began))?)
+        self.import(self.commits.as_ref()?.at_start(named, || self.first_commit_shown())?)
     }
 
     fn first_commit_shown(&self) -> Option<Commit> {
