@@ -82,6 +82,10 @@ impl Sandbox {
             None => work.contents.changes_to(ledger.files(tree)?),
         };
         let moved = work.run(changes, ledger, &mut self.repositories);
+        if moved.is_err() && !setup.cancel.is_cancelled() {
+            // It would be made afresh anyway, and may be what has filled the disk.
+            let _ = disk::remove(&self.lease.folder);
+        }
         moved.with_context(|| format!("cannot prepare the sandbox {}", root.display()))?;
         (self.tree, self.whole) = (Some(tree), true);
         Ok(())
