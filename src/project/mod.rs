@@ -17,8 +17,6 @@ pub use config::{CONFIG_FILE, Config};
 pub use lock::Lock;
 pub use redact::{is_secret_file, redact};
 pub use repository::{Checkout, CheckoutKind, GitDirs, Repository, Tracked};
-pub use redact::redact;
-pub use repository::{Checkout, CheckoutKind, GitDirs, Repository, Tracked};
 
 use crate::model::{RelPath, hinted};
 

@@ -101,6 +101,22 @@ impl Repository {
         Some(self.0.rev_parse_single(revision).ok()?.object().ok()?.peel_to_commit().ok()?.id)
     }
 
+    /// The commit that was checked out at `time`: by the reflog when it reaches back that far, else
+    /// the last one on the present branch that had been made by then.
+    pub fn checked_out_at(&self, time: Timestamp) -> Option<ObjectId> {
+        let logged = self.checkouts().into_iter().take_while(|checkout| checkout.at <= time).last();
+        let logged = logged.map(|checkout| checkout.commit).filter(|commit| self.0.has_object(commit));
+        logged.or_else(|| self.back_to(self.0.head_id().ok()?.detach(), time))
+    }
+
+    /// The commit, or the nearest of its first parents, that had been made by `time`.
+    pub fn back_to(&self, commit: ObjectId, time: Timestamp) -> Option<ObjectId> {
+        let parent = |commit: &gix::Commit<'_>| self.0.find_commit(commit.parent_ids().next()?).ok();
+        std::iter::successors(self.0.find_commit(commit).ok(), parent)
+            .find(|commit| commit.time().is_ok_and(|made| made.seconds <= time.seconds()))
+            .map(|commit| commit.id)
+    }
+
     /// Whether a checkout may turn LF into CRLF, by the user's settings or the top `.gitattributes`.
     pub fn converts_line_endings(&self) -> bool {
         let attributes = self.0.workdir().and_then(|top| fs::read(top.join(".gitattributes")).ok());

@@ -67,13 +67,7 @@ impl Commits {
             .repository
             .commit(revision)
             .or_else(|| self.repository.commit(&format!("origin/{revision}")))?;
-        self.back_to(self.get(id)?, time)
-    }
-
-    /// The commit, or the nearest of its first parents, that had been made by `time`.
-    pub fn back_to(&self, commit: Commit, time: Timestamp) -> Option<Commit> {
-        std::iter::successors(Some(commit), |commit| self.get(commit.parent?))
-            .find(|commit| commit.committed <= time)
+        self.get(self.repository.back_to(id, time)?)
     }
 
     pub fn checkouts_before(&self) -> &[Checkout] {
@@ -83,12 +77,10 @@ impl Commits {
     /// The commit that the session began on: the one `named` by its transcript, else by the reflog,
     /// else one that came before a commit `shown` in it, else by date.
     pub fn at_start(&self, named: Option<&str>, shown: impl FnOnce() -> Option<Commit>) -> Option<Commit> {
-        let named = named.and_then(|named| self.get(self.repository.commit(named)?));
-        let logged = || self.get(self.checkouts_before().last()?.commit);
-        named
-            .or_else(logged)
-            .or_else(|| self.back_to(shown()?, self.began))
-            .or_else(|| self.as_of("HEAD", self.began))
+        let before_shown = || self.repository.back_to(shown()?.id, self.began);
+        let named = named.and_then(|named| self.repository.commit(named));
+        let known = named.or_else(|| (!self.is_logged()).then(before_shown)?);
+        self.get(known.or_else(|| self.repository.checked_out_at(self.began))?)
     }
 
     /// Whether the reflog tells of every move from the session's start on.
