@@ -232,7 +232,7 @@ fn an_unknown_state_is_refused_unless_forced_and_an_inferred_one_is_said_to_be()
 #[test]
 fn a_dry_run_and_a_fork_into_another_folder_leave_the_project_alone() {
     let place = started(&[("a", "0\n"), ("lib/secret", "x")]);
-    step(&place, "echo 1 | tee a new; chmod 600 lib/secret");
+    step(&place, "echo 1 | tee a new; chmod 600 lib/secret; chmod 700 lib");
     let before = place.contents();
     assert_eq!(
         place.ok(&["agentbisect", "fork", "0", "--dry-run"]),
@@ -241,8 +241,8 @@ fn a_dry_run_and_a_fork_into_another_folder_leave_the_project_alone() {
     place.ok(&["agentbisect", "revert", "1", "--dry-run"]);
     fork(&place, &["0", "--into", "../copy"]);
     assert_eq!(
-        place.sh("cd ../copy; ls; cat a; ls -l lib/secret | cut -c1-10"),
-        "AGENT_FORK_PROMPT.md\na\nlib\n0\n-rw-------\n"
+        place.sh("cd ../copy; ls; cat a; ls -ld lib lib/secret | cut -c1-10"),
+        "AGENT_FORK_PROMPT.md\na\nlib\n0\ndrwx------\n-rw-------\n"
     );
     assert!(
         place.run(&["agentbisect", "fork", "0", "--into", "../copy"]).error().contains("not an empty folder")

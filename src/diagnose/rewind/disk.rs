@@ -1,5 +1,6 @@
 //! What is really at a path, whatever the states say. No link is followed.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -7,7 +8,7 @@ use std::path::Path;
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Version;
+use super::{Swap, Version};
 use crate::ledger::{Ledger, MAX_FILE_BYTES, SkipReason};
 use crate::model::{RelPath, parallel};
 
@@ -30,6 +31,23 @@ impl Found {
 pub(super) fn folders_above(path: &RelPath) -> impl Iterator<Item = RelPath> + use<> {
     let folders = std::iter::successors(path.parent(), RelPath::parent);
     Vec::from_iter(folders.filter(|folder| !folder.is_root())).into_iter().rev()
+}
+
+/// The folders above the files, sorted, each with the permissions that `earlier` gives or else has
+/// now. A folder goes with its last file, and must come back as private as it was.
+pub(super) fn folders_of(
+    root: &Path,
+    swaps: &[Swap],
+    earlier: &[(RelPath, Option<u32>)],
+) -> Vec<(RelPath, Option<u32>)> {
+    let mut folders: BTreeMap<_, _> = earlier.iter().cloned().collect();
+    for folder in swaps.iter().flat_map(|swap| folders_above(&swap.path)).collect::<FxHashSet<_>>() {
+        let found = folder.on_disk(root).symlink_metadata().ok().filter(|found| found.is_dir());
+        let known = folders.entry(folder).or_default();
+        // Its owner must be able to fill it.
+        *known = known.or(found.map(|found| found.mode() & 0o7777 | 0o700));
+    }
+    folders.into_iter().collect()
 }
 
 /// The file or link that stands where `path` needs a folder.

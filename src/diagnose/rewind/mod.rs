@@ -97,8 +97,8 @@ fn changed_meanwhile(path: &RelPath) -> anyhow::Error {
     )
 }
 
-/// Lays a state out in `folder`, which must be new or empty. Files that are private in the project
-/// are private there.
+/// Lays a state out in `folder`, which must be new or empty. What is private in the project is
+/// private there.
 pub fn copy_out(
     project: &Project,
     ledger: &Ledger,
@@ -123,8 +123,9 @@ pub fn copy_out(
     }
     if !dry_run {
         fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        let folders = disk::folders_of(&project.root, &swaps, &[]);
         for swap in &swaps {
-            write(ledger, folder, swap, &[])
+            write(ledger, folder, swap, &folders)
                 .with_context(|| format!("cannot write {}", swap.path.on_disk(folder).display()))?;
         }
     }

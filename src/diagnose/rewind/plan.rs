@@ -1,8 +1,5 @@
 //! Decides which files a rewind replaces, which it leaves alone, and which stop it.
 
-use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
-
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 use schemars::JsonSchema;
@@ -232,7 +229,7 @@ impl<'a> Planner<'a> {
             at: Timestamp::now(),
             is_undo: false,
             is_forced: false,
-            folders: self.folders_of(&swaps, &[]),
+            folders: disk::folders_of(&self.project.root, &swaps, &[]),
             swaps,
             done: Vec::new(),
         };
@@ -314,7 +311,7 @@ impl<'a> Planner<'a> {
             at: Timestamp::now(),
             is_undo: true,
             is_forced: is_forced || attempt.as_ref().is_some_and(|attempt| attempt.is_forced),
-            folders: self.folders_of(&swaps, &point.folders),
+            folders: disk::folders_of(&self.project.root, &swaps, &point.folders),
             swaps,
             done,
             ..point
@@ -369,19 +366,6 @@ impl<'a> Planner<'a> {
             blocked.push(Obstacle::new(path, why));
         }
         Ok((swaps, blocked))
-    }
-
-    /// A folder goes with its last file, and must come back as private as it was.
-    fn folders_of(&self, swaps: &[Swap], earlier: &[(RelPath, Option<u32>)]) -> Vec<(RelPath, Option<u32>)> {
-        let mut folders: BTreeMap<_, _> = earlier.iter().cloned().collect();
-        for folder in swaps.iter().flat_map(|swap| disk::folders_above(&swap.path)).collect::<FxHashSet<_>>()
-        {
-            let found =
-                folder.on_disk(&self.project.root).symlink_metadata().ok().filter(|found| found.is_dir());
-            let known = folders.entry(folder).or_default();
-            *known = known.or(found.map(|found| found.mode() & 0o7777));
-        }
-        folders.into_iter().collect()
     }
 
     fn plan(mut self, point: Point) -> Plan {
