@@ -61,10 +61,7 @@ impl<'a> Intake<'a> {
 
     /// Writes out the states that events were tied to, and gives how many events were new.
     pub fn finish(self) -> Result<usize> {
-        let trees = self.commits.into_values().flatten().chain((self.added > 0).then_some(self.present));
-        let states: Vec<_> =
-            trees.map(|tree| (tree, Timestamp::now(), "The files of imported events".into())).collect();
-        self.record.ledger.extend_branch("imported", &states)?;
+        self.record.ledger.flush()?;
         Ok(self.added)
     }
 

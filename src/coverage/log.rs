@@ -8,11 +8,16 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{EventLine, weight};
 use crate::model::text::brief;
-use crate::model::{BlobId, Confidence, LineSet, RelPath, SessionId, SightingKind, Timestamp, TreeId};
+use crate::model::{
+    BlobId, Confidence, LineSet, RelPath, SessionId, SightingKind, StateQuality, Timestamp, TreeId,
+};
 use crate::store::{CallKey, CallRow, ForeignRow, PromptKey, SightingRow, Store, UnresolvedRow};
 
 /// A prompt is repeated for every line that was read under it, so only its start is kept.
 pub(super) const MAX_TASK_LABEL: usize = 240;
+
+/// For each call the place of its origin, and how well the files after it are known.
+type Calls = FxHashMap<CallKey, (usize, StateQuality)>;
 
 /// The call behind an event.
 #[derive(Clone, Debug, Default)]
@@ -132,7 +137,7 @@ impl Log {
         &self.origins[event.origin]
     }
 
-    fn add_calls(&mut self, store: &Store) -> Result<FxHashMap<CallKey, usize>> {
+    fn add_calls(&mut self, store: &Store) -> Result<Calls> {
         let prompts = store.prompt_texts()?;
         let mut task_paths: FxHashMap<[Option<PromptKey>; 2], Arc<[String]>> = FxHashMap::default();
         let (mut places, mut shared) = (FxHashMap::default(), Shared::default());
@@ -146,7 +151,7 @@ impl Log {
             } else {
                 shared.text("transcript-backfill")
             };
-            places.insert(call.key, self.origins.len());
+            places.insert(call.key, (self.origins.len(), call.state));
             self.origins.push(Origin {
                 session: Some(call.session),
                 agent: call.agent,
@@ -167,19 +172,21 @@ impl Log {
         Ok(places)
     }
 
-    fn add_findings(&mut self, store: &Store, calls: &FxHashMap<CallKey, usize>) -> Result<()> {
+    fn add_findings(&mut self, store: &Store, calls: &Calls) -> Result<()> {
         let prefix = store.event_prefix()?;
         // The events of the call whose sightings are being read.
         let mut open: FxHashMap<(RelPath, BlobId, EventKind), usize> = FxHashMap::default();
         store.each_sighting(|SightingRow { key, call, blob, sighting }| {
-            let Some(&origin) = calls.get(&call) else { return };
+            let Some(&(origin, state)) = calls.get(&call) else { return };
             if self.events.last().is_some_and(|last| last.origin != origin) {
                 open.clear();
             }
             let command = self.origins[origin].command.as_deref().unwrap_or_default();
             let weight = weight::of(sighting.kind, command, &sighting.path);
-            let span =
-                Span { kind: sighting.kind, confidence: sighting.confidence, weight, lines: sighting.lines };
+            // What a step wrote is no surer than the change that it is taken to have made.
+            let is_guess = sighting.kind == SightingKind::Written && state < StateQuality::Replayed;
+            let confidence = if is_guess { Confidence::Inferred } else { sighting.confidence };
+            let span = Span { kind: sighting.kind, confidence, weight, lines: sighting.lines };
             let place =
                 *open.entry((sighting.path.clone(), blob, span.kind.into())).or_insert(self.events.len());
             match self.events.get_mut(place) {
@@ -193,7 +200,7 @@ impl Log {
             }
         })?;
         for UnresolvedRow { key, call, unresolved } in store.unresolved()? {
-            self.events.extend(calls.get(&call).map(|&origin| Event {
+            self.events.extend(calls.get(&call).map(|&(origin, _)| Event {
                 id: format!("{prefix}1{key:015x}"),
                 origin,
                 path: unresolved.path,

@@ -17,10 +17,10 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> Result<
         Ok(out.flush()?)
     };
     let replace = || {
-        let old = path.metadata().ok();
+        let old = path.symlink_metadata().ok().filter(|old| !old.is_symlink() || path.starts_with("/dev"));
         match &old {
             Some(old) if old.is_dir() => bail!("it is a folder"),
-            Some(old) if !old.is_file() || path.starts_with("/dev") => {
+            Some(old) if !old.is_file() => {
                 return fill(&File::options().append(true).open(path)?);
             }
             _ => {}

@@ -8,13 +8,15 @@ use serde::de::DeserializeOwned;
 
 use super::columns::Json;
 use super::{CallKey, PromptKey, Store};
-use crate::model::{BlobId, RelPath, SessionId, Sighting, Timestamp, TreeId, Unresolved};
+use crate::model::{BlobId, RelPath, SessionId, Sighting, StateQuality, Timestamp, TreeId, Unresolved};
 
 pub struct CallRow {
     pub key: CallKey,
     pub session: SessionId,
     pub agent: String,
     pub step: u32,
+    /// How well the files after its step are known.
+    pub state: StateQuality,
     pub at: Timestamp,
     pub by_hook: bool,
     pub is_copy: bool,
@@ -69,7 +71,7 @@ impl Store {
     pub fn each_call(&self, mut take: impl FnMut(CallRow)) -> Result<()> {
         let sql = "
             SELECT c.key, s.id, agent, number, coalesce(nullif(transcript_at, 0), hook_at, t.at), hook_at IS NOT NULL,
-                   is_copy, tool_use_id, tool, command, cwd, turn, thread, prompt, task
+                   is_copy, tool_use_id, tool, command, cwd, turn, thread, prompt, task, state
             FROM calls c CROSS JOIN steps t ON t.id = c.step CROSS JOIN sessions s ON s.key = c.session
             ORDER BY c.key";
         self.each(sql, |row| {
@@ -89,6 +91,7 @@ impl Store {
                 thread: row.get(12)?,
                 prompt: row.get(13)?,
                 task: row.get(14)?,
+                state: row.get(15)?,
             });
             Ok(())
         })

@@ -7,10 +7,12 @@ import { counted, moment, number, percent } from "./dom.js";
  * @typedef {import("./coverage-model.js").Figures} ModeFigures
  * @typedef {{first: number, last: number}} Period
  * @typedef {{tone: string, heat: number, note: string}} Paint `heat` runs from 0 to 1.
+ * @typedef {[tone: string, heat: number, label: string][]} Legend
  *
  * @typedef {object} Mode
  * @property {string} label
- * @property {[tone: string, heat: number, label: string][]} legend
+ * @property {Legend} legend
+ * @property {Legend} [areaLegend] For the map, where its colours mean something else.
  * @property {(lines: import("./coverage-model.js").Lines, line: number, period: Period) => Paint} line
  * @property {(figures: ModeFigures, period: Period) => Paint} area
  */
@@ -39,6 +41,13 @@ export const MODES = {
       ["search", 1, "Search only"],
       ["written", 1, "Written only"],
       ["unread", 1, "Unread"],
+    ],
+    areaLegend: [
+      ["unread", 1, "Unread"],
+      ["read", 0.45, "Half read"],
+      ["read", 1, "All read"],
+      ["search", 1, "Search only"],
+      ["written", 1, "Written only"],
     ],
     line({ flags, reads }, line) {
       if (reads[line])

@@ -177,11 +177,8 @@ export class SourcePane {
     };
     const reads = this.lines.reads[line];
     const gap = this.unread.find(([start, end]) => start <= line && line <= end);
-    const verdict = reads
-      ? `read ${counted(reads, "time")}`
-      : gap
-        ? `unread, as is all of ${rangeText(gap)}`
-        : "not counted";
+    const unread = gap && (gap[0] === gap[1] ? "unread" : `unread, as is all of ${rangeText(gap)}`);
+    const verdict = reads ? `read ${counted(reads, "time")}` : (unread ?? "not counted");
     const unknown = unknownEvents(this.scene);
     /** @type {(title: string, figure: string) => HTMLElement} */
     const heading = (title, figure) => el("h3", {}, title, el("span", { class: "muted" }, figure));
@@ -192,9 +189,7 @@ export class SourcePane {
           heading("Unread", counted(this.unread.length, "range")),
           el("p", { class: "empty" }, rangeLinks(entry, this.unread, 40)),
         ],
-      line
-        ? heading(`Line ${line}`, gap?.[0] === gap?.[1] && gap ? "unread" : verdict)
-        : heading("Calls", "choose a line to see its own"),
+      line ? heading(`Line ${line}`, verdict) : heading("Calls", "choose a line to see its own"),
       marks.length
         ? pagedList(marks, 20, item)
         : el("p", { class: "empty" }, `No call showed or wrote this ${line ? "line" : "file"} as it is now.`),

@@ -41,7 +41,7 @@ function callFilters({ sessions, tasks, calls }) {
     },
     {
       key: "subagent",
-      label: "Main and subagents",
+      label: "All agents",
       choices: subagents.length
         ? [choice("-", "Main agent only"), ...subagents.map((name) => choice(name, `Subagent ${name}`))]
         : [],
@@ -156,7 +156,7 @@ export function mountCoverage(root, view, loadSource) {
       drawn.scene = name;
       const swatch = (/** @type {[string, number, string]} */ [tone, heat, label]) =>
         el("li", {}, el("i", { "data-tone": tone, style: `--heat: ${heat}` }), label);
-      fill(legend, scene.mode.legend.map(swatch));
+      fill(legend, ((scene.entry.file < 0 && scene.mode.areaLegend) || scene.mode.legend).map(swatch));
       tree.show(scene.entry);
       const top = source?.scene.entry === scene.entry ? source.code.scrollTop : 0;
       const text = scene.entry.file < 0 ? undefined : await loadSource(scene.entry.file);

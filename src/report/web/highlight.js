@@ -43,16 +43,17 @@ const FAMILIES = [
 ];
 
 /**
- * The lines of `text` as tokens. Only a line feed ends a line.
- * @param {string} text
+ * The lines of `source` as tokens. Only a line feed ends a line.
+ * @param {string} source
  * @param {string} path
  * @returns {(index: number) => Token[]}
  */
-export function highlight(text, path) {
+export function highlight(source, path) {
+  const text = source.replaceAll("\r\n", "\n");
   const ending = path.toLowerCase().split(/[./]/).pop() ?? "";
   const family = FAMILIES.find(([names]) => names.split(" ").includes(ending));
   if (!family || text.length > MAX_HIGHLIGHTED) {
-    const lines = text.split(/\r?\n/);
+    const lines = text.split("\n");
     return (index) => [["", lines[index] ?? ""]];
   }
   /** @param {RegExp[]} patterns */
@@ -65,9 +66,8 @@ export function highlight(text, path) {
   const lines = [[]];
   /** @type {(kind: string, part: string) => void} */
   const add = (kind, part) => {
-    part.split(/\r?\n|\r$/).forEach((piece, index, pieces) => {
-      // A comment may take in the carriage return of its line's ending, which ends no line by itself.
-      if (index > 0 && !(index === pieces.length - 1 && part.endsWith("\r"))) lines.push([]);
+    part.split("\n").forEach((piece, index) => {
+      if (index > 0) lines.push([]);
       if (piece) lines[lines.length - 1].push([kind, piece]);
     });
   };

@@ -58,6 +58,23 @@ fn a_move_in_two_steps_is_followed_but_a_twin_that_was_there_before_earns_nothin
 }
 
 #[test]
+fn lines_given_to_a_step_by_a_guess_are_written_only_by_inference() {
+    let place = Place::with(&[("a.py", &numbered("a", 9))]);
+    place.write("a.py", numbered("a", 10));
+    backfill(
+        &place,
+        "s.jsonl",
+        claude_transcript(
+            "s",
+            &place.root,
+            &[("t1", "cat a.py", &numbered("a", 9)), ("t2", "black a.py", "")],
+        ),
+    );
+    let written = |filters| summary(&place, filters)["written_lines"].clone();
+    assert_eq!([written(&[]), written(&["--min-confidence", "exact"])], [1, 0]);
+}
+
+#[test]
 fn written_lines_and_search_hits_are_not_reads() {
     let place = shop();
     calls(&place, &["seq 5 | tee new.txt", "grep -n -C1 'a_30 ' a.py"]);
