@@ -1,16 +1,14 @@
 //! Takes in events that we did not witness. They give line numbers but not the text that was seen,
 //! so each is tied, once, to the likeliest content of its file, and carried on from there.
 
-use std::collections::hash_map::Entry;
-
 use anyhow::Result;
-use gix::ObjectId;
 use rustc_hash::FxHashMap;
 
 use super::{EventLine, Record};
+use crate::ingest::commit_at;
 use crate::model::text::brief;
 use crate::model::{BlobId, FileMode, RelPath, Timestamp, TreeId, path};
-use crate::project::{Repository, redact};
+use crate::project::{Checkout, Repository, redact};
 use crate::store::ForeignRow;
 
 /// Another tool may have kept a whole patch as a command.
@@ -21,9 +19,9 @@ pub struct Intake<'a> {
     record: Record<'a>,
     present: TreeId,
     repository: Option<Repository>,
-    /// By the second.
-    checkouts: FxHashMap<i64, Option<ObjectId>>,
-    commits: FxHashMap<ObjectId, Option<TreeId>>,
+    checkouts: Vec<Checkout>,
+    /// A commit is looked for once a minute, and again whenever `HEAD` has moved.
+    trees: FxHashMap<(usize, i64), Option<TreeId>>,
     added: usize,
 }
 
@@ -33,9 +31,9 @@ impl<'a> Intake<'a> {
         Ok(Self {
             record,
             present,
+            checkouts: repository.as_ref().map(Repository::checkouts).unwrap_or_default(),
             repository,
-            checkouts: FxHashMap::default(),
-            commits: FxHashMap::default(),
+            trees: FxHashMap::default(),
             added: 0,
         })
     }
@@ -101,14 +99,11 @@ impl<'a> Intake<'a> {
     }
 
     fn checked_out_at(&mut self, time: Timestamp) -> Option<TreeId> {
-        let (Record { project, ledger, .. }, repository) = (self.record, self.repository.as_ref()?);
-        let commit =
-            (*self.checkouts.entry(time.seconds()).or_insert_with(|| repository.checked_out_at(time)))?;
-        match self.commits.entry(commit) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(place) => {
-                *place.insert(ledger.import_commit(project, repository, commit, self.present).ok())
-            }
-        }
+        let Record { project, ledger, .. } = self.record;
+        let moves = self.checkouts.partition_point(|checkout| checkout.at <= time);
+        *self
+            .trees
+            .entry((moves, time.seconds() / 60))
+            .or_insert_with(|| commit_at(project, ledger, None, time, self.present))
     }
 }
