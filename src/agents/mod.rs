@@ -1,13 +1,22 @@
 //! One module for each agent: finding and reading its transcripts, reading its hook payloads, and
 //! installing its hooks. Nothing after this module knows an agent's name.
 
+mod aider;
+mod antigravity;
+mod catalog;
 mod claude;
+mod cline;
 mod codex;
+mod cursor;
+mod gemini;
 pub mod install;
+mod opencode;
+mod openhands;
 mod pi;
 mod shared;
 #[cfg(test)]
 mod tests;
+pub mod trajectory;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -16,6 +25,8 @@ use anyhow::Result;
 use serde_json::Value;
 
 use crate::model::{Activity, HookEvent, SessionId, Timestamp};
+pub use catalog::Catalog;
+pub use shared::folders::stamp;
 pub use shared::jsonl::mend_json;
 
 pub trait Agent: Sync {
@@ -24,7 +35,7 @@ pub trait Agent: Sync {
 
     /// The sessions that the agent keeps on this machine and that `wanted` may mean, found as
     /// cheaply as its layout allows. Subagents are part of their parent's session.
-    fn discover(&self, home: &Path, wanted: Wanted<'_>) -> Vec<Transcript>;
+    fn discover(&self, home: &Path, wanted: Wanted<'_>, catalog: &Catalog) -> Vec<Transcript>;
 
     /// The sessions in a file, judged by its content; none when it is not this agent's format.
     fn identify(&self, path: &Path) -> Result<Vec<Transcript>>;
@@ -35,6 +46,17 @@ pub trait Agent: Sync {
     /// Separate sessions that carry this one on, which a backfill of it also brings in.
     fn related(&self, _transcript: &Transcript) -> Vec<Transcript> {
         Vec::new()
+    }
+
+    /// What the format does not keep, which a backfill tells the user.
+    fn caveat(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// The format's times are local or guessed, so they can differ between readings. Its calls are
+    /// known again by their ids alone, which are then unique in the session.
+    fn has_loose_times(&self) -> bool {
+        false
     }
 
     /// `None` for an agent that we do not record live.
@@ -68,6 +90,30 @@ pub struct Transcript {
     pub started: Timestamp,
     /// The commit checked out then, in formats that name it.
     pub commit: Option<String>,
+    /// Where the session begins, in a file that holds several one after another.
+    pub offset: u64,
+    /// When the session was last added to, where its file's time does not tell.
+    pub updated: Option<Timestamp>,
+}
+
+impl Transcript {
+    pub fn last_written(&self) -> Timestamp {
+        self.updated.unwrap_or_else(|| shared::clock::modified(&self.path))
+    }
+
+    /// A session of which nothing more is known yet.
+    fn new(agent: &dyn Agent, session: impl Into<String>, path: &Path) -> Self {
+        Self {
+            agent: agent.name(),
+            session: SessionId(session.into()),
+            path: path.to_owned(),
+            cwd: None,
+            started: Timestamp::default(),
+            commit: None,
+            offset: 0,
+            updated: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -88,7 +134,24 @@ pub struct Reading {
 }
 
 /// Every agent that we can read.
-pub static AGENTS: &[&dyn Agent] = &[&codex::Codex, &claude::Claude, &pi::Pi];
+pub static AGENTS: &[&dyn Agent] = &[
+    &codex::Codex,
+    &claude::Claude,
+    &pi::Pi,
+    &aider::Aider,
+    &openhands::OpenHands,
+    &cline::Cline,
+    &antigravity::Antigravity,
+    &gemini::Gemini,
+    &cursor::Cursor,
+    &opencode::OpenCode,
+    &trajectory::Trajectories,
+];
+
+/// The agent that sent `payload` to the hook of `hooked`. Cursor also runs Claude Code's hooks.
+pub fn sender(hooked: &'static dyn Agent, payload: &Value) -> &'static dyn Agent {
+    if cursor::sent(payload) { &cursor::Cursor } else { hooked }
+}
 
 pub fn named(name: &str) -> Option<&'static dyn Agent> {
     AGENTS.iter().copied().find(|agent| agent.name() == name)

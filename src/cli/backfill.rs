@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -72,7 +73,9 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
                 writeln!(out, "  skipped {}: {}", count(records, "record"), one_line(reason))?;
             }
         }
-        Ok(())
+        let caveats: BTreeSet<_> =
+            backfilled.sessions.iter().filter_map(|session| session.caveat.as_ref()).collect();
+        caveats.into_iter().try_for_each(|caveat| writeln!(out, "note: {caveat}"))
     })?;
     Ok(if backfilled.failures.is_empty() { ExitCode::SUCCESS } else { super::ERROR.into() })
 }

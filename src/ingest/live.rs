@@ -70,7 +70,7 @@ pub(super) fn take_in(ingest: &Ingest<'_>, batch: &Path, latest: Option<&Capture
 fn parse(line: &[u8]) -> Option<Told> {
     let (record, payload) = inbox::parse(line)?;
     let agent = agents::named(&record.agent)?;
-    let event = inbox::event_of(agent, payload)?;
+    let (agent, event) = inbox::event_of(agent, payload)?;
     Some(Told { at: Timestamp(record.at), agent: agent.name(), event, captured: record.captured })
 }
 

@@ -12,6 +12,8 @@ use crate::project::Project;
 
 /// How many of a session's calls are asked where its project lay.
 const CALLS_SAMPLED: usize = 400;
+/// How many of the folders that they name are tried as the project's.
+const FOLDERS_TRIED: usize = 60;
 
 pub(super) struct Places<'a> {
     project: &'a Project,
@@ -39,26 +41,36 @@ impl<'a> Places<'a> {
         calls: impl Iterator<Item = &'c Call>,
     ) -> Result<Option<Self>> {
         let here = Self::here(project);
-        if cwd.is_empty() || project.owns_folder(Path::new(cwd)) {
+        if path::is_absolute(cwd) && project.owns_folder(Path::new(cwd)) {
             return Ok(Some(here));
         }
-        let Some(present) = present else { return Ok(None) };
-        let (files, words) = named_paths(calls.take(CALLS_SAMPLED));
-        if files.is_empty() && words.is_empty() {
+        let (files, words) = named_paths(cwd, calls.take(CALLS_SAMPLED));
+        let is_placed = path::is_absolute(cwd);
+        if is_placed && files.is_empty() && words.is_empty() {
             return Ok(Some(Self::at(project, path::join(cwd, "."))));
         }
-        let folders = std::iter::successors(Some(path::join(cwd, ".")), |folder| {
-            Some(folder.rsplit_once('/')?.0.to_owned())
-        });
+        // A session that does not say where it ran is from here, unless its paths lead elsewhere.
+        let is_foreign = |file: &&String| path::is_absolute(file) && here.locate(file).is_none();
+        let may_be_here = !is_placed && files.iter().filter(is_foreign).count() * 2 <= files.len();
+        let Some(present) = present else { return Ok(may_be_here.then_some(here)) };
+        let inside = path::join(cwd, "_");
+        let mut folders: Vec<&str> = path::ancestors(&inside).collect();
+        let (start, above) = (folders.first().copied().unwrap_or("/"), folders.len());
+        folders.extend(folders_below(start, files.iter().chain(&words)));
         let mut best = (0, None);
-        for places in [here].into_iter().chain(folders.map(|folder| Self::at(project, folder))) {
+        let candidates =
+            [here].into_iter().chain(folders.into_iter().map(|folder| Self::at(project, folder.to_owned())));
+        for (index, places) in candidates.enumerate() {
             let (mut found, mut missing) = (0, 0);
             for (named, is_file) in
                 files.iter().map(|file| (file, true)).chain(words.iter().map(|word| (word, false)))
             {
-                match places.below_root(named).map(|file| ledger.entry(present, &file)).transpose()? {
+                let named = path::join(&places.root, named);
+                match places.below_root(&named).map(|file| ledger.entry(present, &file)).transpose()? {
                     Some(Some(_)) => found += 1,
                     Some(None) if is_file => missing += 1,
+                    // Below the starting folder, a project must account for most of the session's files.
+                    None if is_file && index > above => missing += 1,
                     _ => {}
                 }
             }
@@ -67,7 +79,7 @@ impl<'a> Places<'a> {
                 best = (found, Some(places));
             }
         }
-        Ok(best.1)
+        Ok(best.1.or_else(|| may_be_here.then(|| Self::here(project))))
     }
 
     /// Where a path made by `model::path::join` lies in the project.
@@ -102,11 +114,21 @@ impl<'a> Places<'a> {
     }
 }
 
+/// The folders that `paths` lead through below `start`, shallowest first. A project may lie in one,
+/// as it does in a container's `/workspace`.
+fn folders_below<'p>(start: &str, paths: impl Iterator<Item = &'p String>) -> impl Iterator<Item = &'p str> {
+    let is_below =
+        |folder: &&str| path::is_absolute(folder) && (start == "/" || path::below(folder, start).is_some());
+    let folders = paths.flat_map(|named| path::ancestors(named)).filter(is_below);
+    let by_depth: BTreeSet<_> = folders.map(|folder| (folder.matches('/').count(), folder)).collect();
+    by_depth.into_iter().map(|(_, folder)| folder).take(FOLDERS_TRIED)
+}
+
 /// The files that tools were given, and the words of commands, any of which may be a file.
-fn named_paths<'c>(calls: impl Iterator<Item = &'c Call>) -> (BTreeSet<String>, BTreeSet<String>) {
+fn named_paths<'c>(cwd: &str, calls: impl Iterator<Item = &'c Call>) -> (BTreeSet<String>, BTreeSet<String>) {
     let (mut files, mut words) = (BTreeSet::new(), BTreeSet::new());
     for call in calls.filter(|call| !call.failed) {
-        let whole = |given: &str| path::join(&call.cwd, given);
+        let whole = |given: &str| path::join(&path::join(cwd, &call.cwd), given);
         match &call.action {
             Action::Read { paths, .. } => files.extend(paths.iter().map(|given| whole(given))),
             Action::Edit(edits) => files.extend(edits.iter().map(|edit| whole(&edit.path))),

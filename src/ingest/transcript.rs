@@ -1,6 +1,7 @@
 //! Takes in what is new in a transcript, and joins it to what hooks have told.
 
 use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 use std::path::Path;
 
 use anyhow::Result;
@@ -15,13 +16,17 @@ use super::sightings::{Findings, command_of, summary_of};
 use super::timeline::{OUTSIDE, START, Timeline};
 use crate::agents::{self, Agent, Reading, Transcript};
 use crate::model::{
-    Activity, Call, Event, RelPath, SessionId, StateQuality, StepId, StepKind, Timestamp, hinted, parallel,
+    Action, Activity, Call, Event, Output, RelPath, SessionId, StateQuality, StepId, StepKind, Timestamp,
+    hinted, parallel, path,
 };
 use crate::record::Writes;
 use crate::store::{FileStamp, Followed, KnownCall, LastStep, NewCall, NewStep, PromptKey, States};
 
 /// A call that ended this recently may have a hook that has yet to tell of it.
 const HOOK_SECONDS: i64 = 10;
+/// How many transcripts are parsed ahead of the store, and the largest that is, to bound memory.
+const AHEAD: usize = 8;
+const AHEAD_BYTES: u64 = 8 << 20;
 
 /// What one transcript added.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -37,6 +42,8 @@ pub struct Imported {
     pub skipped: BTreeMap<String, u64>,
     /// New records that were read with U+FFFD in place of invalid text.
     pub mended: u64,
+    /// What this agent's transcripts do not keep, and what follows from that.
+    pub caveat: Option<String>,
 }
 
 /// One call of the transcript.
@@ -69,20 +76,24 @@ impl Told {
 
 /// Reads on in every known transcript that has changed. Gives what went wrong.
 pub(super) fn follow_all(ingest: &Ingest<'_>) -> Result<Vec<String>> {
-    let mut problems = Vec::new();
+    let (mut problems, mut identified) = (Vec::new(), FxHashMap::default());
     for followed in ingest.store.followed(None)? {
         let Some(agent) = agents::named(&followed.agent).filter(|_| has_changed(&followed)) else { continue };
-        let found = if followed.path.exists() {
-            agent.identify(&followed.path)
-        } else {
-            look_for_moved(ingest, agent, &followed)
+        // One file may hold many sessions.
+        let mut read_on = || {
+            let moved;
+            let found = match identified.entry(followed.path.clone()) {
+                _ if !followed.path.exists() => {
+                    moved = look_for_moved(ingest, agent, &followed)?;
+                    &moved
+                }
+                Entry::Occupied(known) => &*known.into_mut(),
+                Entry::Vacant(new) => &*new.insert(agent.identify(&followed.path)?),
+            };
+            let found = found.iter().find(|found| found.session == followed.session);
+            found.map_or(Ok(()), |transcript| ingest.backfill(transcript).map(drop))
         };
-        let read_on =
-            found.and_then(|found| match found.iter().find(|found| found.session == followed.session) {
-                Some(transcript) => ingest.backfill(transcript).map(drop),
-                None => Ok(()),
-            });
-        problems.extend(read_on.err().map(|error| format!("{}: {error:#}", followed.path.display())));
+        problems.extend(read_on().err().map(|error| format!("{}: {error:#}", followed.path.display())));
     }
     Ok(problems)
 }
@@ -95,7 +106,11 @@ fn look_for_moved(ingest: &Ingest<'_>, agent: &dyn Agent, followed: &Followed) -
     };
     let gone = Followed { files: vec![stamp(&followed.path)], ..followed.clone() };
     ingest.store.save_progress(ingest.store.session_key(&followed.session, agent.name())?, &gone)?;
-    Ok(agent.discover(&home, agents::Wanted::Id(&followed.session.0)))
+    Ok(agent.discover(&home, agents::Wanted::Id(&followed.session.0), &agents::Catalog::default()))
+}
+
+fn agent_of(transcript: &Transcript) -> &'static dyn Agent {
+    agents::named(transcript.agent).expect("a transcript comes from a known agent")
 }
 
 fn has_changed(followed: &Followed) -> bool {
@@ -103,15 +118,45 @@ fn has_changed(followed: &Followed) -> bool {
 }
 
 fn stamp(path: &Path) -> FileStamp {
-    let size_and_time =
-        path.metadata().and_then(|file| Ok((file.len(), Timestamp::from(file.modified()?).0))).ok();
-    FileStamp { path: path.into(), size_and_time }
+    FileStamp { path: path.into(), size_and_time: agents::stamp(path) }
 }
 
 impl Ingest<'_> {
     /// Takes in a transcript, and follows it from now on.
     pub fn backfill(&self, transcript: &Transcript) -> Result<Imported> {
-        let agent = agents::named(transcript.agent).expect("a transcript comes from a known agent");
+        self.take_in(transcript, None)
+    }
+
+    /// Takes in transcripts in order, and tells `done` of each. While some go into the store, the
+    /// next are parsed on other threads.
+    pub fn backfill_each(
+        &self,
+        transcripts: &[Transcript],
+        mut done: impl FnMut(&Transcript, Result<Imported>),
+    ) -> Result<()> {
+        let known: FxHashSet<_> = self.store.followed(None)?.into_iter().map(|known| known.session).collect();
+        let read_ahead = |transcript: &Transcript| {
+            let is_small = agents::stamp(&transcript.path).is_some_and(|(size, _)| size <= AHEAD_BYTES);
+            (is_small && !known.contains(&transcript.session))
+                .then(|| agent_of(transcript).read(transcript, None).ok())?
+        };
+        let (sender, batches) = std::sync::mpsc::sync_channel(0);
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                transcripts
+                    .chunks(AHEAD)
+                    .try_for_each(|batch| sender.send(parallel::map(batch, 1, read_ahead)))
+            });
+            for (transcript, first) in transcripts.iter().zip(batches.into_iter().flatten()) {
+                done(transcript, self.take_in(transcript, first));
+            }
+        });
+        Ok(())
+    }
+
+    /// `first` is a reading from the start, if one has been made.
+    fn take_in(&self, transcript: &Transcript, first: Option<Reading>) -> Result<Imported> {
+        let agent = agent_of(transcript);
         self.store.transaction(|| {
             let timeline = Timeline::open(self, &transcript.session, agent.name())?;
             self.store.follow(timeline.key, &transcript.path)?;
@@ -124,11 +169,12 @@ impl Ingest<'_> {
                 reads: ReadsChecked::default(),
                 skipped: BTreeMap::new(),
                 mended: 0,
+                caveat: agent.caveat().map(str::to_owned),
             };
             let mut merge =
                 Merge { ingest: self, transcript, timeline, imported, prompts: FxHashMap::default() };
             if has_changed(&followed) {
-                merge.read_on(agent, &mut followed)?;
+                merge.read_on(agent, &mut followed, first)?;
                 self.store.save_progress(merge.timeline.key, &followed)?;
             }
             merge.timeline.finish()?;
@@ -147,12 +193,18 @@ struct Merge<'a, 'i> {
 }
 
 impl<'a> Merge<'a, '_> {
-    fn read_on(&mut self, agent: &dyn Agent, followed: &mut Followed) -> Result<()> {
+    fn read_on(
+        &mut self,
+        agent: &dyn Agent,
+        followed: &mut Followed,
+        mut first: Option<Reading>,
+    ) -> Result<()> {
         // Work from before the hooks goes in at one stroke, so it is read at one stroke.
         let is_whole = followed.cursor.is_none() && self.timeline.last().is_some();
         let mut more = true;
         while more {
-            let mut reading = agent.read(self.transcript, followed.cursor.as_deref())?;
+            let mut reading =
+                first.take().map_or_else(|| agent.read(self.transcript, followed.cursor.as_deref()), Ok)?;
             while is_whole && reading.more {
                 let rest = agent.read(self.transcript, Some(&reading.cursor))?;
                 reading = joined(reading, rest);
@@ -194,7 +246,8 @@ impl<'a> Merge<'a, '_> {
                 _ => None,
             })
         };
-        let cwd = self.transcript.cwd.as_deref().or_else(|| Some(&calls().next()?.cwd)).unwrap_or_default();
+        let first_named = || calls().map(|call| &*call.cwd).find(|cwd| path::is_absolute(cwd));
+        let cwd = self.transcript.cwd.as_deref().or_else(first_named).unwrap_or_default();
         let fit = |tree| Places::fit(project, ledger, tree, cwd, calls());
         let present = self.ingest.present_tree();
         // The project may have been rearranged since.
@@ -208,6 +261,7 @@ impl<'a> Merge<'a, '_> {
             )
         };
         fit(present)?.map_or_else(|| fit(then()), |places| Ok(Some(places)))?.ok_or_else(|| {
+            let cwd = if cwd.is_empty() { "another folder" } else { cwd };
             let (session, root) = (&self.transcript.session, project.root.display());
             hinted(
                 format!(
@@ -222,6 +276,12 @@ impl<'a> Merge<'a, '_> {
     /// next command.
     fn first_too_new(&self, activity: &[Activity]) -> Result<Option<usize>> {
         let (began, now) = (self.ingest.began, Timestamp::now());
+        // With no times or ids to go by, any call may be the one that hooks have yet to see end.
+        if let Some(last) = self.timeline.last().filter(|_| agent_of(self.transcript).has_loose_times())
+            && self.ingest.store.has_call_open_since(self.timeline.key, last.at)?
+        {
+            return Ok(Some(0));
+        }
         for (index, activity) in activity.iter().enumerate() {
             if let Event::Call(Call { id: Some(id), failed, .. }) = &activity.event
                 && (began.plus_seconds(-HOOK_SECONDS)..=now).contains(&activity.at)
@@ -252,9 +312,12 @@ impl<'a> Merge<'a, '_> {
             self.join(&std::mem::take(&mut unknown), previous.as_ref(), start, places)?;
             if known.transcript_at.is_none() {
                 store.confirm_call(known.key, &told.to_store(None))?;
-                Findings::of(&told.call, known.states, self.ingest.ledger, places)?
-                    .without_written()
-                    .save(store, known.key)?;
+                // The transcript decides what the model saw, if it says.
+                if told.call.output != Output::NotRecorded {
+                    store.forget_evidence(known.key)?;
+                    let findings = Findings::of(&told.call, known.states, self.ingest.ledger, places)?;
+                    findings.without_written().save(store, known.key)?;
+                }
             }
             previous = Some(known);
         }
@@ -287,8 +350,9 @@ impl<'a> Merge<'a, '_> {
                     self.prompts.insert(thread, Some(prompt));
                 }
                 Event::Call(mut call) if seen.insert((call.id.clone(), at)) => {
-                    if call.cwd.is_empty() {
-                        call.cwd = self.transcript.cwd.clone().unwrap_or_else(|| places.root.clone());
+                    if !path::is_absolute(&call.cwd) {
+                        call.cwd =
+                            path::join(self.transcript.cwd.as_ref().unwrap_or(&places.root), &call.cwd);
                     }
                     let (prompt, task) =
                         (self.prompt_of(&None)?, self.prompt_of(&thread)?.filter(|_| thread.is_some()));
@@ -328,17 +392,27 @@ impl<'a> Merge<'a, '_> {
             .ingest
             .store
             .calls_with_id(self.timeline.key, told.call.id.as_deref().unwrap_or_default())?;
-        let read_before = same_id.iter().find(|known| known.transcript_at == Some(told.at));
+        let is_loose = agent_of(self.transcript).has_loose_times();
+        let read_before =
+            same_id.iter().find(|known| known.transcript_at.is_some_and(|at| is_loose || at == told.at));
         let from_hook = || same_id.iter().find(|known| known.transcript_at.is_none());
         Ok(read_before.or_else(from_hook).cloned().or_else(|| {
             // Old hooks give no id, and old transcripts lack the ids of the calls that a script made.
             let span = told.call.started..=told.at;
             let could_be = |known: &KnownCall| match known.has_id {
-                true => known.hook_at.is_some_and(|at| span.contains(&at)),
+                true => is_loose || known.hook_at.is_some_and(|at| span.contains(&at)),
                 false => !told.call.failed,
             };
-            let twin =
-                unconfirmed.iter().position(|known| known.command == told.command && could_be(known))?;
+            // Cursor's hooks call every edit tool `Write`.
+            let files = told
+                .command
+                .split_once(' ')
+                .filter(|_| is_loose && matches!(told.call.action, Action::Edit(_)));
+            let is_same = |known: &KnownCall| {
+                known.command == told.command
+                    || files.is_some_and(|(_, files)| known.command.strip_prefix("Write ") == Some(files))
+            };
+            let twin = unconfirmed.iter().position(|known| is_same(known) && could_be(known))?;
             Some(unconfirmed.remove(twin))
         }))
     }

@@ -113,6 +113,11 @@ pub fn join(cwd: &str, path: &str) -> String {
     [if whole.starts_with('/') { "/" } else { "" }, &names.join("/")].concat()
 }
 
+/// The folders above a path made by `join`, nearest first, less the root.
+pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+    path.rmatch_indices('/').map(|(at, _)| &path[..at]).filter(|folder| !folder.is_empty())
+}
+
 pub fn is_absolute(path: &str) -> bool {
     path.starts_with('/') || path == "~" || path.starts_with("~/") || has_drive(path)
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Workspace;
 use super::workspace::only_match;
-use crate::agents::{self, AGENTS, Agent, Transcript, Wanted};
+use crate::agents::{self, AGENTS, Agent, Catalog, Transcript, Wanted};
 use crate::ingest::{Imported, Ingest};
 use crate::model::{SCHEMA_VERSION, hinted, parallel};
 use crate::project::Project;
@@ -37,33 +37,50 @@ pub fn backfill(
     selection: &Selection,
     progress: impl Fn(usize, usize),
 ) -> Result<(Workspace, Backfilled)> {
-    let (transcripts, mut failures) = select(&Project::discover(start)?, selection)?;
+    let project = Project::discover(start)?;
+    let catalog = Catalog::load(&catalog_file(&project));
+    let (selected, mut failures) = select(&project, selection, &catalog)?;
     let (mut workspace, backfilled) = Workspace::open_and(start, |ingest| {
-        let mut sessions = Vec::new();
-        for (done, transcript) in transcripts.iter().enumerate() {
-            progress(done, transcripts.len());
-            if selection.session_id.is_some() || selection.path.as_ref().is_some_and(|path| path.is_file()) {
+        let is_named =
+            selection.session_id.is_some() || selection.path.as_ref().is_some_and(|path| path.is_file());
+        let mut transcripts = Vec::new();
+        for transcript in selected {
+            if is_named {
                 ingest.store.allow_again(&transcript.session)?;
-            } else if stays_dropped(ingest, transcript)? {
+            } else if stays_dropped(ingest, &transcript)? {
                 continue;
             }
-            match ingest.backfill(transcript) {
-                Ok(imported) => sessions.push(imported),
-                Err(error) if transcripts.len() == 1 => return Err(error),
-                Err(error) => failures.push(format!("{}: {error:#}", transcript.path.display())),
-            }
+            transcripts.push(transcript);
         }
+        let (mut sessions, mut errors) = (Vec::new(), Vec::new());
+        progress(0, transcripts.len());
+        ingest.backfill_each(&transcripts, |transcript, outcome| {
+            match outcome {
+                Ok(imported) => sessions.push(imported),
+                Err(error) => errors.push((transcript.path.clone(), error)),
+            }
+            progress(sessions.len() + errors.len(), transcripts.len());
+        })?;
+        if let Some((_, error)) = errors.pop_if(|_| transcripts.len() == 1) {
+            return Err(error);
+        }
+        failures.extend(errors.iter().map(|(path, error)| format!("{}: {error:#}", path.display())));
+        // Without it the next search is only slower.
+        catalog.save(&catalog_file(&project)).ok();
         Ok(Backfilled { schema_version: SCHEMA_VERSION, sessions, failures })
     })?;
     workspace.problems.extend(super::events::sync(&workspace)?);
     Ok((workspace, backfilled))
 }
 
+fn catalog_file(project: &Project) -> PathBuf {
+    project.store_dir().join("transcripts")
+}
+
 /// Takes in the project's latest transcripts, back to the first in which files were changed.
 pub fn backfill_latest(ingest: &Ingest<'_>) -> Result<()> {
-    let mut transcripts = of_project(ingest.project, AGENTS);
-    transcripts
-        .sort_by_cached_key(|transcript| transcript.path.metadata().and_then(|file| file.modified()).ok());
+    let mut transcripts = of_project(ingest.project, AGENTS, &Catalog::load(&catalog_file(ingest.project)));
+    transcripts.sort_by_cached_key(Transcript::last_written);
     for transcript in transcripts.iter().rev() {
         if stays_dropped(ingest, transcript)? {
             continue;
@@ -78,12 +95,18 @@ pub fn backfill_latest(ingest: &Ingest<'_>) -> Result<()> {
 
 /// Whether `gc` dropped the session, and nothing has been added to it since.
 fn stays_dropped(ingest: &Ingest<'_>, transcript: &Transcript) -> Result<bool> {
-    let written = transcript.path.metadata().and_then(|file| file.modified()).ok().map(Into::into);
-    Ok(ingest.store.dropped_at(&transcript.session)?.is_some_and(|dropped| written <= Some(dropped)))
+    Ok(ingest
+        .store
+        .dropped_at(&transcript.session)?
+        .is_some_and(|dropped| transcript.last_written() <= dropped))
 }
 
 /// The transcripts to take in, oldest first, and the files that could not be read.
-fn select(project: &Project, selection: &Selection) -> Result<(Vec<Transcript>, Vec<String>)> {
+fn select(
+    project: &Project,
+    selection: &Selection,
+    catalog: &Catalog,
+) -> Result<(Vec<Transcript>, Vec<String>)> {
     let agents = match selection.agent.as_deref() {
         None => AGENTS.to_vec(),
         Some(name) => vec![
@@ -96,8 +119,8 @@ fn select(project: &Project, selection: &Selection) -> Result<(Vec<Transcript>, 
     let mut found = match (&selection.path, id) {
         (Some(path), _) if path.is_dir() => in_folder(project, &agents, path, id.is_some(), &mut failures)?,
         (Some(path), _) => in_file(project, &agents, path)?,
-        (None, Some(id)) => discover(&agents, Wanted::Id(id)),
-        (None, None) => of_project(project, &agents),
+        (None, Some(id)) => discover(&agents, Wanted::Id(id), catalog),
+        (None, None) => of_project(project, &agents, catalog),
     };
     // A file of one session is that session, whatever id comes with it.
     if let Some(id) =
@@ -132,13 +155,13 @@ fn known_agents() -> String {
     format!("the agents known are {}", AGENTS.iter().map(|agent| agent.name()).collect::<Vec<_>>().join(", "))
 }
 
-fn discover(agents: &[&dyn Agent], wanted: Wanted<'_>) -> Vec<Transcript> {
+fn discover(agents: &[&dyn Agent], wanted: Wanted<'_>, catalog: &Catalog) -> Vec<Transcript> {
     let Some(home) = std::env::home_dir() else { return Vec::new() };
-    parallel::map(agents, 1, |agent| agent.discover(&home, wanted)).into_iter().flatten().collect()
+    parallel::map(agents, 1, |agent| agent.discover(&home, wanted, catalog)).into_iter().flatten().collect()
 }
 
-fn of_project(project: &Project, agents: &[&dyn Agent]) -> Vec<Transcript> {
-    let mut found = discover(agents, Wanted::Project(&project.root));
+fn of_project(project: &Project, agents: &[&dyn Agent], catalog: &Catalog) -> Vec<Transcript> {
+    let mut found = discover(agents, Wanted::Project(&project.root), catalog);
     found.retain(|transcript| began_in(project, transcript));
     found
 }

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::agents::{Agent, mend_json};
+use crate::agents::{Agent, mend_json, sender};
 use crate::ledger::{Ledger, Recorder};
 use crate::model::{HookEvent, RelPath, Timestamp, TreeId};
 use crate::project::{Lock, Project};
@@ -51,8 +51,10 @@ impl Captured {
     }
 }
 
-pub fn event_of(agent: &dyn Agent, payload: &[u8]) -> Option<HookEvent> {
-    agent.hook_event(&serde_json::from_str(&mend_json(payload)).ok()?)
+pub fn event_of(hooked: &'static dyn Agent, payload: &[u8]) -> Option<(&'static dyn Agent, HookEvent)> {
+    let payload = serde_json::from_str(&mend_json(payload)).ok()?;
+    let agent = sender(hooked, &payload);
+    Some((agent, agent.hook_event(&payload)?))
 }
 
 pub(super) fn append(

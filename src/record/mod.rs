@@ -56,8 +56,8 @@ struct Hook {
 }
 
 /// Records one payload in the project that it names.
-pub fn record(agent: &dyn Agent, payload: Vec<u8>, deadline: Duration) -> Option<Child> {
-    let event = inbox::event_of(agent, &payload)?;
+pub fn record(agent: &'static dyn Agent, payload: Vec<u8>, deadline: Duration) -> Option<Child> {
+    let (agent, event) = inbox::event_of(agent, &payload)?;
     let folder = Path::new(if event.cwd.is_empty() { "." } else { &event.cwd });
     let project = Project::discover_for_hook(folder).ok().filter(|project| project.config.record)?;
     let hook = Arc::new(Hook { project, agent: agent.name(), payload });

@@ -118,12 +118,15 @@ impl Store {
         self.run("UPDATE calls SET hook_at = ? WHERE key = ?", (at, call))
     }
 
-    /// The transcript decides what the model saw, so the hook's evidence goes.
     pub fn confirm_call(&self, key: CallKey, told: &NewCall<'_>) -> Result<()> {
         let sql = "UPDATE calls SET tool_use_id = ?, cwd = ?, transcript_at = ?, turn = coalesce(turn, ?),
                    prompt = coalesce(prompt, ?), task = coalesce(task, ?) WHERE key = ?";
         let call = told.call;
-        self.run(sql, (&call.id, &call.cwd, told.transcript_at, &call.turn, told.prompt, told.task, key))?;
+        self.run(sql, (&call.id, &call.cwd, told.transcript_at, &call.turn, told.prompt, told.task, key))
+    }
+
+    /// Drops what a call was thought to have shown.
+    pub fn forget_evidence(&self, key: CallKey) -> Result<()> {
         self.run("DELETE FROM sightings WHERE call = ? AND kind != 'written'", [key])?;
         self.run("DELETE FROM unresolved WHERE call = ?", [key])
     }
@@ -155,6 +158,11 @@ impl Store {
     pub fn is_open(&self, session: SessionKey, name: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM open_calls WHERE session = ? AND name = ?";
         Ok(self.first(sql, (session, name), |_| Ok(()))?.is_some())
+    }
+
+    pub fn has_call_open_since(&self, session: SessionKey, time: Timestamp) -> Result<bool> {
+        let sql = "SELECT 1 FROM open_calls WHERE session = ? AND at >= ?";
+        Ok(self.first(sql, (session, time), |_| Ok(()))?.is_some())
     }
 
     /// Some calls fire no hook when they fail.

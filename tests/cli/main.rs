@@ -5,6 +5,7 @@ mod bayesect;
 mod commit_delta;
 mod coverage;
 mod find;
+mod formats;
 mod hooks;
 mod maintenance;
 mod recording;

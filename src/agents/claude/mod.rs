@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::install::{EVENTS, Form, Setup};
 use super::shared::{folders, jsonl, payload, stream};
-use super::{Agent, Reading, Transcript, Wanted};
+use super::{Agent, Catalog, Reading, Transcript, Wanted};
 use crate::model::{HookEvent, HookKind, SessionId, Timestamp};
 
 pub struct Claude;
@@ -23,11 +23,11 @@ impl Agent for Claude {
         "claude"
     }
 
-    fn discover(&self, home: &Path, wanted: Wanted<'_>) -> Vec<Transcript> {
+    fn discover(&self, home: &Path, wanted: Wanted<'_>, catalog: &Catalog) -> Vec<Transcript> {
         let keep =
             |name: &str| name.ends_with(".jsonl") && !is_subagent_file(name) && wanted.allows_name(name);
         let files = folders::files(&folder(home).join("projects"), 2, keep);
-        folders::by_starting_folder(&files, wanted, |path| self.identify(path).ok()?.pop())
+        folders::by_starting_folder(&files, wanted, |path| catalog.identify(self, path).pop())
     }
 
     fn identify(&self, path: &Path) -> Result<Vec<Transcript>> {
@@ -49,6 +49,8 @@ impl Agent for Claude {
             cwd: first.cwd,
             started: Timestamp::parse(&first.timestamp).unwrap_or_default(),
             commit: None,
+            offset: 0,
+            updated: None,
         }])
     }
 

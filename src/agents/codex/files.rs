@@ -50,6 +50,8 @@ impl Header {
         let (source, git): (serde_json::Value, serde_json::Value) = (parsed(meta.source), parsed(meta.git));
         let spawner = source["subagent"]["thread_spawn"]["parent_thread_id"].as_str().map(str::to_owned);
         let transcript = Transcript {
+            offset: 0,
+            updated: None,
             agent: Codex.name(),
             session: SessionId(meta.id.given()?),
             path: path.to_owned(),

@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use super::install::{EVENTS, Form, Setup};
 use super::shared::{folders, payload, stream};
-use super::{Agent, Reading, Transcript, Wanted};
+use super::{Agent, Catalog, Reading, Transcript, Wanted};
 use crate::model::{HookEvent, HookKind};
 use files::{Header, Rollouts};
 
@@ -26,20 +26,17 @@ impl Agent for Codex {
         "codex"
     }
 
-    fn discover(&self, home: &Path, wanted: Wanted<'_>) -> Vec<Transcript> {
+    fn discover(&self, home: &Path, wanted: Wanted<'_>, catalog: &Catalog) -> Vec<Transcript> {
         let rollouts = Rollouts::under(&folder(home));
         let named = rollouts.paths().filter(|path| wanted.allows_name(folders::name(path)));
-        let mut found: Vec<Transcript> = Vec::new();
+        let top_level = named.flat_map(|path| {
+            catalog.sessions(self, path, || {
+                let header = Header::of(path)?.filter(|header| header.parent.is_none());
+                Ok(header.map(|header| header.transcript).into_iter().collect())
+            })
+        });
         let mut seen = std::collections::HashSet::new();
-        for header in named.filter_map(|path| Header::of(path).ok()?) {
-            if header.parent.is_none()
-                && wanted.allows(&header.transcript)
-                && seen.insert(header.id().to_owned())
-            {
-                found.push(header.transcript);
-            }
-        }
-        found
+        top_level.filter(|found| wanted.allows(found) && seen.insert(found.session.clone())).collect()
     }
 
     fn identify(&self, path: &Path) -> Result<Vec<Transcript>> {

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::install::{Form, Setup};
 use super::shared::{folders, jsonl, payload, stream};
-use super::{Agent, Reading, Transcript, Wanted};
+use super::{Agent, Catalog, Reading, Transcript, Wanted};
 use crate::model::{HookEvent, Output, SessionId, Timestamp};
 
 pub struct Pi;
@@ -23,7 +23,7 @@ impl Agent for Pi {
         "pi"
     }
 
-    fn discover(&self, home: &Path, wanted: Wanted<'_>) -> Vec<Transcript> {
+    fn discover(&self, home: &Path, wanted: Wanted<'_>, catalog: &Catalog) -> Vec<Transcript> {
         let own = folder(home);
         let project = if let Wanted::Project(root) = wanted { Some(root) } else { None };
         let here = project.map(Path::to_owned).or_else(|| std::env::current_dir().ok()).unwrap_or_default();
@@ -41,7 +41,7 @@ impl Agent for Pi {
             places.flat_map(|(place, depth)| folders::files(&place, depth, keep)).collect();
         files.sort();
         files.dedup();
-        folders::by_starting_folder(&files, wanted, |path| self.identify(path).ok()?.pop())
+        folders::by_starting_folder(&files, wanted, |path| catalog.identify(self, path).pop())
     }
 
     fn identify(&self, path: &Path) -> Result<Vec<Transcript>> {
@@ -132,6 +132,8 @@ impl Header {
             cwd: Some(self.cwd),
             started: Timestamp::parse(&self.timestamp).unwrap_or_default(),
             commit: None,
+            offset: 0,
+            updated: None,
         }
     }
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::agents::{Transcript, Wanted};
-use crate::model::path;
+use crate::agents::{Agent, Catalog, Transcript, Wanted};
+use crate::model::{Timestamp, path};
 
 /// The folder that an environment variable names. It speaks only of the current user's home.
 pub fn from_environment(variable: &str, home: &Path) -> Option<PathBuf> {
@@ -35,6 +35,47 @@ pub fn name(path: &Path) -> &str {
 
 pub fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new(""))
+}
+
+/// A file's size and the time when it was modified, by which a change is noticed.
+pub fn stamp(path: &Path) -> Option<(u64, i64)> {
+    path.metadata().and_then(|file| Ok((file.len(), Timestamp::from(file.modified()?).0))).ok()
+}
+
+/// Where an SQLite database keeps its newest changes.
+pub fn journal(database: &Path) -> PathBuf {
+    database.with_file_name(format!("{}-wal", name(database)))
+}
+
+/// The folders directly in `folder` whose names `keep` takes, sorted.
+pub fn subfolders(folder: &Path, keep: impl Fn(&str) -> bool) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut found: Vec<PathBuf> = entries.filter(|path| keep(name(path)) && path.is_dir()).collect();
+    found.sort();
+    found
+}
+
+/// The wanted sessions in those of `files` that exist and can be read.
+pub fn sessions_in(
+    agent: &dyn Agent,
+    catalog: &Catalog,
+    files: impl IntoIterator<Item = PathBuf>,
+    wanted: Wanted<'_>,
+) -> Vec<Transcript> {
+    let sessions = files.into_iter().flat_map(|file| catalog.identify(agent, &file));
+    sessions.filter(|session| wanted.allows(session)).collect()
+}
+
+/// The deepest folder that holds most of `paths`, for a format that does not say where it ran.
+pub fn common_folder(paths: &[String]) -> Option<String> {
+    let mut counts = std::collections::BTreeMap::<&str, usize>::new();
+    for path in paths {
+        for folder in path::ancestors(path) {
+            *counts.entry(folder).or_default() += 1;
+        }
+    }
+    let shared = counts.into_iter().filter(|(_, count)| count * 2 > paths.len());
+    shared.map(|(folder, _)| folder).max_by_key(|folder| folder.len()).map(str::to_owned)
 }
 
 impl Wanted<'_> {

@@ -83,6 +83,10 @@ impl Read for Reopening {
     }
 }
 
+pub fn is_named_so(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "jsonl")
+}
+
 /// Shows `look` the file's first records, `limit` at most, until it has its answer.
 pub fn head<T>(
     path: &Path,

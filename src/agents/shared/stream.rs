@@ -61,6 +61,12 @@ impl Sink {
         }
     }
 
+    /// A call that begins now.
+    pub fn begin(&self, id: impl Into<String>, tool: &str, cwd: &str, action: Action) -> Call {
+        let (id, tool, cwd) = (Some(id.into()), tool.to_owned(), cwd.to_owned());
+        Call { id, tool, cwd, started: self.at, action, ..Call::default() }
+    }
+
     pub fn call(&mut self, call: Call) {
         self.push(self.at, Event::Call(call));
     }
@@ -73,6 +79,20 @@ impl Sink {
 
     pub fn push(&mut self, at: Timestamp, event: Event) {
         self.activity.push(Activity { at, thread: self.thread.clone(), event });
+    }
+
+    /// Counts a record, or a part of one, that could not be used.
+    pub fn skip(&mut self, reason: &str) {
+        self.skipped.push(reason.to_owned());
+    }
+
+    /// Moves what it has received into `reading`.
+    pub fn hand_over(&mut self, reading: &mut Reading) {
+        reading.activity.append(&mut self.activity);
+        reading.mended += std::mem::take(&mut self.mended);
+        for reason in self.skipped.drain(..) {
+            *reading.skipped.entry(reason).or_default() += 1;
+        }
     }
 
     pub fn unknown_type(&mut self, name: &str) {
@@ -96,13 +116,23 @@ impl<T> Pending<T> {
         self.0.push((call, extra));
     }
 
+    /// As `start`, but a call whose result cannot matter goes out at once, since many never get one.
+    pub fn start_or_end(&mut self, call: Call, extra: T, out: &mut Sink) {
+        if call.action == Action::Inert { out.call(call) } else { self.start(call, extra) }
+    }
+
+    /// The oldest call that `wanted` takes.
+    pub fn take_first(&mut self, wanted: impl Fn(&Call, &T) -> bool) -> Option<(Call, T)> {
+        let index = self.0.iter().position(|(call, extra)| wanted(call, extra))?;
+        Some(self.0.remove(index))
+    }
+
     pub fn get_mut(&mut self, id: &str) -> Option<&mut Call> {
         self.0.iter_mut().map(|(call, _)| call).find(|call| call.id.as_deref() == Some(id))
     }
 
     pub fn take(&mut self, id: &str) -> Option<(Call, T)> {
-        let index = self.0.iter().position(|(call, _)| call.id.as_deref() == Some(id))?;
-        Some(self.0.remove(index))
+        self.take_first(|call, _| call.id.as_deref() == Some(id))
     }
 
     /// Gives up on calls whose results never came, as when the agent was killed. They may have run.
@@ -245,11 +275,7 @@ impl<P: Parser> Stream<P> {
     fn hand_over(&mut self, reading: &mut Reading) -> io::Result<()> {
         self.done = self.sink.activity.is_empty();
         self.settled.clone_from(&self.mark);
-        reading.activity.append(&mut self.sink.activity);
-        reading.mended += std::mem::take(&mut self.sink.mended);
-        for reason in self.sink.skipped.drain(..) {
-            *reading.skipped.entry(reason).or_default() += 1;
-        }
+        self.sink.hand_over(reading);
         if self.done { Ok(()) } else { self.fill() }
     }
 

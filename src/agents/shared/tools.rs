@@ -16,6 +16,16 @@ pub fn string<'a>(object: &'a Value, keys: &[&str]) -> Option<&'a str> {
     keys.iter().find_map(|key| object[key].as_str())
 }
 
+/// The value's string, or an empty one.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The value's items, if it is a list.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
 pub fn number(object: &Value, keys: &[&str]) -> Option<u32> {
     Whole::from(field(object, keys).clone()).0?.try_into().ok()
 }
@@ -53,7 +63,19 @@ pub fn shell(input: &Value) -> Action {
     command(input).map_or(Action::Opaque, |command| Action::Shell { command })
 }
 
-const PATH_KEYS: &[&str] = &["file_path", "path", "file", "filename", "notebook_path"];
+const PATH_KEYS: &[&str] = &[
+    "file_path",
+    "path",
+    "file",
+    "filename",
+    "notebook_path",
+    "filePath",
+    "absolute_path",
+    "absolutePath",
+    "AbsolutePath",
+    "TargetFile",
+    "target_file",
+];
 
 pub fn paths(input: &Value) -> Vec<String> {
     let listed = field(input, &["paths", "files"]).as_array().into_iter().flatten();
@@ -67,15 +89,17 @@ pub fn paths(input: &Value) -> Vec<String> {
 }
 
 pub fn read(input: &Value) -> Action {
-    let first_line = number(input, &["start_line", "line_start", "offset"]).map(|line| line.max(1));
+    let first_line =
+        number(input, &["start_line", "line_start", "StartLine", "offset"]).map(|line| line.max(1));
     let to_last = |last: u32| last.checked_sub(first_line.unwrap_or(1) - 1);
-    let line_count = number(input, &["end_line", "line_end"]).and_then(to_last).or(number(input, &["limit"]));
+    let line_count =
+        number(input, &["end_line", "line_end", "EndLine"]).and_then(to_last).or(number(input, &["limit"]));
     Action::Read { paths: paths(input), first_line, line_count }
 }
 
 pub fn search(input: &Value) -> Action {
     Action::Search {
-        pattern: string(input, &["pattern"]).unwrap_or_default().to_owned(),
+        pattern: string(input, &["pattern", "regex", "query"]).unwrap_or_default().to_owned(),
         paths: paths(input),
     }
 }
@@ -87,13 +111,17 @@ pub fn edit(input: &Value, change: Option<Change>) -> Action {
 }
 
 pub fn write(input: &Value) -> Action {
-    edit(input, string(input, &["content"]).map(|text| Change::Write(text.to_owned())))
+    edit(
+        input,
+        string(input, &["content", "contents", "file_text", "CodeContent"])
+            .map(|text| Change::Write(text.to_owned())),
+    )
 }
 
 /// The replacements in `edits`, and the one at the top level, with their texts under these keys.
 pub fn replacements(input: &Value, old: &[&str], new: &[&str]) -> Option<Change> {
     let one = |edit: &Value| {
-        let all = matches!(field(edit, &["replace_all", "replaceAll"]), all if all == true || all == "true");
+        let all = matches!(field(edit, &["replace_all", "replaceAll", "allow_multiple", "AllowMultiple"]), all if all == true || all == "true");
         Some(Replacement { old: string(edit, old)?.to_owned(), new: string(edit, new)?.to_owned(), all })
     };
     let mut found: Vec<Replacement> = match &*unwrapped(&input["edits"]) {

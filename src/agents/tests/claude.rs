@@ -1,7 +1,6 @@
 use serde_json::json;
 
 use super::*;
-use crate::agents::Wanted;
 use crate::model::{Before, Output};
 
 const ID: &str = "11111111-2222-4333-8444-555555555555";
@@ -118,7 +117,7 @@ fn subagents_are_merged_by_time_wherever_their_version_keeps_them() {
     assert_eq!(story(&read(&main)), expected);
     assert_eq!([identify(&new).path, identify(&old).path], [main.clone(), main.clone()]);
 
-    let found = |wanted| named("claude").unwrap().discover(home.path(), wanted);
+    let found = |wanted| named("claude").unwrap().discover(home.path(), wanted, &Catalog::default());
     assert_eq!(found(Wanted::Id("1111")), [identify(&main)]);
     assert_eq!(found(Wanted::Project("/shop".as_ref())), [identify(&main)]);
     assert_eq!(found(Wanted::Project("/sho".as_ref())), []);

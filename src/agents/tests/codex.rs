@@ -2,7 +2,6 @@ use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 use serde_json::json;
 
 use super::*;
-use crate::agents::Wanted;
 use crate::model::Output;
 
 const PATCH: &str = "*** Begin Patch\n*** Update File: a.py\n@@\n-x\n+y\n*** End Patch";
@@ -283,7 +282,8 @@ fn a_session_spans_rewinds_archives_and_children_and_counts_each_request_once() 
     fs::remove_file(first).unwrap();
     assert_eq!(read_on(&transcript, Some(&reading.cursor)).activity, []);
     assert_eq!(read(&archived).activity, reading.activity);
-    let found = named("codex").unwrap().discover(home.path(), Wanted::Project("/shop".as_ref()));
+    let found =
+        named("codex").unwrap().discover(home.path(), Wanted::Project("/shop".as_ref()), &Catalog::default());
     assert_eq!(found.into_iter().map(|found| found.session.0).collect::<Vec<_>>(), [id(1), id(9)]);
 }
 

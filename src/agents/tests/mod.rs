@@ -1,9 +1,17 @@
 //! Each agent's formats, from small transcripts written here.
 
+mod aider;
+mod antigravity;
 mod claude;
+mod cline;
 mod codex;
+mod cursor;
 mod damage;
+mod gemini;
+mod opencode;
+mod openhands;
 mod pi;
+mod trajectory;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -12,8 +20,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{AGENTS, Reading, Transcript, named};
-use crate::model::{Action, Call, Event, HookKind};
+use super::{AGENTS, Catalog, Reading, Transcript, Wanted, named};
+use crate::model::{Action, Call, Event, FileEdit, HookKind};
 
 /// A home folder to put transcripts in.
 struct Home(TempDir);
@@ -110,22 +118,38 @@ fn describe(call: &Call) -> String {
     format!("{id}: {action}{failed} => {}", call.output.text().unwrap_or("?"))
 }
 
-/// The call's one edit, applied to `content`.
-fn applied(call: &Call, content: &str) -> String {
+fn first_edit(call: &Call) -> &FileEdit {
     let Action::Edit(edits) = &call.action else { panic!("{call:?}") };
-    String::from_utf8(edits[0].change.apply(content.as_bytes()).unwrap()).unwrap()
+    &edits[0]
 }
 
-/// As ingest counts them: each request once, at its largest.
-fn output_tokens<'a>(readings: impl IntoIterator<Item = &'a Reading>) -> u64 {
+/// The call's one edit, applied to `content`.
+fn applied(call: &Call, content: &str) -> String {
+    String::from_utf8(first_edit(call).change.apply(content.as_bytes()).unwrap()).unwrap()
+}
+
+/// Input, output and cached tokens as ingest counts them: each request once, at its largest.
+fn all_tokens<'a>(readings: impl IntoIterator<Item = &'a Reading>) -> [u64; 3] {
     let mut requests = BTreeMap::new();
     for activity in readings.into_iter().flat_map(|reading| &reading.activity) {
         if let Event::Usage { request, tokens } = &activity.event {
-            let most = requests.entry(request).or_insert(0);
-            *most = tokens.output.max(*most);
+            let most = requests.entry(request).or_insert([0; 3]);
+            *most = [tokens.input.max(most[0]), tokens.output.max(most[1]), tokens.cached.max(most[2])];
         }
     }
-    requests.values().sum()
+    [0, 1, 2].map(|kind| requests.values().map(|counts| counts[kind]).sum())
+}
+
+fn tokens(reading: &Reading) -> [u64; 3] {
+    all_tokens([reading])
+}
+
+fn output_tokens<'a>(readings: impl IntoIterator<Item = &'a Reading>) -> u64 {
+    all_tokens(readings)[1]
+}
+
+fn discovered(agent: &str, home: &Home, wanted: Wanted<'_>) -> Vec<Transcript> {
+    named(agent).unwrap().discover(home.path(), wanted, &Catalog::default())
 }
 
 fn hooked(agent: &str, payload: Value) -> Call {

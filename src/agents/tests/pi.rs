@@ -1,7 +1,6 @@
 use serde_json::json;
 
 use super::*;
-use crate::agents::Wanted;
 use crate::model::Output;
 
 fn header(id: &str, parent: Option<&str>) -> Value {
@@ -101,7 +100,7 @@ fn children_are_related_sessions_whose_copied_entries_match_the_parents() {
     write("--shop-lib--", "three", Some(r"C:\pi\t_two.jsonl"));
     write("--shop--", "unrelated", None);
     let pi = named("pi").unwrap();
-    let related = pi.related(&pi.discover(home.path(), Wanted::Id("on"))[0]);
+    let related = pi.related(&pi.discover(home.path(), Wanted::Id("on"), &Catalog::default())[0]);
     assert_eq!(related.iter().map(|found| &found.session.0).collect::<Vec<_>>(), ["two", "three"]);
     assert_eq!(read(&parent).activity, read(&child).activity);
 }

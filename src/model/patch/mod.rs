@@ -13,7 +13,7 @@ pub use unified::{parse_hunks, parse_unified};
 use super::HunkLine;
 
 /// A line of a hunk's body. Editors and models drop the space before an empty line of context.
-fn hunk_line(line: &str) -> Option<HunkLine> {
+pub fn hunk_line(line: &str) -> Option<HunkLine> {
     match line.as_bytes() {
         [] | [b'\r'] => Some(HunkLine::Context(line.to_owned())),
         [b' ', ..] => Some(HunkLine::Context(line[1..].to_owned())),

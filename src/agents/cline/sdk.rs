@@ -1,0 +1,194 @@
+//! A session of Cline's SDK: a manifest, a file of messages, and one more for each subagent. Its
+//! tools take batches, each item of which is a call here.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::Cline;
+use crate::agents::shared::results::{after, before, count, without_middle};
+use crate::agents::shared::stream::{Pending, Sink};
+use crate::agents::shared::tools::{self, field, items, number, string, text, unwrapped};
+use crate::agents::shared::{clock, document, editor, folders};
+use crate::agents::{Reading, Transcript};
+use crate::model::{Action, Call, Change, Output, Tokens};
+
+const SUFFIX: &str = ".messages.json";
+/// The model is sent the two ends of a longer result, with a notice between them. No file says so.
+const MAX_RESULT: usize = 8000;
+const NOTICE: usize = 34;
+
+pub fn messages_file(folder: &Path, id: &str) -> PathBuf {
+    folder.join(format!("{id}{SUFFIX}"))
+}
+
+pub fn identify(path: &Path) -> Result<Option<Transcript>> {
+    let (folder, opening) = (folders::parent(path), document::opening(path)?);
+    let is_manifest = || document::has_keys(&opening, &["session_id", "messages_path"]);
+    let is_messages = || document::has_keys(&opening, &["sessionId", "updated_at", "messages"]);
+    if !opening.starts_with('{') || !(folders::name(path).ends_with(SUFFIX) || is_manifest() || is_messages())
+    {
+        return Ok(None);
+    }
+    // The small manifest says all that is needed, when it is there.
+    let manifest_of = |id: &str| document::json(&folder.join(format!("{id}.json"))).unwrap_or_default();
+    let mut given = manifest_of(folders::name(path).trim_end_matches(SUFFIX));
+    if given["session_id"].is_null() {
+        given = match document::json(path) {
+            Err(error) if folders::name(path).ends_with(SUFFIX) => return Err(error),
+            parsed => parsed.unwrap_or_default(),
+        };
+    }
+    let own = string(&given, &["session_id", "sessionId"]);
+    let Some(id) = given["origin"]["parentThreadId"].as_str().or(own).filter(|id| !id.contains('/')) else {
+        return Ok(None);
+    };
+    let (main, manifest) = (messages_file(folder, id), manifest_of(id));
+    if !main.is_file() && !given["messages"].is_array() {
+        return Ok(None);
+    }
+    Ok(Some(Transcript {
+        cwd: manifest["cwd"].as_str().map(str::to_owned),
+        started: clock::of(&manifest["started_at"])
+            .or(clock::of(&given["messages"][0]["ts"]).filter(|_| own == Some(id)))
+            .unwrap_or_default(),
+        ..Transcript::new(&Cline, id, if main.is_file() { &main } else { path })
+    }))
+}
+
+pub fn read(transcript: &Transcript, cursor: Option<&str>) -> Result<Reading> {
+    let (folder, mut out) = (folders::parent(&transcript.path), Sink::default());
+    messages(&document::json(&transcript.path)?, &mut out);
+    let mut files = folders::files(folder, 1, |name| name.ends_with(SUFFIX));
+    files.retain(|file| *file != transcript.path && folders::name(folder) == transcript.session.0);
+    for file in &files {
+        out.thread = Some(folders::name(file).trim_end_matches(SUFFIX).to_owned());
+        match document::json(file) {
+            Ok(child) => messages(&child, &mut out),
+            Err(_) => out.skip("unreadable subagent file"),
+        }
+    }
+    files.push(transcript.path.clone());
+    document::reading(out, files, cursor)
+}
+
+fn messages(file: &Value, out: &mut Sink) {
+    let mut pending = Pending::<&Value>::default();
+    for message in items(&file["messages"]) {
+        out.at = clock::of(&message["ts"]).unwrap_or(out.at);
+        if message["role"] == "assistant" {
+            pending.abandon(out);
+            let [input, output, cached] =
+                ["inputTokens", "outputTokens", "cacheReadTokens"].map(|key| count(&message["metrics"][key]));
+            out.usage(format!("{}@{}", text(&message["id"]), out.at.0), Tokens { input, output, cached });
+        }
+        for block in items(&message["content"]) {
+            match text(&block["type"]) {
+                "text" if message["role"] == "user" => prompt(text(&block["text"]), out),
+                "tool_use" => {
+                    let (tool, input) = (text(&block["name"]), &block["input"]);
+                    pending.start_or_end(
+                        out.begin(text(&block["id"]), tool, "", action(tool, input)),
+                        input,
+                        out,
+                    );
+                }
+                "tool_result" => {
+                    if let Some((call, input)) = pending.take(text(&block["tool_use_id"])) {
+                        result(call, input, block, out);
+                    }
+                }
+                "text" | "thinking" | "redacted_thinking" | "reasoning" | "image" | "file" => {}
+                other => out.unknown_type(other),
+            }
+        }
+    }
+}
+
+fn prompt(text: &str, out: &mut Sink) {
+    if text.starts_with("<user_input") {
+        out.prompt(before(after(text, ">"), "</user_input>"));
+    } else if !text.starts_with("[SYSTEM]") {
+        out.prompt(text);
+    }
+}
+
+/// For a batch, what holds until its result tells the items apart.
+fn action(tool: &str, input: &Value) -> Action {
+    match tool {
+        "read_files" => tools::read(input),
+        "search_codebase" => tools::search(input),
+        "run_commands" => Action::Shell { command: commands(input).join("\n") },
+        "apply_patch" => editor::envelope(input),
+        "editor" => {
+            let new = text(&input["new_text"]);
+            let change = match (number(input, &["insert_line"]), text(&input["old_text"])) {
+                (Some(line), _) => editor::insert(line, new),
+                (None, "") => Change::Write(new.to_owned()),
+                (None, old) => editor::replace(old, new),
+            };
+            tools::edit(input, Some(change))
+        }
+        "spawn_agent" | "submit_and_exit" | "ask_question" | "skills" | "fetch_web_content" => Action::Inert,
+        _ if tool.starts_with("team_") => Action::Inert,
+        _ => tools::unfamiliar(tool, input),
+    }
+}
+
+fn commands(input: &Value) -> Vec<String> {
+    let given = match field(input, &["commands"]) {
+        Value::Null => input,
+        listed => listed,
+    };
+    let one = |item: &Value| {
+        let args = items(&item["args"]).iter().map(|arg| format!(" {}", shell_words::quote(text(arg))));
+        Some(tools::command(item)? + &args.collect::<String>())
+    };
+    let given = unwrapped(given);
+    given.as_array().map_or(std::slice::from_ref(&*given), Vec::as_slice).iter().filter_map(one).collect()
+}
+
+fn result(batch: Call, input: &Value, block: &Value, out: &mut Sink) {
+    let content = unwrapped(&block["content"]);
+    let results = content.as_array().map_or(std::slice::from_ref(&*content), Vec::as_slice);
+    let commands = commands(input);
+    for (index, item) in results.iter().enumerate() {
+        let mut call = batch.clone();
+        if index > 0 {
+            call.id = call.id.map(|id| format!("{id}#{}", index + 1));
+        }
+        let mut shown = tools::result_text(if item["query"].is_string() { &item["result"] } else { item });
+        match (&mut call.action, item["query"].as_str()) {
+            (Action::Read { .. }, Some(query)) => call.action = read_of(query),
+            (Action::Search { pattern, .. }, Some(query)) => query.clone_into(pattern),
+            // A result may quote only the start of its command.
+            (Action::Shell { command }, Some(query)) => {
+                commands
+                    .get(index)
+                    .filter(|_| commands.len() == results.len())
+                    .map_or(query, |own| own)
+                    .clone_into(command);
+            }
+            _ => {}
+        }
+        if matches!(call.action, Action::Read { .. }) {
+            tools::strip_footer(&mut shown, &["[Showing lines "]);
+        } else if shown.chars().count() > MAX_RESULT {
+            shown = without_middle(&shown, (MAX_RESULT - NOTICE) / 2, (MAX_RESULT - NOTICE) / 2);
+        }
+        let failed = item["success"] == false || block["is_error"] == true;
+        out.call(Call { output: Output::Seen(shown), failed, ..call });
+    }
+}
+
+/// Reads `path`, `path:20-39` or `path:2990-EOF`. The lines come numbered, so the range is not needed.
+fn read_of(query: &str) -> Action {
+    let is_range = |range: &str| {
+        range.split_once('-').is_some_and(|(first, last)| {
+            first.parse::<u32>().is_ok() && (last == "EOF" || last.parse::<u32>().is_ok())
+        })
+    };
+    let path = query.rsplit_once(':').filter(|(_, range)| is_range(range)).map_or(query, |(path, _)| path);
+    Action::Read { paths: vec![path.to_owned()], first_line: None, line_count: None }
+}

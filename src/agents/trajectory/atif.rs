@@ -1,0 +1,100 @@
+//! Harbor's Agent Trajectory Interchange Format, which keeps the inner agent's tools and results.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::{About, Format, mini, owned, tools};
+use crate::agents::Transcript;
+use crate::agents::shared::clock;
+use crate::agents::shared::results::completion_tokens;
+use crate::agents::shared::stream::Sink;
+use crate::agents::shared::tools::{items, result_text, text, unwrapped};
+use crate::model::{Action, Call, Output};
+
+pub const FORMAT: Format = Format { fits, about, read };
+
+/// A shell's prompt in a capture of a terminal, with its folder and what was typed at it.
+static PROMPT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)[\w.-]+@[\w.-]+:([/~][^\n#$]*)[#$](?: (.*))?$").expect("the pattern is valid")
+});
+
+fn fits(file: &Value) -> bool {
+    text(&file["schema_version"]).starts_with("ATIF-")
+}
+
+fn about(file: &Value) -> About {
+    let steps = items(&file["steps"]);
+    let started = steps.iter().find_map(|step| clock::of(&step["timestamp"]));
+    let results = steps.iter().flat_map(|step| items(&step["observation"]["results"]));
+    let prompted =
+        results.take(5).find_map(|result| Some(PROMPT.captures(text(&result["content"]))?[1].to_owned()));
+    About { id: owned(file, &["session_id", "trajectory_id"]), cwd: prompted, started, commit: None }
+}
+
+fn read(file: &Value, transcript: &Transcript, out: &mut Sink) {
+    let name = out.thread.clone().unwrap_or_else(|| transcript.session.0.clone());
+    let mut shell = String::new();
+    for (index, step) in items(&file["steps"]).iter().enumerate() {
+        out.at = clock::of(&step["timestamp"]).unwrap_or(out.at);
+        if step["is_copied_context"] == true {
+            continue;
+        }
+        if step["source"] == "user" {
+            out.prompt(&result_text(&step["message"]));
+        }
+        out.usage(format!("{}:{name}:{index}", transcript.session), completion_tokens(&step["metrics"]));
+        let (calls, results) = (items(&step["tool_calls"]), items(&step["observation"]["results"]));
+        let mut screen = results.first().map_or("", |result| text(&result["content"]));
+        for (nth, given) in calls.iter().enumerate() {
+            let (id, tool, input) = (
+                format!("{name}:{index}.{nth}"),
+                text(&given["function_name"]),
+                unwrapped(&given["arguments"]),
+            );
+            if let Some(keys) = input["keystrokes"].as_str() {
+                let shown = typed(keys, &mut screen, &mut shell);
+                // Keys that did not go to a prompt went to some program.
+                let action = if shown.is_some() || keys.contains(' ') {
+                    Action::Shell { command: keys.trim_end().to_owned() }
+                } else {
+                    Action::Opaque
+                };
+                let output = shown.map_or(Output::NotRecorded, |shown| Output::Seen(shown.to_owned()));
+                out.call(Call { output, ..out.begin(id, tool, &shell, action) });
+                continue;
+            }
+            let named = results.iter().find(|result| result["source_call_id"] == given["tool_call_id"]);
+            let result = named.or(results.get(nth).filter(|_| results.len() == calls.len())).map(result_text);
+            let (shown, failed) =
+                result.map(|result| mini::unwrap(&result).unwrap_or((result, false))).unzip();
+            let call = out.begin(id, tool, "", tools::action(tool, &input));
+            out.call(Call {
+                output: shown.map_or(Output::NotRecorded, Output::Seen),
+                failed: failed == Some(true),
+                ..call
+            });
+        }
+    }
+    for (index, child) in items(&file["subagent_trajectories"]).iter().enumerate() {
+        out.thread = Some(owned(child, &["trajectory_id"]).unwrap_or_else(|| format!("{name}/{index}")));
+        read(child, transcript, out);
+    }
+}
+
+/// Takes from `screen` what followed the prompt at which `keys` were typed, and notes its folder.
+fn typed<'a>(keys: &str, screen: &mut &'a str, shell: &mut String) -> Option<&'a str> {
+    let first = keys.lines().next()?.trim();
+    // A long command wraps.
+    let is_own =
+        |echo: &str| !echo.is_empty() && (first == echo || echo.len() > 40 && first.starts_with(echo));
+    let prompt = PROMPT
+        .captures_iter(screen)
+        .find(|prompt| prompt.get(2).is_some_and(|echo| is_own(echo.as_str().trim())))?;
+    prompt[1].clone_into(shell);
+    let rest = &screen[prompt.get(0)?.end()..];
+    let (shown, after) = rest.split_at(PROMPT.find(rest).map_or(rest.len(), |next| next.start()));
+    *screen = after;
+    Some(shown.strip_prefix('\n').unwrap_or(shown))
+}

@@ -1,0 +1,94 @@
+//! mini-swe-agent: a list of messages, in which everything is a command in a fresh shell.
+
+use std::collections::VecDeque;
+
+use serde_json::Value;
+
+use super::{About, Format, owned};
+use crate::agents::Transcript;
+use crate::agents::shared::clock;
+use crate::agents::shared::results::{between, completion_tokens};
+use crate::agents::shared::stream::Sink;
+use crate::agents::shared::tools::{items, result_text, text};
+use crate::model::{Action, Call, Output, Timestamp};
+
+pub const FORMAT: Format = Format { fits, about, read };
+
+fn messages(file: &Value) -> &[Value] {
+    items(file.get("messages").unwrap_or(file))
+}
+
+fn fits(file: &Value) -> bool {
+    let is_result = |message: &Value| result_text(&message["content"]).starts_with("<returncode>");
+    text(&file["trajectory_format"]).starts_with("mini-swe-agent") || messages(file).iter().any(is_result)
+}
+
+fn time(message: &Value) -> Option<Timestamp> {
+    clock::of(&message["extra"]["timestamp"]).or_else(|| clock::of(&message["timestamp"]))
+}
+
+fn about(file: &Value) -> About {
+    let cwd = owned(&file["info"]["config"]["environment"], &["cwd"]);
+    About { cwd, started: messages(file).iter().find_map(time), ..About::default() }
+}
+
+fn read(file: &Value, transcript: &Transcript, out: &mut Sink) {
+    let (mut waiting, mut has_task) = (VecDeque::<Call>::new(), false);
+    for (index, message) in messages(file).iter().enumerate() {
+        out.at = time(message).unwrap_or(out.at);
+        let (content, id) = (result_text(&message["content"]), format!("{}:{index}", transcript.session));
+        match text(&message["role"]) {
+            "system" => {}
+            "assistant" => {
+                waiting.drain(..).for_each(|call| out.call(call));
+                out.usage(id.clone(), completion_tokens(&message["extra"]["response"]["usage"]));
+                for (nth, command) in commands(message, &content).into_iter().enumerate() {
+                    waiting.push_back(out.begin(
+                        format!("{id}.{nth}"),
+                        "bash",
+                        "",
+                        Action::Shell { command },
+                    ));
+                }
+            }
+            // The last command's output is the submission, which the model is not sent.
+            _ => match waiting.pop_front() {
+                Some(call) => {
+                    let (shown, failed) = unwrap(&content).unwrap_or((content, false));
+                    let is_last = index + 1 == messages(file).len();
+                    out.call(Call {
+                        output: Output::Seen(if is_last { String::new() } else { shown }),
+                        failed,
+                        ..call
+                    });
+                }
+                None if !std::mem::replace(&mut has_task, true) => out.prompt(&content),
+                None => {}
+            },
+        }
+    }
+}
+
+/// A reply with several fenced commands is refused.
+fn commands(message: &Value, content: &str) -> Vec<String> {
+    if let Some(actions) = message["extra"]["actions"].as_array() {
+        return actions.iter().filter_map(|action| owned(action, &["command"])).collect();
+    }
+    let fenced =
+        ["```bash\n", "```mswea_bash_command\n"].iter().flat_map(|fence| content.split(fence).skip(1));
+    let found: Vec<String> =
+        fenced.filter_map(|rest| Some(rest.split_once("\n```")?.0.trim().to_owned())).collect();
+    if found.len() == 1 { found } else { Vec::new() }
+}
+
+/// The output in a result of the usual template, and whether the command failed.
+pub fn unwrap(result: &str) -> Option<(String, bool)> {
+    let code = between(result.lines().next()?, "<returncode>", "</returncode>")?;
+    let part = |tag: &str| between(result, &format!("<{tag}>\n"), &format!("</{tag}>"));
+    let is_cut = result.lines().nth(1) == Some("<warning>");
+    let shown = match (part("output_head"), part("output_tail")) {
+        (Some(head), Some(tail)) if is_cut => format!("{head}[truncated]\n{tail}"),
+        _ => part("output").unwrap_or_default().to_owned(),
+    };
+    Some((shown, code != "0"))
+}
