@@ -15,6 +15,7 @@ use super::failure::pattern;
 use super::mirror::{Mirror, Rewrite};
 use super::relocate::Relocation;
 use super::{Cancel, Setup, TestCommand, disk, git};
+use crate::model::Timestamp;
 use crate::project::unique_name;
 
 /// A folder far above the project with more entries than this, such as `/tmp`, is left empty.
@@ -113,6 +114,14 @@ impl Surroundings {
             }
         };
         command.env_clear().envs(&self.variables).current_dir(setup.cwd.on_disk(&self.root));
+        // `go test` would replay a flaky test's lucky pass for ever. This variable is in its cache's key.
+        let mut settings = self.variables.get(OsStr::new("GODEBUG")).cloned().unwrap_or_default();
+        settings.push(format!(
+            "{}agentcov={}",
+            if settings.is_empty() { "" } else { "," },
+            Timestamp::now().0
+        ));
+        command.env("GODEBUG", settings);
         command
     }
 }

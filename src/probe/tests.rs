@@ -235,6 +235,16 @@ fn cargo_does_not_build_into_a_folder_that_the_project_uses() {
 }
 
 #[test]
+fn no_two_runs_share_a_key_in_the_cache_of_go_test() {
+    let here = Scratch::new();
+    let present = here.present(&[("a", "")]);
+    let mut setup = here.setup("echo $GODEBUG");
+    setup.variables.insert("GODEBUG".into(), "http2client=0".into());
+    let outputs = here.outputs(setup, present, &[present; 2]);
+    assert!(outputs[0].starts_with("http2client=0,") && outputs[0] != outputs[1], "{outputs:?}");
+}
+
+#[test]
 fn jobs_run_at_once_and_only_idle_sandboxes_can_be_dropped() {
     let here = Scratch::new();
     let (present, earlier) = (here.present(&[("a", "1")]), here.tree(&[("a", "2")]));
