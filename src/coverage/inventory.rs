@@ -60,7 +60,9 @@ impl Inventory {
         let known_counts = record.ledger.line_counts();
         let (mut files, mut left_out) = (Vec::new(), Vec::new());
         for (path, entry) in record.ledger.files(state.tree)? {
-            if entry.mode == FileMode::Link || reports.holds(&path) {
+            if entry.mode == FileMode::Link
+                || reports.holds(&path) && is_report(&record.ledger.blob(entry.blob)?)
+            {
                 continue;
             }
             let line_count = match known_counts.get(&entry.blob) {
@@ -95,6 +97,13 @@ impl Inventory {
         left_out.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(Self { files, left_out })
     }
+}
+
+/// The user may have put a file of their own where a report once was.
+fn is_report(content: &[u8]) -> bool {
+    let start = &content[..content.len().min(512)];
+    let marks = ["TN:agentcov\n", "0:Source:", "{\n  \"files\": {", "content=\"agentcov\""];
+    start.is_empty() || marks.iter().any(|mark| memchr::memmem::find(start, mark.as_bytes()).is_some())
 }
 
 /// The `exclude` and `include_lockfiles` settings.
@@ -154,9 +163,12 @@ impl OwnReports {
     }
 
     pub(super) fn holds(&self, path: &RelPath) -> bool {
-        self.files.contains(path)
+        // Reports in their default places may have been committed from another checkout.
+        ["agentcov.info", "agentcov-html/index.html"].contains(&path.as_str())
+            || self.files.contains(path)
             || path.name().ends_with(".gcov")
-                && self.gcov_folders.iter().any(|folder| path.below(folder).is_some())
+                && (path.as_str().starts_with("coverage-gcov/")
+                    || self.gcov_folders.iter().any(|folder| path.below(folder).is_some()))
     }
 }
 

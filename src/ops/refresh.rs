@@ -8,9 +8,8 @@ use super::{Workspace, events, reports};
 use crate::project::{Lock, Project};
 use crate::record::log;
 
-/// Catches up and rewrites the automatic reports, with failures
-/// sent to the hook log. One refresh runs at a time and one more waits:
-/// that one will see all that any further one would.
+/// Catches up and rewrites the automatic reports, with failures sent to the hook log. One refresh
+/// runs at a time and one more waits: that one will see all that any further one would.
 pub fn refresh(start: &Path) -> Result<()> {
     let project = Project::discover_for_hook(start)?;
     let Some(place_in_line) = Lock::attempt(&project.store_dir().join("refresh-next.lock"))? else {

@@ -63,6 +63,7 @@ pub fn write<W: Write>(
         r#"<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
+<meta name="generator" content="agentcov">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; base-uri 'none'">
 <title>{title}</title>

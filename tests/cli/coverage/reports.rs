@@ -74,6 +74,8 @@ fn our_own_reports_are_never_counted() {
     );
     place.sh("git add -f docs r.json lib agentcov.info");
     assert_eq!(summary(&place, &[])["files"], 2);
+    place.write("docs/index.html", "<p>The user's own page</p>\n");
+    assert_eq!(summary(&place, &[])["files"], 3);
 }
 
 #[test]
