@@ -127,11 +127,13 @@ fn folders_below<'p>(start: &str, paths: impl Iterator<Item = &'p String>) -> im
 /// The files that tools were given, and the words of commands, any of which may be a file.
 fn named_paths<'c>(cwd: &str, calls: impl Iterator<Item = &'c Call>) -> (BTreeSet<String>, BTreeSet<String>) {
     let (mut files, mut words) = (BTreeSet::new(), BTreeSet::new());
-    for call in calls.filter(|call| !call.failed) {
+    for call in calls {
         let whole = |given: &str| path::join(&path::join(cwd, &call.cwd), given);
+        // A failed call may have named a file that never was.
+        let named = if call.failed { &mut words } else { &mut files };
         match &call.action {
-            Action::Read { paths, .. } => files.extend(paths.iter().map(|given| whole(given))),
-            Action::Edit(edits) => files.extend(edits.iter().map(|edit| whole(&edit.path))),
+            Action::Read { paths, .. } => named.extend(paths.iter().map(|given| whole(given))),
+            Action::Edit(edits) => named.extend(edits.iter().map(|edit| whole(&edit.path))),
             Action::Shell { command } => {
                 words.extend(
                     command

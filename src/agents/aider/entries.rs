@@ -52,11 +52,12 @@ pub fn parse(text: &str) -> Vec<Entry> {
         if lines.iter().any(|line| line.starts_with("> ") && line.ends_with("  ")) { "  " } else { "" };
     let own = |line: &str, prefix: &str| {
         let rest = line.strip_suffix(mark)?.strip_prefix(prefix)?;
-        (rest.is_empty() || rest.starts_with(' ')).then(|| rest.get(1..).unwrap_or_default().to_owned())
+        (rest.is_empty() || rest.starts_with(' '))
+            .then(|| rest.get(1..).unwrap_or_default().trim_end().to_owned())
     };
     let (mut entries, mut at, mut in_block) = (Vec::new(), 0, false);
     while let Some(&line) = lines.get(at) {
-        let follows_on = at > 0 && !lines[at - 1].is_empty();
+        let follows_on = at > 0 && !lines[at - 1].trim().is_empty();
         let in_reply = matches!(entries.last(), Some(Entry::Reply(_)));
         let interrupts =
             || ["> Tokens: ", "> ^C", "> The LLM did not"].iter().any(|start| line.starts_with(start));
@@ -77,7 +78,7 @@ pub fn parse(text: &str) -> Vec<Entry> {
             at = end;
         } else if let Some(Entry::Reply(reply)) = entries.last_mut() {
             reply.extend([line, "\n"]);
-            in_block = (in_block || blocks::opens(line)) && !blocks::closes(line);
+            in_block = is_in_block(in_block, &lines[at - 1..]);
         } else if !line.trim().is_empty() {
             entries.push(Entry::Reply(format!("{line}\n")));
         }
@@ -85,11 +86,20 @@ pub fn parse(text: &str) -> Vec<Entry> {
     entries
 }
 
+/// Whether a block is open after the first of `lines`. A reply that was interrupted never closes its own.
+fn is_in_block(was_open: bool, lines: &[&str]) -> bool {
+    let next_marker = || lines[1..].iter().find(|line| blocks::opens(line) || blocks::closes(line));
+    if blocks::opens(lines[0]) {
+        return next_marker().is_some_and(|line| blocks::closes(line));
+    }
+    was_open && !blocks::closes(lines[0])
+}
+
 /// How many more lines belong to a note that has `> ` on its first line and the spaces on its last.
 fn long_note(lines: &[&str]) -> usize {
     let mut in_block = false;
     let last = lines.iter().enumerate().position(|(at, line)| {
-        in_block = (in_block || blocks::opens(line)) && !blocks::closes(line);
+        in_block = is_in_block(in_block, &lines[at..]);
         let is_set_off = lines.get(at + 1).is_none_or(|next| next.is_empty() || next.starts_with("> "));
         !in_block && line.ends_with("  ") && is_set_off
     });

@@ -153,7 +153,9 @@ fn first_paths(path: &Path) -> Result<Option<Vec<String>>> {
         rows = plain::rows(&opening);
     } else {
         jsonl::head(path, ROWS_SAMPLED, |line| {
-            let row: Value = serde_json::from_str(line).unwrap_or_default();
+            let Ok(row) = serde_json::from_str::<Value>(line) else {
+                return if jsonl::is_named_so(path) { Continue(()) } else { Break(None) };
+            };
             let is_row = row["role"].is_string() && row["message"]["content"].is_array();
             if !is_row && rows.is_empty() && row["type"] != "turn_ended" {
                 return Break(None::<()>);

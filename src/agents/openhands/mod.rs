@@ -73,7 +73,8 @@ impl Agent for OpenHands {
             let mut events = Events::new(transcript);
             items(&document::json(path)?).iter().for_each(|event| events.take(event, &mut out));
         } else {
-            read_instance(transcript, &mut out).with_context(|| format!("cannot read {}", path.display()))?;
+            read_instance(transcript, &mut out)
+                .with_context(|| format!("cannot read the instance at byte {}", transcript.offset))?;
         }
         document::reading(out, files, cursor)
     }
@@ -190,8 +191,15 @@ fn instances(path: &Path) -> Result<Vec<Transcript>> {
     loop {
         let offset = lines.offset;
         let Some(line) = lines.next_line()? else { return Ok(found) };
+        if line.bytes.is_some_and(<[u8]>::is_empty) {
+            continue;
+        }
         let line = jsonl::mend_json(line.bytes.unwrap_or_default());
-        let Ok(instance) = serde_json::from_str::<Instance<'_>>(&line) else { continue };
+        let Ok(instance) = serde_json::from_str::<Instance<'_>>(&line) else {
+            // Reading it will fail, and so name it.
+            found.push(Transcript { offset, ..Transcript::new(&OpenHands, format!("byte-{offset}"), path) });
+            continue;
+        };
         let first: Vec<Value> = instance.events().take(20).collect();
         let stamp = first.first().map_or(&Value::Null, |first| &first["timestamp"]);
         let uploaded = between(text(&instance.instruction), "<uploaded_files>", "</uploaded_files>");
@@ -210,7 +218,9 @@ fn instances(path: &Path) -> Result<Vec<Transcript>> {
 
 fn read_instance(transcript: &Transcript, out: &mut Sink) -> Result<()> {
     let mut lines = Lines::open(&transcript.path, transcript.offset)?;
-    let line = jsonl::mend_json(lines.next_line()?.and_then(|line| line.bytes).unwrap_or_default());
+    let line = lines.next_line()?.and_then(|line| line.bytes);
+    let line =
+        jsonl::mend_json(line.with_context(|| format!("it is over {} MiB", jsonl::MAX_RECORD_BYTES >> 20))?);
     let (instance, mut events) = (serde_json::from_str::<Instance<'_>>(&line)?, Events::new(transcript));
     instance.events().for_each(|event| events.take(&event, out));
     events.take_metrics(&instance.metrics, out);

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::loose::Whole;
 use crate::model::Tokens;
 
 /// What lies between `open` and the last `close` after it.
@@ -29,7 +30,7 @@ pub fn without_middle(text: &str, head: usize, tail: usize) -> String {
 
 /// A count of tokens, or none.
 pub fn count(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_default()
+    Whole::from(value.clone()).count()
 }
 
 /// Usage in the terms of a chat completion, where the prompt includes what was cached.

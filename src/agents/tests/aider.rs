@@ -51,6 +51,12 @@ fn a_reply_that_looks_like_the_user_or_aider_is_a_reply() {
 }
 
 #[test]
+fn a_reply_that_stops_inside_a_block_hides_nothing_after_it() {
+    let reading = chat("\n#### Go.$\n\na.py\n```\n<<<<<<< SEARCH\none\n\n#### !ls$\n");
+    assert_eq!(told(&reading), ["> Go.", "1: $ ls => "]);
+}
+
+#[test]
 fn every_edit_format_replays() {
     let before = "one\ntwo\nthree\n";
     for reply in [
@@ -128,8 +134,12 @@ fn one_file_holds_many_sessions_however_it_was_saved() {
     );
     let text = [session(0, &edit), session(1, ""), session(2, "\n#### !ls$\n"), session(2, "\n#### !pwd$\n")]
         .concat();
-    for saved in [text.clone(), format!("\u{feff}{}", text.replace('\n', "\r\n")), text.replace("  \n", "\n")]
-    {
+    for saved in [
+        text.clone(),
+        format!("\u{feff}{}", text.replace('\n', "\r\n")),
+        text.replace("  \n", "\n"),
+        text.replace("  \n", "    \n"),
+    ] {
         let home = Home::new();
         home.write(".aider.chat.history.md", saved);
         let found = discovered("aider", &home, Wanted::Project(home.path()));

@@ -126,7 +126,10 @@ fn older_events_read_the_same_from_a_folder_an_export_and_a_benchmark() {
         instance("flat", json!(events)),
         instance("paired", json!(pairs)),
     ]);
-    let mut found = named("openhands").unwrap().identify(&home.write("output.jsonl", output)).unwrap();
+    let mut found =
+        named("openhands").unwrap().identify(&home.write("output.jsonl", output + "{\"cut\n")).unwrap();
+    let cut = named("openhands").unwrap().read(&found.pop().unwrap(), None).unwrap_err();
+    assert!(cut.to_string().starts_with("cannot read the instance at byte "), "{cut}");
     assert_eq!((found.len(), found[1].commit.as_deref()), (3, Some("abc")));
     assert_eq!(read_on(&found.remove(0), None).activity, []);
     found.extend([identify(&files[0]), identify(&home.write("trajectory.json", json!(events).to_string()))]);

@@ -19,7 +19,7 @@ fn document(file: &Value) -> Reading {
 fn the_generic_format_is_the_same_as_lines_an_array_and_an_object() {
     let steps = [
         json!({"step_number": 1, "user_prompt": "Go.", "tool_name": "read_file", "files_affected": ["a.py"], "tool_result": "one"}),
-        json!({"tool_name": "edit_file", "tool_args": {"path": "a.py", "old_string": "one", "new_string": "1"}, "usage": {"completion_tokens": 4}}),
+        json!({"tool_name": "edit_file", "tool_args": {"path": "a.py", "old_string": "one", "new_string": "1"}, "usage": {"completion_tokens": "4"}}),
         json!({"tool_name": "magic", "diff": "--- a/b.py\n+++ b/b.py\n@@ -1 +1 @@\n-b\n+c\n"}),
         json!({"tool_name": "magic", "tool_args": "text", "files_affected": ["c.py"]}),
         json!({"tool_name": "magic", "files_affected": ["d.py"], "commit_hash": "abc"}),

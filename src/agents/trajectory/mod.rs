@@ -112,6 +112,7 @@ impl Agent for Trajectories {
 fn first_step(path: &Path) -> Result<Option<Value>> {
     jsonl::head(path, 5, |line| match serde_json::from_str::<Value>(line) {
         Ok(record) if record.is_object() && !generic::is_step(&record) => Continue(()),
+        Err(_) if jsonl::is_named_so(path) => Continue(()),
         parsed => Break(parsed.ok().filter(generic::is_step)),
     })
 }
