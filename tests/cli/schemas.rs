@@ -1,0 +1,44 @@
+//! `schemas/` describes the types that are really printed.
+
+use std::fs;
+use std::path::Path;
+
+use agentcov::{coverage, ops, report};
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+
+fn schema<T: JsonSchema>() -> String {
+    let schema = SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<T>();
+    serde_json::to_string_pretty(&schema).unwrap() + "\n"
+}
+
+#[test]
+fn the_schemas_are_those_of_the_types() {
+    let wanted = [
+        ("backfill", schema::<ops::backfill::Backfilled>()),
+        ("bayesect-status", schema::<ops::bayesect::BayesectStatus>()),
+        ("blind-edits", schema::<ops::coverage::BlindEdits>()),
+        ("commit-delta", schema::<ops::delta::DeltaReport>()),
+        ("coverage", schema::<report::json::CoverageReport<'_>>()),
+        ("doctor", schema::<ops::doctor::Diagnosis>()),
+        ("event", schema::<coverage::EventLine>()),
+        ("find", schema::<ops::find::Found>()),
+        ("fork-and-revert", schema::<ops::rewind::Rewound>()),
+        ("gc", schema::<ops::gc::Collected>()),
+        ("sessions", schema::<ops::history::Sessions>()),
+        ("status", schema::<ops::history::Status>()),
+        ("steps", schema::<ops::history::Steps>()),
+        ("summary", schema::<ops::coverage::Summary>()),
+        ("unread", schema::<ops::coverage::Unread>()),
+        ("why", schema::<ops::why::Why>()),
+    ];
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("schemas");
+    for (name, text) in &wanted {
+        let file = folder.join(format!("{name}.schema.json"));
+        if std::env::var_os("UPDATE_SCHEMAS").is_some() {
+            fs::write(&file, text).unwrap();
+        }
+        assert!(fs::read_to_string(&file).is_ok_and(|kept| kept == *text), "{name} is out of date: run with UPDATE_SCHEMAS=1");
+    }
+    assert_eq!(fs::read_dir(folder).unwrap().count(), wanted.len());
+}
