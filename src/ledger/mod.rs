@@ -21,13 +21,16 @@ mod tests;
 mod tree;
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 use gix::ObjectId;
-use gix::objs::{Exists, Find, Kind, Write};
+use gix::objs::{Exists, Find, Kind};
+use gix::zlib::Compression;
+use gix::zlib::stream::deflate::Compress;
 use rustc_hash::FxHashMap;
 
 pub use capture::{Capture, NoStates, Recorder};
@@ -63,7 +66,9 @@ pub struct Ledger {
     objects: Arc<gix::odb::Store>,
     /// Handles are not `Sync`, so each reader borrows one.
     handles: Mutex<Vec<gix::odb::store::Handle<Arc<gix::odb::Store>>>>,
-    unwritten: Mutex<Unwritten>,
+    unwritten: Mutex<Batch>,
+    /// The last large batch, since files that were just captured are often read next.
+    just_written: Mutex<Batch>,
     folders: Mutex<FxHashMap<ObjectId, Arc<tree::Folder>>>,
     /// Whether each object read from disk is hashed again.
     checks_reads: AtomicBool,
@@ -72,10 +77,16 @@ pub struct Ledger {
 }
 
 #[derive(Default)]
-struct Unwritten {
+struct Batch {
     in_order: Vec<Object>,
     by_id: FxHashMap<ObjectId, usize>,
     bytes: usize,
+}
+
+impl Batch {
+    fn get(&self, id: ObjectId) -> Option<Object> {
+        self.by_id.get(&id).map(|&index| self.in_order[index].clone())
+    }
 }
 
 #[derive(Clone)]
@@ -116,6 +127,7 @@ impl Ledger {
             in_use,
             handles: Mutex::default(),
             unwritten: Mutex::default(),
+            just_written: Mutex::default(),
             folders: Mutex::default(),
             checks_reads: AtomicBool::new(false),
         })
@@ -126,7 +138,9 @@ impl Ledger {
     }
 
     pub fn blob(&self, id: BlobId) -> Result<Arc<[u8]>> {
-        self.read(id.0)
+        let kept =
+            locked(&self.just_written).get(id.0).filter(|_| !self.checks_reads.load(Ordering::Relaxed));
+        kept.map_or_else(|| self.read(id.0), |kept| Ok(kept.data))
     }
 
     pub fn put_blob(&self, content: &[u8]) -> Result<BlobId> {
@@ -138,9 +152,7 @@ impl Ledger {
     }
 
     fn object(&self, id: ObjectId) -> Result<Object> {
-        let unwritten = locked(&self.unwritten);
-        let found = unwritten.by_id.get(&id).map(|&index| unwritten.in_order[index].clone());
-        drop(unwritten);
+        let found = locked(&self.unwritten).get(id);
         found.map_or_else(|| self.stored(id), Ok)
     }
 
@@ -197,7 +209,7 @@ impl Ledger {
         self.write_out(&mut locked(&self.unwritten))
     }
 
-    fn write_out(&self, unwritten: &mut Unwritten) -> Result<()> {
+    fn write_out(&self, unwritten: &mut Batch) -> Result<()> {
         let present = self.presence();
         // A power cut can leave an object's file there but empty, and it must not hide a sound copy.
         let was_spoiled = |id: &ObjectId| {
@@ -213,14 +225,33 @@ impl Ledger {
         let written = if new.len() >= PACK_FROM {
             pack::write(&self.dir.join("objects/pack"), &new, pack::Durability::Eventual)
         } else {
-            let loose = gix::odb::loose::Store::at(self.dir.join("objects"), HASH);
-            new.iter().try_for_each(|object| {
-                loose.write_buf_with_known_id(object.kind, &object.data, object.id)?;
-                Ok(())
-            })
+            self.write_loose(&new)
         };
         written.with_context(|| format!("cannot write to the ledger {}", self.dir.display()))?;
-        *unwritten = Unwritten::default();
+        if new.len() >= PACK_FROM {
+            // A miss makes the store look at its folder of packs again.
+            self.objects.to_handle_arc().exists(&new[0].id);
+        }
+        let written = std::mem::take(unwritten);
+        if written.in_order.len() >= PACK_FROM {
+            *locked(&self.just_written) = written;
+        }
+        Ok(())
+    }
+
+    /// Gix would set up a compressor for each object, which costs a hook more than the writing.
+    fn write_loose(&self, objects: &[&Object]) -> Result<()> {
+        let mut compressor = None;
+        for Object { id, kind, data } in objects {
+            let compressor = compressor.get_or_insert_with(|| Compress::new(Compression::BEST_SPEED));
+            let (file, mut packed) = (self.loose_file(id), Vec::new());
+            let header = gix::objs::encode::loose_header(*kind, data.len() as u64);
+            pack::deflate(compressor, &[&header[..], data].concat(), &mut packed)?;
+            let mut unfinished = tempfile::NamedTempFile::new_in(self.dir.join("objects"))?;
+            unfinished.write_all(&packed)?;
+            fs::create_dir_all(file.parent().unwrap_or(&self.dir))?;
+            unfinished.persist(file)?;
+        }
         Ok(())
     }
 
@@ -262,7 +293,6 @@ pub fn session_branch(session: &SessionId) -> String {
 
 /// Replaces a file whole, so that a reader sees the old one or the new one.
 fn replace_file(path: &Path, content: &[u8]) -> Result<()> {
-    use std::io::Write;
     // Git passes over a name ending in `.lock`, should a kill leave one among the refs.
     let mut file = tempfile::Builder::new().suffix(".lock").tempfile_in(path.parent().unwrap_or(path))?;
     file.write_all(content)?;

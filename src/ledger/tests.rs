@@ -307,6 +307,15 @@ fn a_commit_is_imported_as_it_would_be_checked_out() {
 }
 
 #[test]
+fn objects_that_were_just_packed_are_known_to_be_here() {
+    let scratch = Scratch::new();
+    let blobs: Vec<_> =
+        (0..=PACK_FROM).map(|number| scratch.ledger.put_blob(&number.to_le_bytes()).unwrap()).collect();
+    scratch.ledger.flush().unwrap();
+    assert!(blobs.iter().all(|blob| scratch.ledger.presence()(&blob.0)));
+}
+
+#[test]
 fn a_moved_file_is_a_rename_while_half_of_it_is_the_same() {
     let scratch = Scratch::new();
     scratch.write("a", "first line\nsecond line\nthird line\n");

@@ -11,5 +11,6 @@ mod maintenance;
 mod recording;
 mod replay;
 mod rewind;
+mod schemas;
 mod support;
 mod transcript;

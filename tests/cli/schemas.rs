@@ -3,13 +3,16 @@
 use std::fs;
 use std::path::Path;
 
-use agentcov::{coverage, ops, report};
+use agentcov::{agents, coverage, ops, report};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 
+fn text_of<T: JsonSchema>(settings: SchemaSettings) -> String {
+    serde_json::to_string_pretty(&settings.into_generator().into_root_schema_for::<T>()).unwrap() + "\n"
+}
+
 fn schema<T: JsonSchema>() -> String {
-    let schema = SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<T>();
-    serde_json::to_string_pretty(&schema).unwrap() + "\n"
+    text_of::<T>(SchemaSettings::draft2020_12().for_serialize())
 }
 
 #[test]
@@ -29,6 +32,7 @@ fn the_schemas_are_those_of_the_types() {
         ("status", schema::<ops::history::Status>()),
         ("steps", schema::<ops::history::Steps>()),
         ("summary", schema::<ops::coverage::Summary>()),
+        ("trajectory", text_of::<agents::trajectory::Trajectory>(SchemaSettings::draft2020_12())),
         ("unread", schema::<ops::coverage::Unread>()),
         ("why", schema::<ops::why::Why>()),
     ];
@@ -38,7 +42,10 @@ fn the_schemas_are_those_of_the_types() {
         if std::env::var_os("UPDATE_SCHEMAS").is_some() {
             fs::write(&file, text).unwrap();
         }
-        assert!(fs::read_to_string(&file).is_ok_and(|kept| kept == *text), "{name} is out of date: run with UPDATE_SCHEMAS=1");
+        assert!(
+            fs::read_to_string(&file).is_ok_and(|kept| kept == *text),
+            "{name} is out of date: run with UPDATE_SCHEMAS=1"
+        );
     }
     assert_eq!(fs::read_dir(folder).unwrap().count(), wanted.len());
 }
