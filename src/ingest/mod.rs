@@ -5,6 +5,7 @@
 //! saw.
 
 mod live;
+mod merge;
 mod places;
 mod replay;
 mod sightings;

@@ -70,6 +70,9 @@ pub struct Args {
     /// Print the result as JSON.
     #[arg(long)]
     json: bool,
+    /// No HTML report is written or opened, with or without these.
+    #[arg(long, alias = "no-open", hide = true, overrides_with = "no_html")]
+    no_html: bool,
 }
 
 fn positive() -> RangedU64ValueParser<usize> {

@@ -25,8 +25,8 @@ use self::git_calls::{GitEvent, git_events};
 use self::head::Head;
 use self::history::{History, Slot};
 use super::Ingest;
+use super::merge::Told;
 use super::places::Places;
-use super::transcript::Told;
 use crate::agents::Transcript;
 use crate::evidence::{Testimony, testimony};
 use crate::ledger::{Ledger, Rules};
@@ -173,12 +173,12 @@ pub(super) fn rebuild(
         reads: ReadsChecked::default(),
     };
     let best = replay.open(opening, ending)?;
-    for index in 0..calls.len() {
+    for (index, told) in calls.iter().enumerate() {
         replay.follow_others(index)?;
         replay.check_read(index)?;
         replay.apply_call(index)?;
         replay.follow_git(index)?;
-        if !calls[index].writes.edits.is_empty() {
+        if !told.writes.edits.is_empty() {
             replay.foresee_writes(index)?;
         }
     }
