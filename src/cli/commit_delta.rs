@@ -79,7 +79,10 @@ pub fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<ExitCode> {
+    let mut exclude = cli.exclude;
     for file in [&cli.output, &cli.json, &cli.log_file].into_iter().flatten() {
+        // What an earlier run wrote there is not one of the user's changes.
+        exclude.push(std::path::absolute(file)?.to_string_lossy().into());
         check_writable(file).with_context(|| format!("cannot write {}", file.display()))?;
     }
     let request = Request {
@@ -88,7 +91,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         timeout: cli.timeout,
         confirm: cli.confirm,
         include: cli.include,
-        exclude: cli.exclude,
+        exclude,
         pin: cli.pin,
         any_failure: cli.any_failure,
         hunks_only: cli.hunks_only,
@@ -105,7 +108,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
     let delta::Delta { report, patch, stopped } = reduced?;
 
     // A reader that has gone must not cost the files.
-    let printed = output::print(|out| write_report(out, &report));
+    let printed = output::print(|out| write_report(out, &report, stopped.is_some()));
     let log: String = report.trials.iter().map(|trial| row(trial) + "\n").collect();
     for (file, content) in [
         (cli.output, patch),
@@ -133,8 +136,8 @@ fn row(trial: &Trial) -> String {
     one_line(&format!("{n:4}  {outcome:<11}  {elapsed_s:7.2}s  {label}  {detail}"))
 }
 
-fn write_report(out: &mut dyn Write, report: &DeltaReport) -> io::Result<()> {
-    let heading = if report.one_minimal { "Minimal" } else { "Smallest so far" };
+fn write_report(out: &mut dyn Write, report: &DeltaReport, stopped: bool) -> io::Result<()> {
+    let heading = if stopped && !report.one_minimal { "Smallest so far" } else { "Minimal" };
     writeln!(out, "{heading} failure-inducing change set:")?;
     for hunks in report.minimal.chunk_by(|a, b| a.path == b.path) {
         writeln!(out, "\n{}", one_line(hunks[0].path.as_str()))?;

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -74,4 +75,19 @@ pub(super) fn borrow(real: &Path, sandbox: &Path, mirror: &Mirror) -> Result<()>
         b"\n[core]\n\tbare = false\n\tfsmonitor = false\n[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n",
     );
     Ok(disk::write(&copy.join("config"), &mirror.relocation.text(&settings), 0o644, SystemTime::now())?)
+}
+
+/// Puts the borrowed repository's `HEAD` and index at `commit`, and leaves the files alone.
+pub(super) fn detach(sandbox: &Path, commit: gix::ObjectId) -> Result<()> {
+    for words in [&["update-ref", "--no-deref", "HEAD"][..], &["read-tree"]] {
+        let mut git = std::process::Command::new("git");
+        for name in REPOSITORY_VARIABLES {
+            git.env_remove(name);
+        }
+        git.args(["--git-dir=.git", "-c", "core.hooksPath=/dev/null"]).args(words).arg(commit.to_string());
+        let done = git.current_dir(sandbox).process_group(0).output()?;
+        let said = String::from_utf8_lossy(&done.stderr);
+        anyhow::ensure!(done.status.success(), "cannot put the sandbox at {commit}: {}", said.trim());
+    }
+    Ok(())
 }

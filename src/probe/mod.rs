@@ -150,7 +150,12 @@ impl<'a> Prober<'a> {
 
     /// A run of each tree, in order, as many at a time as there are jobs.
     pub fn run_all(&mut self, trees: &[TreeId]) -> Result<Vec<Run>> {
-        let mut runs = Vec::new();
+        self.run_as_commits(trees, &[])
+    }
+
+    /// As `run_all`, and git in each sandbox takes the matching one of `commits` for its `HEAD`.
+    pub fn run_as_commits(&mut self, trees: &[TreeId], commits: &[gix::ObjectId]) -> Result<Vec<Run>> {
+        let (mut runs, mut commits) = (Vec::new(), commits.iter());
         for round in trees.chunks(self.setup.jobs.max(1)) {
             self.setup.cancel.check()?;
             let mut timeout = self.timeout();
@@ -161,6 +166,9 @@ impl<'a> Prober<'a> {
             }
             for (sandbox, &tree) in self.sandboxes.iter_mut().zip(round) {
                 sandbox.move_to(tree, self.ledger, &self.setup, &self.extras)?;
+                if let Some(&commit) = commits.next() {
+                    git::detach(&sandbox.surroundings.root, commit)?;
+                }
             }
             let (setup, sandboxes) = (&self.setup, &self.sandboxes[..round.len()]);
             let ended: Vec<Result<Run>> = std::thread::scope(|scope| {

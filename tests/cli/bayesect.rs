@@ -66,6 +66,12 @@ fn a_steady_test_takes_few_runs_and_leaves_the_user_on_their_branch() {
 }
 
 #[test]
+fn git_in_the_test_sees_the_commit_being_tested() {
+    let script = "test -z \"$(git status --short)\" || exit 125; test $(git rev-list --count HEAD) -le 13";
+    converges(&started(|_| 0), &[], script, "c13");
+}
+
+#[test]
 fn a_fall_is_called_a_fix() {
     assert!(converges(&started(|n| u8::from(n < 20)), &[], TEST, "c20").contains("fell: fixed by"));
 }

@@ -286,12 +286,12 @@ fn a_signal_ends_the_test_keeps_the_best_so_far_and_the_next_run_resumes() {
     let stall =
         "if test $(wc -l < $HOME/runs) -eq 6; then sleep 600 & echo $! > $HOME/child; kill $PPID; wait; fi";
     let script = lucky(0, &place, &format!("{stall}; ! grep -q bug f*"));
-    let printed = place.run(&["commit-delta", "-o", "../best.patch", "sh", "-c", &script]).exits(130);
-    assert!(printed.contains("1-minimal: no") && place.read("../best.patch").contains("+bug"), "{printed}");
-    assert!(!place.read("../best.patch").contains("noise"));
+    let printed = place.run(&["commit-delta", "-o", "best.patch", "sh", "-c", &script]).exits(130);
+    assert!(printed.contains("1-minimal: no") && place.read("best.patch").contains("+bug"), "{printed}");
+    assert!(!place.read("best.patch").contains("noise"));
     assert_eq!(place.sh("ps -o stat= -p $(cat ../child) | grep -v Z || true"), "");
-    let resumed = reduce(&place, &[], &script);
-    assert!(kept(&resumed) == ["f13#1"] && resumed["stats"]["cache_hits"] == 3, "{resumed:#}");
+    let resumed = place.ok(&["commit-delta", "-o", "best.patch", "sh", "-c", &script]);
+    assert!(resumed.contains("21 -> 1 hunks") && resumed.contains("cache hits 3"), "{resumed}");
 }
 
 #[test]

@@ -25,7 +25,7 @@ def main(parameter: str, body: str) -> None:
         except SyntaxError:
             raise error from None
     scope: dict[str, object] = {}
-    exec(code, scope)
+    exec(code, scope)  # noqa: S102 - running what the user typed is the point.
     callback = scope["callback"]
     assert callable(callback)
     results, sys.stdout = sys.stdout, sys.stderr

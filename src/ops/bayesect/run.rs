@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use gix::ObjectId;
 use rustc_hash::FxHashSet;
 
 use super::{Bisection, Observation};
@@ -40,10 +41,10 @@ impl Bisection {
         setup.timeout = Some(request.timeout);
         let mut prober = Prober::new(&scratch.ledger, scratch.present.tree, setup)?;
         let mut run_all = |positions: &[usize]| -> Result<Vec<Run>> {
-            let tree = |&at: &usize| {
-                scratch.ledger.edit_tree(scratch.tree_of(self.range.commits[at].parse()?)?, &local)
-            };
-            prober.run_all(&positions.iter().map(tree).collect::<Result<Vec<TreeId>>>()?)
+            let commits: Vec<ObjectId> =
+                positions.iter().map(|&at| self.range.commits[at].parse()).collect::<Result<_, _>>()?;
+            let tree = |&commit: &ObjectId| scratch.ledger.edit_tree(scratch.tree_of(commit)?, &local);
+            prober.run_as_commits(&commits.iter().map(tree).collect::<Result<Vec<TreeId>>>()?, &commits)
         };
 
         let (mut search, newest) = (self.search(), self.range.last());

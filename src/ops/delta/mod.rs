@@ -101,6 +101,8 @@ pub fn reduce(start: &Path, request: &Request, watch: &mut dyn FnMut(&Trial)) ->
             Ok(()) => "interrupted: this is the best so far, and the same command goes on from here".into(),
             Err(error) => format!("interrupted: this is the best so far ({error:#})"),
         });
+    } else if let Some(error) = stopped.take_if(|_| reduced.output == reduced.input) {
+        return Err(error);
     } else if request.revert && stopped.is_none() {
         match revert(&scratch, &checkout, &keepsakes, &mut trials, &reduced, ends.after) {
             Ok(done) => notes.extend(done),
