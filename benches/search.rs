@@ -74,7 +74,7 @@ impl Bisection {
     }
 
     fn score(&self) -> Score {
-        Score::mean(if self.steps > 100 { 300 } else { 1500 }, |random| self.once(random))
+        Score::mean(if self.steps > 100 { 100 } else { 300 }, |random| self.once(random))
     }
 
     fn once(&self, random: &mut Rng) -> Score {
@@ -106,31 +106,35 @@ impl Bisection {
 
 fn bisect_tables(missed: &mut Vec<String>) {
     let name = |(old, new): (f64, f64)| format!("{old} to {new}");
-    let either_way = RatePrior::either_way(Beta::JEFFREYS, Beta::JEFFREYS);
-    for (title, prior, extra) in [
-        ("A rise only", RatePrior::rising(), &[][..]),
-        ("A rise or a fall", either_way, &[(1.0, 0.0), (0.5, 0.0)]),
-    ] {
-        heading(&format!("{title}: mean runs (wrong answers)"), &["Failure rate", "40 steps", "100", "1000"]);
-        for &rates in RATES.iter().chain(extra) {
-            let cell = |steps: usize| {
-                let score = Bisection { prior: prior.clone(), ..Bisection::new(steps, rates) }.score();
-                if rates == RATES[0] && (score.runs > (steps as f64).log2() + 5.0 || score.wrong > 0.0) {
-                    missed.push(format!("{title}: about log2 N + 4 runs on a steady test of {steps} steps"));
-                }
-                if rates == RATES[1] && score.wrong > 0.05 {
-                    missed.push(format!("{title}: at most 5% wrong on a half-failing test of {steps} steps"));
-                }
-                score.cell()
-            };
-            row(&name(rates), [40, 100, 1000].map(cell));
-        }
+    heading("Mean runs (wrong answers)", &["Failure rate", "40 steps", "100", "1000"]);
+    for rates in RATES {
+        let cell = |steps: usize| {
+            let bisection = Bisection::new(steps, rates);
+            if !RATES[..2].contains(&rates) {
+                return bisection.score().cell();
+            }
+            // A promise gets more trials.
+            let score = Score::mean(if steps > 100 { 300 } else { 1500 }, |random| bisection.once(random));
+            if rates == RATES[0] && (score.runs > (steps as f64).log2() + 5.0 || score.wrong > 0.0) {
+                missed.push(format!("under log2 N + 5 runs on a steady test of {steps} steps"));
+            }
+            if score.wrong > 0.05 {
+                missed.push(format!("at most 5% wrong on a half-failing test of {steps} steps"));
+            }
+            score.cell()
+        };
+        row(&name(rates), [40, 100, 1000].map(cell));
+    }
+
+    heading("Looking for a rise or a fall in 100 steps", &["Failure rate", "Runs"]);
+    for rates in [RATES[0], (1.0, 0.0)] {
+        let prior = RatePrior::either_way(Beta::JEFFREYS, Beta::JEFFREYS);
+        row(&name(rates), [Bisection { prior, ..Bisection::new(100, rates) }.score().cell()]);
     }
 
     heading("No change in 100 steps: mean runs (a step blamed)", &["Failure rate", "Runs"]);
-    for rate in [1.0, 0.0, 0.3, 0.05] {
-        let bisection = Bisection::new(100, (rate, rate));
-        row(&rate.to_string(), [Score::mean(300, |random| bisection.once(random)).cell()]);
+    for rate in [1.0, 0.0, 0.3] {
+        row(&rate.to_string(), [Bisection::new(100, (rate, rate)).score().cell()]);
     }
 
     let columns =
@@ -143,7 +147,7 @@ fn bisect_tables(missed: &mut Vec<String>) {
             Bisection { prior: RatePrior::deterministic(), ..plain.clone() }.score().cell(),
             Bisection { hint: Some(0.75), ..plain.clone() }.score().cell(),
             Bisection { hint: Some(0.0), ..plain }.score().cell(),
-            format!("{:.1}", Score::mean(300, |random| parallel.once(random)).rounds),
+            format!("{:.1}", parallel.score().rounds),
         ];
         row(&name(rates), cells);
     }

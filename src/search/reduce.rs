@@ -56,7 +56,7 @@ pub fn reduce<E>(
     let seen = [(Vec::new(), Outcome::Pass), (failing.clone(), Outcome::Fail)].into_iter().collect();
     let mut search = Search { items, jobs: jobs.max(1), test, seen, failing, found: Vec::new() };
     let stopped = search.find_needed().and_then(|()| search.drop_spare()).err();
-    let witnesses = search.failing.iter().map(|&item| search.seen.get(&search.without(item)).copied());
+    let witnesses = search.failing.iter().map(|&item| search.seen.get(&search.without(&[item])).copied());
     Reduction { witnesses: witnesses.collect(), kept: search.failing, stopped }
 }
 
@@ -114,13 +114,20 @@ impl<E, T: FnMut(&[Vec<usize>]) -> Result<Vec<Trial>, E>> Search<T> {
         loop {
             let before = self.failing.len();
             let mut waiting = self.closure(self.failing.iter().copied());
+            let mut streak = 0;
             while !waiting.is_empty() {
-                let sets: Vec<_> =
-                    waiting.iter().rev().take(self.jobs).map(|&item| self.without(item)).collect();
+                // Wrong guesses leave spare changes in runs, so each success tries for more at once.
+                let next = waiting.rchunks(streak.max(1)).take(if streak > 1 { 1 } else { self.jobs });
+                let (sizes, sets): (Vec<_>, Vec<_>) =
+                    next.map(|spare| (spare.len(), self.without(spare))).unzip();
                 self.run(&sets)?;
-                for set in sets {
-                    waiting.pop();
-                    if self.seen.get(&set) == Some(&Outcome::Fail) {
+                for (size, set) in sizes.into_iter().zip(sets) {
+                    let fails = self.seen.get(&set) == Some(&Outcome::Fail);
+                    streak = if fails { streak + size } else { 0 };
+                    if fails || size == 1 {
+                        waiting.truncate(waiting.len() - size);
+                    }
+                    if fails {
                         self.failing = set;
                         break;
                     }
@@ -202,8 +209,9 @@ impl<E, T: FnMut(&[Vec<usize>]) -> Result<Vec<Trial>, E>> Search<T> {
         mask
     }
 
-    fn without(&self, item: usize) -> Vec<usize> {
-        self.failing.iter().copied().filter(|&other| other != item).collect()
+    fn without(&self, spare: &[usize]) -> Vec<usize> {
+        let is_spare = self.mask(spare);
+        self.failing.iter().copied().filter(|&item| !is_spare[item]).collect()
     }
 }
 
@@ -268,6 +276,13 @@ mod tests {
         let blind = counted(items(93, &[]), 1, |set| test(set).outcome.into());
         assert!([&guessed, &learned, &blind].iter().all(|(reduction, _)| reduction.kept == [9, 86]));
         assert!(guessed.1 < learned.1 && learned.1 < blind.1, "{} {} {}", guessed.1, learned.1, blind.1);
+    }
+
+    #[test]
+    fn a_long_chain_of_wrong_guesses_is_not_dropped_link_by_link() {
+        let chain: Vec<_> = (1..200).map(|user| (user, user - 1)).collect();
+        let (reduction, runs) = counted(items(200, &chain), 1, |set| trial(set, &[199], &[]));
+        assert!(reduction.kept == [199] && runs < 25, "{:?} in {runs}", reduction.kept);
     }
 
     #[test]

@@ -24,6 +24,11 @@ use crate::search::{self, Evidence, Item, Outcome, Trial};
 
 /// Where nearly every line of a large hunk is needed, proving so is not worth more states than this.
 const MAX_LINE_TRIALS: usize = 200;
+/// Files are only a short cut to hunks.
+const MAX_FILE_TRIALS: usize = 30;
+/// The confusion at which the search by hunks turns to files.
+const PATIENCE: usize = 9;
+const UNLIMITED: Budget = Budget { trials: usize::MAX, confusion: usize::MAX };
 /// How often a reduction starts again after its answer did not hold.
 const MAX_RESTARTS: usize = 4;
 
@@ -46,6 +51,7 @@ pub struct ReduceOptions {
 /// Why states are being tested.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
+    Files,
     Hunks,
     Lines,
     /// To confirm the answer, or to measure how flaky the test is.
@@ -147,6 +153,12 @@ pub fn reduce(
     })
 }
 
+struct Budget {
+    trials: usize,
+    /// An unresolved trial costs 1 if its error shows what it lacked, and 3 if not.
+    confusion: usize,
+}
+
 #[derive(Default)]
 struct Best {
     /// The smallest set seen to fail.
@@ -168,16 +180,18 @@ struct Reducer<'a, 'b> {
 impl Reducer<'_, '_> {
     fn attempt(&mut self) -> Result<(), Halt> {
         self.judge.calibrate()?;
-        self.shrink(Stage::Hunks, usize::MAX)?;
+        // Going straight to hunks takes the fewest runs, but in a tangled change few sets of them
+        // build. Whole files usually do.
+        if !self.shrink(Stage::Hunks, Budget { confusion: PATIENCE, ..UNLIMITED })? {
+            self.shrink(Stage::Files, Budget { trials: MAX_FILE_TRIALS, ..UNLIMITED })?;
+            self.shrink(Stage::Hunks, UNLIMITED)?;
+        }
         let lines: Vec<Atom> = self.best.atoms.iter().flat_map(|hunk| self.delta.split(hunk)).collect();
         let mut is_minimal = true;
         if !self.options.hunks_only && lines.len() > self.best.atoms.len() {
             self.best.atoms = lines;
             loop {
-                match self.shrink(Stage::Lines, MAX_LINE_TRIALS) {
-                    Err(Halt::TooLong) => is_minimal = false,
-                    other => other?,
-                }
+                is_minimal = self.shrink(Stage::Lines, Budget { trials: MAX_LINE_TRIALS, ..UNLIMITED })?;
                 if !self.drop_spare_hunk()? {
                     break;
                 }
@@ -193,32 +207,54 @@ impl Reducer<'_, '_> {
         Ok(())
     }
 
-    fn shrink(&mut self, stage: Stage, mut trials_left: usize) -> Result<(), Halt> {
+    /// Reduces the best set by files, hunks or lines, and says whether it finished within `budget`.
+    fn shrink(&mut self, stage: Stage, mut budget: Budget) -> Result<bool, Halt> {
         let (delta, atoms) = (self.delta, std::mem::take(&mut self.best.atoms));
-        let mut needs = Needs::new(delta, &atoms);
-        let named: Vec<bool> =
-            atoms.iter().map(|atom| self.options.named.contains(&delta.files[atom.file].new.path)).collect();
-        let items = atoms.iter().zip(search::favouring(&named)).zip(std::mem::take(&mut needs.guessed));
-        let items = items.map(|((atom, weight), needs)| Item { weight, group: atom.file, needs }).collect();
+        let all = Vec::from_iter(0..atoms.len());
+        let units: Vec<&[usize]> =
+            all.chunk_by(|&a, &b| stage == Stage::Files && atoms[a].file == atoms[b].file).collect();
+        let unit_of = |atom: usize| units.partition_point(|unit| unit[0] <= atom) - 1;
+        let atoms_of = |set: &[usize]| Vec::from_iter(set.iter().flat_map(|&unit| units[unit]).copied());
+
+        let needs = Needs::new(delta, &atoms);
+        let file_of = |unit: &[usize]| atoms[unit[0]].file;
+        let is_named = |unit: &&[usize]| self.options.named.contains(&delta.files[file_of(unit)].new.path);
+        let item = |(unit, weight): (&&[usize], f64)| {
+            // Between whole files, a few wrong guesses would tie everything together.
+            let needs = if stage == Stage::Files { Vec::new() } else { needs.guessed[unit[0]].clone() };
+            Item { weight, group: file_of(unit), needs }
+        };
+        let items =
+            units.iter().zip(search::favouring(&Vec::from_iter(units.iter().map(is_named)))).map(item);
 
         let mut passing: Vec<Vec<usize>> = Vec::new();
-        let reduction = search::reduce(items, self.options.jobs, |sets| {
-            trials_left = trials_left.checked_sub(sets.len()).ok_or(Halt::TooLong)?;
-            let trees = sets.iter().map(|set| delta.tree(set.iter().map(|&at| &atoms[at])));
+        let reduction = search::reduce(items.collect(), self.options.jobs, |sets| {
+            if budget.trials == 0 || budget.confusion == 0 {
+                return Err(Halt::TooLong);
+            }
+            budget.trials = budget.trials.saturating_sub(sets.len());
+            let trees = sets.iter().map(|set| delta.tree(atoms_of(set).into_iter().map(|at| &atoms[at])));
             let verdicts = self.judge.decide(&trees.collect::<Result<Vec<_>>>()?, stage)?;
             let trial = |(set, Tested { outcome, output }): (&Vec<usize>, Tested)| {
                 passing.extend((outcome == Outcome::Pass).then(|| set.clone()));
-                let lacked =
-                    if outcome == Outcome::Unresolved { needs.lacked(set, &output) } else { Vec::new() };
-                Trial { outcome, lacked }
+                if outcome != Outcome::Unresolved {
+                    return outcome.into();
+                }
+                let lacked = needs.lacked(&atoms_of(set), &output);
+                budget.confusion = budget.confusion.saturating_sub(if lacked.is_empty() { 3 } else { 1 });
+                Trial { outcome, lacked: lacked.into_iter().map(|(a, b)| (unit_of(a), unit_of(b))).collect() }
             };
             Ok(sets.iter().zip(verdicts).map(trial).collect())
         });
         let kept = reduction.kept;
         self.best.is_odd |= passing.iter().any(|set| kept.iter().all(|at| set.binary_search(at).is_ok()));
-        self.best.atoms = kept.iter().map(|&at| atoms[at].clone()).collect();
+        self.best.atoms = atoms_of(&kept).into_iter().map(|at| atoms[at].clone()).collect();
         self.best.witnesses = if stage == Stage::Hunks { reduction.witnesses } else { Vec::new() };
-        reduction.stopped.map_or(Ok(()), Err)
+        match reduction.stopped {
+            None => Ok(true),
+            Some(Halt::TooLong) => Ok(false),
+            Some(halt) => Err(halt),
+        }
     }
 
     /// With fewer lines in the others, a hunk may no longer be needed. Says whether one was not.

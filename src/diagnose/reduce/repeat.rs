@@ -35,6 +35,8 @@ pub(super) struct Judge<'a, 'b> {
     jobs: usize,
     least_runs: u32,
     tallies: FxHashMap<TreeId, Tally>,
+    /// The output of each state's last unresolved run.
+    errors: FxHashMap<TreeId, String>,
     /// The rates in use, which hold still between restarts so that verdicts do.
     evidence: Evidence,
     is_flaky: bool,
@@ -45,7 +47,16 @@ impl<'a, 'b> Judge<'a, 'b> {
         let evidence = options.evidence;
         let tallies = ends.into_iter().zip([evidence.good, evidence.bad]).collect();
         let (jobs, least_runs) = (options.jobs.max(1), options.least_runs);
-        Self { test, ends, jobs, least_runs, tallies, evidence, is_flaky: !evidence.is_steady() }
+        Self {
+            test,
+            ends,
+            jobs,
+            least_runs,
+            tallies,
+            errors: FxHashMap::default(),
+            evidence,
+            is_flaky: !evidence.is_steady(),
+        }
     }
 
     /// The evidence, if the test was seen to be flaky.
@@ -57,18 +68,19 @@ impl<'a, 'b> Judge<'a, 'b> {
         self.tallies.get(&tree).copied().unwrap_or_default()
     }
 
-    fn run(&mut self, trees: &[TreeId], stage: Stage) -> Result<Vec<Tested>, Halt> {
+    fn run(&mut self, trees: &[TreeId], stage: Stage) -> Result<(), Halt> {
         let mut runs = Vec::new();
         for batch in trees.chunks(self.jobs) {
             runs.extend((self.test)(batch, stage)?);
         }
         let was_flaky = self.is_flaky;
-        for (tree, run) in trees.iter().zip(&runs) {
+        for (tree, run) in trees.iter().zip(runs) {
             let tally = self.tallies.entry(*tree).or_default();
             tally.add(run.outcome);
             self.is_flaky |= tally.passes > 0 && tally.failures > 0;
+            self.errors.extend((run.outcome == Outcome::Unresolved).then_some((*tree, run.output)));
         }
-        if self.is_flaky == was_flaky { Ok(runs) } else { Err(Halt::Flaky) }
+        if self.is_flaky == was_flaky { Ok(()) } else { Err(Halt::Flaky) }
     }
 
     fn verdict(&self, tree: TreeId) -> Option<Outcome> {
@@ -80,9 +92,8 @@ impl<'a, 'b> Judge<'a, 'b> {
         }
     }
 
-    /// The verdict on each state, with the output of its last run if it needed one.
+    /// The verdict on each state, with the output of one that is unresolved.
     pub fn decide(&mut self, trees: &[TreeId], stage: Stage) -> Result<Vec<Tested>, Halt> {
-        let mut outputs = FxHashMap::default();
         loop {
             let mut open: Vec<TreeId> =
                 trees.iter().copied().filter(|&tree| self.verdict(tree).is_none()).collect();
@@ -90,13 +101,15 @@ impl<'a, 'b> Judge<'a, 'b> {
             if open.is_empty() {
                 break;
             }
-            let runs = self.run(&open, stage)?;
-            outputs.extend(open.into_iter().zip(runs.into_iter().map(|run| run.output)));
+            self.run(&open, stage)?;
         }
-        let mut tested = |tree| {
-            Some(Tested { outcome: self.verdict(tree)?, output: outputs.remove(&tree).unwrap_or_default() })
+        let tested = |tree: &TreeId| {
+            Some(Tested {
+                outcome: self.verdict(*tree)?,
+                output: self.errors.get(tree).cloned().unwrap_or_default(),
+            })
         };
-        Ok(trees.iter().filter_map(|&tree| tested(tree)).collect())
+        Ok(trees.iter().filter_map(tested).collect())
     }
 
     /// Measures the failure rates of a flaky test at the two ends, unless they are known.
@@ -131,6 +144,6 @@ impl<'a, 'b> Judge<'a, 'b> {
         }
         let wanted = if is_all { 3 } else { (4 + doubt).saturating_sub(self.evidence.bad.failures).max(2) };
         let again = vec![tree; wanted.saturating_sub(self.tally(tree).failures) as usize];
-        self.run(&again, Stage::Repeat).map(drop)
+        self.run(&again, Stage::Repeat)
     }
 }

@@ -209,6 +209,26 @@ fn lines_are_tried_with_the_blocks_around_them() {
 }
 
 #[test]
+fn hunks_that_build_only_together_are_searched_by_file() {
+    let scratch = Scratch::new();
+    let file = |n: usize, word: &str| {
+        (format!("f{n:02}"), (0..8).map(|at| format!("{word} {n}.\n{at}\n")).collect::<String>())
+    };
+    let ends = ["old", "new"].map(|word| scratch.tree(&Vec::from_iter((0..30).map(|n| file(n, word)))));
+    let (reduced, runs) = scratch.reduce(ends, 1, |files| {
+        match files.values().any(|text| text.contains("old") && text.contains("new")) {
+            true => Tested { outcome: Outcome::Unresolved, output: String::new() },
+            false => fails_if(holds(files, "new 3.")),
+        }
+    });
+    assert!(
+        reduced.output == Extent { files: 1, hunks: 8, lines: 16 } && runs < 45,
+        "{:?} in {runs}",
+        reduced.output
+    );
+}
+
+#[test]
 fn a_flaky_test_is_noticed_and_still_reduced() {
     let scratch = Scratch::new();
     let ends = many(&scratch, |n| format!("change {n}.\n"));

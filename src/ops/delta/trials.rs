@@ -191,6 +191,7 @@ impl<'a> Trials<'a> {
             let label = match stage {
                 _ if tree == self.after => WORKING_TREE,
                 _ if self.ends.contains_key(&tree) => "HEAD",
+                Stage::Files => "file-subset",
                 Stage::Hunks => "hunk-subset",
                 Stage::Lines => "line-subset",
                 Stage::Repeat => "confirm",
