@@ -140,6 +140,69 @@ fn a_commit_shows_what_a_formatter_did() {
 }
 
 #[test]
+fn a_command_that_changed_nothing_is_not_given_a_later_commit() {
+    let weeks_later = "export GIT_AUTHOR_DATE=2024-04-01T00:00:00Z GIT_COMMITTER_DATE=2024-04-01T00:00:00Z";
+    let unrelated = format!("{weeks_later}; git commit -q --allow-empty -m between");
+    for (command, between) in
+        [("git restore b.py", "true"), ("sed -i.bak s/absent/x/ b.py; rm b.py.bak", &unrelated)]
+    {
+        with_and_without_reflog(
+            |session| {
+                session.bash("idle", command).edit("edit", "a.py", "a_3 =", "three =");
+                session.bash("commit", "git commit -am work").read("read", "a.py");
+                session.person(&format!("{between}; echo later >> b.py; git commit -qam later"));
+            },
+            |_, session| session.is_rebuilt_exactly(),
+        );
+    }
+}
+
+#[test]
+fn commits_to_other_branches_during_a_call_are_not_its_own() {
+    let elsewhere = [
+        // A hook that keeps logs on a branch of their own.
+        "git init -q ../other; cd ../other; echo log > log.txt; git add .",
+        // Someone else at work on the project.
+        "git clone -q . ../other; cd ../other; git reset -q --hard HEAD~; echo theirs >> b.py",
+    ];
+    for (setup, commit) in elsewhere.into_iter().zip(["git commit -qam work", "git commit -am work"]) {
+        with_and_without_reflog(
+            |session| {
+                session.edit("edit", "a.py", "a_3 =", "three =");
+                session.call("commit", "Bash", json!({"command": commit}), || {
+                    let output = session.person(commit);
+                    session.person(&format!(
+                        "({setup}; git -c user.name=x -c user.email=x@example.com commit -qam other); \
+                         git fetch -q ../other HEAD:other"
+                    ));
+                    output
+                });
+                session.edit("next", "lib/c.py", "c_3 =", "three =");
+            },
+            |_, session| session.is_rebuilt_exactly(),
+        );
+    }
+}
+
+#[test]
+fn states_that_only_a_lost_commit_could_bear_out_are_inferred() {
+    let dirty: fn(&Transcript<'_>) = |session| drop(session.person("echo dirty >> b.py"));
+    let formatted: fn(&Transcript<'_>) = |session| {
+        session.edit("edit", "a.py", "a_3 =", "three =");
+        session.bash("sed", "sed -i.bak s/b_9/nine/ b.py; rm b.py.bak");
+    };
+    for work in [dirty, formatted] {
+        let place = project();
+        let session = Transcript::new(&place, "s1");
+        work(&session);
+        session.bash("commit", "git commit -am work");
+        session.person("git reset -q --hard HEAD~; rm -r .git/logs .git/ORIG_HEAD; git prune");
+        session.backfill();
+        assert!(session.wrong_states().contains(&"commit".to_owned()));
+    }
+}
+
+#[test]
 fn the_agents_own_git_moves_are_followed() {
     with_and_without_reflog(
         |session| {

@@ -61,6 +61,19 @@ impl Commits {
         a == b
     }
 
+    pub fn subject(&self, commit: Commit) -> Option<String> {
+        Some(self.repository.0.find_commit(commit.id).ok()?.message().ok()?.summary().to_string())
+    }
+
+    /// Whether some file or folder is the same in both. A branch of pages or logs has none of the project's.
+    pub fn share_files(&self, a: Commit, b: Commit) -> bool {
+        let [a, b] = [a, b].map(|commit| {
+            let tree = self.repository.0.find_tree(commit.tree).ok()?;
+            Some(tree.iter().flatten().map(|entry| entry.object_id()).collect::<FxHashSet<_>>())
+        });
+        a.zip(b).is_some_and(|(a, b)| !a.is_disjoint(&b))
+    }
+
     /// What `revision` led to at `time`, as far as dates tell. A branch may be gone but for its remote.
     pub fn as_of(&self, revision: &str, time: Timestamp) -> Option<Commit> {
         let id = self

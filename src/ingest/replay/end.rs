@@ -5,8 +5,11 @@ use anyhow::Result;
 use super::history::Slot;
 use super::repair::Source;
 use super::{Ending, Replay};
-use crate::model::{Change, Entry, RelPath, Timestamp};
+use crate::model::{Change, Entry, FileEdit, RelPath, Timestamp};
 use crate::shell::Reach;
+
+/// A commit made this soon after the session may hold its work, whatever it was made on.
+const AFTERMATH_SECONDS: i64 = 3600;
 
 impl Replay<'_> {
     pub(super) fn reconcile(&mut self, ending: Ending) -> Result<()> {
@@ -28,7 +31,7 @@ impl Replay<'_> {
                 }
             }
         }
-        if is_unchecked {
+        if is_unchecked || self.has_lost_commit {
             self.doubt_unchecked_writers();
         }
         if let Some(since) = self.guessed.values().min() {
@@ -62,12 +65,20 @@ impl Replay<'_> {
             .is_some_and(|today| commits.blob_at(&today, path) != commits.blob_at(&then.commit, path))
     }
 
-    /// What a command left in the file unseen, going by the next commit of it.
+    /// What a command left in the file unseen, going by the next commit of it. The command may
+    /// have changed nothing, so that commit must follow on from the session.
     fn next_committed(&self, path: &RelPath) -> Result<Option<Entry>> {
-        let Some(last) = self.history.versions(path).last().filter(|_| self.history.is_suspect(path)) else {
+        // A restore brings back only what is older than itself.
+        let is_restore = |edit: &FileEdit| matches!(edit.change, Change::Restore { .. });
+        let mut writers = self.history.unseen_writers(path);
+        let may_be_new = writers.any(|index| !self.calls[index].writes.edits.iter().all(is_restore));
+        let Some(last) = self.history.versions(path).last().filter(|_| may_be_new) else {
             return Ok(None);
         };
-        let next = self.next_commit_of(path, self.time_of(last.slot));
+        let next = self.next_commit_of(path, self.time_of(last.slot)).filter(|(commit, _)| {
+            commit.parent == self.head.map(|head| head.commit.id)
+                || commit.authored <= self.time_of(self.end()).plus_seconds(AFTERMATH_SECONDS)
+        });
         let content = next.and_then(|(_, blob)| self.commits.as_ref()?.content(blob));
         content.map(|content| self.with_content(last.entry, &content)).transpose()
     }

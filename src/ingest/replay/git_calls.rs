@@ -102,8 +102,11 @@ fn fast_forward(output: &str) -> Option<String> {
     output.lines().rev().find_map(|line| id_at(line.strip_prefix("Updating ")?.split_once("..")?.1))
 }
 
-/// The ids in lines such as `[main 1a2b3c4] Subject`, which git prints for a commit that it makes.
-pub(super) fn announced_commits(call: &Call) -> impl Iterator<Item = String> {
+/// The id and subject in lines such as `[main 1a2b3c4] Subject`, which git prints for a commit that it makes.
+pub(super) fn announced_commits(call: &Call) -> impl Iterator<Item = (String, &str)> {
     let lines = call.output.text().unwrap_or_default().lines();
-    lines.filter_map(|line| id_at(line.strip_prefix('[')?.split_once("] ")?.0.rsplit_once(' ')?.1))
+    lines.filter_map(|line| {
+        let (place, subject) = line.strip_prefix('[')?.split_once("] ")?;
+        Some((id_at(place.rsplit_once(' ')?.1)?, subject.trim()))
+    })
 }

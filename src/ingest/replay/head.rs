@@ -4,6 +4,7 @@
 //! commit changes the files. The reflog tells of both; without it, commands and their output do.
 
 use anyhow::Result;
+use rustc_hash::FxHashMap;
 
 use super::Replay;
 use super::commits::Commit;
@@ -161,16 +162,43 @@ impl Replay<'_> {
 
     /// The commits that a call made, oldest first.
     pub(super) fn made_by(&self, index: usize) -> Vec<Commit> {
-        let (Some(commits), span) = (&self.commits, self.span(index)) else { return Vec::new() };
-        let mut made: Vec<_> =
-            commits.near().iter().filter(|commit| span.contains(&commit.committed)).copied().collect();
+        let Some(commits) = &self.commits else { return Vec::new() };
+        let mut made = self.line_during(index, |commit| commit.committed);
         if made.is_empty() {
             made.extend(
                 announced_commits(&self.calls[index].call)
-                    .filter_map(|id| commits.get(commits.repository.commit(&id)?)),
+                    .filter_map(|(id, _)| commits.get(commits.repository.commit(&id)?)),
             );
         }
         made
+    }
+
+    /// Of the commits whose `time` falls within a call, the line that is likeliest to be its own,
+    /// oldest first. Hooks, other worktrees and other people commit to other branches meanwhile.
+    fn line_during(&self, index: usize, time: impl Fn(&Commit) -> Timestamp) -> Vec<Commit> {
+        let (Some(commits), span) = (&self.commits, self.span(index)) else { return Vec::new() };
+        let during: FxHashMap<_, _> = (commits.near().iter().filter(|commit| span.contains(&time(commit))))
+            .map(|commit| (commit.id, *commit))
+            .collect();
+        let announced: Vec<_> = announced_commits(&self.calls[index].call).collect();
+        let head = self.head.map(|head| head.commit).or(self.head_today);
+        let tips = commits.near().iter().filter(|commit| during.contains_key(&commit.id));
+        let lines = tips.filter_map(|tip| {
+            let mut line: Vec<_> =
+                std::iter::successors(Some(*tip), |commit| during.get(&commit.parent?).copied()).collect();
+            line.reverse();
+            // A rebase keeps the subject.
+            let is_announced = line.iter().any(|commit| {
+                announced.iter().any(|(_, subject)| commits.subject(*commit).as_deref() == Some(*subject))
+            });
+            let is_on_head = head.is_some_and(|head| line[0].parent == Some(head.id));
+            let is_possible = is_on_head || head.is_none_or(|head| commits.share_files(head, *tip));
+            (is_announced || announced.is_empty() && is_possible).then_some((is_on_head, line))
+        });
+        lines
+            .max_by_key(|(is_on_head, line)| (*is_on_head, line.len()))
+            .map(|(_, line)| line)
+            .unwrap_or_default()
     }
 
     fn follow_commits(&mut self, index: usize) -> Result<()> {
@@ -180,14 +208,14 @@ impl Replay<'_> {
         }
         // The commit may live on only as a rebase remade it. That still shows the files that were
         // the same below both.
-        let (Some(commits), Some(head), span) = (&self.commits, self.head, self.span(index)) else {
+        let (Some(commits), Some(head), []) = (&self.commits, self.head, &made[..]) else {
             return Ok(());
         };
-        let remade = commits.near().iter().find(|commit| made.is_empty() && span.contains(&commit.authored));
+        let remade = self.line_during(index, |commit| commit.authored).first().copied();
         let Some((new, below)) =
-            remade.and_then(|remade| self.import(*remade).zip(self.import(commits.get(remade.parent?)?)))
+            remade.and_then(|remade| self.import(remade).zip(self.import(commits.get(remade.parent?)?)))
         else {
-            return Ok(());
+            return if self.calls[index].call.failed { Ok(()) } else { self.lost_commit(head) };
         };
         let mut same = Vec::new();
         for change in self.ledger.diff(below.tree, new.tree)? {
@@ -196,6 +224,18 @@ impl Replay<'_> {
             }
         }
         self.committed(Head { tree: self.ledger.edit_tree(head.tree, &same)?, ..head }, Slot::of_call(index))
+    }
+
+    fn lost_commit(&mut self, head: Head) -> Result<()> {
+        self.has_lost_commit = true;
+        for path in self.history.differing_from(head.tree)? {
+            if self.history.latest(&path)? != self.ledger.entry(head.tree, &path)? {
+                return Ok(());
+            }
+        }
+        // Replay had nothing to commit, so it missed a change that may be older than the session.
+        self.history.doubt(Slot::START..self.end());
+        Ok(())
     }
 
     fn committed_on_parent(&mut self, new: Head, index: usize) -> Result<()> {

@@ -109,9 +109,15 @@ impl<'a> History<'a> {
         self.versions(path).rsplit(is_known).next().unwrap_or_default()
     }
 
-    /// Whether a command has written the file unseen since it was last known.
+    /// The calls that have written the file unseen since it was last known.
+    pub fn unseen_writers(&self, path: &RelPath) -> impl Iterator<Item = usize> {
+        let unseen =
+            self.unconfirmed(path).iter().filter(|version| matches!(version.origin, Origin::Suspect));
+        unseen.filter_map(|version| version.slot.call())
+    }
+
     pub fn is_suspect(&self, path: &RelPath) -> bool {
-        self.unconfirmed(path).iter().any(|version| matches!(version.origin, Origin::Suspect))
+        self.unseen_writers(path).next().is_some()
     }
 
     /// `content` with the edits made since the file was last known; `None` if none was, or one does not fit.

@@ -100,6 +100,8 @@ struct Replay<'a> {
     head: Option<Head>,
     /// How many lines of the reflog have been applied.
     checkouts_done: usize,
+    /// The session made a commit that the repository lacks, so today's files may lack its work too.
+    has_lost_commit: bool,
     stashes: Vec<Vec<(RelPath, Option<Entry>)>>,
     /// Files whose content is a guess, and since when.
     guessed: FxHashMap<RelPath, Slot>,
@@ -167,6 +169,7 @@ pub(super) fn rebuild(
         end_tree: if let Ending::At(tree) = ending { tree } else { present },
         history: History::new(ingest.ledger, present),
         head: None,
+        has_lost_commit: false,
         stashes: Vec::new(),
         guessed: FxHashMap::default(),
         signs_of_commit: FxHashMap::default(),
