@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use super::output::{Row, rows};
 use super::source::{Source, is_substantial, key};
 use crate::model::diff::changes_between;
@@ -11,6 +13,10 @@ use crate::shell::{Claims, Cut, Fidelity, Manner, is_glob};
 /// Read tools stop early at limits of their own, none of them below these.
 const SURELY_WHOLE_LINES: usize = 200;
 const SURELY_WHOLE_BYTES: usize = 10_000;
+/// What a cut by a shell tool looks like: this much is left, this much is gone, and so little is added.
+const NEVER_CUT_BYTES: usize = 1_000;
+const LEAST_CUT_LINES: usize = 10;
+const MOST_MARKER_LINES: usize = 6;
 
 /// How far a call's output can vouch for a file.
 pub enum Testimony {
@@ -97,6 +103,20 @@ impl Excerpt {
             let last = self.last_asked.unwrap_or(0).min(source.line_count());
             (past..=last).all(|line| source.key(line).is_empty())
         })
+    }
+
+    /// Whether it may be `content` with a long stretch cut out by the tool, whose marker, if it
+    /// leaves one, we need not know.
+    pub fn may_be_cut_from(&self, content: Option<&Arc<[u8]>>) -> bool {
+        let Some(content) = content else { return false };
+        let asked = self.last_asked.unwrap_or(u32::MAX).saturating_sub(self.first) as usize + 1;
+        let wanted = || split_lines(content).skip(self.first as usize - 1).take(asked).map(key);
+        let is_long = self.lines.iter().map(String::len).sum::<usize>() >= NEVER_CUT_BYTES;
+        if self.is_numbered || !is_long || wanted().count() < self.lines.len() + LEAST_CUT_LINES {
+            return false;
+        }
+        let own: FxHashSet<_> = wanted().collect();
+        self.lines.iter().filter(|line| !own.contains(key(line.as_bytes()))).count() <= MOST_MARKER_LINES
     }
 
     /// The number after that of the excerpt's last line, when all its lines are in their places.

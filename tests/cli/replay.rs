@@ -267,6 +267,26 @@ fn a_read_of_a_version_that_is_nowhere_else_is_spliced_in() {
 }
 
 #[test]
+fn output_that_a_tool_cut_short_changes_no_state() {
+    let whole = numbered("big", 400);
+    let place = Place::with(&[("big.py", &whole)]);
+    let lines: Vec<_> = whole.split_inclusive('\n').collect();
+    let (head, tail) = (lines[..60].concat(), lines[340..].concat());
+    let session = Transcript::new(&place, "s1");
+    let cuts = [
+        head.clone(),
+        head.clone() + "...",
+        tail.clone(),
+        format!("{head}big_6 ~~ snip ~~ big'\n{tail}Saved to a file"),
+    ];
+    for (number, shown) in cuts.into_iter().enumerate() {
+        session.call(&number.to_string(), "Bash", json!({"command": "cat big.py"}), || shown);
+    }
+    session.is_rebuilt_exactly();
+    assert_eq!(states(&place), ["replayed"; 5]);
+}
+
+#[test]
 fn an_edit_that_fits_no_known_version_makes_later_states_unknown() {
     let place = project();
     let session = Transcript::new(&place, "s1");

@@ -115,22 +115,21 @@ impl Replay<'_> {
             if self.history.latest(&path)?.is_none() && !self.rules.covers(&path) {
                 continue;
             }
+            let agrees = agrees || !self.repair_by_read(index, &path)?;
             if read.contains(&path) {
                 self.reads.checked += 1;
                 self.reads.matched += usize::from(agrees);
-            }
-            if !agrees {
-                self.repair_by_read(index, &path)?;
             }
         }
         Ok(())
     }
 
-    fn repair_by_read(&mut self, index: usize, path: &RelPath) -> Result<()> {
+    /// False when the read turns out not to contradict the file.
+    fn repair_by_read(&mut self, index: usize, path: &RelPath) -> Result<bool> {
         let (at, ours) = (Slot::before_call(index), self.history.latest(path)?);
         let old = self.content(ours)?;
         // An earlier repair for this call may have mended this file too.
-        let Some(poor) = self.fit(index, path, &old).filter(|fit| !fit.agrees) else { return Ok(()) };
+        let Some(poor) = self.fit(index, path, &old).filter(|fit| !fit.agrees) else { return Ok(true) };
         let explains = |replay: &Self, content: &[u8]| {
             replay
                 .fit(index, path, &Some(content.into()))
@@ -138,9 +137,12 @@ impl Replay<'_> {
         };
         let mut truth = self.find_version(index, path, explains)?;
         if self.history.latest(path)? != ours {
-            return Ok(());
+            return Ok(true);
         }
         if let (None, Testimony::Excerpt(excerpt)) = (&truth, &self.testimonies[index]) {
+            if excerpt.may_be_cut_from(old.as_ref()) {
+                return Ok(false);
+            }
             // The best file to splice into is one that then has the read at its own line numbers.
             let later = self.later_versions(index, path)?.into_iter().map(|content| Some(content.into()));
             let spliced: Vec<_> = [old]
@@ -153,7 +155,10 @@ impl Replay<'_> {
         let truth = truth.map(|content| self.with_content(ours, &content)).transpose()?;
         let is_suspect = self.history.is_suspect(path);
         self.learn(path, at, truth.or(ours), Source::Guess)?;
-        if is_suspect { Ok(()) } else { self.expect_rest_of_commit(index, path) }
+        if !is_suspect {
+            self.expect_rest_of_commit(index, path)?;
+        }
+        Ok(true)
     }
 
     /// Before an edit that does not fit, looks for the version of the file that it was made to.
