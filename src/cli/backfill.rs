@@ -77,5 +77,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
             backfilled.sessions.iter().filter_map(|session| session.caveat.as_ref()).collect();
         caveats.into_iter().try_for_each(|caveat| writeln!(out, "note: {caveat}"))
     })?;
+    // Freeing every object that was captured takes longer than exiting does.
+    std::mem::forget(workspace.ledger);
     Ok(if backfilled.failures.is_empty() { ExitCode::SUCCESS } else { super::ERROR.into() })
 }

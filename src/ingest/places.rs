@@ -57,6 +57,8 @@ impl<'a> Places<'a> {
         let mut folders: Vec<&str> = path::ancestors(&inside).collect();
         let (start, above) = (folders.first().copied().unwrap_or("/"), folders.len());
         folders.extend(folders_below(start, files.iter().chain(&words)));
+        // An agent may work on a project by absolute paths, from anywhere.
+        folders.extend(folders_below("/", files.iter().filter(|file| path::below(file, start).is_none())));
         let mut best = (0, None);
         let candidates =
             [here].into_iter().chain(folders.into_iter().map(|folder| Self::at(project, folder.to_owned())));
@@ -69,7 +71,7 @@ impl<'a> Places<'a> {
                 match places.below_root(&named).map(|file| ledger.entry(present, &file)).transpose()? {
                     Some(Some(_)) => found += 1,
                     Some(None) if is_file => missing += 1,
-                    // Below the starting folder, a project must account for most of the session's files.
+                    // Away from the starting folder, a project must account for most of the session's files.
                     None if is_file && index > above => missing += 1,
                     _ => {}
                 }

@@ -14,13 +14,14 @@ use rustix::fs::{FileType, Mode, OFlags};
 use super::rules::Rules;
 use super::scan::{self, Top};
 use super::stat_cache::{self, ItemKind, SkipReason, StatCache, Stored, changed_by};
-use super::{FileChange, Ledger, replace_file};
+use super::{FileChange, Ledger};
 use crate::model::{BlobId, Entry, FileMode, RelPath, Timestamp, TreeId, count_lines, parallel};
 use crate::project::{Lock, Project};
 
 /// Left by a scan that went over the budget, so that the next hooks do not walk the tree again.
 const OVER_BUDGET_FILE: &str = "over-budget";
 const RETRY_OVER_BUDGET: Duration = Duration::from_secs(600);
+const RECORDER_FILE: &str = "last-capture";
 /// Offsets in the recorder's file.
 const LAST: u64 = 0;
 const REPORTED: u64 = 40;
@@ -52,9 +53,14 @@ pub struct Recorder<'a> {
 }
 
 impl Ledger {
+    /// Whether the ledger in `dir` has ever captured, which is quicker to ask than opening it.
+    pub fn has_captured(dir: &Path) -> bool {
+        dir.join(RECORDER_FILE).metadata().is_ok_and(|file| file.len() > 0)
+    }
+
     /// Waits for the lock that orders all captures and all writers of the user's files.
     pub fn recorder<'a>(&'a self, project: &'a Project) -> Result<Recorder<'a>> {
-        Ok(Recorder { ledger: self, project, lock: Lock::wait(&self.dir.join("last-capture"))? })
+        Ok(Recorder { ledger: self, project, lock: Lock::wait(&self.dir.join(RECORDER_FILE))? })
     }
 
     /// How many lines each file of the last whole capture has; `None` for a binary one.
@@ -182,7 +188,7 @@ impl Recorder<'_> {
         self.publish(tree)?;
         if scan.cache_changed {
             scan.cache.tree = Some(tree.0.as_bytes().try_into()?);
-            replace_file(
+            stat_cache::write(
                 &cache_file,
                 &postcard::to_extend(&scan.cache, Vec::with_capacity(bytes.len() + 4096))?,
             )?;

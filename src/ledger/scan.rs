@@ -72,7 +72,11 @@ pub(super) struct Scan<'a> {
 /// `None` when the project is over its budget of files or bytes.
 pub(super) fn scan<'a>(project: &Project, old: StatCache<'a>, began: Timestamp) -> Result<Option<Scan<'a>>> {
     let (top, rules) = (Top::open(&project.root)?, Rules::new(project));
-    let unchanged = parallel::map(&old.listings, 64, |listing| top.is_unchanged(listing));
+    // Threads that share a descriptor contend for its count of references at every call.
+    let unchanged = parallel::map_batches(&old.listings, 48, |listings| {
+        let own = Top::open(&project.root).ok();
+        listings.iter().map(|listing| own.as_ref().unwrap_or(&top).is_unchanged(listing)).collect::<Vec<_>>()
+    });
     let signature = |path| rustix::fs::stat(path).map_or(Signature::ABSENT, |stat| Signature::of(&stat));
     let [exclusions, index] = project
         .git
@@ -97,7 +101,7 @@ pub(super) fn scan<'a>(project: &Project, old: StatCache<'a>, began: Timestamp) 
         scan: Scan { cache, unread: Vec::new(), dropped: Vec::new(), cache_changed: index != old.index },
     };
     let mut known: FxHashMap<_, _> =
-        old.listings.into_iter().zip(unchanged).map(|known| (known.0.path.clone(), known)).collect();
+        old.listings.into_iter().zip(unchanged.concat()).map(|known| (known.0.path.clone(), known)).collect();
     let mut waiting = vec![Visit {
         path: RelPath::root(),
         ignored: false,

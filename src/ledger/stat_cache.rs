@@ -3,14 +3,27 @@
 
 use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
+use std::io::Write;
+use std::path::Path;
 
-use rustix::fs::Stat;
+use rustix::fs::{CWD, RenameFlags, Stat};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{BlobId, Entry, FileMode, Timestamp};
 
 /// Change it whenever the layout or the meaning of the cache changes.
 pub(super) const FILE_NAME: &str = "stat-cache-1";
+
+/// Replaces the cache whole. Renaming over a file makes ext4 write the new one out first, which a
+/// cache does not need, so the two trade places where the file system can do that.
+pub(super) fn write(path: &Path, content: &[u8]) -> anyhow::Result<()> {
+    let mut file = tempfile::Builder::new().suffix(".lock").tempfile_in(path.parent().unwrap_or(path))?;
+    file.write_all(content)?;
+    if rustix::fs::renameat_with(CWD, file.path(), CWD, path, RenameFlags::EXCHANGE).is_err() {
+        file.persist(path)?;
+    }
+    Ok(())
+}
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct StatCache<'a> {

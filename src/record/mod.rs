@@ -23,7 +23,6 @@ use crate::agents::{self, Agent};
 use crate::ledger::{Ledger, NoStates, Recorder};
 use crate::model::{HookEvent, HookKind, RelPath, path};
 use crate::project::Project;
-use crate::shell::Reach;
 
 /// How long a capture may keep the agent waiting.
 const DEADLINE: Duration = Duration::from_secs(5);
@@ -103,11 +102,9 @@ impl Hook {
         // Before a call, its own files are captured so that what others did to them is not its doing.
         let files = writes.paths().filter(|file| path::is_absolute(file));
         let files: Vec<_> = files.flat_map(|file| self.places_of(&file)).collect();
-        if files.is_empty() && (ended || writes.reach == Reach::Nothing) {
-            Scope::Nothing
-        } else {
-            Scope::Files(files)
-        }
+        let needs_start =
+            || !ended && writes.is_possible() && !Ledger::has_captured(&self.project.ledger_dir());
+        if files.is_empty() && !needs_start() { Scope::Nothing } else { Scope::Files(files) }
     }
 
     /// A write to a link may replace the link, or change the file that it leads to.

@@ -99,6 +99,16 @@ fn a_session_from_another_machine_goes_in_only_if_its_paths_fit() {
 }
 
 #[test]
+fn a_session_that_began_beside_the_project_is_mapped_by_the_files_that_it_names() {
+    let place = project();
+    let mut session = Transcript::new(&place, "s1");
+    session.cwd = "/Users/dev/tasks".into();
+    session.call("read", "Read", json!({"file_path": "/Users/dev/code/store/a.py"}), || numbered("a", 9));
+    session.backfill();
+    assert_eq!(lines_read(&place), "Lines: 9/18 read (50.0%)");
+}
+
+#[test]
 fn a_call_that_hooks_missed_joins_the_step_before_it() {
     let place = project();
     let session = Transcript::new(&place, "s1");

@@ -87,8 +87,9 @@ struct Replay<'a> {
     commits: Option<Commits>,
     head_today: Option<Commit>,
     calls: &'a [Told],
-    /// These two have an item for each call.
+    /// These have an item for each call.
     testimonies: Vec<Testimony>,
+    fits_end: Vec<bool>,
     git_events: Vec<Vec<GitEvent>>,
     began: Timestamp,
     /// The start is stored already, so a missed change cannot be put there.
@@ -163,6 +164,7 @@ pub(super) fn rebuild(
         commits,
         calls,
         testimonies,
+        fits_end: Vec::new(),
         git_events,
         began,
         is_start_fixed: matches!(opening, Opening::After(_)),
@@ -175,6 +177,7 @@ pub(super) fn rebuild(
         signs_of_commit: FxHashMap::default(),
         reads: ReadsChecked::default(),
     };
+    replay.fits_end = replay.fit_to_end();
     let best = replay.open(opening, ending)?;
     for (index, told) in calls.iter().enumerate() {
         replay.follow_others(index)?;

@@ -10,7 +10,7 @@ use super::history::Slot;
 use super::repair::Source;
 use crate::evidence::{self, Evidence, Files, Testimony};
 use crate::ingest::sightings::follow_links;
-use crate::model::{Action, Entry, FileMode, RelPath, SightingKind};
+use crate::model::{Action, Entry, FileMode, RelPath, SightingKind, parallel};
 use crate::shell::Reach;
 
 type Content = Option<Arc<[u8]>>;
@@ -64,6 +64,18 @@ impl Replay<'_> {
             .transpose()
     }
 
+    /// For each call, whether its excerpt fits the file at the end. Most files never change, and
+    /// this can be asked of all calls at once.
+    pub(super) fn fit_to_end(&self) -> Vec<bool> {
+        let Self { ledger, places, end_tree, .. } = *self;
+        parallel::map(&self.testimonies, 128, |testimony| {
+            let Testimony::Excerpt(excerpt) = testimony else { return false };
+            let content =
+                places.locate(&excerpt.path).and_then(|path| ledger.content(end_tree, &path).ok()?);
+            excerpt.fits(content.as_ref())
+        })
+    }
+
     /// `None` when the call says nothing of the file.
     pub(super) fn fit(&self, index: usize, path: &RelPath, content: &Content) -> Option<Fit> {
         let files = Supposed { replay: self, instead: Some((path, content)) };
@@ -94,7 +106,11 @@ impl Replay<'_> {
                 };
                 let path =
                     path.map(|path| (files.content(&path), path)).filter(|(content, _)| is_text(content));
-                named.extend(path.map(|(content, path)| (path, excerpt.fits(content.as_ref()))));
+                named.extend(path.map(|(content, path)| {
+                    let is_as_at_end =
+                        self.ledger.entry(self.end_tree, &path).ok() == self.history.latest(&path).ok();
+                    (path, self.fits_end[index] && is_as_at_end || excerpt.fits(content.as_ref()))
+                }));
                 read.extend(named.iter().map(|(path, _)| path.clone()));
             }
             Testimony::Mixed => {
