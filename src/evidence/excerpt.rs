@@ -10,6 +10,8 @@ use crate::model::diff::changes_between;
 use crate::model::{Action, Call, Output, RelPath, split_lines};
 use crate::shell::{Claims, Cut, Fidelity, Manner, is_glob};
 
+/// A longer output is not worth the memory that a repair from it takes.
+const MAX_BYTES: usize = 4 << 20;
 /// Read tools stop early at limits of their own, none of them below these.
 const SURELY_WHOLE_LINES: usize = 200;
 const SURELY_WHOLE_BYTES: usize = 10_000;
@@ -39,7 +41,7 @@ pub struct Excerpt {
 
 pub fn testimony(call: &Call) -> Testimony {
     let Output::Seen(text) = &call.output else { return Testimony::None };
-    if text.trim_ascii().is_empty() || matches!(call.action, Action::Edit(_)) {
+    if text.trim_ascii().is_empty() || text.len() > MAX_BYTES || matches!(call.action, Action::Edit(_)) {
         return Testimony::None;
     }
     let claims = super::claims(call);
