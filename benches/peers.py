@@ -172,7 +172,8 @@ def main() -> None:
         held.append(compare("Failure rate 0 to 1", *both(partial(bisect_case, 0, 1)), 1 / 0.85))
         totals = Sample([], 0), Sample([], 0)
         for old, new in FLAKY:
-            samples = both(partial(bisect_case, old, new))
+            # Telling 5% wrong from 3% takes hundreds of cases.
+            samples = both(partial(bisect_case, old, new), share=5)
             compare(f"Failure rate {old:g} to {new:g}", *samples, None)
             for total, part in zip(totals, samples, strict=True):
                 total.runs += part.runs
