@@ -80,7 +80,7 @@ fn main() {
         ("cat, 100,000 repeating lines, truncated", shell("cat periodic.rs"), cut),
     ] {
         let call = Call { cwd: "/shop".to_owned(), action, output: Output::Seen(output), ..Call::default() };
-        assert!(!shown(&call, &tree).sightings.is_empty(), "{name}");
+        assert!(!shown(&call, &tree).accesses.is_empty(), "{name}");
         time(name, || drop(black_box(shown(&call, &tree))));
     }
     time("effects of one command", || drop(black_box(effects("sed -n '1,80p' src/7.rs", "/shop"))));

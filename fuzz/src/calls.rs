@@ -38,11 +38,11 @@ impl Files for Alike {
 /// Does with a call all that ingest does.
 pub fn follow(call: &Call, content: &[u8]) {
     let files = Alike(content.into());
-    for sighting in evidence::shown(call, &files).sightings {
+    for access in evidence::shown(call, &files).accesses {
         let exists = |line| (1..=split_lines(content).count()).contains(&(line as usize));
         assert!(
-            sighting.lines.ranges().iter().all(|range| exists(range.start) && exists(range.end)),
-            "{sighting:?}"
+            access.lines.ranges().iter().all(|range| exists(range.start) && exists(range.end)),
+            "{access:?}"
         );
     }
     if let Testimony::Excerpt(excerpt) = evidence::testimony(call) {

@@ -15,7 +15,7 @@ use super::secrets::{Secrets, Versions};
 use crate::coverage::{PathPattern, Record};
 use crate::diagnose::find::Finding;
 use crate::ledger::{FileChange, Ledger};
-use crate::model::{BlobId, Entry, FileMode, RelPath, Session, Sighting, StepId, Timestamp, TreeId};
+use crate::model::{BlobId, Entry, FileMode, LineAccess, RelPath, Session, StepId, Timestamp, TreeId};
 use crate::store::{NewStep, PromptKey, WholeCall};
 
 /// A larger change is spread over several states, so that no line is long.
@@ -248,7 +248,7 @@ impl Export<'_> {
     }
 
     fn call(&self, call: WholeCall) -> format::Call {
-        let read = |(Sighting { path, kind, confidence, lines }, blob): (Sighting, BlobId)| {
+        let read = |(LineAccess { path, kind, confidence, lines }, blob): (LineAccess, BlobId)| {
             Some(format::Read {
                 content: *self.contents.get(&blob).filter(|_| self.admits(&path) && !lines.is_empty())?,
                 path: path.to_string(),
@@ -273,7 +273,7 @@ impl Export<'_> {
             task: prompt(call.task),
             hook_at: call.hook_at.map(|at| at.0),
             transcript_at: call.transcript_at.map(|at| at.0),
-            reads: call.sightings.into_iter().filter_map(read).collect(),
+            reads: call.accesses.into_iter().filter_map(read).collect(),
             unresolved: unresolved.collect(),
         }
     }

@@ -264,7 +264,7 @@ macro_rules! fixed {
 fixed! {
     StepKind = model::StepKind { Start, Call, Snapshot, Wrap, Rewind, Outside }
     Quality = model::StateQuality { Unknown, Inferred, Replayed, Captured }
-    ReadKind = model::SightingKind { Read, SearchHit, SearchContext, Written }
+    ReadKind = model::AccessKind { Read, SearchHit, SearchContext, Written }
     Confidence = model::Confidence { Unknown, Low, Inferred, Exact }
     Classification = find::Classification {
         ConfirmedFirstRegression, ProbableFirstRegression, EarliestObservedFailure, Inconclusive, NoRegression,

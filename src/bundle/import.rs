@@ -9,7 +9,7 @@ use crate::diagnose::find::Finding;
 use crate::ingest::{Ingest, Timeline};
 use crate::ledger::Ledger;
 use crate::model::{
-    BlobId, Entry, FileMode, LineSet, SessionId, Sighting, StepId, Timestamp, Tokens, TreeId, Unresolved,
+    BlobId, Entry, FileMode, LineAccess, LineSet, SessionId, StepId, Timestamp, Tokens, TreeId, Unresolved,
     parallel,
 };
 use crate::store::{Import, NewStep, PromptKey, PromptRow, SessionKey, States, Store, WholeCall};
@@ -128,12 +128,12 @@ impl Rows<'_> {
     fn add_call(&self, step: StepId, call: format::Call, states: Option<States>) -> Result<()> {
         let prompt =
             |place: Option<u32>| place.map(|at| named(&self.prompts, at, "prompt").copied()).transpose();
-        let sighting = |read: format::Read| {
+        let access = |read: format::Read| {
             let mut lines = LineSet::default();
             read.lines.into_iter().for_each(|(first, last)| lines.add(first, last));
             let (kind, confidence) = (read.kind.into(), read.confidence.into());
-            let sighting = Sighting { path: check::path(&read.path)?, kind, confidence, lines };
-            Ok((sighting, *named(&self.contents, read.content, "content")?))
+            let access = LineAccess { path: check::path(&read.path)?, kind, confidence, lines };
+            Ok((access, *named(&self.contents, read.content, "content")?))
         };
         let unresolved = |read: format::Unresolved| {
             Ok(Unresolved { path: read.path.as_deref().map(check::path).transpose()?, reason: read.reason })
@@ -149,7 +149,7 @@ impl Rows<'_> {
             task: prompt(call.task)?,
             hook_at: call.hook_at.map(Timestamp),
             transcript_at: call.transcript_at.map(Timestamp),
-            sightings: call.reads.into_iter().map(sighting).collect::<Result<_>>()?,
+            accesses: call.reads.into_iter().map(access).collect::<Result<_>>()?,
             unresolved: call.unresolved.into_iter().map(unresolved).collect::<Result<_>>()?,
         };
         self.store.add_whole_call(self.session, step, &whole, states)

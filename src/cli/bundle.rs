@@ -104,7 +104,7 @@ fn write_imported(out: &mut dyn Write, imported: &Imported) -> std::io::Result<(
     }
     writeln!(out, "Imported session {id} ({}, {}) into {root}", session.agent, count(session.steps, "step"))?;
     let (mut commands, mut named) = (Vec::new(), String::new());
-    if session.source == Source::Guest {
+    if session.source == Source::ImportedForeign {
         writeln!(out, "Your files are unchanged, and the session is kept apart from your own.")?;
         named = format!(" --session {}", shell_words::quote(&id));
     } else {

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::filters::{Calls, absolute};
 use super::output::{self, clipped, count, one_line, ranges};
-use crate::model::{Confidence, LineRange, SightingKind};
+use crate::model::{AccessKind, Confidence, LineRange};
 use crate::ops::why::{Touch, why};
 
 /// Show which steps read and wrote a file or a line, with their commands and prompts.
@@ -62,10 +62,10 @@ fn describe(out: &mut dyn Write, touch: &Touch) -> std::io::Result<()> {
         format!("[{}]", ranges(&touch.lines))
     };
     let what = match touch.kind {
-        Some(SightingKind::Read) => format!("read {lines}"),
-        Some(SightingKind::SearchHit) => format!("search hit {lines}"),
-        Some(SightingKind::SearchContext) => format!("search context {lines}"),
-        Some(SightingKind::Written) => format!("wrote {lines}"),
+        Some(AccessKind::Read) => format!("read {lines}"),
+        Some(AccessKind::SearchHit) => format!("search hit {lines}"),
+        Some(AccessKind::SearchContext) => format!("search context {lines}"),
+        Some(AccessKind::Written) => format!("wrote {lines}"),
         None => format!("unknown: {}", one_line(touch.reason.as_deref().unwrap_or_default())),
     };
     let doubt = if touch.kind.is_some() && touch.confidence < Confidence::Exact { " (inferred)" } else { "" };

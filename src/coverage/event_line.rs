@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::log::MAX_TASK_LABEL;
 use super::{Event, EventKind, Finding, Origin, Span, weight};
 use crate::model::text::{brief, digest};
-use crate::model::{BlobId, Confidence, LineSet, SCHEMA_VERSION, SessionId, SightingKind, Timestamp, TreeId};
+use crate::model::{AccessKind, BlobId, Confidence, LineSet, SCHEMA_VERSION, SessionId, Timestamp, TreeId};
 
 pub(super) const IMPORT_SOURCE: &str = "agent-coverage-import";
 /// No id this long is given to two calls.
@@ -164,9 +164,9 @@ impl EventLine {
         let span = |range: &WeightedRange| {
             let weight = range.weight.unwrap_or(self.weight).max(0.0);
             let kind = match self.kind {
-                LineKind::Read => SightingKind::Read,
-                LineKind::SearchSeen if weight < weight::SEARCH_HIT => SightingKind::SearchContext,
-                LineKind::SearchSeen => SightingKind::SearchHit,
+                LineKind::Read => AccessKind::Read,
+                LineKind::SearchSeen if weight < weight::SEARCH_HIT => AccessKind::SearchContext,
+                LineKind::SearchSeen => AccessKind::SearchHit,
                 LineKind::Unknown => return None,
             };
             let confidence = range.confidence.unwrap_or(self.confidence).min(self.confidence);

@@ -1,7 +1,7 @@
 //! The coverage of one file, numbered as the file is in the state that is reported on.
 
 use super::Span;
-use crate::model::{BlobId, LineRange, LineSet, RelPath, SightingKind};
+use crate::model::{AccessKind, BlobId, LineRange, LineSet, RelPath};
 
 #[derive(Clone, Debug)]
 pub struct FileCoverage {
@@ -31,14 +31,14 @@ pub struct Stretch<'a> {
 }
 
 impl Stretch<'_> {
-    pub fn count(&self, kind: SightingKind) -> usize {
+    pub fn count(&self, kind: AccessKind) -> usize {
         self.marks.iter().filter(|mark| mark.span.kind == kind).count()
     }
 }
 
 impl FileCoverage {
     /// The lines that have a mark of one of `kinds`.
-    pub fn lines(&self, kinds: &[SightingKind]) -> LineSet {
+    pub fn lines(&self, kinds: &[AccessKind]) -> LineSet {
         let mut lines = LineSet::default();
         for mark in self.marks.iter().filter(|mark| kinds.contains(&mark.span.kind)) {
             lines.add_all(&mark.span.lines);
@@ -47,13 +47,13 @@ impl FileCoverage {
     }
 
     pub fn unread(&self) -> LineSet {
-        self.counted.without(&self.lines(&[SightingKind::Read]))
+        self.counted.without(&self.lines(&[AccessKind::Read]))
     }
 
     /// How often each line was read, from line 1 on.
     pub fn read_counts(&self) -> Vec<u32> {
         let mut counts = vec![0; self.line_count as usize];
-        for mark in self.marks.iter().filter(|mark| mark.span.kind == SightingKind::Read) {
+        for mark in self.marks.iter().filter(|mark| mark.span.kind == AccessKind::Read) {
             for range in mark.span.lines.ranges() {
                 counts[range.start as usize - 1..range.end as usize].iter_mut().for_each(|count| *count += 1);
             }

@@ -9,9 +9,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{EventLine, weight};
 use crate::model::text::brief;
 use crate::model::{
-    BlobId, Confidence, LineSet, RelPath, SessionId, SightingKind, StateQuality, Timestamp, TreeId,
+    AccessKind, BlobId, Confidence, LineSet, RelPath, SessionId, StateQuality, Timestamp, TreeId,
 };
-use crate::store::{CallKey, CallRow, ForeignRow, PromptKey, SightingRow, Store, UnresolvedRow};
+use crate::store::{AccessRow, CallKey, CallRow, ForeignRow, PromptKey, Store, UnresolvedRow};
 
 /// A prompt is repeated for every line that was read under it, so only its start is kept.
 pub(super) const MAX_TASK_LABEL: usize = 240;
@@ -65,7 +65,7 @@ pub enum Finding {
 
 #[derive(Clone, Debug)]
 pub struct Span {
-    pub kind: SightingKind,
+    pub kind: AccessKind,
     pub confidence: Confidence,
     /// How much attention the lines are taken to have had.
     pub weight: f64,
@@ -80,12 +80,12 @@ pub enum EventKind {
     Unknown,
 }
 
-impl From<SightingKind> for EventKind {
-    fn from(kind: SightingKind) -> Self {
+impl From<AccessKind> for EventKind {
+    fn from(kind: AccessKind) -> Self {
         match kind {
-            SightingKind::Read => Self::Read,
-            SightingKind::SearchHit | SightingKind::SearchContext => Self::Search,
-            SightingKind::Written => Self::Write,
+            AccessKind::Read => Self::Read,
+            AccessKind::SearchHit | AccessKind::SearchContext => Self::Search,
+            AccessKind::Written => Self::Write,
         }
     }
 }
@@ -177,27 +177,27 @@ impl Log {
 
     fn add_findings(&mut self, store: &Store, calls: &Calls) -> Result<()> {
         let prefix = store.event_prefix()?;
-        // The events of the call whose sightings are being read.
+        // The events of the call whose accesses are being read.
         let mut open: FxHashMap<(RelPath, BlobId, EventKind), usize> = FxHashMap::default();
-        store.each_sighting(|SightingRow { key, call, blob, sighting }| {
+        store.each_access(|AccessRow { key, call, blob, access }| {
             let Some(&(origin, state)) = calls.get(&call) else { return };
             if self.events.last().is_some_and(|last| last.origin != origin) {
                 open.clear();
             }
             let command = self.origins[origin].command.as_deref().unwrap_or_default();
-            let weight = weight::of(sighting.kind, command, &sighting.path);
+            let weight = weight::of(access.kind, command, &access.path);
             // What a step wrote is no surer than the change that it is taken to have made.
-            let is_guess = sighting.kind == SightingKind::Written && state < StateQuality::Replayed;
-            let confidence = if is_guess { Confidence::Inferred } else { sighting.confidence };
-            let span = Span { kind: sighting.kind, confidence, weight, lines: sighting.lines };
+            let is_guess = access.kind == AccessKind::Written && state < StateQuality::Replayed;
+            let confidence = if is_guess { Confidence::Inferred } else { access.confidence };
+            let span = Span { kind: access.kind, confidence, weight, lines: access.lines };
             let place =
-                *open.entry((sighting.path.clone(), blob, span.kind.into())).or_insert(self.events.len());
+                *open.entry((access.path.clone(), blob, span.kind.into())).or_insert(self.events.len());
             match self.events.get_mut(place) {
                 Some(Event { finding: Finding::Lines { spans, .. }, .. }) => spans.push(span),
                 _ => self.events.push(Event {
                     id: format!("{prefix}0{key:015x}"),
                     origin,
-                    path: Some(sighting.path),
+                    path: Some(access.path),
                     finding: Finding::Lines { blob, spans: vec![span] },
                 }),
             }

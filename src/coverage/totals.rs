@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Coverage, EventKind, FileCoverage};
-use crate::model::SightingKind::{Read, SearchContext, SearchHit, Written};
+use crate::model::AccessKind::{Read, SearchContext, SearchHit, Written};
 
 /// How many lines there are of each kind. A line may be of several.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -1,17 +1,17 @@
 //! How much attention a line is taken to have had. A line that was asked for by number counts for
 //! more than one that came with the whole file, and a search's for least.
 
-use crate::model::{RelPath, SightingKind};
+use crate::model::{AccessKind, RelPath};
 
 pub const SEARCH_HIT: f64 = 0.35;
 const SEARCH_CONTEXT: f64 = 0.2;
 
-pub(super) fn of(kind: SightingKind, command: &str, path: &RelPath) -> f64 {
+pub(super) fn of(kind: AccessKind, command: &str, path: &RelPath) -> f64 {
     match kind {
-        SightingKind::Read => of_read(command, path),
-        SightingKind::SearchHit => SEARCH_HIT,
-        SightingKind::SearchContext => SEARCH_CONTEXT,
-        SightingKind::Written => 0.0,
+        AccessKind::Read => of_read(command, path),
+        AccessKind::SearchHit => SEARCH_HIT,
+        AccessKind::SearchContext => SEARCH_CONTEXT,
+        AccessKind::Written => 0.0,
     }
 }
 

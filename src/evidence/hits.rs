@@ -9,7 +9,7 @@ use super::reading::Reading;
 use super::runs::By;
 use super::source::{Source, key};
 use super::target::{Request, Target};
-use crate::model::{Confidence, RelPath, SightingKind, path};
+use crate::model::{AccessKind, Confidence, RelPath, path};
 use crate::shell::{Fidelity, Manner, glob_matches};
 
 const LONGEST_PATH: usize = 400;
@@ -200,7 +200,7 @@ impl<'a> Hits<'_, '_, 'a> {
             let past_column = leading_number(row.body).and_then(|(_, rest)| rest.strip_prefix(':'));
             if source.holds(line, row.body) || past_column.is_some_and(|body| source.holds(line, body)) {
                 let kind = match request.kind(&row, source.line(line)) {
-                    SightingKind::Read => SightingKind::SearchHit,
+                    AccessKind::Read => AccessKind::SearchHit,
                     kind => kind,
                 };
                 self.reading.credit(&source.path, kind, *confidence, line, line);
@@ -270,7 +270,7 @@ pub fn place_bare(
 ) {
     let has_context = |target: &Target<'_>| {
         let is_context =
-            |row: &Row<'_>| target.request.kind(row, row.text.as_bytes()) != SightingKind::SearchHit;
+            |row: &Row<'_>| target.request.kind(row, row.text.as_bytes()) != AccessKind::SearchHit;
         rows.iter().any(|row| !row.taken && is_context(row))
     };
     let by = if targets.iter().take(16).any(has_context) { By::Text } else { By::Line };

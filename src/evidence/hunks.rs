@@ -9,7 +9,7 @@ use super::reading::{MOST_FILES, NOT_RECORDED, Named, Reading};
 use super::runs::{By, Company, LONG_RUN};
 use super::source::Source;
 use super::target::{Request, Target};
-use crate::model::{Confidence, RelPath, SightingKind};
+use crate::model::{AccessKind, Confidence, RelPath};
 use crate::shell::{Claim, Fidelity, Manner};
 
 struct Header {
@@ -211,7 +211,7 @@ impl<'t> Diff<'_, '_, '_, 't> {
             Some(source) if !lines.is_empty() => {
                 let confidence = if current { Confidence::Exact } else { Confidence::Inferred };
                 let last = header.new_start + lines.len() as u32 - 1;
-                self.reading.credit(&source.path, SightingKind::Read, confidence, header.new_start, last);
+                self.reading.credit(&source.path, AccessKind::Read, confidence, header.new_start, last);
             }
             _ if files.is_some_and(<[_]>::is_empty) || (lines.is_empty() && !unreadable) => {}
             _ if current || unreadable => {

@@ -17,7 +17,7 @@ use std::sync::Arc;
 pub use self::excerpt::{Excerpt, Testimony, testimony};
 use self::reading::{Named, Reading};
 use self::target::{Request, Target};
-use crate::model::{Action, Call, Confidence, Output, RelPath, Sighting, SightingKind, Unresolved, path};
+use crate::model::{AccessKind, Action, Call, Confidence, LineAccess, Output, RelPath, Unresolved, path};
 use crate::shell::{self, Claim, Claims, Cut, Fidelity, Manner, Search};
 
 /// The project as it was at one step.
@@ -36,7 +36,7 @@ pub trait Files {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Evidence {
     /// At most one for each file, kind and confidence.
-    pub sightings: Vec<Sighting>,
+    pub accesses: Vec<LineAccess>,
     pub unresolved: Vec<Unresolved>,
 }
 
@@ -114,13 +114,7 @@ fn presume(reading: &mut Reading<'_>, call: &Call) {
                     reading.doubt(Some(&path), "the command's output was not recorded");
                 } else if let Some(source) = reading.source(&path) {
                     for range in Target::new(source, &request).window.ranges() {
-                        reading.credit(
-                            &path,
-                            SightingKind::Read,
-                            Confidence::Inferred,
-                            range.start,
-                            range.end,
-                        );
+                        reading.credit(&path, AccessKind::Read, Confidence::Inferred, range.start, range.end);
                     }
                 }
             }

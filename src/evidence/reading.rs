@@ -10,7 +10,7 @@ use super::runs::{By, Company, align};
 use super::source::{Source, key};
 use super::target::Target;
 use super::{Evidence, Files};
-use crate::model::{Confidence, LineSet, RelPath, Sighting, SightingKind, Unresolved, path, split_lines};
+use crate::model::{AccessKind, Confidence, LineAccess, LineSet, RelPath, Unresolved, path, split_lines};
 use crate::shell::{Claim, glob_matches, is_glob};
 
 /// The most files that are opened because a glob or a folder covers them, or in search of output
@@ -27,7 +27,7 @@ pub struct Reading<'a> {
     /// The most that this output can prove.
     pub ceiling: Confidence,
     sources: FxHashMap<RelPath, Option<Rc<Source>>>,
-    credits: BTreeMap<(RelPath, SightingKind, Confidence), LineSet>,
+    credits: BTreeMap<(RelPath, AccessKind, Confidence), LineSet>,
     unresolved: Vec<Unresolved>,
     scans: usize,
 }
@@ -46,8 +46,8 @@ impl<'a> Reading<'a> {
     }
 
     pub fn finish(self) -> Evidence {
-        let sighting = |((path, kind, confidence), lines)| Sighting { path, kind, confidence, lines };
-        Evidence { sightings: self.credits.into_iter().map(sighting).collect(), unresolved: self.unresolved }
+        let access = |((path, kind, confidence), lines)| LineAccess { path, kind, confidence, lines };
+        Evidence { accesses: self.credits.into_iter().map(access).collect(), unresolved: self.unresolved }
     }
 
     /// `None` unless `path` is a text file.
@@ -131,7 +131,7 @@ impl<'a> Reading<'a> {
     pub fn credit(
         &mut self,
         path: &RelPath,
-        kind: SightingKind,
+        kind: AccessKind,
         confidence: Confidence,
         first: u32,
         last: u32,
@@ -163,7 +163,7 @@ impl<'a> Reading<'a> {
                     );
                 }
             } else if count > 0 {
-                self.credit(&source.path, SightingKind::Read, confidence, run.first, run.first + count - 1);
+                self.credit(&source.path, AccessKind::Read, confidence, run.first, run.first + count - 1);
             }
             rows[run.rows.clone()].iter_mut().for_each(|row| row.taken = true);
         }

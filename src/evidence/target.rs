@@ -7,7 +7,7 @@ use regex::{Regex, RegexBuilder};
 
 use super::output::{Mark, Row};
 use super::source::Source;
-use crate::model::{Confidence, LineSet, SightingKind};
+use crate::model::{AccessKind, Confidence, LineSet};
 use crate::shell::{Claim, Cut, Search, Syntax};
 
 /// A claim with its pattern, which is slow to compile and seldom needed.
@@ -29,8 +29,8 @@ impl Request {
     }
 
     /// What showing `row`, whose text in the file is `line`, amounts to.
-    pub fn kind(&self, row: &Row<'_>, line: &[u8]) -> SightingKind {
-        let Some(search) = &self.claim.search else { return SightingKind::Read };
+    pub fn kind(&self, row: &Row<'_>, line: &[u8]) -> AccessKind {
+        let Some(search) = &self.claim.search else { return AccessKind::Read };
         let picked = || self.picks(String::from_utf8_lossy(line).trim_end_matches(['\r', '\n']));
         let is_hit = match row.mark {
             _ if !search.context => true,
@@ -39,7 +39,7 @@ impl Request {
             Mark::Colon => !search.nameless || picked().unwrap_or(true),
             Mark::Other => picked().unwrap_or(false),
         };
-        if is_hit { SightingKind::SearchHit } else { SightingKind::SearchContext }
+        if is_hit { AccessKind::SearchHit } else { AccessKind::SearchContext }
     }
 }
 

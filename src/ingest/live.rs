@@ -14,8 +14,8 @@ use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Ingest;
+use super::accesses::{Findings, command_of, follow_links, summary_of};
 use super::places::Places;
-use super::sightings::{Findings, command_of, follow_links, summary_of};
 use super::timeline::{START, Timeline};
 use crate::model::{
     Call, Entry, HookEvent, HookKind, RelPath, SessionId, StateQuality, StepKind, Timestamp, TreeId,

@@ -6,15 +6,15 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::Ingest;
+use super::accesses::{Findings, summary_of};
 use super::places::Places;
 use super::replay::{self, Ending, Opening, Rebuilt};
-use super::sightings::{Findings, summary_of};
 use super::telling::{NewSession, Replayed, Telling, Told, places_of};
 use super::timeline::{OUTSIDE, START, Timeline};
 use super::transcript::{Imported, agent_of, stamp};
 use crate::agents::{Agent, Reading, Transcript};
 use crate::model::{Action, Activity, Call, Event, Output, StateQuality, StepId, StepKind, Timestamp};
-use crate::store::{Followed, KnownCall, LastStep, NewCall, NewStep, PromptKey, States};
+use crate::store::{KnownCall, LastStep, NewCall, NewStep, PromptKey, States, TranscriptCursor};
 
 /// A call that ended this recently may have a hook that has yet to tell of it.
 const HOOK_SECONDS: i64 = 10;
@@ -46,7 +46,7 @@ impl<'a, 'i> Merge<'a, 'i> {
         Self { ingest, transcript, timeline, imported, prompts: FxHashMap::default() }
     }
 
-    pub fn read_on(&mut self, agent: &dyn Agent, followed: &mut Followed) -> Result<()> {
+    pub fn read_on(&mut self, agent: &dyn Agent, followed: &mut TranscriptCursor) -> Result<()> {
         // Work from before the hooks goes in at one stroke, so it is read at one stroke.
         let is_whole = followed.cursor.is_none() && self.timeline.last().is_some();
         let mut more = true;
@@ -84,7 +84,7 @@ impl<'a, 'i> Merge<'a, 'i> {
         &mut self,
         session: NewSession<'_>,
         reading: Reading,
-        followed: &mut Followed,
+        followed: &mut TranscriptCursor,
     ) -> Result<()> {
         let calls = self.store_asides(session.telling)?;
         self.push_steps(&calls, &session.replayed)?;
@@ -93,7 +93,7 @@ impl<'a, 'i> Merge<'a, 'i> {
         Ok(())
     }
 
-    fn note_progress(&mut self, followed: &mut Followed, reading: Reading) {
+    fn note_progress(&mut self, followed: &mut TranscriptCursor, reading: Reading) {
         followed.files = reading.files.iter().map(|file| stamp(file)).collect();
         // What was written after the capture may not have been read, so the next command looks again.
         let began = self.ingest.began.plus_seconds(-1).0;

@@ -4,11 +4,11 @@
 //! both a hook and a transcript is one step: the hook gives its files, the transcript what the model
 //! saw.
 
+mod accesses;
 mod live;
 mod merge;
 mod places;
 mod replay;
-mod sightings;
 mod telling;
 #[cfg(test)]
 mod tests;

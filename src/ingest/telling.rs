@@ -3,9 +3,9 @@
 use anyhow::Result;
 use rustc_hash::FxHashSet;
 
+use super::accesses::{Findings, command_of};
 use super::places::Places;
 use super::replay::{self, Ending, Opening, Rebuilt, Scene};
-use super::sightings::{Findings, command_of};
 use crate::agents::Transcript;
 use crate::model::{Activity, Call, Event, Timestamp, hinted, parallel, path};
 use crate::record::Writes;

@@ -18,7 +18,7 @@ use super::telling::NewSession;
 use super::timeline::Timeline;
 use crate::agents::{self, Agent, Reading, Transcript};
 use crate::model::{SessionId, Timestamp, TreeId, parallel};
-use crate::store::{FileStamp, Followed};
+use crate::store::{FileStamp, TranscriptCursor};
 
 /// The largest transcript that is worked on ahead of the store, to bound memory.
 const AHEAD_BYTES: u64 = 16 << 20;
@@ -105,11 +105,15 @@ pub(super) fn await_late_calls(ingest: &Ingest<'_>, session: &SessionId, present
 
 /// An agent may archive or compress a transcript, and deletes it in the end, so one that was there
 /// is looked for, once.
-fn look_for_moved(ingest: &Ingest<'_>, agent: &dyn Agent, followed: &Followed) -> Result<Vec<Transcript>> {
+fn look_for_moved(
+    ingest: &Ingest<'_>,
+    agent: &dyn Agent,
+    followed: &TranscriptCursor,
+) -> Result<Vec<Transcript>> {
     let Some(home) = std::env::home_dir().filter(|_| followed.cursor.is_some()) else {
         return Ok(Vec::new());
     };
-    let gone = Followed { files: vec![stamp(&followed.path)], ..followed.clone() };
+    let gone = TranscriptCursor { files: vec![stamp(&followed.path)], ..followed.clone() };
     ingest.store.save_progress(ingest.store.session_key(&followed.session, agent.name())?, &gone)?;
     Ok(agent.discover(&home, agents::Wanted::Id(&followed.session.0), &agents::Catalog::default()))
 }
@@ -118,7 +122,7 @@ pub(super) fn agent_of(transcript: &Transcript) -> &'static dyn Agent {
     agents::named(transcript.agent).expect("a transcript comes from a known agent")
 }
 
-fn has_changed(followed: &Followed) -> bool {
+fn has_changed(followed: &TranscriptCursor) -> bool {
     followed.files.is_empty() || followed.files.iter().any(|file| *file != stamp(&file.path))
 }
 

@@ -46,7 +46,7 @@ pub struct Session {
 impl Session {
     /// Whether it changed files of this project.
     pub fn worked_here(&self) -> bool {
-        self.changing_steps > 0 && self.source != Source::Guest
+        self.changing_steps > 0 && self.source != Source::ImportedForeign
     }
 }
 
@@ -56,9 +56,11 @@ impl Session {
 pub enum Source {
     Recorded,
     /// From the bundle that this project's files were laid out from.
-    Unpacked,
+    #[serde(rename = "unpacked")]
+    ImportedOwn,
     /// From a bundle of other files than this project's. It counts only where it is named.
-    Guest,
+    #[serde(rename = "guest")]
+    ImportedForeign,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -16,7 +16,7 @@ use crate::diagnose::find::{self as search, FindOptions, Finding, LinesRead, Pas
 use crate::ingest::commit_at;
 use crate::ledger::Capture;
 use crate::model::{
-    RelPath, SCHEMA_VERSION, Session, SessionId, SightingKind, Source, StateQuality, Step, StepKind, TreeId,
+    AccessKind, RelPath, SCHEMA_VERSION, Session, SessionId, Source, StateQuality, Step, StepKind, TreeId,
     hinted,
 };
 use crate::probe::{Cancel, Prober, Setup, TestCommand};
@@ -87,8 +87,8 @@ pub fn find(
     }
     note_what_was_read(&workspace, &mut finding)?;
     finding.notes.extend(notes_on_import(&workspace, &session)?);
-    let is_default_session =
-        workspace.store.latest_session()?.as_ref() == Some(&session.id) && session.source != Source::Guest;
+    let is_default_session = workspace.store.latest_session()?.as_ref() == Some(&session.id)
+        && session.source != Source::ImportedForeign;
     let found = Found { schema_version: SCHEMA_VERSION, session: session.id, is_default_session, finding };
     // The test may have run for long, and a `git clean` may have come meanwhile.
     project.create_store()?;
@@ -102,7 +102,7 @@ pub fn find(
 /// Says how much of the guilty lines, and of the files in the trace, the agent had been shown or
 /// had written itself before each cause.
 fn note_what_was_read(workspace: &Workspace, finding: &mut Finding) -> Result<()> {
-    use SightingKind::{Read, SearchContext, SearchHit, Written};
+    use AccessKind::{Read, SearchContext, SearchHit, Written};
     let causes = finding.culprit.iter_mut().chain(&mut finding.other_causes).enumerate();
     for (nth, cause) in causes.filter(|(_, cause)| cause.step.kind == StepKind::Call) {
         let paths =
@@ -177,7 +177,7 @@ fn past(workspace: &mut Workspace, session: &Session, request: &Request) -> Resu
         return Err(hinted(message, "run `agentbisect steps` to list them"));
     }
     let own = &all[good as usize..=bad as usize];
-    if request.good.is_some() || session.source == Source::Guest {
+    if request.good.is_some() || session.source == Source::ImportedForeign {
         return Ok(Past { steps: own.to_vec(), starts: vec![0], commit: None });
     }
 
@@ -208,7 +208,7 @@ fn withheld<'a>(workspace: &'a Workspace, session: &SessionId) -> Result<Withhel
 /// What the answer rests on, for a session that came in a bundle.
 fn notes_on_import(workspace: &Workspace, session: &Session) -> Result<Vec<String>> {
     let mut notes = Vec::new();
-    if session.source == Source::Guest {
+    if session.source == Source::ImportedForeign {
         notes.push("This tested the imported session's own files, not the project's.".into());
     }
     if let [first, others @ ..] = &withheld(workspace, &session.id)?.missing[..] {

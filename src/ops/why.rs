@@ -8,7 +8,7 @@ use super::Workspace;
 use super::coverage::{Query, coverage, project_path};
 use crate::coverage::{Coverage, FileCoverage, Finding};
 use crate::model::{
-    Confidence, LineRange, LineSet, RelPath, SCHEMA_VERSION, SessionId, SightingKind, Timestamp, hinted,
+    AccessKind, Confidence, LineRange, LineSet, RelPath, SCHEMA_VERSION, SessionId, Timestamp, hinted,
 };
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -27,7 +27,7 @@ pub struct Why {
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Touch {
     /// Absent for an unknown event, which may have shown any line of the file.
-    pub kind: Option<SightingKind>,
+    pub kind: Option<AccessKind>,
     /// Why the event is unknown.
     pub reason: Option<String>,
     pub confidence: Confidence,

@@ -81,7 +81,7 @@ impl Workspace {
     /// The session's steps. If the project's files are no longer as its last step left them, the
     /// difference is first recorded as an outside step. They are not a guest's files, so it gets none.
     pub fn steps_to_present(&mut self, session: &Session) -> Result<Vec<Step>> {
-        if session.source != Source::Guest {
+        if session.source != Source::ImportedForeign {
             self.update(|ingest| ingest.add_present(&session.id, &session.agent, StepKind::Outside, ""))?;
         }
         self.store.steps(&session.id)

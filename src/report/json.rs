@@ -20,7 +20,7 @@ use crate::coverage::{
 };
 use crate::model::text::brief;
 use crate::model::{
-    Confidence, LineRange, LineSet, RelPath, SCHEMA_VERSION, SessionId, SightingKind, Timestamp,
+    AccessKind, Confidence, LineRange, LineSet, RelPath, SCHEMA_VERSION, SessionId, Timestamp,
 };
 
 const SHORT_COMMAND: usize = 180;
@@ -118,7 +118,7 @@ impl<'a> FileReport<'a> {
             search_seen_ranges,
             unread_ranges: ranges(&file.unread()),
             written_lines: totals.written,
-            written_ranges: ranges(&file.lines(&[SightingKind::Written])),
+            written_ranges: ranges(&file.lines(&[AccessKind::Written])),
         }
     }
 }
@@ -158,9 +158,9 @@ impl<'a> RangeReport<'a> {
             end,
             event_id: &event.id,
             search_role: match mark.span.kind {
-                SightingKind::SearchHit => Some("hit"),
-                SightingKind::SearchContext => Some("context"),
-                SightingKind::Read | SightingKind::Written => None,
+                AccessKind::SearchHit => Some("hit"),
+                AccessKind::SearchContext => Some("context"),
+                AccessKind::Read | AccessKind::Written => None,
             },
             start,
             timestamp: origin.at,
@@ -175,7 +175,7 @@ impl Serialize for Lines<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         for mut stretch in self.1.stretches() {
-            stretch.marks.retain(|mark| mark.span.kind != SightingKind::Written);
+            stretch.marks.retain(|mark| mark.span.kind != AccessKind::Written);
             if stretch.marks.is_empty() {
                 continue;
             }
@@ -211,7 +211,7 @@ struct LineReport<'a> {
 
 impl<'a> LineReport<'a> {
     fn of(coverage: &'a Coverage, stretch: &Stretch<'_>) -> Self {
-        let reads = || stretch.marks.iter().filter(|mark| mark.span.kind == SightingKind::Read);
+        let reads = || stretch.marks.iter().filter(|mark| mark.span.kind == AccessKind::Read);
         let mut by_event = stretch.marks.clone();
         by_event.dedup_by_key(|mark| mark.event);
         let mut commands = Vec::new();
@@ -224,13 +224,10 @@ impl<'a> LineReport<'a> {
             }
         }
         let first = || by_event.iter().take(MAX_ATTRIBUTIONS);
-        let surest = stretch
-            .marks
-            .iter()
-            .map(|mark| (mark.span.kind == SightingKind::Read, mark.span.confidence))
-            .max();
+        let surest =
+            stretch.marks.iter().map(|mark| (mark.span.kind == AccessKind::Read, mark.span.confidence)).max();
         let [hits, context] =
-            [SightingKind::SearchHit, SightingKind::SearchContext].map(|kind| stretch.count(kind));
+            [AccessKind::SearchHit, AccessKind::SearchContext].map(|kind| stretch.count(kind));
         Self {
             attention_score: (reads().fold(0.0, |sum, mark| sum + mark.span.weight) * 1e4).round() / 1e4,
             attributions: first().map(|mark| Attribution::of(coverage, mark)).collect(),
@@ -243,7 +240,7 @@ impl<'a> LineReport<'a> {
             search_context_count: context,
             search_hit_count: hits,
             search_seen_count: hits + context,
-            unique_read_count: by_event.iter().filter(|mark| mark.span.kind == SightingKind::Read).count(),
+            unique_read_count: by_event.iter().filter(|mark| mark.span.kind == AccessKind::Read).count(),
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::coverage::{Recall, Record};
 use crate::diagnose::find::Finding;
 use crate::model::text::brief;
 use crate::model::{
-    Confidence, LineSet, RelPath, Session, SessionId, SightingKind, StateQuality, StepId, StepKind, Tokens,
+    AccessKind, Confidence, LineSet, RelPath, Session, SessionId, StateQuality, StepId, StepKind, Tokens,
     hinted,
 };
 use crate::store::{SearchRow, StepCall, StepRow, Store};
@@ -116,7 +116,7 @@ pub struct StepView {
 #[derive(Clone, Debug, Serialize)]
 pub struct Shown {
     pub path: RelPath,
-    pub kind: SightingKind,
+    pub kind: AccessKind,
     pub confidence: Confidence,
     pub lines: LineSet,
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
 
 use crate::coverage::{Coverage, Event, Finding, LeftOut};
-use crate::model::{Confidence, LineSet, RelPath, SessionId, SightingKind};
+use crate::model::{AccessKind, Confidence, LineSet, RelPath, SessionId};
 
 const MAX_COMMAND: usize = 500;
 
@@ -56,7 +56,7 @@ struct SourceFile<'a> {
 #[derive(Serialize)]
 struct Mark<'a> {
     call: usize,
-    kind: SightingKind,
+    kind: AccessKind,
     confidence: Confidence,
     weight: f64,
     #[serde(serialize_with = "flat")]

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::columns::Json;
 use super::{PromptKey, Store};
-use crate::model::{RelPath, SessionId, Sighting, StateQuality, StepId, StepKind, Timestamp, TreeId};
+use crate::model::{LineAccess, RelPath, SessionId, StateQuality, StepId, StepKind, Timestamp, TreeId};
 
 /// The least that can be said of a step.
 pub struct StepMark {
@@ -99,11 +99,16 @@ impl Store {
     }
 
     /// What the step's calls showed the model.
-    pub fn shown_by(&self, step: StepId) -> Result<Vec<Sighting>> {
+    pub fn shown_by(&self, step: StepId) -> Result<Vec<LineAccess>> {
         let sql = "SELECT path, kind, confidence, lines FROM calls JOIN sightings ON call = calls.key
                    WHERE step = ? AND kind != 'written' ORDER BY sightings.key";
         self.all(sql, [step], |row| {
-            Ok(Sighting { path: row.get(0)?, kind: row.get(1)?, confidence: row.get(2)?, lines: row.get(3)? })
+            Ok(LineAccess {
+                path: row.get(0)?,
+                kind: row.get(1)?,
+                confidence: row.get(2)?,
+                lines: row.get(3)?,
+            })
         })
     }
 

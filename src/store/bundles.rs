@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 use super::columns::Json;
 use super::{CallKey, NewStep, PromptKey, SessionKey, States, Store};
-use crate::model::{BlobId, RelPath, SessionId, Sighting, StepId, Timestamp, Tokens, Unresolved};
+use crate::model::{BlobId, LineAccess, RelPath, SessionId, StepId, Timestamp, Tokens, Unresolved};
 
 const SESSION: &str = "(SELECT key FROM sessions WHERE id = ?1)";
 
@@ -39,7 +39,7 @@ pub struct WholeCall {
     pub task: Option<PromptKey>,
     pub hook_at: Option<Timestamp>,
     pub transcript_at: Option<Timestamp>,
-    pub sightings: Vec<(Sighting, BlobId)>,
+    pub accesses: Vec<(LineAccess, BlobId)>,
     pub unresolved: Vec<Unresolved>,
 }
 
@@ -130,21 +130,21 @@ impl Store {
                 task: row.get(8)?,
                 hook_at: row.get(9)?,
                 transcript_at: row.get(10)?,
-                sightings: Vec::new(),
+                accesses: Vec::new(),
                 unresolved: Vec::new(),
             };
             Ok((row.get::<_, CallKey>(0)?, call))
         })?;
         let with_evidence = |(key, call): (CallKey, WholeCall)| {
             let sql = "SELECT path, kind, confidence, lines, blob FROM sightings WHERE call = ? ORDER BY key";
-            let sightings = self.all(sql, [key], |row| {
+            let accesses = self.all(sql, [key], |row| {
                 let (path, kind) = (row.get(0)?, row.get(1)?);
-                Ok((Sighting { path, kind, confidence: row.get(2)?, lines: row.get(3)? }, row.get(4)?))
+                Ok((LineAccess { path, kind, confidence: row.get(2)?, lines: row.get(3)? }, row.get(4)?))
             })?;
             let sql = "SELECT path, reason FROM unresolved WHERE call = ? ORDER BY key";
             let unresolved =
                 self.all(sql, [key], |row| Ok(Unresolved { path: row.get(0)?, reason: row.get(1)? }))?;
-            Ok(WholeCall { sightings, unresolved, ..call })
+            Ok(WholeCall { accesses, unresolved, ..call })
         };
         calls.into_iter().map(with_evidence).collect()
     }
@@ -180,7 +180,7 @@ impl Store {
             after
         ];
         let key = CallKey(self.insert(sql, values)?);
-        call.sightings.iter().try_for_each(|(sighting, blob)| self.add_sighting(key, sighting, *blob))?;
+        call.accesses.iter().try_for_each(|(access, blob)| self.add_access(key, access, *blob))?;
         call.unresolved.iter().try_for_each(|unresolved| self.add_unresolved(key, unresolved))
     }
 

@@ -5,7 +5,7 @@ use rusqlite::{Row, params};
 
 use super::columns::Json;
 use super::{PromptKey, SessionKey, Store};
-use crate::model::{BlobId, Call, RelPath, Sighting, StepId, Timestamp, TreeId, Unresolved};
+use crate::model::{BlobId, Call, LineAccess, RelPath, StepId, Timestamp, TreeId, Unresolved};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallKey(pub(super) i64);
@@ -144,8 +144,8 @@ impl Store {
         self.run("DELETE FROM unresolved WHERE call = ?", [key])
     }
 
-    pub fn add_sighting(&self, call: CallKey, sighting: &Sighting, blob: BlobId) -> Result<()> {
-        let Sighting { path, kind, confidence, lines } = sighting;
+    pub fn add_access(&self, call: CallKey, access: &LineAccess, blob: BlobId) -> Result<()> {
+        let LineAccess { path, kind, confidence, lines } = access;
         self.run(
             "INSERT INTO sightings VALUES (NULL, ?, ?, ?, ?, ?, ?)",
             (call, path, blob, kind, confidence, lines),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{CallKey, PromptKey, SessionKey};
 use crate::model::{
-    BlobId, Confidence, LineSet, RelPath, SessionId, SightingKind, StateQuality, StepId, StepKind, Timestamp,
+    AccessKind, BlobId, Confidence, LineSet, RelPath, SessionId, StateQuality, StepId, StepKind, Timestamp,
     TreeId,
 };
 
@@ -48,7 +48,7 @@ macro_rules! as_text {
 }
 
 as_inner_value!(Timestamp, StepId, SessionId, SessionKey, CallKey, PromptKey);
-as_text!(TreeId, BlobId, RelPath, StepKind, StateQuality, SightingKind, Confidence);
+as_text!(TreeId, BlobId, RelPath, StepKind, StateQuality, AccessKind, Confidence);
 
 impl ToSql for LineSet {
     fn to_sql(&self, column: Assign<'_>) -> rusqlite::Result<()> {

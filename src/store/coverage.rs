@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::columns::Json;
 use super::{CallKey, PromptKey, Store};
-use crate::model::{BlobId, RelPath, SessionId, Sighting, StateQuality, Timestamp, TreeId, Unresolved};
+use crate::model::{BlobId, LineAccess, RelPath, SessionId, StateQuality, Timestamp, TreeId, Unresolved};
 
 pub struct CallRow {
     pub key: CallKey,
@@ -30,11 +30,11 @@ pub struct CallRow {
     pub task: Option<PromptKey>,
 }
 
-pub struct SightingRow {
+pub struct AccessRow {
     pub key: i64,
     pub call: CallKey,
     pub blob: BlobId,
-    pub sighting: Sighting,
+    pub access: LineAccess,
 }
 
 pub struct UnresolvedRow {
@@ -98,17 +98,17 @@ impl Store {
     }
 
     /// In the order in which they were added, which keeps those of one call together.
-    pub fn each_sighting(&self, mut take: impl FnMut(SightingRow)) -> Result<()> {
+    pub fn each_access(&self, mut take: impl FnMut(AccessRow)) -> Result<()> {
         self.each(
             "SELECT key, call, blob, path, kind, confidence, lines FROM sightings ORDER BY key",
             |row| {
-                let sighting = Sighting {
+                let access = LineAccess {
                     path: row.get(3)?,
                     kind: row.get(4)?,
                     confidence: row.get(5)?,
                     lines: row.get(6)?,
                 };
-                take(SightingRow { key: row.get(0)?, call: row.get(1)?, blob: row.get(2)?, sighting });
+                take(AccessRow { key: row.get(0)?, call: row.get(1)?, blob: row.get(2)?, access });
                 Ok(())
             },
         )

@@ -23,9 +23,9 @@ use serde::de::DeserializeOwned;
 pub use browse::{StepCall, StepMark, StepRow};
 pub use bundles::{Import, PromptRow, WholeCall};
 pub use calls::{CallKey, KnownCall, NewCall, OpenCall, States};
-pub use coverage::{CallRow, ForeignRow, SightingRow, UnresolvedRow};
+pub use coverage::{AccessRow, CallRow, ForeignRow, UnresolvedRow};
 pub use searches::SearchRow;
-pub use sessions::{FileStamp, Followed, PromptKey, SessionKey};
+pub use sessions::{FileStamp, PromptKey, SessionKey, TranscriptCursor};
 pub use steps::{LastStep, NewStep, OthersEdit};
 
 use crate::model::hinted;

@@ -20,7 +20,7 @@ pub struct PromptKey(pub(super) i64);
 
 /// A transcript whose new bytes every command takes in.
 #[derive(Clone, Debug)]
-pub struct Followed {
+pub struct TranscriptCursor {
     pub session: SessionId,
     pub agent: String,
     pub path: PathBuf,
@@ -77,8 +77,8 @@ impl Store {
                 skipped_records: row.get::<_, i64>(10)?.unsigned_abs(),
                 source: match row.get(11)? {
                     None => Source::Recorded,
-                    Some(false) => Source::Unpacked,
-                    Some(true) => Source::Guest,
+                    Some(false) => Source::ImportedOwn,
+                    Some(true) => Source::ImportedForeign,
                 },
             })
         })
@@ -119,11 +119,11 @@ impl Store {
     }
 
     /// The transcript of one session, or of all.
-    pub fn followed(&self, session: Option<SessionKey>) -> Result<Vec<Followed>> {
+    pub fn followed(&self, session: Option<SessionKey>) -> Result<Vec<TranscriptCursor>> {
         let sql = "SELECT id, agent, path, root, cursor, files, skipped FROM transcripts JOIN sessions ON key = session
                    WHERE ?1 IS NULL OR session = ?1 ORDER BY key";
         self.all(sql, [session], |row| {
-            Ok(Followed {
+            Ok(TranscriptCursor {
                 session: row.get(0)?,
                 agent: row.get(1)?,
                 path: row.get::<_, String>(2)?.into(),
@@ -135,7 +135,7 @@ impl Store {
         })
     }
 
-    pub fn save_progress(&self, session: SessionKey, followed: &Followed) -> Result<()> {
+    pub fn save_progress(&self, session: SessionKey, followed: &TranscriptCursor) -> Result<()> {
         let sql = "UPDATE transcripts SET root = ?, cursor = ?, files = ?, skipped = ? WHERE session = ?";
         self.run(
             sql,

@@ -92,20 +92,20 @@ impl Project {
     /// `a.py 1-5` was read, `a.py hit 3` and `a.py near 2,4` searched; `~` is inferred, `?` unresolved.
     fn judge(&self, call: &Call) -> String {
         let evidence = shown(call, self);
-        let sightings = evidence.sightings.iter().map(|sighting| {
-            let kind = match sighting.kind {
-                SightingKind::SearchHit => "hit ",
-                SightingKind::SearchContext => "near ",
+        let accesses = evidence.accesses.iter().map(|access| {
+            let kind = match access.kind {
+                AccessKind::SearchHit => "hit ",
+                AccessKind::SearchContext => "near ",
                 _ => "",
             };
-            let sure = if sighting.confidence == Confidence::Exact { "" } else { "~" };
-            format!("{} {kind}{sure}{}", sighting.path, sighting.lines)
+            let sure = if access.confidence == Confidence::Exact { "" } else { "~" };
+            format!("{} {kind}{sure}{}", access.path, access.lines)
         });
         let doubts = evidence
             .unresolved
             .iter()
             .map(|doubt| format!("{}?", doubt.path.as_ref().map_or("", RelPath::as_str)));
-        sightings.chain(doubts).collect::<Vec<_>>().join("; ")
+        accesses.chain(doubts).collect::<Vec<_>>().join("; ")
     }
 
     fn told(&self, command: &str, output: &str) -> String {

@@ -61,7 +61,7 @@ fn credited(files: &[Vec<String>], command: &str, pieces: &[Piece]) -> BTreeSet<
     let evidence = shown(&project.call(Action::Shell { command: command.to_owned() }, &output), &project);
     let file = |path: &RelPath| NAMES.iter().position(|&name| name == path.as_str()).unwrap();
     evidence
-        .sightings
+        .accesses
         .iter()
         .flat_map(|seen| seen.lines.lines().map(|line| (file(&seen.path), line)))
         .collect()

@@ -7,7 +7,7 @@ use super::Replay;
 use super::head::Head;
 use super::history::{Origin, Slot};
 use super::repair::Source;
-use crate::ingest::sightings::follow_links;
+use crate::ingest::accesses::follow_links;
 use crate::model::{Before, Change, Entry, FileEdit, FileMode, RelPath, path};
 
 /// Each copy of a folder into itself doubles it, so a few lines of a transcript could fill any memory.

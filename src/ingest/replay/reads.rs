@@ -9,7 +9,7 @@ use super::Replay;
 use super::history::Slot;
 use super::repair::Source;
 use crate::evidence::{self, Evidence, Files, Testimony};
-use crate::model::{Action, Entry, FileMode, RelPath, SightingKind, parallel};
+use crate::model::{AccessKind, Action, Entry, FileMode, RelPath, parallel};
 use crate::shell::Reach;
 
 type Content = Option<Arc<[u8]>>;
@@ -27,7 +27,7 @@ struct Supposed<'r> {
     instead: Option<(&'r RelPath, &'r Content)>,
 }
 
-/// A ledger that fails here fails again, and is reported, when the call's sightings are taken.
+/// A ledger that fails here fails again, and is reported, when the call's accesses are taken.
 impl Files for Supposed<'_> {
     fn locate(&self, path: &str) -> Option<RelPath> {
         self.replay.locate_file(path).ok()?
@@ -47,10 +47,10 @@ impl Files for Supposed<'_> {
 }
 
 fn fit_in(evidence: &Evidence, path: &RelPath) -> Fit {
-    let sightings = evidence.sightings.iter().filter(|sighting| sighting.path == *path);
+    let accesses = evidence.accesses.iter().filter(|access| access.path == *path);
     Fit {
         agrees: evidence.unresolved.iter().all(|unresolved| unresolved.path.as_ref() != Some(path)),
-        lines: sightings.map(|sighting| sighting.lines.count()).sum(),
+        lines: accesses.map(|access| access.lines.count()).sum(),
     }
 }
 
@@ -114,15 +114,13 @@ impl Replay<'_> {
             Testimony::Mixed => {
                 let shown = evidence::shown(&told.call, &files);
                 let is_search = matches!(told.call.action, Action::Search { .. });
-                let paths = shown.sightings.iter().map(|sighting| &sighting.path);
+                let paths = shown.accesses.iter().map(|access| &access.path);
                 let paths: std::collections::BTreeSet<_> =
                     paths.chain(shown.unresolved.iter().flat_map(|doubt| &doubt.path)).collect();
                 named.extend(paths.into_iter().map(|path| (path.clone(), fit_in(&shown, path).agrees)));
-                let reads = shown
-                    .sightings
-                    .iter()
-                    .filter(|sighting| sighting.kind == SightingKind::Read && !is_search);
-                read.extend(reads.map(|sighting| sighting.path.clone()));
+                let reads =
+                    shown.accesses.iter().filter(|access| access.kind == AccessKind::Read && !is_search);
+                read.extend(reads.map(|access| access.path.clone()));
             }
         }
         for (path, agrees) in named {

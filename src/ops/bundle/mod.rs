@@ -77,7 +77,7 @@ pub fn export(workspace: &mut Workspace, options: &ExportOptions) -> Result<Expo
     let file = destination(&workspace.project, &session.id, options.output.as_deref())?;
     // The failure to be shown is the one in the files as they are now. An older session ends where it ended.
     let is_latest = workspace.store.latest_session()?.as_ref() == Some(&session.id);
-    if is_latest && session.source != Source::Guest && workspace.present.is_ok() {
+    if is_latest && session.source != Source::ImportedForeign && workspace.present.is_ok() {
         workspace.update(|ingest| ingest.add_present(&session.id, &session.agent, StepKind::Outside, ""))?;
     }
     let session = workspace.session(Some(&session.id.0))?;

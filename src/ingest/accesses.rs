@@ -10,7 +10,7 @@ use crate::evidence::{self, Files};
 use crate::ledger::Ledger;
 use crate::model::diff::line_changes;
 use crate::model::{
-    Action, BlobId, Call, Confidence, FileMode, LineSet, RelPath, Sighting, SightingKind, TreeId, Unresolved,
+    AccessKind, Action, BlobId, Call, Confidence, FileMode, LineAccess, LineSet, RelPath, TreeId, Unresolved,
     count_lines, path,
 };
 use crate::project::redact;
@@ -54,7 +54,7 @@ fn cut(mut text: String, most: usize) -> String {
 #[derive(Default)]
 pub(super) struct Findings {
     /// Each with the content that its lines are numbered in.
-    sightings: Vec<(Sighting, BlobId)>,
+    accesses: Vec<(LineAccess, BlobId)>,
     unresolved: Vec<Unresolved>,
 }
 
@@ -65,7 +65,7 @@ impl Findings {
                 matches!(call.action, Action::Read { .. } | Action::Search { .. } | Action::Shell { .. });
             let unresolved =
                 shows.then(|| Unresolved { path: None, reason: "the project has no file states".into() });
-            return Ok(Self { sightings: Vec::new(), unresolved: unresolved.into_iter().collect() });
+            return Ok(Self { accesses: Vec::new(), unresolved: unresolved.into_iter().collect() });
         };
         let mut found = Self::in_state(call, after, ledger, places)?;
         if before == after {
@@ -77,10 +77,10 @@ impl Findings {
             let mut earlier = Self::in_state(call, before, ledger, places)?;
             for change in changes.iter().filter(|change| change.before.is_some()) {
                 if earlier.lines_in(&change.path) > found.lines_in(&change.path) {
-                    found.sightings.retain(|(sighting, _)| sighting.path != change.path);
-                    found.sightings.extend(
-                        earlier.sightings.extract_if(.., |(sighting, _)| sighting.path == change.path),
-                    );
+                    found.accesses.retain(|(access, _)| access.path != change.path);
+                    found
+                        .accesses
+                        .extend(earlier.accesses.extract_if(.., |(access, _)| access.path == change.path));
                 }
             }
             found.unresolved.retain(|unresolved| earlier.unresolved.contains(unresolved));
@@ -105,18 +105,18 @@ impl Findings {
         let files = StateFiles { ledger, places, tree, failure: RefCell::default() };
         let shown = evidence::shown(call, &files);
         files.failure.into_inner().map_or(Ok(()), Err)?;
-        let mut sightings = Vec::new();
-        for sighting in shown.sightings {
-            sightings.extend(ledger.entry(tree, &sighting.path)?.map(|entry| (sighting, entry.blob)));
+        let mut accesses = Vec::new();
+        for access in shown.accesses {
+            accesses.extend(ledger.entry(tree, &access.path)?.map(|entry| (access, entry.blob)));
         }
-        Ok(Self { sightings, unresolved: shown.unresolved })
+        Ok(Self { accesses, unresolved: shown.unresolved })
     }
 
     fn lines_in(&self, path: &RelPath) -> u32 {
-        self.sightings
+        self.accesses
             .iter()
-            .filter(|(sighting, _)| sighting.path == *path)
-            .map(|(sighting, _)| sighting.lines.count())
+            .filter(|(access, _)| access.path == *path)
+            .map(|(access, _)| access.lines.count())
             .sum()
     }
 
@@ -129,28 +129,28 @@ impl Findings {
         for change in line_changes(old, new) {
             lines.add(change.after.start + 1, change.after.end);
         }
-        for (sighting, _) in
-            self.sightings.iter_mut().filter(|(sighting, seen)| sighting.path == *path && *seen == blob)
+        for (access, _) in
+            self.accesses.iter_mut().filter(|(access, seen)| access.path == *path && *seen == blob)
         {
-            sighting.lines = sighting.lines.without(&lines);
+            access.lines = access.lines.without(&lines);
         }
-        let written = Sighting {
+        let written = LineAccess {
             path: path.clone(),
-            kind: SightingKind::Written,
+            kind: AccessKind::Written,
             confidence: Confidence::Exact,
             lines,
         };
-        self.sightings.push((written, blob));
+        self.accesses.push((written, blob));
     }
 
     pub fn without_written(mut self) -> Self {
-        self.sightings.retain(|(sighting, _)| sighting.kind != SightingKind::Written);
+        self.accesses.retain(|(access, _)| access.kind != AccessKind::Written);
         self
     }
 
     pub fn save(&self, store: &Store, call: CallKey) -> Result<()> {
-        for (sighting, blob) in self.sightings.iter().filter(|(sighting, _)| !sighting.lines.is_empty()) {
-            store.add_sighting(call, sighting, *blob)?;
+        for (access, blob) in self.accesses.iter().filter(|(access, _)| !access.lines.is_empty()) {
+            store.add_access(call, access, *blob)?;
         }
         self.unresolved.iter().try_for_each(|unresolved| store.add_unresolved(call, unresolved))
     }

@@ -7,16 +7,16 @@ use super::{LineSet, RelPath};
 
 /// Lines of one file, numbered as the file was at the call.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Sighting {
+pub struct LineAccess {
     pub path: RelPath,
-    pub kind: SightingKind,
+    pub kind: AccessKind,
     pub confidence: Confidence,
     pub lines: LineSet,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum SightingKind {
+pub enum AccessKind {
     Read,
     SearchHit,
     SearchContext,
