@@ -8,7 +8,7 @@ use super::{EventLine, Record};
 use crate::ingest::commit_at;
 use crate::model::text::brief;
 use crate::model::{BlobId, FileMode, RelPath, Timestamp, TreeId, path};
-use crate::project::{Checkout, Repository, redact};
+use crate::project::{Checkout, Git, redact};
 use crate::store::ForeignRow;
 
 /// Another tool may have kept a whole patch as a command.
@@ -18,7 +18,7 @@ const MAX_TEXT: usize = 2000;
 pub struct Intake<'a> {
     record: Record<'a>,
     present: TreeId,
-    repository: Option<Repository>,
+    repository: Option<Git>,
     checkouts: Vec<Checkout>,
     /// A commit is looked for once a minute, and again whenever `HEAD` has moved.
     trees: FxHashMap<(usize, i64), Option<TreeId>>,
@@ -27,11 +27,11 @@ pub struct Intake<'a> {
 
 impl<'a> Intake<'a> {
     pub fn new(record: Record<'a>, present: TreeId) -> Result<Self> {
-        let repository = Repository::open(record.project)?;
+        let repository = Git::open(record.project)?;
         Ok(Self {
             record,
             present,
-            checkouts: repository.as_ref().map(Repository::checkouts).unwrap_or_default(),
+            checkouts: repository.as_ref().map(Git::checkouts).unwrap_or_default(),
             repository,
             trees: FxHashMap::default(),
             added: 0,

@@ -7,11 +7,11 @@ use gix::bstr::ByteSlice;
 use super::folder::Node;
 use super::{Ledger, MAX_FILE_BYTES};
 use crate::model::{Entry, FileMode, RelPath, TreeId, count_lines};
-use crate::project::{Project, Repository, Tracked};
+use crate::project::{Git, Project, Tracked};
 
 struct Import<'a, P> {
     ledger: &'a Ledger,
-    repository: &'a gix::Repository,
+    repository: &'a gix::Git,
     present: TreeId,
     is_here: P,
 }
@@ -23,7 +23,7 @@ impl Ledger {
     pub fn import_commit(
         &self,
         project: &Project,
-        repository: &Repository,
+        repository: &Git,
         commit: ObjectId,
         present: TreeId,
     ) -> Result<TreeId> {

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::model::{FileMode, RelPath};
-use crate::project::{Config, Project, Repository};
+use crate::project::{Config, Git, Project};
 
 type Files = BTreeMap<String, (FileMode, Vec<u8>)>;
 
@@ -302,7 +302,7 @@ fn a_commit_is_imported_as_it_would_be_checked_out() {
     fs::remove_dir_all(scratch.project.root.join("src")).unwrap();
     let fresh = Ledger::open(&scratch.top.path().join("fresh")).unwrap();
     let present = fresh.recorder(&scratch.project).unwrap().capture().unwrap().tree;
-    let repository = Repository::open(&scratch.project).unwrap().unwrap();
+    let repository = Git::open(&scratch.project).unwrap().unwrap();
     let commit = repository.commit("HEAD").unwrap();
     assert_eq!(fresh.import_commit(&scratch.project, &repository, commit, present).unwrap(), committed);
 }

@@ -9,7 +9,7 @@ use super::{Workspace, history};
 use crate::coverage::{BlindEdit, Coverage, Filter, LeftOut, Log, PathPattern, Record, Totals, percent};
 use crate::ledger::Capture;
 use crate::model::{Confidence, LineSet, RelPath, SCHEMA_VERSION, SessionId, Timestamp, hinted, path};
-use crate::project::Repository;
+use crate::project::Git;
 
 /// A `Filter` as a user gives it. The default asks about everything.
 #[derive(Clone, Debug, Default)]
@@ -209,7 +209,7 @@ fn session(workspace: &Workspace, log: &Log, id: &str) -> Result<SessionId> {
 }
 
 fn base(workspace: &Workspace, revision: &str) -> Result<crate::model::TreeId> {
-    let repository = Repository::open(&workspace.project)?
+    let repository = Git::open(&workspace.project)?
         .ok_or_else(|| hinted("--diff needs a git repository", "leave it out, or run `git init`"))?;
     let commit = match revision.strip_suffix("...HEAD").or(revision.strip_suffix("...")) {
         Some(branch) => Option::zip(repository.commit(branch), repository.commit("HEAD"))

@@ -12,12 +12,12 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use crate::ledger::{Capture, Ledger, MAX_FILE_BYTES};
 use crate::model::{RelPath, TreeId, hinted, path};
 use crate::probe::{Cancel, Setup, TestCommand};
-use crate::project::{Project, Repository};
+use crate::project::{Git, Project};
 
 /// A project under git, and the folder in it that the user is in.
 pub struct Checkout {
     pub project: Project,
-    pub repository: Repository,
+    pub repository: Git,
     pub cwd: RelPath,
 }
 
@@ -35,7 +35,7 @@ impl Checkout {
         let mut project = Project::discover(start)?;
         // The cap keeps a lasting store small. Here it would only hide a culprit.
         project.config.max_new_file_bytes = MAX_FILE_BYTES;
-        let repository = Repository::open(&project)?.ok_or_else(|| {
+        let repository = Git::open(&project)?.ok_or_else(|| {
             hinted(format!("{} is not a git repository", project.root.display()), "run it inside one")
         })?;
         let cwd = project.relative(&start.canonicalize()?).unwrap_or_default();

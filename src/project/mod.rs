@@ -1,9 +1,9 @@
 //! The user's project: its root, settings, repository, and where its record is kept.
 
 mod config;
+mod git;
 mod lock;
 mod redact;
-mod repository;
 
 use std::fs::{self, DirBuilder, OpenOptions};
 use std::io::Write;
@@ -14,11 +14,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 pub use config::{CONFIG_FILE, Config, toml_fault};
+pub use git::{Checkout, CheckoutKind, Git, GitDirs, Tracked, user_exclude_file};
 pub use lock::Lock;
 pub use redact::{
     REDACTED, holds_secret, is_secret_file, looks_made_up, redact, redact_by_line, secrets_in_file,
 };
-pub use repository::{Checkout, CheckoutKind, GitDirs, Repository, Tracked, user_exclude_file};
 
 use crate::model::{RelPath, hinted};
 use crate::platform::names::below_in_another_spelling;

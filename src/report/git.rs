@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::coverage::{Coverage, Record};
 use crate::model::TreeId;
-use crate::project::Repository;
+use crate::project::Git;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct GitState {
@@ -44,7 +44,7 @@ impl GitState {
             tracked_file_count: coverage.files.len(),
             tracked_file_inventory_hash: hasher.try_finalize()?.to_string(),
         };
-        if let Some(repository) = Repository::open(project)? {
+        if let Some(repository) = Git::open(project)? {
             git.branch = repository.0.head_name().ok().flatten().map(|name| name.shorten().to_string());
             if let Some(head) = repository.commit("HEAD") {
                 git.head = Some(head.to_string());

@@ -9,7 +9,7 @@ use gix::ObjectId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{Memo, RelPath, Timestamp, TreeId};
-use crate::project::{Checkout, Repository};
+use crate::project::{Checkout, Git};
 
 /// Commits made this long before the session are not looked at.
 const HORIZON_SECONDS: i64 = 365 * 24 * 3600;
@@ -60,7 +60,7 @@ impl Default for Recalled {
 }
 
 pub(super) struct Commits<'a> {
-    pub repository: Repository,
+    pub repository: Git,
     pub checkouts: Vec<Checkout>,
     began: Timestamp,
     recalled: &'a Recalled,
@@ -69,7 +69,7 @@ pub(super) struct Commits<'a> {
 }
 
 impl<'a> Commits<'a> {
-    pub fn new(mut repository: Repository, began: Timestamp, recalled: &'a Recalled) -> Self {
+    pub fn new(mut repository: Git, began: Timestamp, recalled: &'a Recalled) -> Self {
         repository.0.object_cache_size(4 << 20);
         Self {
             checkouts: repository.checkouts(),

@@ -33,7 +33,7 @@ use crate::agents::Transcript;
 use crate::evidence::{Testimony, testimony};
 use crate::ledger::{Capture, Ledger, Rules};
 use crate::model::{Entry, RelPath, StateQuality, Timestamp, TreeId, parallel};
-use crate::project::{Project, Repository};
+use crate::project::{Git, Project};
 use crate::store::{LastStep, States};
 
 /// How replay fared against what the agent read.
@@ -134,7 +134,7 @@ pub fn commit_at(
     present: TreeId,
 ) -> Option<TreeId> {
     let recalled = Recalled::default();
-    let commits = Commits::new(Repository::open(project).ok()??, time, &recalled);
+    let commits = Commits::new(Git::open(project).ok()??, time, &recalled);
     ledger.import_commit(project, &commits.repository, commits.at_start(named, || None)?.id, present).ok()
 }
 
@@ -163,7 +163,7 @@ pub(super) fn rebuild(
         Opening::After(last) => last.at,
     };
     // A repository that cannot be opened leaves the files themselves to go by.
-    let commits = Repository::open(scene.project)
+    let commits = Git::open(scene.project)
         .ok()
         .flatten()
         .map(|repository| Commits::new(repository, began, scene.recalled));

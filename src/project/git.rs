@@ -142,9 +142,9 @@ impl Tracked {
     }
 }
 
-pub struct Repository(pub gix::Repository);
+pub struct Git(pub gix::Git);
 
-impl Repository {
+impl Git {
     /// `None` when the project has no repository.
     pub fn open(project: &Project) -> Result<Option<Self>> {
         if project.git.is_none() {
