@@ -11,7 +11,7 @@ use crate::project::{Git, Project, Tracked};
 
 struct Import<'a, P> {
     ledger: &'a Ledger,
-    repository: &'a gix::Git,
+    repository: &'a gix::Repository,
     present: TreeId,
     is_here: P,
 }

@@ -142,7 +142,7 @@ impl Tracked {
     }
 }
 
-pub struct Git(pub gix::Git);
+pub struct Git(pub gix::Repository);
 
 impl Git {
     /// `None` when the project has no repository.
