@@ -1,7 +1,5 @@
-// Bulk work makes millions of small allocations, on several threads.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+//! Starts `agentcov` under the name `agentbisect`.
 
 fn main() -> std::process::ExitCode {
-    agentcov::cli::agentbisect::main()
+    agentcov::cli::launch("agentbisect")
 }

@@ -1,3 +1,5 @@
+//! Starts `agentcov` under the name `commit-delta`.
+
 fn main() -> std::process::ExitCode {
-    agentcov::cli::commit_delta::main()
+    agentcov::cli::launch("commit-delta")
 }

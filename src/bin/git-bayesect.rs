@@ -1,3 +1,5 @@
+//! Starts `agentcov` under the name `git-bayesect`.
+
 fn main() -> std::process::ExitCode {
-    agentcov::cli::bayesect::main()
+    agentcov::cli::launch("git-bayesect")
 }

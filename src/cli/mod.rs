@@ -1,13 +1,12 @@
 //! The command line: a file for each command, and the only code that prints.
 
-pub mod agentbisect;
-pub mod agentcov;
 mod backfill;
-pub mod bayesect;
+mod bayesect;
 mod blind_edits;
 mod browser;
 mod bundle;
-pub mod commit_delta;
+mod commands;
+mod commit_delta;
 mod completions;
 mod demo;
 mod diff;
@@ -15,6 +14,7 @@ mod doctor;
 mod filters;
 mod find;
 mod gc;
+mod help;
 mod hook;
 mod hooks;
 mod html;
@@ -47,12 +47,31 @@ use crate::probe::Interrupted;
 const ERROR: u8 = 2;
 const INTERRUPTED: u8 = 130;
 
+/// Runs the program that this process was started as. All of them are in one executable.
+pub fn main() -> ExitCode {
+    let started_as = std::env::args_os().next().unwrap_or_default();
+    match Path::new(&started_as).file_name().and_then(|name| name.to_str()) {
+        Some("agentbisect") => commands::main("agentbisect"),
+        Some("commit-delta") => commit_delta::main(),
+        Some("git-bayesect") => bayesect::main(),
+        _ => commands::main("agentcov"),
+    }
+}
+
+/// The whole of a launcher: replaces this process with `agentcov`, started under `name`.
+pub fn launch(name: &str) -> ExitCode {
+    let error = crate::platform::launch::replace_with("agentcov", name);
+    eprintln!("{name}: error: cannot start agentcov, which must be in the same folder: {error}");
+    eprintln!("hint: install the package again");
+    ExitCode::from(ERROR)
+}
+
 /// The command line of each program that a person runs.
 pub fn programs() -> [clap::Command; 4] {
     use clap::CommandFactory;
     [
-        agentcov::Cli::command(),
-        agentbisect::Cli::command(),
+        commands::definition("agentcov"),
+        commands::definition("agentbisect"),
         commit_delta::Cli::command(),
         bayesect::Cli::command(),
     ]

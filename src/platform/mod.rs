@@ -2,6 +2,7 @@
 //! that the standard library lacks. Other modules use only what every Unix does alike.
 
 pub mod disk;
+pub mod launch;
 pub mod names;
 pub mod process;
 pub mod stat;

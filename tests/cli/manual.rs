@@ -12,8 +12,8 @@ const OPENING: &str = "# Command reference
 
 <!-- Generated from the code: `UPDATE_DOCS=1 cargo test manual` rewrites it. -->
 
-This is each program's `--help`. A long option may be shortened while it stays unique. An option that is listed for a
-program works after any of its commands.
+This is each program's `--help`. `agentbisect` is another name for `agentcov`: both accept every command.
+A long option may be shortened while it stays unique. An option that is listed for a program works after any of its commands.
 ";
 
 fn root() -> &'static Path {
@@ -81,7 +81,9 @@ fn describe(page: &mut String, command: &Command, is_program: bool) {
 #[test]
 fn the_command_reference_is_that_of_the_code() {
     let mut page = OPENING.to_owned();
-    for mut program in agentcov::cli::programs() {
+    for mut program in
+        agentcov::cli::programs().into_iter().filter(|program| program.get_name() != "agentbisect")
+    {
         program.build();
         describe(&mut page, &program, true);
     }
@@ -154,6 +156,85 @@ fn bash_completes_each_program() {
 fn completions_for_one_program_hold_no_other() {
     let script = Place::new().ok(&["agentcov", "completions", "zsh", "commit-delta"]);
     assert!(script.starts_with("#compdef commit-delta\n") && script.matches("#compdef").count() == 1);
+}
+
+#[test]
+fn both_names_accept_every_command_and_the_help_groups_them_by_job() {
+    let place = Place::with(&[("a.py", "x = 1\n")]);
+    for words in [["summary", "--json"], ["sessions", "--json"]] {
+        let [first, second] = ["agentcov", "agentbisect"].map(|name| place.json(&[name, words[0], words[1]]));
+        assert_eq!(first, second);
+    }
+    insta::assert_snapshot!(place.shown(&["agentbisect", "--help"]), @r"
+    The flight recorder for AI coding agents: which lines they read, and which step broke the tests
+
+    Usage: agentbisect [OPTIONS] <COMMAND>
+
+    Find and undo a break:
+      find                    Find the step, and the lines, that made a test fail. Your files are left alone
+      revert                  Undo the lines that the last search blamed, or a whole step, and keep the work done since
+      fork                    Put the files back as they were after a step, and write a prompt for the next agent
+      demo                    Make up a session of 20 steps in a temporary folder, and search it
+
+    See what was read and written:
+      summary                 Print how much of the project was read
+      unread                  List the lines that no agent read
+      html                    Write read coverage as one web page that works offline, and print where
+      report                  Write read coverage as LCOV, JSON or gcov, and print where
+      why                     Show which steps read and wrote a file or a line, with their commands and prompts
+      blind-edits             List the lines that a step changed or deleted although its session had never been shown them
+
+    Browse sessions:
+      ui                      Serve a dashboard of this project's sessions, from which to search, revert and fork
+      sessions                List the recorded sessions
+      steps                   List a session's steps, with the files that each changed
+      diff                    Print what a step changed, or all that differs between two, as a patch for `git apply`
+
+    Record and share:
+      backfill                Take in past sessions from the agents' own transcripts
+      snapshot                Record the project's files as a step
+      wrap                    Run a command, and record what it changes as a step. Its output and exit code pass through
+      import                  Take in a JSON list of ranges that another harness says were read
+      bundle                  Hand a session to someone else as one file, or take one in
+
+    Set up:
+      setup                   Give an agent the MCP server, a skill that says when to use it, and the hooks if it has them
+      install-claude-hooks    Record Claude Code's sessions as they happen
+      install-codex-hooks     Record Codex's sessions as they happen
+      install-pi-hooks        Record Pi's sessions as they happen
+      uninstall-claude-hooks  Take agentcov's hooks out of Claude Code's settings
+      uninstall-codex-hooks   Take agentcov's hooks out of Codex's settings
+      uninstall-pi-hooks      Remove agentcov's extension for Pi
+      completions             Print shell completions for the package's programs
+
+    Check and clean up:
+      status                  Sum up the session that other commands work on
+      doctor                  Check the hooks and the store, and say what is not being recorded. Exits 1 on a problem
+      gc                      Drop old sessions and idle sandboxes, and repack the store
+
+    Run by agents:
+      mcp                     Serve the record to an agent over MCP, on standard input and output
+      hook                    Record the hook payload on standard input. Always exits with 0
+
+    Options:
+      -w, --root <DIR>  A folder of the project [default: .] [alias: --workspace]
+      -h, --help        Print help
+      -V, --version     Print version
+
+    Try `agentbisect demo`. `agentbisect help COMMAND` explains a command.
+    ");
+}
+
+#[test]
+fn a_launcher_that_was_copied_away_says_what_is_missing() {
+    let place = Place::new();
+    place.ok(&["cp", env!("CARGO_BIN_EXE_commit-delta"), "."]);
+    insta::assert_snapshot!(place.shown(&["sh", "-c", "./commit-delta"]), @r"
+    --- stderr
+    commit-delta: error: cannot start agentcov, which must be in the same folder: No such file or directory (os error 2)
+    hint: install the package again
+    --- exit 2
+    ");
 }
 
 #[test]

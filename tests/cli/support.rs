@@ -6,7 +6,9 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_json::{Value, json};
 
 pub struct Place {
@@ -81,6 +83,38 @@ impl Place {
 
     pub fn run(&self, words: &[&str]) -> Ran {
         Self::finish(&mut self.command(words), b"")
+    }
+
+    /// Runs a command, and gives all that the user would see, for `insta::assert_snapshot!`.
+    pub fn shown(&self, words: &[&str]) -> String {
+        self.show(self.run(words))
+    }
+
+    /// Both output streams and the exit code, with what varies between runs replaced.
+    pub fn show(&self, Ran { code, stdout, stderr }: Ran) -> String {
+        let mut text = stdout;
+        if !stderr.is_empty() {
+            text += &format!("--- stderr\n{stderr}");
+        }
+        if code != 0 {
+            text += &format!("--- exit {code}\n");
+        }
+        self.stable(&text)
+    }
+
+    /// Replaces the throw-away home with `~`, and times and durations with placeholders.
+    pub fn stable(&self, text: &str) -> String {
+        static VARYING: LazyLock<[(Regex, &str); 2]> = LazyLock::new(|| {
+            [
+                (r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}(:[0-9.]+Z?)?", "[time]"),
+                (r"(?-u:\b)[0-9]+(\.[0-9]+)? ?m?s(?-u:\b)", "[duration]"),
+            ]
+            .map(|(pattern, placeholder)| (Regex::new(pattern).unwrap(), placeholder))
+        });
+        let text = text.replace(self.home.to_str().unwrap(), "~");
+        VARYING
+            .iter()
+            .fold(text, |text, (pattern, placeholder)| pattern.replace_all(&text, *placeholder).into())
     }
 
     #[track_caller]
