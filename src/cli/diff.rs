@@ -19,6 +19,10 @@ pub struct Args {
 }
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
-    let patch = history::diff(&super::open(start)?, args.session.as_deref(), args.step, args.other)?;
+    let history::Diff { patch, not_captured } =
+        history::diff(&super::open(start)?, args.session.as_deref(), args.step, args.other)?;
+    for path in not_captured {
+        output::warn(&format!("{path} is left out: it was there, but ignored or too large to be captured"));
+    }
     output::print(|out| out.write_all(&patch))
 }

@@ -57,7 +57,7 @@ impl Inventory {
     pub fn of(record: Record<'_>, state: &Capture) -> Result<Self> {
         let (exclusions, reports) =
             (Exclusions::new(&record.project.config)?, OwnReports::load(record.store)?);
-        let known_counts = record.ledger.line_counts();
+        let known_counts = crate::ledger::WorkingCopy::new(record.ledger, record.project).line_counts();
         let (mut files, mut left_out) = (Vec::new(), Vec::new());
         for (path, entry) in record.ledger.files(state.tree)? {
             if entry.mode == FileMode::Link

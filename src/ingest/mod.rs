@@ -48,8 +48,8 @@ impl<'a> Ingest<'a> {
     pub fn catch_up(project: &'a Project, store: &'a Store, ledger: &'a Ledger) -> Result<Self> {
         let lock = Lock::wait(&project.store_dir().join("ingest.lock"))?;
         // Under one lock, so that the records taken are older than this state and all others newer.
-        let recorder = ledger.recorder(project)?;
-        let (began, before) = (Timestamp::now(), recorder.last_reported());
+        let recorder = crate::ledger::WorkingCopy::new(ledger, project).lock()?;
+        let (began, before) = (Timestamp::now(), recorder.last_reported()?);
         let present = match recorder.capture() {
             Ok(capture) => Ok(capture),
             Err(error) => Err(error.downcast::<NoStates>()?),
@@ -59,7 +59,7 @@ impl<'a> Ingest<'a> {
         let latest = latest.map(|present| Captured::new(&recorder, before, present.tree)).transpose()?;
         if let Some(first) = latest.as_ref().filter(|latest| latest.before.is_none()) {
             // The hooks left their first capture to us, and go on from it.
-            recorder.note_reported(first.tree)?;
+            recorder.set_reported(first.tree)?;
         }
         drop(recorder);
 

@@ -94,7 +94,11 @@ pub(super) fn await_late_calls(ingest: &Ingest<'_>, session: &SessionId, present
     let Some(followed) = followed else { return Ok(()) };
     let Some(known) = Timeline::open(ingest, session, &followed.agent)?.tree() else { return Ok(()) };
     let changes = ingest.ledger.diff(known, present)?;
-    if let Some(latest) = ingest.ledger.change_times(ingest.project, known, &changes)?.into_iter().max() {
+    if let Some(latest) = crate::ledger::WorkingCopy::new(ingest.ledger, ingest.project)
+        .change_times(known, &changes)?
+        .into_iter()
+        .max()
+    {
         let left = latest.0.saturating_sub(Timestamp::now().0 - WRITE_LAG_NANOS);
         std::thread::sleep(Duration::from_nanos(left.clamp(0, WRITE_LAG_NANOS).unsigned_abs()));
         // What fails here is tried again, and told of, by the next command.

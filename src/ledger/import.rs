@@ -73,6 +73,9 @@ impl<P: Fn(&ObjectId) -> bool> Import<'_, P> {
             let Some(inner) = path.join(name).filter(|inner| inner.name() == name && !name.is_empty()) else {
                 continue;
             };
+            if super::rules::is_version_control(name) {
+                continue;
+            }
             let node = match Node::new(entry.mode.kind(), entry.oid.into()) {
                 Some(Node::Folder(tree)) => Some(Node::Folder(self.folder(&inner, tree.0)?)),
                 Some(Node::File(file)) => self.file(file)?.map(Node::File),

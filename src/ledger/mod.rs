@@ -19,11 +19,12 @@ mod rules;
 mod scan;
 mod spelling;
 mod stat_cache;
-mod surfaced;
 #[cfg(test)]
 mod tests;
 mod times;
 mod tree;
+mod uncaptured;
+mod working_copy;
 
 use std::fs;
 use std::io::Write;
@@ -38,7 +39,7 @@ use gix::zlib::Compression;
 use gix::zlib::stream::deflate::Compress;
 use rustc_hash::FxHashMap;
 
-pub use capture::{Capture, NoStates, Recorder};
+pub use capture::{Capture, NoStates};
 pub(crate) use checkout::{carried_permissions, sweep_unfinished};
 pub(crate) use durable::replace_durably;
 pub use patch::write_hunks;
@@ -51,6 +52,7 @@ pub use rules::{BUNDLE_ENDING, FORK_PROMPT, Rules};
 pub(crate) use stat_cache::Signature;
 pub use stat_cache::SkipReason;
 pub use tree::FileChange;
+pub use working_copy::{LockedWorkingCopy, WorkingCopy};
 
 use crate::model::{BlobId, Memo, SessionId, Timestamp, TreeId, hinted, parallel};
 use crate::project::Lock;

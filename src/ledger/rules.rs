@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Ledger;
 use crate::model::{RelPath, TreeId};
-use crate::project::{GitDirs, Project, Tracked, user_exclude_file};
+use crate::project::{Excludes, GitDirs, Project, Tracked};
 
 /// Begins the name of a file that we have not yet moved into place.
 pub(crate) const UNFINISHED_PREFIX: &str = ".agentcov-unfinished-";
@@ -19,6 +19,11 @@ pub const FORK_PROMPT: &str = "AGENT_FORK_PROMPT.md";
 
 /// Ends the name of a bundle. Were one captured, each bundle would hold those before it.
 pub const BUNDLE_ENDING: &str = ".bisect.zip";
+
+/// The folders in which other version control systems keep their history. Like `.git`, they are
+/// never captured or rewound, even if git tracks them.
+const VERSION_CONTROL: &[&str] =
+    &[".jj", ".hg", ".sl", ".svn", ".bzr", ".pijul", "_darcs", ".fslckout", "_FOSSIL_"];
 
 /// Left out even where no `.gitignore` says so: dependencies, caches and our own outputs.
 const NEVER_WORK: &[&str] = &["node_modules", "__pycache__", ".venv", ".DS_Store", ".agentcov"];
@@ -32,7 +37,7 @@ pub struct Rules<'a> {
     storage: Option<RelPath>,
     by_folder: RefCell<FxHashMap<RelPath, Rc<[Pattern]>>>,
     repository_wide: OnceCell<Vec<Pattern>>,
-    ignores_case: OnceCell<bool>,
+    excludes: OnceCell<Excludes>,
     tracked: OnceCell<Option<Tracked>>,
 }
 
@@ -44,7 +49,7 @@ impl<'a> Rules<'a> {
             storage: project.relative(&project.storage),
             by_folder: RefCell::default(),
             repository_wide: OnceCell::new(),
-            ignores_case: OnceCell::new(),
+            excludes: OnceCell::new(),
             tracked: OnceCell::new(),
         }
     }
@@ -62,9 +67,14 @@ impl<'a> Rules<'a> {
         self.tracked().is_some_and(|tracked| tracked.holds(path))
     }
 
-    /// The store is in no state, even if git tracks a part of it.
-    pub fn is_storage(&self, path: &RelPath) -> bool {
+    /// Whether `path` belongs to our store or to a version control system. Tracking it makes no difference.
+    pub fn is_never_captured(&self, path: &RelPath) -> bool {
         self.storage.as_ref().is_some_and(|storage| path.below(storage).is_some())
+            || path.as_str().split('/').any(is_version_control)
+    }
+
+    pub(super) fn excludes(&self) -> &Excludes {
+        self.excludes.get_or_init(|| Excludes::read(&self.project.root, self.project.git.as_ref()))
     }
 
     /// Whether the rules name `path`. Whether they name a folder above it is a question of its own.
@@ -101,7 +111,7 @@ impl<'a> Rules<'a> {
 
     /// Whether a scan would take in a file at `path`, size aside.
     pub fn covers(&self, path: &RelPath) -> bool {
-        !self.is_storage(path) && (!self.leaves_out(path) || self.is_tracked(path))
+        !self.is_never_captured(path) && (!self.leaves_out(path) || self.is_tracked(path))
     }
 
     /// Whether a file at `path` counts only while it is tracked.
@@ -121,34 +131,43 @@ impl<'a> Rules<'a> {
     }
 
     fn rules_in(&self, folder: &RelPath) -> Rc<[Pattern]> {
-        let read = || {
-            Rc::<[Pattern]>::from(patterns(folder.join(".gitignore").and_then(|file| match self.state {
-                Some((ledger, tree)) => Some(ledger.content(tree, &file).ok()??.to_vec()),
-                None => std::fs::read(file.on_disk(&self.project.root)).ok(),
-            })))
-        };
-        self.by_folder.borrow_mut().entry(folder.clone()).or_insert_with(read).clone()
+        let mut by_folder = self.by_folder.borrow_mut();
+        by_folder.entry(folder.clone()).or_insert_with(|| self.read_rules_in(folder).into()).clone()
+    }
+
+    /// The folder's `.gitignore` and, if it is the top of a nested repository, that repository's
+    /// excludes. As in git, a `.gitignore` that cannot be read has no rules.
+    fn read_rules_in(&self, folder: &RelPath) -> Vec<Pattern> {
+        let on_disk = folder.on_disk(&self.project.root);
+        let mut files = Vec::new();
+        if !folder.is_root()
+            && let Some(nested) = GitDirs::at(&on_disk)
+        {
+            files = Excludes::read(&on_disk, Some(&nested)).files;
+        }
+        files.extend(folder.join(".gitignore").and_then(|file| match self.state {
+            Some((ledger, tree)) => Some(ledger.content(tree, &file).ok()??.to_vec()),
+            None => std::fs::read(on_disk.join(".gitignore")).ok(),
+        }));
+        patterns(&files)
     }
 
     fn repository_wide(&self) -> &[Pattern] {
-        self.repository_wide.get_or_init(|| {
-            let local = self.project.git.as_ref().map(GitDirs::exclude_file);
-            let files = user_exclude_file().into_iter().chain(local);
-            patterns(files.filter_map(|file| std::fs::read(file).ok()))
-        })
+        self.repository_wide.get_or_init(|| patterns(&self.excludes().files))
     }
 
     fn case(&self) -> Case {
-        let ask_git = || self.project.git.as_ref().is_some_and(GitDirs::ignores_case);
-        if *self.ignores_case.get_or_init(ask_git) { Case::Fold } else { Case::Sensitive }
+        if self.excludes().ignore_case { Case::Fold } else { Case::Sensitive }
     }
 }
 
-/// Of two that match, the later counts.
-fn patterns(files: impl IntoIterator<Item = Vec<u8>>) -> Vec<Pattern> {
-    let of_file =
-        |bytes: Vec<u8>| Vec::from_iter(gix_ignore::parse(&bytes, false).map(|(pattern, ..)| pattern));
-    files.into_iter().flat_map(of_file).collect()
+/// If two patterns match, the later one counts.
+fn patterns(files: &[Vec<u8>]) -> Vec<Pattern> {
+    files.iter().flat_map(|bytes| gix_ignore::parse(bytes, false)).map(|(pattern, ..)| pattern).collect()
+}
+
+pub(super) fn is_version_control(name: &str) -> bool {
+    VERSION_CONTROL.iter().any(|reserved| name.eq_ignore_ascii_case(reserved))
 }
 
 pub(crate) fn is_unfinished(name: &str) -> bool {

@@ -87,7 +87,7 @@ pub(super) struct Unread {
     pub changed: Timestamp,
     pub listing: usize,
     /// The last scan passed over it, or over a folder above it.
-    pub was_passed_over: bool,
+    pub was_uncaptured: bool,
 }
 
 pub(super) struct Scan<'a> {
@@ -106,18 +106,14 @@ pub(super) fn scan<'a>(project: &Project, old: StatCache<'a>, began: Timestamp) 
         let top = top.for_thread();
         listings.iter().map(|listing| top.is_unchanged(listing)).collect::<Vec<_>>()
     });
-    let signature =
-        |path: std::path::PathBuf| Stat::of(&path).map_or(Signature::ABSENT, |stat| Signature::of(&stat));
-    let [exclusions, index] = project
-        .git
-        .as_ref()
-        .map_or([Signature::ABSENT; 2], |git| [git.exclude_file(), git.index_file()].map(signature));
+    let index = project.git.as_ref().and_then(|git| Stat::of(&git.index_file()));
+    let index = index.map_or(Signature::ABSENT, |stat| Signature::of(&stat));
     let tracked = if index == old.index {
         old.tracked
     } else {
         rules.tracked().map_or(0, |tracked| digest(tracked.paths().collect::<Vec<_>>()))
     };
-    let settings = digest((exclusions, &project.storage, project.config.max_new_file_bytes));
+    let settings = digest((rules.excludes(), &project.storage, project.config.max_new_file_bytes));
     let cache = StatCache {
         tree: old.tree,
         rules: settings,
@@ -235,7 +231,7 @@ impl<'a> Walk<'a, '_> {
             names.binary_search_by(|found| found.name.as_os_str().cmp(wanted.as_ref())).is_ok()
         };
         // The disk may overlook case.
-        if !names.iter().any(|found| found.name.eq_ignore_ascii_case(".gitignore")) {
+        if !names.iter().any(|found| found.name.eq_ignore_ascii_case(".gitignore")) && !has(".git") {
             self.rules.note_none_in(&visit.path);
         }
         let rules_file = visit.path.join(".gitignore").filter(|_| has(".gitignore"));
@@ -250,9 +246,9 @@ impl<'a> Walk<'a, '_> {
         for found in names.iter().filter(|found| found.name != ".git") {
             let name = &found.name;
             let item = match name.to_str().and_then(|name| visit.path.join(name)) {
-                Some(path) if self.rules.is_storage(&path) => continue,
+                Some(path) if self.rules.is_never_captured(&path) => continue,
                 Some(path) => {
-                    let known = old.as_ref().and_then(|old| item_named(old, path.name()));
+                    let known = old.as_ref().and_then(|old| old.item(path.name()));
                     self.examine(path, found, &listing, known, visit)
                 }
                 None => Some((
@@ -266,7 +262,7 @@ impl<'a> Walk<'a, '_> {
         listing.items.sort_by(|a, b| a.name.cmp(&b.name));
         if let Some(old) = &old {
             self.drop_files(old, |name| {
-                !item_named(&listing, name).is_some_and(|new| matches!(new.kind, ItemKind::File { .. }))
+                !listing.item(name).is_some_and(|new| matches!(new.kind, ItemKind::File { .. }))
             });
         }
         listing
@@ -290,11 +286,11 @@ impl<'a> Walk<'a, '_> {
             Some(item) => matches!(item.kind, ItemKind::LeftOut { .. }),
             None => ignored && !self.rules.is_tracked(&path),
         };
-        let was_passed_over = visit.was_left_out
+        let was_uncaptured = visit.was_left_out
             || known.is_some_and(|known| {
                 matches!(known.kind, ItemKind::LeftOut { .. } | ItemKind::Skipped { .. })
             });
-        if is_folder && !left_out && was_passed_over {
+        if is_folder && !left_out && was_uncaptured {
             self.let_in.insert(path.clone());
         }
         if left_out || is_folder {
@@ -320,7 +316,7 @@ impl<'a> Walk<'a, '_> {
             signature,
             changed: stat.changed_by(),
             listing: self.scan.cache.listings.len(),
-            was_passed_over,
+            was_uncaptured,
         });
         Some((ignored, ItemKind::Skipped { signature: Signature::default(), reason: SkipReason::Unreadable }))
     }
@@ -331,14 +327,6 @@ impl<'a> Walk<'a, '_> {
             old.items.iter().filter(|item| matches!(item.kind, ItemKind::File { .. }) && is_gone(&item.name));
         self.scan.dropped.extend(gone.filter_map(|item| folder.join(&item.name)));
     }
-}
-
-pub(super) fn position(listing: &Listing<'_>, name: &str) -> Option<usize> {
-    listing.items.binary_search_by(|item| item.name.as_ref().cmp(name)).ok()
-}
-
-fn item_named<'l, 'a>(listing: &'l Listing<'a>, name: &str) -> Option<&'l Item<'a>> {
-    position(listing, name).map(|index| &listing.items[index])
 }
 
 /// Why a file that the rules cover cannot be captured.

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{BlobId, Entry, FileMode, Timestamp};
+use crate::model::{BlobId, Entry, FileMode, Timestamp, TreeId};
 use crate::platform::disk::exchange;
 use crate::platform::stat::Stat;
 
@@ -30,13 +30,47 @@ pub(super) fn write(path: &Path, content: &[u8]) -> anyhow::Result<()> {
 pub(super) struct StatCache<'a> {
     /// The state that the listings make up.
     pub tree: Option<[u8; 20]>,
-    /// Of the settings and of the repository's own file of exclusions.
+    /// A digest of the settings and of the ignore rules that are not in `.gitignore` files.
     pub rules: u64,
     pub index: Signature,
     /// Of the paths that the index holds.
     pub tracked: u64,
     #[serde(borrow)]
     pub listings: Vec<Listing<'a>>,
+}
+
+impl<'a> StatCache<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Self {
+        postcard::from_bytes(bytes).unwrap_or_default()
+    }
+
+    pub fn tree(&self) -> Option<TreeId> {
+        self.tree.map(|tree| TreeId(tree.into()))
+    }
+
+    /// The folder, name and content of each captured file.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &str, Stored)> {
+        self.items().filter_map(|(folder, item)| match item.kind {
+            ItemKind::File { stored, .. } => Some((folder, &*item.name, stored)),
+            _ => None,
+        })
+    }
+
+    /// Sorted by path.
+    pub fn skipped(&self) -> Vec<(String, SkipReason)> {
+        let mut skipped = Vec::new();
+        for (folder, item) in self.items() {
+            if let ItemKind::Skipped { reason, .. } = item.kind {
+                skipped.push((Path::new(folder).join(&*item.name).display().to_string(), reason));
+            }
+        }
+        skipped.sort_by(|a, b| a.0.cmp(&b.0));
+        skipped
+    }
+
+    fn items(&self) -> impl Iterator<Item = (&str, &Item<'a>)> {
+        self.listings.iter().flat_map(|listing| listing.items.iter().map(|item| (&*listing.path, item)))
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,6 +85,16 @@ pub(super) struct Listing<'a> {
     /// Sorted by name.
     #[serde(borrow)]
     pub items: Vec<Item<'a>>,
+}
+
+impl<'a> Listing<'a> {
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.items.binary_search_by(|item| item.name.as_ref().cmp(name)).ok()
+    }
+
+    pub fn item(&self, name: &str) -> Option<&Item<'a>> {
+        self.position(name).map(|index| &self.items[index])
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -86,7 +86,7 @@ impl Scratch {
     }
 
     fn capture(&self) -> Capture {
-        self.ledger.recorder(&self.project).unwrap().capture().unwrap()
+        WorkingCopy::new(&self.ledger, &self.project).lock().unwrap().capture().unwrap()
     }
 
     /// Twice, a clock tick apart, so that the second trusts the cache.
@@ -254,9 +254,9 @@ fn a_project_over_its_budget_gets_no_state() {
     scratch.project.config.max_files = 1;
     scratch.write("a", "");
     scratch.write("b", "");
-    let recorder = scratch.ledger.recorder(&scratch.project).unwrap();
-    assert_eq!(recorder.capture().unwrap_err().downcast_ref(), Some(&NoStates::OverBudget));
-    assert!(recorder.was_over_budget() && recorder.last().is_none());
+    let working_copy = WorkingCopy::new(&scratch.ledger, &scratch.project).lock().unwrap();
+    assert_eq!(working_copy.capture().unwrap_err().downcast_ref(), Some(&NoStates::OverBudget));
+    assert!(working_copy.was_over_budget() && working_copy.last().unwrap().is_none());
 }
 
 #[test]
@@ -269,7 +269,11 @@ fn capturing_named_files_agrees_with_a_scan() {
     scratch.write("out/deep/ignored", "x");
     scratch.write("src/new", "x");
     let paths = ["gone", "out/deep/ignored", "src/new", "src"].map(|path| RelPath::new(path).unwrap());
-    let tree = scratch.ledger.recorder(&scratch.project).unwrap().capture_files(last, &paths).unwrap();
+    let tree = WorkingCopy::new(&scratch.ledger, &scratch.project)
+        .lock()
+        .unwrap()
+        .capture_files(last, &paths)
+        .unwrap();
     assert_eq!(tree, scratch.capture().tree);
 }
 
@@ -301,7 +305,7 @@ fn a_commit_is_imported_as_it_would_be_checked_out() {
     scratch.write("edited.bat", "two\r\n");
     fs::remove_dir_all(scratch.project.root.join("src")).unwrap();
     let fresh = Ledger::open(&scratch.top.path().join("fresh")).unwrap();
-    let present = fresh.recorder(&scratch.project).unwrap().capture().unwrap().tree;
+    let present = WorkingCopy::new(&fresh, &scratch.project).lock().unwrap().capture().unwrap().tree;
     let repository = Git::open(&scratch.project).unwrap().unwrap();
     let commit = repository.commit("HEAD").unwrap();
     assert_eq!(fresh.import_commit(&scratch.project, &repository, commit, present).unwrap(), committed);

@@ -3,21 +3,16 @@
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::{FileChange, Ledger};
+use super::tree::FileChange;
+use super::working_copy::WorkingCopy;
 use crate::model::{RelPath, Timestamp, TreeId};
 use crate::platform::stat::Top;
-use crate::project::Project;
 
-impl Ledger {
+impl WorkingCopy<'_> {
     /// For each of the changes since the state `before`, the latest time at which it can have
     /// been made, by the file system's clock.
-    pub fn change_times(
-        &self,
-        project: &Project,
-        before: TreeId,
-        changes: &[FileChange],
-    ) -> Result<Vec<Timestamp>> {
-        let top = Top::open(&project.root)?;
+    pub fn change_times(&self, before: TreeId, changes: &[FileChange]) -> Result<Vec<Timestamp>> {
+        let top = Top::open(&self.project.root)?;
         let time = |path: &RelPath| top.stat(path.as_str()).map(|stat| stat.changed_by());
         let above = |path: &RelPath| std::iter::successors(path.parent(), RelPath::parent);
         // Moving a folder, as over one that was just removed, changes the times of nothing inside it.
@@ -46,7 +41,7 @@ impl Ledger {
             let left = source.and_then(|source| above(source).find_map(|folder| time(&folder)));
             let mut latest = time(&change.path).unwrap_or_else(Timestamp::now);
             for folder in above(&change.path) {
-                if self.is_folder(before, &folder)? {
+                if self.ledger.is_folder(before, &folder)? {
                     break;
                 }
                 latest = latest.max(time(&folder).unwrap_or_default());

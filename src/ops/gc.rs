@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Workspace;
 use crate::diagnose::rewind::{Journal, Point};
-use crate::ledger::{PRESENT_BRANCH, Pruning, Reach, Roots, session_branch, sweep_replacements};
+use crate::ledger::{PRESENT_BRANCH, Pruning, Reach, Roots, WorkingCopy, session_branch, sweep_replacements};
 use crate::model::{SCHEMA_VERSION, Session, SessionId, Source, Timestamp, hinted};
 use crate::platform::disk::bytes_in;
 use crate::probe::{IdleSandbox, Pool};
@@ -234,7 +234,7 @@ fn prune(workspace: &Workspace, force: bool, warnings: &mut Vec<String>) -> Resu
     pruning.keep(&roots(workspace)?)?;
     let lost = std::collections::BTreeSet::from_iter(pruning.faults().ids().copied());
     if !lost.is_empty() {
-        ledger.recorder(project)?.store_again(|id| lost.contains(id))?;
+        WorkingCopy::new(ledger, project).lock()?.store_again(|id| lost.contains(id))?;
         pruning.retry()?;
         ledger.flush()?;
     }
@@ -263,7 +263,7 @@ pub(super) fn roots(workspace: &Workspace) -> Result<Roots> {
 }
 
 fn roots_in_files(Workspace { project, ledger, .. }: &Workspace) -> Result<Vec<gix::ObjectId>> {
-    let bases = ledger.recorder(project)?.bases();
+    let bases = WorkingCopy::new(ledger, project).lock()?.bases()?;
     let trees = bases.into_iter().chain(inbox::named_trees(project)?).map(|tree| tree.0);
     Ok(trees.chain(Journal::of(project).blobs()?.into_iter().map(|blob| blob.0)).collect())
 }

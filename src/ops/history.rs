@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Workspace;
-use crate::ledger::SkipReason;
-use crate::model::{SCHEMA_VERSION, Session, Step, TreeId, hinted};
+use crate::ledger::{SkipReason, WorkingCopy};
+use crate::model::{RelPath, SCHEMA_VERSION, Session, Step, TreeId, hinted};
 use crate::record::log;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -84,12 +84,21 @@ pub fn status(workspace: &Workspace, session: Option<&str>) -> Result<Status> {
     })
 }
 
+pub struct Diff {
+    pub patch: Vec<u8>,
+    /// Files that the patch leaves out, because the step that it leads to did not capture them.
+    pub not_captured: Vec<RelPath>,
+}
+
 /// What the step `first` changed or, with `last`, all that differs between the two.
-pub fn diff(workspace: &Workspace, session: Option<&str>, first: u32, last: Option<u32>) -> Result<Vec<u8>> {
-    let session = workspace.session(session)?;
-    let tree = |number| tree_of(&step(workspace, &session, number)?);
-    let after = tree(last.unwrap_or(first))?;
-    workspace.ledger.patch(tree(if last.is_some() { first } else { first.saturating_sub(1) })?, after)
+pub fn diff(workspace: &Workspace, session: Option<&str>, first: u32, last: Option<u32>) -> Result<Diff> {
+    let (session, ledger) = (workspace.session(session)?, &workspace.ledger);
+    let state = |number| step(workspace, &session, number).and_then(|step| Ok((tree_of(&step)?, step.at)));
+    let to = state(last.unwrap_or(first))?;
+    let from = state(if last.is_some() { first } else { first.saturating_sub(1) })?;
+    let not_captured = WorkingCopy::new(ledger, &workspace.project).uncaptured_between(from, to)?;
+    let removals: Vec<_> = not_captured.iter().map(|path| (path.clone(), None)).collect();
+    Ok(Diff { patch: ledger.patch(ledger.edit_tree(from.0, &removals)?, to.0)?, not_captured })
 }
 
 pub fn step(workspace: &Workspace, session: &Session, number: u32) -> Result<Step> {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use gix::ObjectId;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-use crate::ledger::{Capture, Ledger, MAX_FILE_BYTES};
+use crate::ledger::{Capture, Ledger, MAX_FILE_BYTES, WorkingCopy};
 use crate::model::{RelPath, TreeId, hinted, path};
 use crate::probe::{Cancel, Setup, TestCommand};
 use crate::project::{Git, Project};
@@ -69,7 +69,7 @@ impl<'a> Scratch<'a> {
         let folder = tempfile::Builder::new().prefix(&prefix).permissions(private).tempdir();
         let folder = folder.context("cannot make a temporary folder")?;
         let ledger = Ledger::open(folder.path())?;
-        let present = ledger.recorder(&checkout.project)?.capture()?;
+        let present = WorkingCopy::new(&ledger, &checkout.project).lock()?.capture()?;
         Ok(Self { checkout, ledger, present, _folder: folder })
     }
 

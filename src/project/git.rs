@@ -49,35 +49,10 @@ impl GitDirs {
         self.own.join("index")
     }
 
-    /// Whether git's ignore rules overlook case here, as they do by default on macOS.
-    pub fn ignores_case(&self) -> bool {
-        self.has_setting("ignorecase", "true")
-    }
-
     /// Good for the few settings that git itself writes when it makes a repository.
     fn has_setting(&self, key: &str, value: &str) -> bool {
         let config = fs::read(self.common.join("config")).unwrap_or_default().to_ascii_lowercase();
         config.lines().any(|line| line.trim_ascii().starts_with_str(key) && line.contains_str(value))
-    }
-}
-
-/// The file of ignore rules for all of the user's repositories. Asking gix for every global setting
-/// would run `git`, which a hook cannot afford.
-pub fn user_exclude_file() -> Option<PathBuf> {
-    use gix::config::{File, Source};
-    let mut variable = |name: &str| std::env::var_os(name);
-    let named = [Source::User, Source::Git].into_iter().find_map(|source| {
-        let settings = File::from_path_no_includes(source.storage_location(&mut variable)?, source).ok()?;
-        Some(settings.string("core.excludesFile")?.to_str().ok()?.to_owned())
-    });
-    match named {
-        Some(named) => Some(
-            named
-                .strip_prefix("~/")
-                .and_then(|rest| Some(std::env::home_dir()?.join(rest)))
-                .unwrap_or(named.into()),
-        ),
-        None => gix::path::env::xdg_config("ignore", &mut variable),
     }
 }
 

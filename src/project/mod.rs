@@ -2,6 +2,7 @@
 
 mod config;
 mod git;
+mod git_settings;
 mod lock;
 mod redact;
 
@@ -14,7 +15,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 pub use config::{CONFIG_FILE, Config, toml_fault};
-pub use git::{Checkout, CheckoutKind, Git, GitDirs, Tracked, user_exclude_file};
+pub use git::{Checkout, CheckoutKind, Git, GitDirs, Tracked};
+pub use git_settings::Excludes;
 pub use lock::Lock;
 pub use redact::{
     REDACTED, holds_secret, is_secret_file, looks_made_up, redact, redact_by_line, secrets_in_file,

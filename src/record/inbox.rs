@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::agents::{hook_event, mend_json};
-use crate::ledger::Recorder;
+use crate::ledger::LockedWorkingCopy;
 use crate::model::{HookEvent, RelPath, Timestamp, TreeId};
 use crate::project::{Lock, Project};
 
@@ -39,13 +39,14 @@ pub struct Captured {
 }
 
 impl Captured {
-    pub fn new(recorder: &Recorder<'_>, before: Option<TreeId>, tree: TreeId) -> Result<Self> {
+    pub fn new(working_copy: &LockedWorkingCopy<'_>, before: Option<TreeId>, tree: TreeId) -> Result<Self> {
         let Some(base) = before else {
-            let changed = recorder.late_changes().into_iter().map(|(path, time)| (path, time.0)).collect();
+            let changed =
+                working_copy.late_changes().into_iter().map(|(path, time)| (path, time.0)).collect();
             return Ok(Self { before, tree, changed });
         };
-        let changes = recorder.ledger.diff(base, tree)?;
-        let times = recorder.ledger.change_times(recorder.project, base, &changes)?;
+        let changes = working_copy.ledger.diff(base, tree)?;
+        let times = working_copy.change_times(base, &changes)?;
         let changed = changes.into_iter().zip(times).map(|(change, time)| (change.path, time.0)).collect();
         Ok(Self { before, tree, changed })
     }

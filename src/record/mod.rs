@@ -19,7 +19,7 @@ use anyhow::{Error, Result, anyhow};
 pub use writes::Writes;
 
 use self::inbox::Captured;
-use crate::ledger::{Ledger, NoStates, Recorder};
+use crate::ledger::{Ledger, LockedWorkingCopy, NoStates, WorkingCopy};
 use crate::model::{HookEvent, HookKind, RelPath, path};
 use crate::platform::process::start_in_background;
 use crate::project::Project;
@@ -125,14 +125,13 @@ impl Hook {
         // Before a call, its own files are captured so that what others did to them is not its doing.
         let files = writes.paths().filter(|file| path::is_absolute(file));
         let files: Vec<_> = files.flat_map(|file| self.places_of(&file)).collect();
-        let needs_start =
-            || !ended && writes.is_possible() && !Ledger::has_captured(&self.project.ledger_dir());
+        let needs_start = || !ended && writes.is_possible() && !WorkingCopy::has_captured(&self.project);
         if files.is_empty() && !needs_start() { Scope::Nothing } else { Scope::Files(files) }
     }
 
     fn is_large_and_new(&self) -> bool {
         let index = || self.project.git.as_ref()?.index_file().metadata().ok();
-        !Ledger::has_captured(&self.project.ledger_dir())
+        !WorkingCopy::has_captured(&self.project)
             && index().is_some_and(|index| index.len() > LARGE_INDEX_BYTES)
     }
 
@@ -148,15 +147,15 @@ impl Hook {
 
     fn capture_and_append(&self, scope: &Scope) -> Result<()> {
         let ledger = Ledger::open(&self.project.ledger_dir())?;
-        let recorder = ledger.recorder(&self.project)?;
-        let captured = match capture(&recorder, scope) {
+        let working_copy = WorkingCopy::new(&ledger, &self.project).lock()?;
+        let captured = match capture(&working_copy, scope) {
             Err(error) if error.is::<NoStates>() => None,
             captured => Some(captured?),
         };
-        // Still under the recorder's lock, so that records are in the order of their states.
+        // Still under the working_copy's lock, so that records are in the order of their states.
         let tree = captured.as_ref().map(|captured| captured.tree);
         self.append(captured)?;
-        tree.map_or(Ok(()), |tree| recorder.note_reported(tree))
+        tree.map_or(Ok(()), |tree| working_copy.set_reported(tree))
     }
 
     fn append(&self, captured: Option<Captured>) -> Result<()> {
@@ -166,16 +165,16 @@ impl Hook {
     }
 }
 
-fn capture(recorder: &Recorder<'_>, scope: &Scope) -> Result<Captured> {
-    if recorder.was_over_budget() {
+fn capture(working_copy: &LockedWorkingCopy<'_>, scope: &Scope) -> Result<Captured> {
+    if working_copy.was_over_budget() {
         return Err(NoStates::OverBudget.into());
     }
-    let before = recorder.last_reported();
-    let tree = match (scope, recorder.last()) {
-        (Scope::Files(paths), Some(last)) => recorder.capture_files(last, paths)?,
-        _ => recorder.capture()?.tree,
+    let before = working_copy.last_reported()?;
+    let tree = match (scope, working_copy.last()?) {
+        (Scope::Files(paths), Some(last)) => working_copy.capture_files(last, paths)?,
+        _ => working_copy.capture()?.tree,
     };
-    Captured::new(recorder, before, tree)
+    Captured::new(working_copy, before, tree)
 }
 
 /// Starts `agentcov refresh`, which outlives the hook and holds none of the agent's pipes.

@@ -9,6 +9,7 @@ mod dashboard;
 mod find;
 mod formats;
 mod hooks;
+mod ignored;
 mod limits;
 mod maintenance;
 mod manual;

@@ -214,7 +214,7 @@ fn what_only_a_search_or_an_undo_point_names_outlives_gc() {
     write_in(&place, "s1", "calc", "minus\n\n\n\n\n\n\n\nkept\n");
     place.ok(&["agentbisect", "find", "grep -q plus calc"]);
     place.sh("git rm -q --cached data; echo data > .gitignore; echo precious > data");
-    place.ok(&["agentbisect", "fork", "0"]);
+    place.ok(&["agentbisect", "fork", "0", "--force"]);
     assert_eq!(gc(&place, &["--keep-days", "0"])["sandboxes"].as_array().unwrap().len(), 1);
     place.ok(&["agentbisect", "fork", "--undo"]);
     place.ok(&["agentbisect", "revert"]);

@@ -91,7 +91,7 @@ fn what_is_in_no_state_is_stored_before_it_is_overwritten_or_else_left_alone() {
         "printf 'ignored\\n*.o\\nlib\\n' > .gitignore; echo precious > ignored; rm -r pipe folder lib; mkfifo pipe; mkdir folder; echo x > folder/a.o; ln -s .. lib",
     );
     fs::File::create(place.root.join("huge")).unwrap().set_len(65 << 20).unwrap();
-    let forked = fork(&place, &["1"]);
+    let forked = fork(&place, &["1", "--force"]);
     assert_eq!(paths(&forked["left_alone"]), ["folder", "huge", "lib/a", "pipe"]);
     assert_eq!(place.read("ignored"), "old\n");
     assert!(!place.home.join("a").exists());

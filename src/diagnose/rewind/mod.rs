@@ -38,7 +38,7 @@ fn carry_out_with(
     mut before_write: impl FnMut(usize) -> Result<()>,
 ) -> Result<()> {
     let (root, journal) = (&project.root, Journal::of(project));
-    let _no_captures = ledger.recorder(project)?;
+    let _no_captures = crate::ledger::WorkingCopy::new(ledger, project).lock()?;
     ledger.keep_durably(point.blobs())?;
     let paths: Vec<_> = point.swaps.iter().map(|swap| &swap.path).collect();
     for (swap, found) in point.swaps.iter().zip(disk::survey(ledger, root, &paths)?) {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::disk::{self, Found};
 use super::{Journal, Point, Verb, changed_meanwhile};
 use crate::diagnose::{Conflict, Undone, undo};
-use crate::ledger::{Capture, FileChange, Ledger, Rules};
+use crate::ledger::{Capture, FileChange, Ledger, Rules, WorkingCopy};
 use crate::model::{Entry, RelPath, SessionId, Step, StepKind, Timestamp, TreeId, hinted};
 use crate::platform::names::{Folding, Spellings};
 use crate::project::Project;
@@ -89,7 +89,8 @@ impl<'a> Planner<'a> {
         }
         let present = present.tree;
         let changes = self.ledger.diff(present, target)?;
-        let changes = self.spare_uncaptured(changes, target, first_seen(&steps[..=number]));
+        let changes = self.spare_uncaptured(changes, target, first_seen(&steps[..=number]))?;
+        let changes = self.spare_ignored(changes);
         let changes = self.spare_others(changes, steps, number, present, others)?;
         let label = format!("fork to step {number}");
         self.draw_up(Verb::Fork, label, &steps[number].session, &changes)
@@ -104,7 +105,7 @@ impl<'a> Planner<'a> {
         [without, with, present]: [TreeId; 3],
         since: Timestamp,
     ) -> Result<Plan> {
-        let going_back = self.spare_uncaptured(self.ledger.diff(with, without)?, without, since);
+        let going_back = self.spare_uncaptured(self.ledger.diff(with, without)?, without, since)?;
         let going_back: Vec<_> = going_back.into_iter().map(|change| (change.path, change.after)).collect();
         let changes = match undo(self.ledger, self.ledger.edit_tree(with, &going_back)?, with, present)? {
             Undone::Clean(tree) => self.ledger.diff(present, tree)?,
@@ -122,18 +123,37 @@ impl<'a> Planner<'a> {
         mut changes: Vec<FileChange>,
         target: TreeId,
         since: Timestamp,
-    ) -> Vec<FileChange> {
-        let (rules, surfaced) =
-            (Rules::in_state(self.project, self.ledger, target), self.ledger.surfaced_since(since));
+    ) -> Result<Vec<FileChange>> {
+        let rules = Rules::in_state(self.project, self.ledger, target);
+        let surfaced = WorkingCopy::new(self.ledger, self.project).newly_captured_since(since)?;
         changes.retain(|FileChange { path, after, .. }| {
             let why = match after {
-                _ if rules.is_storage(path) => return false,
+                _ if rules.is_never_captured(path) => return false,
                 None if rules.leaves_out(path) => "was ignored at that step, and may have been there",
                 None if surfaced.contains(path) => "was not captured at that step, and may have been there",
                 _ => return true,
             };
             self.left_alone.push(Obstacle::new(path, why));
             false
+        });
+        Ok(changes)
+    }
+
+    /// Drops the changes to files that git ignores now, although an earlier state holds them. One that
+    /// is gone is restored if only a `.gitignore` names it, since it may have been tracked then.
+    fn spare_ignored(&mut self, mut changes: Vec<FileChange>) -> Vec<FileChange> {
+        let rules = Rules::new(self.project);
+        let without_gitignores = Rules::in_state(self.project, self.ledger, TreeId::empty());
+        changes.retain(|FileChange { path, before, .. }| {
+            let is_there = || path.on_disk(&self.project.root).symlink_metadata().is_ok();
+            let is_spared = !self.force
+                && before.is_none()
+                && !rules.covers(path)
+                && (is_there() || !without_gitignores.covers(path));
+            if is_spared {
+                self.left_alone.push(Obstacle::new(path, "is ignored now; --force restores it"));
+            }
+            !is_spared
         });
         changes
     }

@@ -194,7 +194,7 @@ fn revert(
 
     // The user may have gone on working during the search.
     let ledger = &scratch.ledger;
-    let now = ledger.recorder(&checkout.project)?.capture()?.tree;
+    let now = crate::ledger::WorkingCopy::new(ledger, &checkout.project).lock()?.capture()?.tree;
     let undone = match diagnose::undo(ledger, without, after, now)? {
         Undone::Clean(tree) => tree,
         Undone::Conflicts(conflicts) => {

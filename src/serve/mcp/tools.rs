@@ -387,7 +387,7 @@ impl Arguments for Diff {
         let workspace = call.open()?;
         let session = workspace.session(call.session_of_steps(&workspace)?.as_deref())?.id;
         let patch = history::diff(&workspace, Some(&session.0), self.step_number, self.other_step)?;
-        let patch = call.without_secrets(&String::from_utf8_lossy(&patch));
+        let patch = call.without_secrets(&String::from_utf8_lossy(&patch.patch));
         let lines: Vec<&str> = patch.split_inclusive('\n').collect();
         let first = self.from_line.unwrap_or(1).saturating_sub(1).min(lines.len());
         let sizes = lines[first..].iter().scan(0, |size, line| {
