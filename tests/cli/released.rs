@@ -9,17 +9,30 @@ use crate::support::Place;
 const TEST: &str = "python3 check.py";
 
 fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/format-1").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
 }
 
 /// The project, as release 0.2.0 left it.
 fn project() -> Place {
     let place = Place::new();
-    let mut archive = zip::ZipArchive::new(std::fs::File::open(fixture("project.zip")).unwrap()).unwrap();
+    let mut archive =
+        zip::ZipArchive::new(std::fs::File::open(fixture("format-1/project.zip")).unwrap()).unwrap();
     archive.extract(&place.root).unwrap();
     // The record that is still waiting names the folder that its call ran in.
     let inbox = ".agentcov/store/inbox/open.jsonl";
     place.write(inbox, place.read(inbox).replace("/home/dev/shop", place.root.to_str().unwrap()));
+    place
+}
+
+/// A repository and its linked worktree `../rates`, each with a store of format 4.
+fn two_worktrees() -> Place {
+    let place = Place::new();
+    let mut archive =
+        zip::ZipArchive::new(std::fs::File::open(fixture("format-4/home.zip")).unwrap()).unwrap();
+    archive.extract(&place.home).unwrap();
+    for file in [".agentcov/store/inbox/open.jsonl", ".git/worktrees/rates/gitdir", "../rates/.git"] {
+        place.write(file, place.read(file).replace("/home/dev", place.home.to_str().unwrap()));
+    }
     place
 }
 
@@ -50,7 +63,7 @@ fn the_first_store_gives_the_answers_that_its_release_gave_also_after_gc() {
     };
     let events = event_ids();
     for _ in 0..2 {
-        for line in std::fs::read_to_string(fixture("answers.jsonl")).unwrap().lines() {
+        for line in std::fs::read_to_string(fixture("format-1/answers.jsonl")).unwrap().lines() {
             let (command, then): (String, Value) = serde_json::from_str(line).unwrap();
             assert_says(&place.json(&Vec::from_iter(command.split(' ').chain(["--json"]))), &then, &command);
         }
@@ -93,7 +106,7 @@ fn the_first_bundle_can_be_imported_reported_on_and_searched() {
         "agentbisect",
         "bundle",
         "import",
-        fixture("live.bisect.zip").to_str().unwrap(),
+        fixture("format-1/live.bisect.zip").to_str().unwrap(),
         "--json",
     ]);
     assert_eq!([&told["last_search"]["culprit"], &told["left_out"][1]["path"]], [&json!(4), &json!(".env")]);
@@ -108,4 +121,59 @@ fn the_first_bundle_can_be_imported_reported_on_and_searched() {
         place.json(&["agentbisect", "find", TEST, "--json"])["culprit"]["step"]["tool_use_id"],
         "break"
     );
+}
+
+#[test]
+fn stores_of_format_4_give_the_answers_that_their_release_gave_also_after_gc() {
+    let place = two_worktrees();
+    for _ in 0..2 {
+        for line in std::fs::read_to_string(fixture("format-4/answers.jsonl")).unwrap().lines() {
+            let (folder, command, mut then): (String, String, Value) = serde_json::from_str(line).unwrap();
+            if folder == "rates" {
+                // A step's id is unique in its store, so it cannot survive a merge of two stores.
+                for step in then.get_mut("steps").and_then(Value::as_array_mut).into_iter().flatten() {
+                    step.as_object_mut().unwrap().remove("id");
+                }
+            }
+            let now = place.sh(&format!("cd ../{folder}; {command} --json"));
+            assert_says(&serde_json::from_str(&now).unwrap(), &then, &command);
+        }
+        assert_eq!(place.json(&["agentcov", "gc", "--keep-days", "50000", "--json"])["warnings"], json!([]));
+    }
+}
+
+#[test]
+fn searches_and_rewinds_in_stores_of_format_4_can_still_be_acted_on() {
+    let place = two_worktrees();
+    place.sh("agentbisect revert --undo; cd ../rates; agentbisect revert --undo");
+    assert_eq!([place.read("TODO"), place.read("../rates/RATES")], ["later\n", "lower\n"]);
+    let exported = place.json(&["agentbisect", "bundle", "export", "--session", "live", "--json"]);
+    assert_eq!(exported["searches"], 1);
+    let found = place.json(&["agentbisect", "find", TEST, "--json"]);
+    assert_eq!(found["culprit"]["step"]["tool_use_id"], "break");
+    place.ok(&["agentbisect", "revert"]);
+    place.sh(TEST);
+}
+
+#[test]
+fn a_bundle_from_the_release_of_store_4_opens_whole() {
+    let (place, sender) = (Place::new(), two_worktrees());
+    let bundle = fixture("format-4/live.bisect.zip");
+    let told = place.json(&["agentbisect", "bundle", "import", bundle.to_str().unwrap(), "--json"]);
+    assert_eq!(told["last_search"]["culprit"], 5);
+    let changes = [
+        "note: TODO",
+        "outside: README.md",
+        "break: calc.py",
+        "move: README.md check.py docs/README.md",
+        "rewind: TODO",
+        "waiting: VERSION",
+    ];
+    assert_eq!(place.changes(), changes);
+    let listing = "cat calc.py check.py docs/README.md VERSION; test -x check.py";
+    assert_eq!(place.sh(listing), sender.sh(listing));
+    let summary = place.json(&["agentcov", "summary", "--json"]);
+    assert_says(&summary, &json!({"read_lines": 4, "search_hit_lines": 1, "written_lines": 2}), "summary");
+    let found = place.json(&["agentbisect", "find", TEST, "--json"]);
+    assert_eq!(found["culprit"]["step"]["tool_use_id"], "break");
 }
