@@ -15,7 +15,7 @@ use crate::model::{Hinted, SCHEMA_VERSION, StateQuality, Timestamp};
 use crate::platform::disk::bytes_in;
 use crate::probe::Pool;
 use crate::project::Project;
-use crate::record::log;
+use crate::record::{access, log};
 
 /// How many of the hook log's last lines are given.
 const LOG_LINES: usize = 10;
@@ -111,9 +111,16 @@ pub fn doctor(start: &Path) -> Result<Diagnosis> {
     checks.extend(hooks(&project, workspace.as_ref().and_then(|opened| opened.as_ref().ok())));
     let log = log::read(&project);
     let failures = format!("{} failure(s), of which these are the last", log.len());
-    let hint = format!("once they are understood, remove {}", project.hook_log_file().display());
+    let hint = format!("once they are understood, remove {}", log::glob(&project).display());
     let last = log[log.len().saturating_sub(LOG_LINES)..].to_vec();
     checks.push(Check::listing("hook log", Level::Warning, ["no failures", &failures], last, &hint));
+    checks.push(Check::listing(
+        "access",
+        Level::Problem,
+        ["hooks can write the store", "hooks cannot record, because you cannot write these"],
+        access::unwritable(&project).iter().map(|path| path.display().to_string()).collect(),
+        &format!("if another user made them, run `sudo chown -R \"$USER\" {}`", project.storage.display()),
+    ));
 
     match &workspace {
         Some(Ok(workspace)) => {

@@ -27,7 +27,12 @@ pub fn run(start: &Path, agent: &str, event: &str) -> Outcome {
     let (began, mut folder) = (SystemTime::now() - Duration::from_secs(1), start.to_owned());
     let refresh = record_input(agent, |payload| {
         let given = serde_json::from_str::<Map<String, Value>>(&mend_json(&payload));
-        let mut payload = given.ok().or_else(|| (event == "Stop").then(Map::new))?;
+        let mut payload = match given {
+            Ok(payload) => payload,
+            Err(_) if event == "Stop" => Map::new(),
+            // It is passed on as it is, to be logged.
+            Err(_) => return Some(payload),
+        };
         payload.entry("hook_event_name").or_insert(event.into());
         match payload.get("cwd").and_then(Value::as_str) {
             Some(cwd) => folder = cwd.into(),

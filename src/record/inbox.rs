@@ -1,6 +1,6 @@
-//! The file that hooks append to, and that ingest takes away.
+//! The file that hooks append to, and that ingest reads and removes.
 //!
-//! Each line is one `Record`. Payloads are raw, so they stay only until ingest has committed them.
+//! Each line is one `Record`. Payloads are raw, so they are kept only until ingest has committed them.
 
 use std::fs::{self, OpenOptions};
 use std::io::{BufRead, BufReader, Write};
@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::agents::{hook_event, mend_json};
 use crate::ledger::LockedWorkingCopy;
@@ -18,7 +19,7 @@ const OPEN_FILE: &str = "open.jsonl";
 const TAKEN_PREFIX: &str = "taken-";
 const PAYLOAD_KEY: &[u8] = br#","payload":"#;
 
-/// A line, less its last field, `payload`.
+/// A line without its last field, `payload`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Record {
     /// Nanoseconds by the file system's clock.
@@ -30,11 +31,11 @@ pub struct Record {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Captured {
-    /// The capture of the record before, by any session.
+    /// The state of the previous record that has one, from any session.
     pub before: Option<TreeId>,
     pub tree: TreeId,
     /// The files that differ between the two, each with the latest time at which it can have changed.
-    /// In the first capture of all, those that changed while it was being made.
+    /// For the very first capture, those that changed while it was being made.
     pub changed: Vec<(RelPath, i64)>,
 }
 
@@ -53,43 +54,62 @@ impl Captured {
 }
 
 pub fn event_of(hooked: &str, payload: &[u8]) -> Option<(&'static str, HookEvent)> {
-    hook_event(hooked, &serde_json::from_str(&mend_json(payload)).ok()?)
+    hook_event(hooked, &json_of(payload))
 }
 
-pub(super) fn append(
-    project: &Project,
-    agent: &str,
-    captured: Option<Captured>,
-    payload: &[u8],
-) -> Result<()> {
-    let lock = lock(project)?;
-    // Leading with a line break keeps this record apart from one that a kill left unfinished.
-    let mut line = vec![b'\n'];
-    serde_json::to_writer(
-        &mut line,
-        &Record { at: lock.file_system_time()?.0, agent: agent.into(), captured },
-    )?;
-    line.pop();
-    line.extend_from_slice(PAYLOAD_KEY);
-    line.extend(payload.iter().map(|&byte| if byte == b'\n' { b' ' } else { byte }));
-    line.extend_from_slice(b"}\n");
-    let file = OpenOptions::new().create(true).append(true).open(project.inbox_dir().join(OPEN_FILE));
-    file.and_then(|mut file| file.write_all(&line)).context("cannot append to the inbox")
+/// Null if the payload is not JSON.
+pub(super) fn json_of(payload: &[u8]) -> Value {
+    serde_json::from_str(&mend_json(payload)).unwrap_or(Value::Null)
 }
 
-/// A line's record and payload. `None` when it is torn.
+/// The inbox, ready to be appended to.
+pub(super) struct Inbox<'a> {
+    project: &'a Project,
+    lock: Option<Lock>,
+}
+
+impl<'a> Inbox<'a> {
+    pub fn lock(project: &'a Project) -> Result<Self> {
+        Ok(Self { project, lock: Some(Lock::wait(&lock_file(project))?) })
+    }
+
+    /// Goes without the lock if another process holds it. A line is one write in append mode, so it
+    /// still arrives whole, though perhaps out of order.
+    pub fn without_waiting(project: &'a Project) -> Result<Self> {
+        Ok(Self { project, lock: Lock::attempt(&lock_file(project))? })
+    }
+
+    pub fn append(&self, agent: &str, captured: Option<Captured>, payload: &[u8]) -> Result<()> {
+        let at = match &self.lock {
+            Some(lock) => lock.file_system_time()?,
+            None => Timestamp::now(),
+        };
+        // The leading line break separates this record from one that a kill left unfinished.
+        let mut line = vec![b'\n'];
+        serde_json::to_writer(&mut line, &Record { at: at.0, agent: agent.into(), captured })?;
+        line.pop();
+        line.extend_from_slice(PAYLOAD_KEY);
+        line.extend(payload.iter().map(|&byte| if byte == b'\n' { b' ' } else { byte }));
+        line.extend_from_slice(b"}\n");
+        let file =
+            OpenOptions::new().create(true).append(true).open(self.project.inbox_dir().join(OPEN_FILE));
+        file.and_then(|mut file| file.write_all(&line)).context("cannot append to the inbox")
+    }
+}
+
+/// A line's record and payload. `None` if a kill left the line unfinished.
 pub fn parse(line: &[u8]) -> Option<(Record, &[u8])> {
     let (head, rest) = line.split_at(memchr::memmem::find(line, PAYLOAD_KEY)?);
     let record = serde_json::from_slice(&[head, b"}"].concat()).ok()?;
     Some((record, rest[PAYLOAD_KEY.len()..].strip_suffix(b"}")?))
 }
 
-/// The states that records not yet taken in name.
+/// The states named by records that have not been ingested yet.
 pub fn named_trees(project: &Project) -> Result<Vec<TreeId>> {
     let mut trees = Vec::new();
     for entry in fs::read_dir(project.inbox_dir())? {
         let file = match fs::File::open(entry?.path()) {
-            // Another command has just taken it in.
+            // Another command has just ingested it.
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
             file => file?,
         };
@@ -108,11 +128,11 @@ pub fn has_news(project: &Project) -> bool {
     project.inbox_dir().join(OPEN_FILE).exists()
 }
 
-/// Closes the open file, and gives every closed one, oldest first. Each has a name of its own for
-/// all time, and is the caller's to remove.
+/// Closes the open file, and returns all closed ones, oldest first. No name is ever used twice. The
+/// caller removes each file once it is ingested.
 pub fn take(project: &Project) -> Result<Vec<PathBuf>> {
     let folder = project.inbox_dir();
-    let _lock = lock(project)?;
+    let _lock = Inbox::lock(project)?;
     let mut taken = Vec::new();
     for entry in fs::read_dir(&folder)? {
         let entry = entry?;
@@ -129,6 +149,6 @@ pub fn take(project: &Project) -> Result<Vec<PathBuf>> {
     Ok(taken)
 }
 
-fn lock(project: &Project) -> Result<Lock> {
-    Lock::wait(&project.inbox_dir().join("lock"))
+fn lock_file(project: &Project) -> PathBuf {
+    project.inbox_dir().join("lock")
 }

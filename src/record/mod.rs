@@ -1,32 +1,34 @@
-//! The hook side: append the payload to the inbox, with a capture of whatever it can have changed.
+//! The hook side: appends a payload to the inbox, with a capture of the files that it may have changed.
 //!
-//! A hook cannot hurt the agent. It prints nothing, has a deadline, never opens the database, and
-//! sends its failures to a log.
+//! A hook must not hurt the agent. It prints nothing, exits with 0, has one deadline for all of its
+//! waiting, never opens the database, and sends its failures to a log.
 
+pub mod access;
 pub mod inbox;
 pub mod log;
+mod payload;
+mod watchdog;
 mod writes;
 
 use std::io::Read;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::process::Child;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Result, anyhow};
 
 pub use writes::Writes;
 
-use self::inbox::Captured;
+use self::inbox::{Captured, Inbox};
+use self::watchdog::{DEADLINE, Watchdog};
+use crate::agents::hook_event;
 use crate::ledger::{Ledger, LockedWorkingCopy, NoStates, WorkingCopy};
 use crate::model::{HookEvent, HookKind, RelPath, path};
 use crate::platform::process::start_in_background;
 use crate::project::Project;
 
-/// How long a capture may keep the agent waiting.
-const DEADLINE: Duration = Duration::from_secs(5);
-/// An index of about a thousand files. Reading more than that would be felt.
+/// The size of an index of about a thousand files. Capturing more than that would delay the agent.
 const LARGE_INDEX_BYTES: u64 = 96 << 10;
 
 /// The whole of a hook program: records the payload on standard input, and never fails.
@@ -34,20 +36,50 @@ pub fn hook_main(agent: &str) {
     record_input(agent, Some);
 }
 
-/// Records what `complete` makes of standard input. Gives the refresh that this started, if any.
-/// Past the deadline it ends the process.
+/// Records standard input, after `complete` has filled in what it lacks. Returns the background
+/// refresh that this started, if any. At the deadline it exits the process.
 pub fn record_input(agent: &str, complete: impl FnOnce(Vec<u8>) -> Option<Vec<u8>>) -> Option<Child> {
     std::panic::set_hook(Box::new(|_| {}));
+    let watchdog = Watchdog::start();
     let mut payload = Vec::new();
     std::io::stdin().read_to_end(&mut payload).ok()?;
-    let work = || record(agent, complete(payload)?, Some(DEADLINE));
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok()?
+    catch_unwind(AssertUnwindSafe(|| record_watched(agent, complete(payload)?, &watchdog))).ok()?
+}
+
+/// Records one payload in the project that it names, however long that takes.
+pub fn record(agent: &str, payload: Vec<u8>) -> Option<Child> {
+    record_watched(agent, payload, &Watchdog::default())
+}
+
+fn record_watched(agent: &str, payload: Vec<u8>, watchdog: &Watchdog) -> Option<Child> {
+    let json = inbox::json_of(&payload);
+    let event = hook_event(agent, &json);
+    let problem = payload::problem(&json, event.as_ref().map(|(_, event)| event));
+    let folder = match &event {
+        Some((_, event)) => event.cwd.as_str(),
+        None if problem.is_some() => json["cwd"].as_str().unwrap_or(""),
+        None => return None,
+    };
+    let folder = Path::new(if folder.is_empty() { "." } else { folder });
+    let project = Project::discover_for_hook(folder).ok().filter(|project| project.config.record)?;
+    if let Err(error) = project.create_store() {
+        log::append(&project, &format!("{agent} hook: {error:#}"));
+        return None;
+    }
+    if let Some(problem) = problem {
+        log::append(&project, &format!("{agent} hook: {problem}"));
+    }
+    let (agent, event) = event?;
+    let hook = Arc::new(Hook { project, agent, payload, is_appended: Mutex::new(false) });
+    let late = hook.clone();
+    watchdog.on_timeout(move || late.rescue());
+    hook.run(&event).inspect_err(|error| hook.log(&format!("{error:#}"))).ok()?
 }
 
 /// What a hook captures.
 enum Scope {
     Nothing,
-    /// The project, by a refresh in the background.
+    /// The whole project, in a background refresh.
     Later,
     Files(Vec<RelPath>),
     Project,
@@ -57,61 +89,44 @@ struct Hook {
     project: Project,
     agent: &'static str,
     payload: Vec<u8>,
-    is_appended: AtomicBool,
-}
-
-/// Records one payload in the project that it names. Should a capture outlast `deadline`, the
-/// payload is recorded without it, and the process exits with 0.
-pub fn record(agent: &str, payload: Vec<u8>, deadline: Option<Duration>) -> Option<Child> {
-    let (agent, event) = inbox::event_of(agent, &payload)?;
-    let folder = Path::new(if event.cwd.is_empty() { "." } else { &event.cwd });
-    let project = Project::discover_for_hook(folder).ok().filter(|project| project.config.record)?;
-    let hook = Arc::new(Hook { project, agent, payload, is_appended: AtomicBool::new(false) });
-    let outcome = hook.project.create_store().and_then(|()| hook.run(&event, deadline));
-    outcome.inspect_err(|error| hook.log(error)).ok()?
+    /// Both the hook and its watchdog may try to append, and only one must.
+    is_appended: Mutex<bool>,
 }
 
 impl Hook {
-    fn run(self: &Arc<Self>, event: &HookEvent, deadline: Option<Duration>) -> Result<Option<Child>> {
+    fn run(&self, event: &HookEvent) -> Result<Option<Child>> {
         let scope = self.scope(event);
         if matches!(scope, Scope::Nothing | Scope::Later) || self.project.is_home() {
-            self.append(None)?;
-            let refreshes = event.kind == HookKind::TurnEnded || matches!(scope, Scope::Later);
-            return refreshes.then(|| start_refresh(&self.project)).transpose();
+            self.append(&Inbox::lock(&self.project)?, None)?;
+            if event.kind == HookKind::TurnEnded || matches!(scope, Scope::Later) {
+                return start_refresh(&self.project).map(Some);
+            }
+            return Ok(None);
         }
-        if let Some(deadline) = deadline {
-            // A lock or a file system can block for ever. The work stays on this thread, since waking
-            // another takes longer than most captures.
-            let hook = self.clone();
-            std::thread::Builder::new().spawn(move || hook.give_up_after(deadline))?;
-        }
-        let capture = std::panic::AssertUnwindSafe(|| self.capture_and_append(&scope));
-        let captured =
-            std::panic::catch_unwind(capture).unwrap_or_else(|_| Err(anyhow!("the capture panicked")));
-        if captured.is_err() && !self.is_appended.load(Ordering::Relaxed) {
-            self.append(None)?;
+        let captured = catch_unwind(AssertUnwindSafe(|| self.capture_and_append(&scope)))
+            .unwrap_or_else(|_| Err(anyhow!("the capture panicked")));
+        if captured.is_err() {
+            self.append(&Inbox::lock(&self.project)?, None)?;
         }
         captured.map(|()| None)
     }
 
-    fn give_up_after(&self, deadline: Duration) {
-        std::thread::sleep(deadline);
-        if !self.is_appended.load(Ordering::Relaxed) {
-            let salvaged = self.append(None).and_then(|()| start_refresh(&self.project));
-            self.log(
-                &salvaged.err().unwrap_or_else(|| anyhow!("the files were not captured within {deadline:?}")),
-            );
-            std::process::exit(0);
+    /// At the deadline: keeps the event without its files, and waits for no lock.
+    fn rescue(&self) {
+        self.log(&format!("gave up after {DEADLINE:?}; the event is recorded, but its files may not be"));
+        let appended = Inbox::without_waiting(&self.project).and_then(|inbox| self.append(&inbox, None));
+        if let Err(error) = appended.and_then(|_| start_refresh(&self.project)) {
+            self.log(&format!("{error:#}"));
         }
     }
 
-    fn log(&self, error: &Error) {
-        log::append(&self.project, &format!("{} hook: {error:#}", self.agent));
+    fn log(&self, message: &str) {
+        log::append(&self.project, &format!("{} hook: {message}", self.agent));
     }
 
     fn scope(&self, event: &HookEvent) -> Scope {
         let (call, ended) = match &event.kind {
-            // The model is yet to answer, and a call that can write waits for the capture.
+            // The model has not answered yet, and any call that can write will wait for the capture.
             HookKind::SessionStarted | HookKind::Prompt(_) if self.is_large_and_new() => return Scope::Later,
             HookKind::SessionStarted | HookKind::Prompt(_) => return Scope::Project,
             HookKind::TurnEnded => return Scope::Nothing,
@@ -122,9 +137,9 @@ impl Hook {
         if ended && writes.needs_scan() {
             return Scope::Project;
         }
-        // Before a call, its own files are captured so that what others did to them is not its doing.
+        // The files are also captured before the call, so that earlier edits are not attributed to it.
         let files = writes.paths().filter(|file| path::is_absolute(file));
-        let files: Vec<_> = files.flat_map(|file| self.places_of(&file)).collect();
+        let files: Vec<_> = files.flat_map(|file| self.paths_written_by(&file)).collect();
         let needs_start = || !ended && writes.is_possible() && !WorkingCopy::has_captured(&self.project);
         if files.is_empty() && !needs_start() { Scope::Nothing } else { Scope::Files(files) }
     }
@@ -136,7 +151,7 @@ impl Hook {
     }
 
     /// A write to a link may replace the link, or change the file that it leads to.
-    fn places_of(&self, file: &str) -> impl Iterator<Item = RelPath> + use<> {
+    fn paths_written_by(&self, file: &str) -> impl Iterator<Item = RelPath> + use<> {
         let file = match (file.strip_prefix("~/"), std::env::home_dir()) {
             (Some(rest), Some(home)) => home.join(rest),
             _ => file.into(),
@@ -152,16 +167,24 @@ impl Hook {
             Err(error) if error.is::<NoStates>() => None,
             captured => Some(captured?),
         };
-        // Still under the working_copy's lock, so that records are in the order of their states.
+        // The working copy is still locked, so that records are in the order of their states.
         let tree = captured.as_ref().map(|captured| captured.tree);
-        self.append(captured)?;
-        tree.map_or(Ok(()), |tree| working_copy.set_reported(tree))
+        let was_first = self.append(&Inbox::lock(&self.project)?, captured)?;
+        match tree {
+            Some(tree) if was_first => working_copy.set_reported(tree),
+            _ => Ok(()),
+        }
     }
 
-    fn append(&self, captured: Option<Captured>) -> Result<()> {
-        inbox::append(&self.project, self.agent, captured, &self.payload)?;
-        self.is_appended.store(true, Ordering::Relaxed);
-        Ok(())
+    /// Returns false, and does nothing, if the payload is in the inbox already.
+    fn append(&self, inbox: &Inbox<'_>, captured: Option<Captured>) -> Result<bool> {
+        let mut is_appended = self.is_appended.lock().unwrap_or_else(PoisonError::into_inner);
+        if *is_appended {
+            return Ok(false);
+        }
+        inbox.append(self.agent, captured, &self.payload)?;
+        *is_appended = true;
+        Ok(true)
     }
 }
 

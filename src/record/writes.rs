@@ -26,7 +26,7 @@ impl Writes {
                         *to = path::join(&call.cwd, to);
                     }
                 }
-                // An edit whose files we could not make out has changed some all the same.
+                // An edit whose paths could not be parsed may have changed any file.
                 let reach = if edits.is_empty() { Reach::Anything } else { Reach::Nothing };
                 Self { edits, reach, by_shell: false }
             }
@@ -39,7 +39,7 @@ impl Writes {
         !self.edits.is_empty() || self.reach != Reach::Nothing
     }
 
-    /// Only an edit tool's paths are sure to be all the files that it wrote.
+    /// Whether it may write files that it does not name. Only an edit tool names them all.
     pub fn needs_scan(&self) -> bool {
         self.reach != Reach::Nothing || self.by_shell && !self.edits.is_empty()
     }

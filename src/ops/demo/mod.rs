@@ -95,7 +95,7 @@ fn play(root: &Path, calls: &[Call]) -> Result<()> {
     let fire = |event: &str, mut payload: Value| {
         (payload["hook_event_name"], payload["session_id"], payload["cwd"]) =
             (event.into(), SESSION.into(), root.to_string_lossy().into());
-        record::record(AGENT, payload.to_string().into_bytes(), None);
+        record::record(AGENT, payload.to_string().into_bytes());
     };
     fire("SessionStart", json!({}));
     for (number, Call { prompt, file, action }) in calls.iter().enumerate() {
