@@ -213,6 +213,7 @@ pub(crate) fn sweep_replacements(folder: &Path) {
 
 fn is_replacement(file: &Path) -> bool {
     file.extension().is_some_and(|end| end == "lock")
+        || file.file_name().is_some_and(|name| super::is_unfinished(&name.to_string_lossy()))
 }
 
 pub(super) fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -11,8 +11,7 @@ use super::Ledger;
 use crate::model::{RelPath, TreeId};
 use crate::project::{Excludes, GitDirs, Project, Tracked};
 
-/// Begins the name of a file that we have not yet moved into place.
-pub(crate) const UNFINISHED_PREFIX: &str = ".agentcov-unfinished-";
+pub(crate) use crate::platform::folder::UNFINISHED_PREFIX;
 
 /// Where `fork` tells the next agent how to go on.
 pub const FORK_PROMPT: &str = "AGENT_FORK_PROMPT.md";

@@ -22,7 +22,11 @@ pub fn sync(file: &File) -> io::Result<()> {
 
 /// Waits until the names in the folder would outlive a power cut, where its file system can tell.
 pub fn sync_folder(folder: &Path) -> io::Result<()> {
-    match sync(&File::open(folder)?) {
+    sync_open_folder(&File::open(folder)?)
+}
+
+pub(super) fn sync_open_folder(folder: &File) -> io::Result<()> {
+    match sync(folder) {
         Err(error) if is_refusal(&error) => Ok(()),
         done => done,
     }

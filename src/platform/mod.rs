@@ -1,9 +1,12 @@
-//! All that differs between Linux and macOS, or between their file systems, and every system call
-//! that the standard library lacks. Other modules use only what every Unix does alike.
+//! Every call that is specific to an operating system or file system. Other modules use only the
+//! portable part of the standard library.
 
 pub mod disk;
+pub mod folder;
+pub mod home;
 pub mod launch;
 pub mod names;
+pub mod os;
 pub mod process;
 pub mod stat;
 

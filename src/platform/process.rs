@@ -32,6 +32,11 @@ pub fn start_in_background(program: &str, arguments: &[&OsStr]) -> io::Result<Ch
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
 }
 
+/// Has `command` start in a process group of its own, which Ctrl-C at the terminal does not reach.
+pub fn in_own_group(command: &mut Command) -> &mut Command {
+    command.process_group(0)
+}
+
 /// Lets other programs go first from now on.
 pub fn yield_to_others() {
     rustix::process::nice(10).ok();
