@@ -36,6 +36,12 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     })?;
     if !args.json {
         note_left_out(&summary.left_out);
+        if let Some(first) = summary.not_text.first() {
+            let (files, first) = (count(summary.not_text.len(), "changed file"), one_line(first.as_str()));
+            output::note(format_args!(
+                "note: {files} not readable as text, counted as unread, such as {first}"
+            ));
+        }
     }
     // Not by the rounded figure, or one unread line in a large project would pass for 100.
     let (read, total) = (summary.totals.read_lines, summary.totals.total_lines);
@@ -53,7 +59,7 @@ fn note_left_out(left_out: &[LeftOut]) {
     for (reason, why) in [
         (LeftOutReason::Excluded, "excluded by the settings"),
         (LeftOutReason::TooLarge, "too large to capture"),
-        (LeftOutReason::Unreadable, "unreadable"),
+        (LeftOutReason::Unreadable, "not readable as text"),
     ] {
         let mut files = left_out.iter().filter(|file| file.reason == reason);
         if let Some(first) = files.next() {

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::inventory::Exclusions;
+use super::exclusions::Exclusions;
 use super::{Filter, Log, Recall, Record, carry};
 use crate::model::{FileMode, LineSet, RelPath, SessionId, StateQuality, Step, StepKind, count_lines};
 
@@ -25,7 +25,7 @@ pub struct BlindEdit {
 /// By session, step and path.
 pub fn blind_edits(record: Record<'_>, log: &Log, filter: &Filter) -> Result<Vec<BlindEdit>> {
     let mut review =
-        Review { record, filter, exclusions: Exclusions::new(&record.project.config)?, found: Vec::new() };
+        Review { record, filter, exclusions: Exclusions::new(record.project)?, found: Vec::new() };
     for session in record
         .store
         .sessions()?
@@ -45,7 +45,7 @@ pub fn blind_edits(record: Record<'_>, log: &Log, filter: &Filter) -> Result<Vec
 struct Review<'a> {
     record: Record<'a>,
     filter: &'a Filter,
-    exclusions: Exclusions,
+    exclusions: Exclusions<'a>,
     found: Vec<BlindEdit>,
 }
 

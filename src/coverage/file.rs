@@ -8,6 +8,8 @@ pub struct FileCoverage {
     pub path: RelPath,
     pub blob: BlobId,
     pub line_count: u32,
+    /// False for changed code that cannot be read as text. It counts in a diff, as unread.
+    pub is_text: bool,
     /// All of its lines, unless only those of a diff are asked for.
     pub counted: LineSet,
     /// The places in the log of all its events, also of those whose lines have changed since.
@@ -37,6 +39,10 @@ impl Stretch<'_> {
 }
 
 impl FileCoverage {
+    pub(super) fn new(path: RelPath, blob: BlobId, line_count: u32, counted: LineSet) -> Self {
+        Self { path, blob, line_count, is_text: true, counted, events: Vec::new(), marks: Vec::new() }
+    }
+
     /// The lines that have a mark of one of `kinds`.
     pub fn lines(&self, kinds: &[AccessKind]) -> LineSet {
         let mut lines = LineSet::default();

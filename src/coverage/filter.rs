@@ -18,8 +18,15 @@ pub struct Filter {
     pub since: Option<Timestamp>,
     pub min_confidence: Option<Confidence>,
     pub paths: Vec<PathPattern>,
-    /// Only lines that this state does not have are counted.
-    pub changed_since: Option<TreeId>,
+    /// Only lines that this commit does not have are counted.
+    pub changed_since: Option<DiffBase>,
+}
+
+/// The commit that `--diff` compares with, and its files.
+#[derive(Clone, Copy, Debug)]
+pub struct DiffBase {
+    pub commit: gix::ObjectId,
+    pub tree: TreeId,
 }
 
 /// A file, a folder, or a glob. A name such as `[id].ts` is tried as both.

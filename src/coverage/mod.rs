@@ -4,6 +4,7 @@ mod blind;
 mod carry;
 mod changed;
 mod event_line;
+mod exclusions;
 mod file;
 mod filter;
 mod foreign;
@@ -11,6 +12,7 @@ mod import;
 mod inventory;
 mod log;
 mod moves;
+mod own_reports;
 mod recall;
 mod totals;
 mod weight;
@@ -21,15 +23,17 @@ use rustc_hash::FxHashMap;
 pub use blind::{BlindEdit, blind_edits};
 pub use event_line::EventLine;
 pub use file::{FileCoverage, Mark, Stretch};
-pub use filter::{Filter, PathPattern};
+pub use filter::{DiffBase, Filter, PathPattern};
 pub use foreign::Intake;
 pub use import::{Imported, import};
-pub use inventory::{Inventory, LeftOut, LeftOutReason, OwnReports};
+pub use inventory::{LeftOut, LeftOutReason};
 pub use log::{Event, EventKind, Finding, Log, Origin, Span};
+pub use own_reports::OwnReports;
 pub use recall::Recall;
 pub use totals::{LineTotals, Totals, percent};
 
 use self::carry::LineMap;
+use self::inventory::Inventory;
 use crate::ledger::{Capture, Ledger};
 use crate::model::{BlobId, RelPath, parallel};
 use crate::project::Project;
@@ -56,13 +60,13 @@ impl Coverage {
     /// The coverage of the files of `state`.
     pub fn of(record: Record<'_>, state: &Capture, filter: &Filter, mut log: Log) -> Result<Self> {
         filter.apply(&mut log);
-        let Inventory { mut files, mut left_out } = Inventory::of(record, state)?;
+        let Inventory { mut files, mut left_out } = match filter.changed_since {
+            Some(base) => changed::since(record, base, state, filter)?,
+            None => Inventory::of(record, state)?,
+        };
         let places = moves::follow(record, &log, state.tree, filter.up_to_step)?;
         files.retain(|file| filter.admits_path(&file.path));
         left_out.retain(|file| RelPath::new(&*file.path).is_none_or(|path| filter.admits_path(&path)));
-        if let Some(base) = filter.changed_since {
-            changed::narrow(record.ledger, base, state.tree, &mut files, &mut left_out)?;
-        }
 
         // From here on an event is known by its place in the log, so those left out go first.
         let index: FxHashMap<&RelPath, usize> = files.iter().map(|file| &file.path).zip(0..).collect();

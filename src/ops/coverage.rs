@@ -6,7 +6,9 @@ use serde::Serialize;
 
 use super::workspace::only_match;
 use super::{Workspace, history};
-use crate::coverage::{BlindEdit, Coverage, Filter, LeftOut, Log, PathPattern, Record, Totals, percent};
+use crate::coverage::{
+    BlindEdit, Coverage, DiffBase, Filter, LeftOut, Log, PathPattern, Record, Totals, percent,
+};
 use crate::ledger::Capture;
 use crate::model::{Confidence, LineSet, RelPath, SCHEMA_VERSION, SessionId, Timestamp, hinted, path};
 use crate::project::Git;
@@ -35,6 +37,8 @@ pub struct Summary {
     #[serde(flatten)]
     pub totals: Totals,
     pub left_out: Vec<LeftOut>,
+    /// With `--diff`, the changed files that cannot be read as text. They count as unread.
+    pub not_text: Vec<RelPath>,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -64,7 +68,13 @@ pub struct BlindEdits {
 
 pub fn summary(workspace: &Workspace, query: &Query) -> Result<Summary> {
     let coverage = coverage(workspace, query)?;
-    Ok(Summary { schema_version: SCHEMA_VERSION, totals: coverage.totals(), left_out: coverage.left_out })
+    let not_text = coverage.files.iter().filter(|file| !file.is_text).map(|file| file.path.clone()).collect();
+    Ok(Summary {
+        schema_version: SCHEMA_VERSION,
+        totals: coverage.totals(),
+        left_out: coverage.left_out,
+        not_text,
+    })
 }
 
 pub fn unread(workspace: &Workspace, query: &Query, limit: Option<usize>) -> Result<Unread> {
@@ -208,7 +218,7 @@ fn session(workspace: &Workspace, log: &Log, id: &str) -> Result<SessionId> {
     found.cloned().ok_or_else(|| hinted(format!("no recorded session has the id {id}"), hint))
 }
 
-fn base(workspace: &Workspace, revision: &str) -> Result<crate::model::TreeId> {
+fn base(workspace: &Workspace, revision: &str) -> Result<DiffBase> {
     let repository = Git::open(&workspace.project)?
         .ok_or_else(|| hinted("--diff needs a git repository", "leave it out, or run `git init`"))?;
     let commit = match revision.strip_suffix("...HEAD").or(revision.strip_suffix("...")) {
@@ -223,5 +233,7 @@ fn base(workspace: &Workspace, revision: &str) -> Result<crate::model::TreeId> {
             "check it with `git log`; a shallow clone may need `git fetch --unshallow`",
         )
     })?;
-    workspace.ledger.import_commit(&workspace.project, &repository, commit, workspace.present_tree()?)
+    let tree =
+        workspace.ledger.import_commit(&workspace.project, &repository, commit, workspace.present_tree()?)?;
+    Ok(DiffBase { commit, tree })
 }

@@ -16,8 +16,8 @@ pub const CONFIG_FILE: &str = ".agentcov.toml";
 #[serde(default)]
 pub struct Config {
     pub storage_dir: String,
-    /// Paths left out of coverage.
-    pub exclude: Vec<String>,
+    /// Paths left out of coverage. Without it, installed packages and build output are.
+    pub exclude: Option<Vec<String>>,
     pub include_lockfiles: bool,
     /// Reports rewritten whenever the agent stops.
     pub auto_reports: Vec<String>,
@@ -35,20 +35,9 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        let exclude = [
-            ".agentcov/",
-            "node_modules/",
-            "vendor/",
-            "dist/",
-            "build/",
-            ".next/",
-            "coverage/",
-            ".git/",
-            ".venv/",
-        ];
         Self {
             storage_dir: ".agentcov".into(),
-            exclude: exclude.map(String::from).into(),
+            exclude: None,
             include_lockfiles: true,
             auto_reports: vec!["json".into()],
             max_files: 200_000,
@@ -71,7 +60,7 @@ impl Config {
         }
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Nested {
             agentcov: Option<Config>,

@@ -2,6 +2,7 @@
 
 mod carrying;
 mod events;
+mod gate;
 mod interoperation;
 mod questions;
 mod reports;

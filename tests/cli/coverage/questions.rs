@@ -20,7 +20,7 @@ fn summary_and_unread_keep_their_shape() {
 
 #[test]
 fn untracked_and_latin_1_files_count_and_excluded_ones_are_named() {
-    let place = Place::with(&[("src/build/a.py", "x\n"), ("Cargo.lock", "x\n"), (".gitignore", "out/\n")]);
+    let place = Place::with(&[("build/a.py", "x\n"), ("Cargo.lock", "x\n"), (".gitignore", "out/\n")]);
     place.write("new.py", "one\ntwo");
     place.write("latin.py", b"caf\xe9\n");
     place.write("logo.png", b"\x89PNG\0");
@@ -30,7 +30,7 @@ fn untracked_and_latin_1_files_count_and_excluded_ones_are_named() {
     assert_eq!(
         ran.stderr,
         "warning: no session is recorded here; `agentcov backfill` takes in past ones\n\
-         note: 1 file not counted, excluded by the settings, such as src/build/a.py\n"
+         note: 1 file not counted, excluded by the settings, such as build/a.py\n"
     );
 
     place.write(".agentcov.toml", "exclude = ['.*', '*.py']\ninclude_lockfiles = false\n");
