@@ -11,6 +11,8 @@ pub mod platform;
 
 pub mod shell;
 
+pub mod secrets;
+
 pub mod project;
 
 pub mod agents;

@@ -6,7 +6,7 @@ use agentcov::evidence::{self, Files, Testimony};
 use agentcov::model::patch::{parse_envelope, parse_hunks, parse_unified};
 use agentcov::model::{Action, Call, Change, FileEdit, HookKind, Output, RelPath, path, split_lines};
 use agentcov::record::{Writes, inbox};
-use agentcov::{probe, project, shell};
+use agentcov::{probe, shell};
 
 use crate::pieces;
 
@@ -114,7 +114,8 @@ pub fn evidence(input: &[u8]) {
 
 /// What a test printed.
 pub fn output(text: &[u8]) {
-    project::holds_secret(text);
+    agentcov::secrets::holds_secret(text);
     let text = String::from_utf8_lossy(text);
-    let _ = (project::redact(&text), project::secrets_in_file(&text), probe::Failure::read(&text, 1));
+    let filter = agentcov::secrets::Filter::new(&[text.as_bytes()]).unwrap();
+    let _ = (filter.text(&text), probe::Failure::read(&text, 1));
 }

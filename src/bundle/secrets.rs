@@ -3,28 +3,20 @@
 //! A file is in every state or in none, and is never rewritten. It stays out if its name says that it
 //! holds secrets, if it ever was a copy of such a file, or if any version of it holds a secret.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::AhoCorasick;
 use anyhow::Result;
 use gix::objs::{Kind, compute_hash};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::export::Choices;
 use super::paths;
-use crate::ledger::{Ledger, Rename};
+use crate::ledger::{Ledger, Rename, secret_files};
 use crate::model::{BlobId, Entry, FileMode, RelPath, parallel};
-use crate::project::{
-    Project, REDACTED, holds_secret, is_secret_file, looks_made_up, redact, secrets_in_file,
-};
-
-/// A larger file is data, and is not read for the secrets in it.
-const MAX_SECRET_FILE_BYTES: usize = 1 << 20;
-/// Shorter than these, a match is too likely to be chance: in a text, of plain words in a file, and of a secret's start.
-const MIN_TEXT_BYTES: usize = 6;
-const MIN_PHRASE_BYTES: usize = 20;
-const MIN_START_BYTES: usize = 4;
+use crate::project::Project;
+use crate::secrets::{Filter, MAX_SECRET_FILE_BYTES, holds_secret, is_secret_file, unmistakable_values};
 
 const BY_NAME: &str = "is named like a file of secrets";
 const COPY: &str = "is a copy of a file of secrets";
@@ -35,9 +27,8 @@ pub(super) type Versions = BTreeMap<RelPath, FxHashSet<Entry>>;
 
 pub(super) struct Secrets {
     pub left_out: BTreeMap<RelPath, &'static str>,
-    /// The lines and values of the secret files, sorted.
-    texts: Vec<String>,
-    finder: AhoCorasick,
+    /// Also knows the copies of secret files, and every version in this session.
+    filter: Filter,
 }
 
 impl Secrets {
@@ -52,68 +43,33 @@ impl Secrets {
             Survey { ledger, versions, choices, left_out: BTreeMap::new(), known: Known::default() };
         survey.follow_copies(project, renames)?;
         survey.scan_contents()?;
-        let texts = Vec::from_iter(survey.known.texts);
-        Ok(Self { left_out: survey.left_out, finder: finder(&texts)?, texts })
+        Ok(Self { filter: Filter::new(&survey.known.contents)?, left_out: survey.left_out })
     }
 
     pub fn leaves_out_any(&self) -> bool {
         !self.left_out.is_empty()
     }
 
-    /// `text` less the secrets that their shape gives away, and less those of the secret files.
     pub fn scrub(&self, text: &str) -> String {
-        let mut kept = String::with_capacity(text.len());
-        self.finder.replace_all_with(text, &mut kept, |_, _, kept| {
-            kept.push_str(REDACTED);
-            true
-        });
-        // A summary may have been cut in the middle of one.
-        if let Some(whole) = kept.strip_suffix('…') {
-            let last_word = whole.trim_end_matches(|c: char| !c.is_whitespace()).len();
-            let begins_one = |at: &usize| {
-                let tail = whole.get(*at..).filter(|tail| tail.len() >= MIN_START_BYTES);
-                tail.is_some_and(|tail| {
-                    let next = self.texts.get(self.texts.partition_point(|text| text.as_str() < tail));
-                    next.is_some_and(|text| text.starts_with(tail))
-                })
-            };
-            if let Some(start) = (last_word..whole.len()).find(begins_one) {
-                kept.replace_range(start..whole.len(), REDACTED);
-            }
-        }
-        redact(&kept).into_owned()
+        self.filter.text(text).into_owned()
     }
-}
-
-fn finder<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<AhoCorasick> {
-    Ok(AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(texts)?)
 }
 
 /// What the secret files hold.
 #[derive(Default)]
 struct Known {
     blobs: FxHashSet<BlobId>,
-    /// Their lines and secrets, which no prompt, command or output keeps.
-    texts: BTreeSet<String>,
-    /// The secrets that another file cannot hold by chance, as it can a password such as "postgres".
-    values: BTreeSet<String>,
+    contents: Vec<Arc<[u8]>>,
 }
 
 impl Known {
-    /// Says whether a file with the same content is a copy, which an empty one is not.
-    fn learn(&mut self, blob: BlobId, content: &[u8]) -> bool {
-        if !content.iter().any(u8::is_ascii_alphanumeric) || !self.blobs.insert(blob) {
-            return false;
+    /// Returns whether the content is new, and makes other files that have it copies. An empty file does not.
+    fn learn(&mut self, blob: BlobId, content: &Arc<[u8]>) -> bool {
+        let is_new = content.iter().any(u8::is_ascii_alphanumeric) && self.blobs.insert(blob);
+        if is_new && content.len() <= MAX_SECRET_FILE_BYTES {
+            self.contents.push(content.clone());
         }
-        if content.len() <= MAX_SECRET_FILE_BYTES {
-            let text = String::from_utf8_lossy(content);
-            let secrets = secrets_in_file(&text);
-            let texts = text.lines().map(str::trim).chain(secrets.iter().copied());
-            self.texts.extend(texts.filter(|text| text.len() >= MIN_TEXT_BYTES).map(String::from));
-            let is_telling = |value: &&str| looks_made_up(value) || value.len() >= MIN_PHRASE_BYTES;
-            self.values.extend(secrets.into_iter().filter(is_telling).map(String::from));
-        }
-        true
+        is_new
     }
 }
 
@@ -135,13 +91,16 @@ impl<'a> Survey<'a> {
         }
         let copies = |blob| holders.get(&blob).into_iter().flatten().map(|path| (RelPath::clone(path), COPY));
         let mut waiting = Vec::new();
-        for content in self.on_disk(project) {
+        // Most secret files are ignored, and so in no state, while a copy of one is in all.
+        for (_, content) in
+            secret_files(project)?.into_iter().filter(|(path, _)| !self.choices.includes(path))
+        {
             let blob = BlobId(compute_hash(gix::hash::Kind::Sha1, Kind::Blob, &content)?);
             // What the states hold too is learned from them, under its own name.
             let is_recorded = holders
                 .get(&blob)
                 .is_some_and(|paths| paths.iter().any(|path| is_secret_file(path.as_str())));
-            if !is_recorded && self.known.learn(blob, &content) {
+            if !is_recorded && self.known.learn(blob, &content.into()) {
                 waiting.extend(copies(blob));
             }
         }
@@ -152,10 +111,8 @@ impl<'a> Survey<'a> {
                 .map(|path| (path.clone(), BY_NAME)),
         );
         while let Some((path, reason)) = waiting.pop() {
-            let Some(entries) = self.versions.get(&path).filter(|_| !self.choices.includes(&path)) else {
-                continue;
-            };
-            if self.left_out.contains_key(&path) {
+            let Some(entries) = self.versions.get(&path) else { continue };
+            if self.choices.includes(&path) || self.left_out.contains_key(&path) {
                 continue;
             }
             for entry in entries {
@@ -178,33 +135,13 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
-    /// The secret files in the project's folders. Most are ignored, and so in no state, while a copy
-    /// of one is in all.
-    fn on_disk(&self, project: &Project) -> Vec<Vec<u8>> {
-        let mut folders = BTreeSet::from([RelPath::root()]);
-        for path in self.versions.keys() {
-            let mut above = path.parent();
-            while let Some(folder) = above.filter(|folder| !folders.contains(folder)) {
-                above = folder.parent();
-                folders.insert(folder);
-            }
-        }
-        let read = |folder: &RelPath| {
-            let names = folder.on_disk(&project.root).read_dir().into_iter().flatten().flatten();
-            let files = names.filter_map(|found| folder.join(found.file_name().to_str()?));
-            let files = files.filter(|file| is_secret_file(file.as_str()) && !self.choices.includes(file));
-            let is_small = |file: fs::Metadata| file.is_file() && file.len() <= MAX_SECRET_FILE_BYTES as u64;
-            let files = files
-                .map(|file| file.on_disk(&project.root))
-                .filter(|file| file.metadata().is_ok_and(is_small));
-            files.filter_map(|file| fs::read(file).ok()).collect::<Vec<_>>()
-        };
-        parallel::map(&Vec::from_iter(folders), 64, read).into_iter().flatten().collect()
-    }
-
     /// Leaves out the files that hold a secret, that the user named, or that no bundle may hold.
     fn scan_contents(&mut self) -> Result<()> {
-        let values = finder(&self.known.values)?;
+        let texts: Vec<_> =
+            self.known.contents.iter().map(|content| String::from_utf8_lossy(content)).collect();
+        let values = AhoCorasick::new(
+            texts.iter().flat_map(|text| unmistakable_values(text)).collect::<FxHashSet<_>>(),
+        )?;
         let reason = |(path, entries): &(&RelPath, &FxHashSet<Entry>)| -> Result<Option<&'static str>> {
             if let Err(fault) = paths::safe_path(path.as_str()) {
                 return Ok(Some(fault));

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::paths;
 use crate::ledger::Ledger;
 use crate::model::{Entry, FileMode, RelPath, SessionId, Step, TreeId};
-use crate::project::is_secret_file;
+use crate::secrets::is_secret_file;
 use crate::store::Store;
 
 pub struct Withheld<'a> {

@@ -89,6 +89,7 @@ fn exit_with_usage(name: &'static str, mut error: clap::Error) -> ! {
 }
 
 fn run(Cli { root, command }: Cli) -> Result<ExitCode> {
+    super::output::set_project(&root);
     match command {
         Command::Find(args) => super::find::run(&root, args),
         Command::Revert(args) => super::rewind::revert(&root, args),

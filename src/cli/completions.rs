@@ -43,5 +43,5 @@ pub fn run(Args { shell, program }: Args) -> Result<ExitCode> {
     }
     // For bash, the generator spells the hyphen in a program's name in two ways, which then do not match.
     let script = String::from_utf8(script)?.replace("git__subcmd__bayesect", "git__bayesect");
-    output::print(|out| out.write_all(script.as_bytes()))
+    output::print_exact(script.as_bytes())
 }

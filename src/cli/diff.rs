@@ -24,5 +24,5 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     for path in not_captured {
         output::warn(&format!("{path} is left out: it was there, but ignored or too large to be captured"));
     }
-    output::print(|out| out.write_all(&patch))
+    output::print_exact(&patch)
 }

@@ -8,6 +8,7 @@ use super::output;
 use crate::model::hinted;
 use crate::ops::reports::{self, Format};
 use crate::report::Counts;
+use crate::report::json::Detail;
 
 /// Write read coverage as LCOV, JSON or gcov, and print where.
 #[derive(Debug, clap::Args)]
@@ -51,7 +52,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     let (format, out) = match (args.format, args.out, args.out_dir) {
         (FormatName::Gcov, None, folder) => (Format::Gcov(counts), folder),
         (FormatName::Lcov, file, None) => (Format::Lcov(counts), file),
-        (FormatName::Json, file, None) => (Format::Json, file),
+        (FormatName::Json, file, None) => (Format::Json(Detail::Complete), file),
         (FormatName::Gcov, ..) => {
             return Err(hinted("gcov writes a folder, and --out names a file", "use --out-dir"));
         }

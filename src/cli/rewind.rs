@@ -117,7 +117,7 @@ fn write_changes(
     in_project: bool,
 ) -> std::io::Result<()> {
     if let Some(prompt) = rewound.prompt.as_ref().filter(|_| !args.dry_run) {
-        writeln!(out, "{}\n---", printable(prompt))?;
+        writeln!(out, "{}\n---", output::escaped(prompt))?;
     }
     let (label, files) = (&rewound.label, count(rewound.files.len(), "file"));
     let tense = if args.dry_run { "would change" } else { "changed" };
@@ -143,7 +143,7 @@ fn write_changes(
     list(shown.map(|file| format!("{}  {}", word(file.change), file.path)).collect())?;
     list(rewound.left_alone.iter().map(|file| format!("leave   {}", file.message)).collect())?;
     if !rewound.patch.is_empty() && rewound.patch.lines().count() <= most {
-        writeln!(out, "\n{}", printable(&rewound.patch))?;
+        writeln!(out, "\n{}", output::escaped(&rewound.patch))?;
     }
     if let Some(file) = &rewound.prompt_file {
         writeln!(out, "Give the next agent {}", file.display())?;
@@ -152,9 +152,4 @@ fn write_changes(
         writeln!(out, "To take this back: agentbisect {} --undo", rewound.verb)?;
     }
     Ok(())
-}
-
-/// Lines with nothing in them that a terminal would act on.
-fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
 }

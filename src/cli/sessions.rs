@@ -3,7 +3,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::output::{self, clipped, one_line};
+use super::output::Align::{Left, Right};
+use super::output::{self, Table, clipped};
 use crate::model::Source;
 use crate::ops::history;
 
@@ -17,26 +18,30 @@ pub struct Args {
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     output::result(&history::sessions(&super::open(start)?)?, args.json, |out, listed| {
-        let Some(width) = listed.sessions.iter().map(|session| session.id.0.chars().count()).max() else {
+        if listed.sessions.is_empty() {
             return writeln!(out, "No session is recorded. `agentbisect backfill` takes in past ones.");
-        };
-        writeln!(
-            out,
-            "{:width$}  {:11} {:16} {:>5} {:>10} {:>8}  PROMPT",
-            "SESSION", "AGENT", "STARTED (UTC)", "STEPS", "TOKENS IN", "OUT"
-        )?;
-        for session in &listed.sessions {
-            let (id, started) = (one_line(&session.id.0), session.started_at.to_string().replace('T', " "));
-            let (tokens, prompt) = (session.tokens, clipped(session.prompt.as_deref().unwrap_or(""), 48));
-            let prompt =
-                if session.source == Source::Recorded { prompt } else { format!("(imported) {prompt}") };
-            let (agent, steps) = (&session.agent, session.steps);
-            writeln!(
-                out,
-                "{id:width$}  {agent:11} {started:.16} {steps:>5} {:>10} {:>8}  {prompt}",
-                tokens.input, tokens.output
-            )?;
         }
-        Ok(())
+        let mut table = Table::new([
+            ("SESSION", Left),
+            ("AGENT", Left),
+            ("STARTED (UTC)", Left),
+            ("STEPS", Right),
+            ("TOKENS IN", Right),
+            ("OUT", Right),
+            ("PROMPT", Left),
+        ]);
+        for session in &listed.sessions {
+            let imported = if session.source == Source::Recorded { "" } else { "(imported) " };
+            table.row([
+                session.id.to_string(),
+                session.agent.clone(),
+                format!("{:.16}", session.started_at.to_string().replace('T', " ")),
+                session.steps.to_string(),
+                session.tokens.input.to_string(),
+                session.tokens.output.to_string(),
+                format!("{imported}{}", clipped(session.prompt.as_deref().unwrap_or(""), 48)),
+            ]);
+        }
+        table.write(out)
     })
 }

@@ -51,7 +51,7 @@ pub fn run(start: &Path, Args { agent, write, repo, remove }: Args) -> Result<Ex
             is_pending |= done.is_some() && !write;
             if done.is_some() && !write && *part == setup::SERVER {
                 // The lines beside ours may hold another server's keys.
-                let difference = crate::project::redact(&outcome.difference()?).replace('\t', "    ");
+                let difference = outcome.difference()?.replace('\t', "    ");
                 for line in difference.lines().filter(|line| line.starts_with(['+', '-'])) {
                     text += &format!("{:9}{}\n", "", output::clipped(line, 200).trim_end());
                 }

@@ -3,7 +3,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::output::{self, clipped, count, one_line};
+use super::output::Align::{Left, Right};
+use super::output::{self, Table, clipped, count};
+use crate::model::text::cut_start;
 use crate::ops::history;
 
 /// List a session's steps, with the files that each changed.
@@ -22,24 +24,23 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         &history::steps(&super::open(start)?, args.session.as_deref())?,
         args.json,
         |out, listed| {
-            writeln!(out, "STEP  STATE     {:56}  CHANGED", "SUMMARY")?;
+            let mut table =
+                Table::new([("STEP", Right), ("STATE", Left), ("SUMMARY", Left), ("CHANGED", Left)]);
             let mut prompt = None;
             for step in &listed.steps {
                 if let Some(new) = step.prompt.as_ref().filter(|new| prompt.replace(*new) != Some(*new)) {
-                    writeln!(out, "      > {}", clipped(new, 90))?;
+                    table.note(&format!("> {}", clipped(new, 90)));
                 }
                 let files = match &step.files[..] {
                     [] => String::new(),
-                    [only] => one_line(only.as_str()),
+                    [only] => cut_start(only.as_str(), 80).into(),
                     several => count(several.len(), "file"),
                 };
                 let summary =
                     format!("{}{}", if step.subagent.is_some() { "(subagent) " } else { "" }, step.summary);
-                let row =
-                    format!("{:>4}  {:8}  {:56}  {files}", step.number, step.state, clipped(&summary, 56));
-                writeln!(out, "{}", row.trim_end())?;
+                table.row([step.number.to_string(), step.state.to_string(), clipped(&summary, 56), files]);
             }
-            Ok(())
+            table.write(out)
         },
     )
 }

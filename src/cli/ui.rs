@@ -35,7 +35,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     let dashboard = Dashboard::bind(start, args.host, args.port)?;
     let (stop, url) = (super::cancel_on_interrupt()?, dashboard.url()?);
     let on_terminal = std::io::stdout().is_terminal();
-    output::print(|out| writeln!(out, "{url}"))?;
+    output::print_exact(format!("{url}\n").as_bytes())?;
     if on_terminal {
         output::note(format_args!(
             "Whoever has this address can run commands as you. Ctrl-C stops the dashboard."

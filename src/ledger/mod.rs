@@ -17,6 +17,7 @@ mod prune;
 mod rename;
 mod rules;
 mod scan;
+mod secret_files;
 mod spelling;
 mod stat_cache;
 #[cfg(test)]
@@ -49,6 +50,7 @@ pub use rename::Rename;
 pub(crate) use rules::UNFINISHED_PREFIX;
 pub(crate) use rules::is_unfinished;
 pub use rules::{BUNDLE_ENDING, FORK_PROMPT, Rules};
+pub use secret_files::secret_files;
 pub(crate) use stat_cache::Signature;
 pub use stat_cache::SkipReason;
 pub use tree::FileChange;

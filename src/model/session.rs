@@ -77,8 +77,8 @@ pub struct Step {
     pub tool_use_id: Option<String>,
     /// The subagent that made the call.
     pub subagent: Option<String>,
-    /// The prompt that the agent was working on.
-    pub prompt: Option<String>,
+    /// The prompt that the agent was working on, cut to 2,000 columns.
+    pub prompt: Option<std::sync::Arc<str>>,
     /// The files that the step changed.
     pub files: Vec<RelPath>,
     /// How well the files after the step are known.
@@ -86,6 +86,10 @@ pub struct Step {
     /// The files after the step, as a tree in the ledger. Absent when the project is too large.
     #[schemars(with = "Option<String>")]
     pub tree: Option<TreeId>,
+}
+
+impl Step {
+    pub const PROMPT_COLUMNS: usize = 2000;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

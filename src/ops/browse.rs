@@ -3,6 +3,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -13,14 +14,17 @@ use super::rewind::{self, Rewound, Verb};
 use crate::coverage::{Coverage, Filter, Log, Recall, Record};
 use crate::ledger::{Capture, Ledger};
 use crate::model::{RelPath, SessionId, StepKind, TreeId, hinted};
-use crate::project::{Project, is_secret_file};
+use crate::project::Project;
 use crate::record::inbox;
 use crate::report::diff::{Extent, FileDiff, file_diffs, source_text};
 use crate::report::session::{Outline, Overview, SearchView, StepView, step_row};
 use crate::report::view::View;
+use crate::secrets::{self, is_secret_file};
 use crate::store::{StepRow, Store};
 
 const MOST_ROWS: u32 = 5000;
+/// A secret file may be written while nothing is added to the store.
+const FILTER_LIFETIME: Duration = Duration::from_secs(20);
 
 type Stamps = Vec<Option<(u64, i64)>>;
 type EventsVersion = Vec<(i64, Option<i64>)>;
@@ -30,6 +34,8 @@ pub struct Browser {
     /// The transcripts as they were at the last catching up, and what that could not take in.
     caught_up: Mutex<Option<(Stamps, Vec<String>)>>,
     log: Mutex<Option<(EventsVersion, Arc<Log>)>>,
+    /// With the version of the store that it was built for, and when.
+    filter: Mutex<Option<(Option<String>, Instant, Arc<secrets::Filter>)>>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -73,11 +79,27 @@ pub struct RewindView {
 impl Browser {
     /// Of the project that the folder `start` belongs to.
     pub fn new(start: &Path) -> Result<Self> {
-        Ok(Self { start: std::path::absolute(start)?, caught_up: Mutex::default(), log: Mutex::default() })
+        Ok(Self {
+            start: std::path::absolute(start)?,
+            caught_up: Mutex::default(),
+            log: Mutex::default(),
+            filter: Mutex::default(),
+        })
     }
 
     pub fn start(&self) -> &Path {
         &self.start
+    }
+
+    /// The project's secret filter, which is too costly to build for every request.
+    pub fn filter(&self) -> Arc<secrets::Filter> {
+        // If the store cannot be read, the filter is needed for the error that says so.
+        let version = self.open().and_then(|(_, store)| store.version()).ok();
+        let mut kept = self.filter.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.take_if(|(known, built, _)| *known != version || built.elapsed() > FILTER_LIFETIME);
+        kept.get_or_insert_with(|| (version, Instant::now(), Arc::new(super::secrets::filter(&self.start))))
+            .2
+            .clone()
     }
 
     fn open(&self) -> Result<(Project, Store)> {

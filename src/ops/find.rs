@@ -89,13 +89,12 @@ pub fn find(
     finding.notes.extend(notes_on_import(&workspace, &session)?);
     let is_default_session = workspace.store.latest_session()?.as_ref() == Some(&session.id)
         && session.source != Source::ImportedForeign;
+    let finding = finding.redacted();
     let found = Found { schema_version: SCHEMA_VERSION, session: session.id, is_default_session, finding };
     // The test may have run for long, and a `git clean` may have come meanwhile.
     project.create_store()?;
     ledger.flush()?;
-    workspace
-        .store
-        .add_search(&found.session, &Found { finding: found.finding.clone().redacted(), ..found.clone() })?;
+    workspace.store.add_search(&found.session, &found)?;
     Ok((workspace, found))
 }
 

@@ -22,6 +22,17 @@ pub struct Sessions {
 pub struct Steps {
     pub schema_version: u32,
     pub steps: Vec<Step>,
+    /// The whole text of the prompts that are cut in `steps`, each once.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    pub long_prompts: Vec<LongPrompt>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct LongPrompt {
+    /// The first step made under it.
+    pub step: u32,
+    pub text: String,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -54,9 +65,13 @@ pub fn sessions(workspace: &Workspace) -> Result<Sessions> {
 }
 
 pub fn steps(workspace: &Workspace, session: Option<&str>) -> Result<Steps> {
+    let (store, session) = (&workspace.store, workspace.session(session)?.id);
+    let long_prompts =
+        store.long_prompts(&session)?.into_iter().map(|(step, text)| LongPrompt { step, text });
     Ok(Steps {
         schema_version: SCHEMA_VERSION,
-        steps: workspace.store.steps(&workspace.session(session)?.id)?,
+        steps: store.steps(&session)?,
+        long_prompts: long_prompts.collect(),
     })
 }
 

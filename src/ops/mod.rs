@@ -19,6 +19,7 @@ pub mod manual;
 pub mod refresh;
 pub mod reports;
 pub mod rewind;
+pub mod secrets;
 pub mod setup;
 pub mod standalone;
 pub mod upkeep;

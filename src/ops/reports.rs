@@ -12,8 +12,10 @@ use super::find::Found;
 use crate::coverage::{Coverage, OwnReports};
 use crate::model::Timestamp;
 use crate::project::Project;
+use crate::report::json::Detail;
 use crate::report::view::View;
-use crate::report::{Counts, GitState, gcov, html, json, lcov, replace, search_page};
+use crate::report::{Counts, GitState, gcov, html, json, lcov, replace, search_page, secrets};
+use crate::secrets::Filter;
 
 const JSON_FILE: &str = "coverage.json";
 const SEARCH_FILE: &str = "reports/find.html";
@@ -21,7 +23,7 @@ const LCOV_FILE: &str = "agentcov.info";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
-    Json,
+    Json(Detail),
     Lcov(Counts),
     Gcov(Counts),
     Html,
@@ -38,12 +40,12 @@ pub fn write(workspace: &Workspace, query: &Query, format: Format, out: Option<&
         }
         (Format::Html, None) => project.root.join("agentcov-html/index.html"),
         (_, Some(out)) => project.root.join(out),
-        (Format::Json, None) => project.storage.join(JSON_FILE),
+        (Format::Json(_), None) => project.storage.join(JSON_FILE),
         (Format::Lcov(_), None) => project.root.join(LCOV_FILE),
         (Format::Gcov(_), None) => project.root.join("coverage-gcov"),
     };
     let path: PathBuf = path.components().collect();
-    render(workspace, query, &coverage(workspace, query)?, format, &path)?;
+    render_all(workspace, query, &[(format, path.clone())])?;
     Ok(path)
 }
 
@@ -62,11 +64,7 @@ pub fn write_search(workspace: &Workspace, found: &Found) -> Result<PathBuf> {
 pub(super) fn write_automatic(workspace: &Workspace) -> Result<Vec<String>> {
     let (reports, warnings) = automatic(&workspace.project);
     if !reports.is_empty() && workspace.present.is_ok() {
-        let everything = Query::default();
-        let coverage = coverage(workspace, &everything)?;
-        reports
-            .iter()
-            .try_for_each(|(format, path)| render(workspace, &everything, &coverage, *format, path))?;
+        render_all(workspace, &Query::default(), &reports)?;
     }
     Ok(warnings)
 }
@@ -75,7 +73,9 @@ pub(super) fn write_automatic(workspace: &Workspace) -> Result<Vec<String>> {
 pub(super) fn automatic(project: &Project) -> (Vec<(Format, PathBuf)>, Vec<String>) {
     let (names, folder) = (&project.config.auto_reports, project.storage.join("reports"));
     let (mut reports, mut warnings) = (Vec::new(), Vec::new());
-    reports.extend((!names.is_empty()).then(|| (Format::Json, project.storage.join(JSON_FILE))));
+    reports.extend(
+        (!names.is_empty()).then(|| (Format::Json(Detail::Bounded), project.storage.join(JSON_FILE))),
+    );
     for name in names {
         match name.trim().to_ascii_lowercase().as_str() {
             "json" => {}
@@ -89,25 +89,35 @@ pub(super) fn automatic(project: &Project) -> (Vec<(Format, PathBuf)>, Vec<Strin
     (reports, warnings)
 }
 
+fn render_all(workspace: &Workspace, query: &Query, reports: &[(Format, PathBuf)]) -> Result<()> {
+    let mut coverage = coverage(workspace, query)?;
+    // LCOV holds nothing but paths and numbers.
+    let has_text = reports.iter().any(|(format, _)| !matches!(format, Format::Lcov(_)));
+    let filter = if has_text { secrets::filter(record(workspace))? } else { Filter::default() };
+    secrets::filter_log(&mut coverage.log, &filter);
+    reports.iter().try_for_each(|(format, path)| render(workspace, query, &coverage, &filter, *format, path))
+}
+
 fn render(
     workspace: &Workspace,
     query: &Query,
     coverage: &Coverage,
+    filter: &Filter,
     format: Format,
     path: &Path,
 ) -> Result<()> {
     let project = &workspace.project;
     let git = || GitState::of(record(workspace), coverage, workspace.present_tree()?);
     match format {
-        Format::Json => replace(path, |out| json::write(out, coverage, &git()?))?,
+        Format::Json(detail) => replace(path, |out| json::write(out, coverage, &git()?, detail))?,
         Format::Html => {
             let made = format!("{:.16} UTC", Timestamp::now().to_string().replace('T', " "));
             let facts = [query.in_words(workspace), git()?.in_words(), vec![made]].concat();
             let view = View::of(coverage, project.name(), facts);
-            replace(path, |out| html::write(out, coverage, &view, &workspace.ledger))?;
+            replace(path, |out| html::write(out, coverage, &view, &workspace.ledger, filter))?;
         }
         Format::Lcov(counts) => replace(path, |out| Ok(lcov::write(out, coverage, counts)?))?,
-        Format::Gcov(counts) => gcov::write(path, coverage, &workspace.ledger, counts)?,
+        Format::Gcov(counts) => gcov::write(path, coverage, &workspace.ledger, filter, counts)?,
     }
     match project.locate(path).filter(|_| !path.starts_with(&project.storage)) {
         Some(inside) => OwnReports::note(&workspace.store, inside, matches!(format, Format::Gcov(_))),

@@ -87,8 +87,10 @@ pub fn fork(
         let (kept, dropped) = steps.split_at(step as usize + 1);
         let (prompts, found) = (store.prompts(&session)?, store.last_search::<Found>(Some(&session))?);
         let finding = found.as_ref().map(|found| &found.finding);
-        let prompt =
-            |left_alone| Resume { kept, dropped, prompts: &prompts, finding, left_alone, hint }.to_string();
+        let filter = &crate::report::secrets::filter(crate::coverage::Record { project, store, ledger })?;
+        let prompt = |left_alone| {
+            Resume { kept, dropped, prompts: &prompts, finding, left_alone, hint, filter }.to_string()
+        };
 
         if let Some(folder) = &into {
             let swaps = rewind::copy_out(project, ledger, tree, folder, options.dry_run)?;

@@ -4,7 +4,6 @@ mod config;
 mod git;
 mod git_settings;
 mod lock;
-mod redact;
 
 use std::fs::{self, DirBuilder, OpenOptions};
 use std::io::Write;
@@ -18,12 +17,10 @@ pub use config::{CONFIG_FILE, Config, toml_fault};
 pub use git::{Checkout, CheckoutKind, Git, GitDirs, Tracked};
 pub use git_settings::Excludes;
 pub use lock::Lock;
-pub use redact::{
-    REDACTED, holds_secret, is_secret_file, looks_made_up, redact, redact_by_line, secrets_in_file,
-};
 
 use crate::model::{RelPath, hinted};
 use crate::platform::names::below_in_another_spelling;
+pub use crate::secrets::{REDACTED, is_secret_file, redact, redact_by_line};
 
 /// In a project that was laid out from a bundle, lists the files that came in it.
 const UNPACKED_INDEX: &str = ".agentcov/store/unpacked-index";

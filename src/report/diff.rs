@@ -11,7 +11,7 @@ use crate::diagnose::ChangeKind;
 use crate::ledger::{FileChange, Ledger, Rename};
 use crate::model::diff::{LineChange, line_changes};
 use crate::model::{Entry, FileMode, LineSet, RelPath, count_lines};
-use crate::project::{is_secret_file, redact_by_line};
+use crate::secrets::{is_secret_file, redact_by_line};
 
 const CONTEXT: u32 = 5;
 const MOST_LINE_BYTES: usize = 4000;

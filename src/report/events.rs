@@ -14,6 +14,7 @@ use anyhow::{Context, Result, bail};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
+use super::secrets;
 use crate::agents::mend_json;
 use crate::coverage::{EventLine, Filter, Intake, Log, Record};
 use crate::model::text::digest;
@@ -89,6 +90,7 @@ impl<'a> Export<'a> {
     fn new(record: Record<'a>, file: &'a File) -> Result<Self> {
         let (version, mut log) = (record.store.events_version()?, Log::load(record.store)?);
         Filter::default().apply(&mut log);
+        secrets::filter_log(&mut log, &secrets::filter(record)?);
         Ok(Self {
             record,
             file,

@@ -11,12 +11,26 @@ use crate::coverage::{Coverage, FileCoverage};
 use crate::ledger::Ledger;
 use crate::model::text::digest;
 use crate::model::{RelPath, parallel, split_lines, without_ending};
+use crate::secrets::{Filter, REDACTED};
 
-pub fn write(folder: &Path, coverage: &Coverage, ledger: &Ledger, counts: Counts) -> Result<()> {
+pub fn write(
+    folder: &Path,
+    coverage: &Coverage,
+    ledger: &Ledger,
+    filter: &Filter,
+    counts: Counts,
+) -> Result<()> {
     let mut taken = FxHashSet::default();
     let named = coverage.files.iter().map(|file| Ok((file, unused_name(&file.path, &mut taken)?)));
     let written = parallel::map(&named.collect::<Result<Vec<_>>>()?, 64, |(file, name)| {
-        replace(&folder.join(name), |out| annotate(out, file, &ledger.blob(file.blob)?, counts))
+        let blob = ledger.blob(file.blob)?;
+        let hidden = format!("{REDACTED}\n");
+        let text = filter
+            .source(file.path.as_str(), &blob)
+            .unwrap_or_else(|| hidden.repeat(file.line_count as usize).into());
+        // A file without secrets keeps its bytes, whatever its encoding.
+        let content = if text.contains(REDACTED) { text.as_bytes() } else { &blob };
+        replace(&folder.join(name), |out| annotate(out, file, content, counts))
     });
     written.into_iter().collect()
 }

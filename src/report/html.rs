@@ -14,7 +14,7 @@ use super::view::View;
 use crate::coverage::{Coverage, FileCoverage, Totals};
 use crate::ledger::Ledger;
 use crate::model::{SCHEMA_VERSION, parallel};
-use crate::project::{holds_secret, is_secret_file, redact_by_line};
+use crate::secrets::Filter;
 
 const BLOCK_LINES: u32 = 20_000;
 
@@ -26,7 +26,13 @@ struct Data {
     sources: Vec<Option<[usize; 3]>>,
 }
 
-pub fn write(out: &mut impl Write, coverage: &Coverage, view: &View<'_>, ledger: &Ledger) -> Result<()> {
+pub fn write(
+    out: &mut impl Write,
+    coverage: &Coverage,
+    view: &View<'_>,
+    ledger: &Ledger,
+    filter: &Filter,
+) -> Result<()> {
     let mut lines = 0;
     let blocks = coverage.files.split_inclusive(|file| {
         lines += file.line_count;
@@ -35,7 +41,7 @@ pub fn write(out: &mut impl Write, coverage: &Coverage, view: &View<'_>, ledger:
         is_full
     });
     let blocks = parallel::map(&blocks.enumerate().collect::<Vec<_>>(), 1, |(block, files)| {
-        source_block(*block, files, ledger)
+        source_block(*block, files, ledger, filter)
     });
     page::write(out, "Read coverage", &[BASE, COVERAGE, COVERAGE_PAGE], Reach::Nothing, |out| {
         let mut sources = Vec::new();
@@ -44,30 +50,34 @@ pub fn write(out: &mut impl Write, coverage: &Coverage, view: &View<'_>, ledger:
             write_packed(out, &format!("source-{number}"), &packed)?;
             sources.extend(places);
         }
+        // Its commands and prompts come from a log that has been filtered.
         write_packed(out, "view", &pack(|out| Ok(serde_json::to_writer(out, view)?))?)?;
         page::write_json(
             out,
             "coverage-data",
             &Data { schema_version: SCHEMA_VERSION, summary: coverage.totals(), sources },
+            filter,
         )
     })
 }
 
 type Places = Vec<Option<[usize; 3]>>;
 
-fn source_block(block: usize, files: &[FileCoverage], ledger: &Ledger) -> Result<(Vec<u8>, Places)> {
+fn source_block(
+    block: usize,
+    files: &[FileCoverage],
+    ledger: &Ledger,
+    filter: &Filter,
+) -> Result<(Vec<u8>, Places)> {
     let (mut places, mut start) = (Vec::new(), 0);
     let packed = pack(|out| {
         for file in files {
-            if is_secret_file(file.path.as_str()) {
+            let blob = ledger.blob(file.blob)?;
+            let Some(content) = filter.source(file.path.as_str(), &blob) else {
                 places.push(None);
                 continue;
-            }
-            let mut content = ledger.blob(file.blob)?;
-            if holds_secret(&content) {
-                content = redact_by_line(&String::from_utf8_lossy(&content)).as_bytes().into();
-            }
-            out.write_all(&content)?;
+            };
+            out.write_all(content.as_bytes())?;
             places.push(Some([block, start, start + content.len()]));
             start += content.len();
         }

@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::io::{Cursor, Write};
 
 use anyhow::Result;
 use rustc_hash::FxHashSet;
@@ -32,12 +32,25 @@ const MAX_TASK_PATHS: usize = 12;
 /// Begins each row of a line's report, which lies four levels deep.
 const LINE_INDENT: &str = "\n        ";
 
+/// The automatic report is rewritten after every turn, so it must not grow with every read of every line.
+const MAX_BOUNDED_BYTES: usize = 20_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Complete,
+    /// Complete up to 20 MB. A larger report leaves out the calls of each line, and is not indented.
+    Bounded,
+}
+
 #[derive(Serialize, JsonSchema)]
 pub struct CoverageReport<'a> {
     #[schemars(with = "BTreeMap<String, FileReport>")]
     files: Files<'a>,
     git: &'a GitState,
     left_out: &'a [LeftOut],
+    /// True when `attributions`, `commands` and `events` are left out of each line, and `search_seen_ranges`
+    /// out of each file, for size. `agentcov report --format json` always has them.
+    line_calls_omitted: bool,
     schema_version: u32,
     sessions: Vec<SessionReport<'a>>,
     summary: Totals,
@@ -45,28 +58,54 @@ pub struct CoverageReport<'a> {
     unknown_events: Vec<UnknownEvent<'a>>,
 }
 
-pub fn write(out: &mut impl Write, coverage: &Coverage, git: &GitState) -> Result<()> {
-    let unknown =
-        coverage.log.events.iter().filter_map(|event| UnknownEvent::of(event, coverage.log.origin(event)));
-    let report = CoverageReport {
-        files: Files(coverage),
-        git,
-        left_out: &coverage.left_out,
-        schema_version: SCHEMA_VERSION,
-        sessions: sessions(coverage),
-        summary: coverage.totals(),
-        tool: "agentcov",
-        unknown_events: unknown.collect(),
-    };
-    serde_json::to_writer_pretty(&mut *out, &report)?;
+pub fn write(out: &mut impl Write, coverage: &Coverage, git: &GitState, detail: Detail) -> Result<()> {
+    let complete = CoverageReport::of(coverage, git, true);
+    if detail == Detail::Complete {
+        serde_json::to_writer_pretty(&mut *out, &complete)?;
+    } else {
+        let mut buffer = vec![0; MAX_BOUNDED_BYTES];
+        let mut cursor = Cursor::new(&mut buffer[..]);
+        match serde_json::to_writer_pretty(&mut cursor, &complete) {
+            Ok(()) => out.write_all(&cursor.get_ref()[..cursor.position() as usize])?,
+            Err(error) if error.is_io() => {
+                serde_json::to_writer(&mut *out, &CoverageReport::of(coverage, git, false))?
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
     Ok(writeln!(out)?)
 }
 
-struct Files<'a>(&'a Coverage);
+impl<'a> CoverageReport<'a> {
+    fn of(coverage: &'a Coverage, git: &'a GitState, with_calls: bool) -> Self {
+        let unknown = coverage
+            .log
+            .events
+            .iter()
+            .filter_map(|event| UnknownEvent::of(event, coverage.log.origin(event)));
+        Self {
+            files: Files { coverage, with_calls },
+            git,
+            left_out: &coverage.left_out,
+            line_calls_omitted: !with_calls,
+            schema_version: SCHEMA_VERSION,
+            sessions: sessions(coverage),
+            summary: coverage.totals(),
+            tool: "agentcov",
+            unknown_events: unknown.collect(),
+        }
+    }
+}
+
+struct Files<'a> {
+    coverage: &'a Coverage,
+    with_calls: bool,
+}
 
 impl Serialize for Files<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.files.iter().map(|file| (&file.path, FileReport::of(self.0, file))))
+        let report = |file| FileReport::of(self.coverage, file, self.with_calls);
+        serializer.collect_map(self.coverage.files.iter().map(|file| (&file.path, report(file))))
     }
 }
 
@@ -85,29 +124,30 @@ struct FileReport<'a> {
     search_hit_lines: u64,
     search_seen_lines: u64,
     /// One line each.
-    search_seen_ranges: Vec<RangeReport<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    search_seen_ranges: Option<Vec<RangeReport<'a>>>,
     unread_ranges: Vec<Range>,
     written_lines: u64,
     written_ranges: Vec<Range>,
 }
 
 impl<'a> FileReport<'a> {
-    fn of(coverage: &'a Coverage, file: &'a FileCoverage) -> Self {
+    fn of(coverage: &'a Coverage, file: &'a FileCoverage, with_calls: bool) -> Self {
         let (mut read_ranges, mut search_seen_ranges) = (Vec::new(), Vec::new());
         for mark in &file.marks {
             let report = |range| RangeReport::of(coverage, mark, range);
             let lines = &mark.span.lines;
             match mark.span.kind.into() {
                 EventKind::Read => read_ranges.extend(lines.ranges().iter().copied().map(report)),
-                EventKind::Search => search_seen_ranges
+                EventKind::Search if with_calls => search_seen_ranges
                     .extend(lines.lines().map(|line| report(LineRange { start: line, end: line }))),
-                EventKind::Write | EventKind::Unknown => {}
+                EventKind::Search | EventKind::Write | EventKind::Unknown => {}
             }
         }
         let totals = file.totals();
         Self {
             line_count: totals.counted,
-            lines: Lines(coverage, file),
+            lines: Lines { coverage, file, with_calls },
             path: &file.path,
             read_lines: totals.read,
             read_percent: percent(totals.read, totals.counted),
@@ -115,7 +155,7 @@ impl<'a> FileReport<'a> {
             search_context_lines: totals.search_context,
             search_hit_lines: totals.search_hit,
             search_seen_lines: totals.search_seen,
-            search_seen_ranges,
+            search_seen_ranges: with_calls.then_some(search_seen_ranges),
             unread_ranges: ranges(&file.unread()),
             written_lines: totals.written,
             written_ranges: ranges(&file.lines(&[AccessKind::Written])),
@@ -169,20 +209,33 @@ impl<'a> RangeReport<'a> {
     }
 }
 
-struct Lines<'a>(&'a Coverage, &'a FileCoverage);
+struct Lines<'a> {
+    coverage: &'a Coverage,
+    file: &'a FileCoverage,
+    with_calls: bool,
+}
 
 impl Serialize for Lines<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
-        for mut stretch in self.1.stretches() {
+        for mut stretch in self.file.stretches() {
             stretch.marks.retain(|mark| mark.span.kind != AccessKind::Written);
             if stretch.marks.is_empty() {
                 continue;
             }
-            // The lines of a stretch have one report, which is put into words once.
-            let text =
-                serde_json::to_string_pretty(&LineReport::of(self.0, &stretch)).map_err(S::Error::custom)?;
-            let report = RawValue::from_string(text.replace('\n', LINE_INDENT)).map_err(S::Error::custom)?;
+            // The lines of a stretch share one report, which is serialised once.
+            let report = LineReport::of(self.coverage, &stretch);
+            let text = if self.with_calls {
+                serde_json::to_string_pretty(&report).map(|text| text.replace('\n', LINE_INDENT))
+            } else {
+                serde_json::to_string(&LineReport {
+                    attributions: None,
+                    commands: None,
+                    events: None,
+                    ..report
+                })
+            };
+            let report = text.and_then(RawValue::from_string).map_err(S::Error::custom)?;
             (stretch.lines.start..=stretch.lines.end)
                 .try_for_each(|line| map.serialize_entry(&line, &report))?;
         }
@@ -194,11 +247,14 @@ impl Serialize for Lines<'_> {
 struct LineReport<'a> {
     /// The sum of the weights of its reads.
     attention_score: f64,
-    attributions: Vec<Attribution<'a>>,
-    commands: Vec<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attributions: Option<Vec<Attribution<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    commands: Option<Vec<Cow<'a, str>>>,
     /// That of its surest read or, if it has none, search.
     confidence: Confidence,
-    events: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    events: Option<Vec<&'a str>>,
     first_read_at: Option<Timestamp>,
     last_read_at: Option<Timestamp>,
     read_count: usize,
@@ -230,10 +286,10 @@ impl<'a> LineReport<'a> {
             [AccessKind::SearchHit, AccessKind::SearchContext].map(|kind| stretch.count(kind));
         Self {
             attention_score: (reads().fold(0.0, |sum, mark| sum + mark.span.weight) * 1e4).round() / 1e4,
-            attributions: first().map(|mark| Attribution::of(coverage, mark)).collect(),
-            commands,
+            attributions: Some(first().map(|mark| Attribution::of(coverage, mark)).collect()),
+            commands: Some(commands),
             confidence: surest.map_or(Confidence::Unknown, |(_, confidence)| confidence),
-            events: first().map(|mark| coverage.event(mark).0.id.as_str()).collect(),
+            events: Some(first().map(|mark| coverage.event(mark).0.id.as_str()).collect()),
             first_read_at: reads().next().map(|mark| coverage.event(mark).1.at),
             last_read_at: reads().next_back().map(|mark| coverage.event(mark).1.at),
             read_count: reads().count(),

@@ -11,6 +11,7 @@ pub mod lcov;
 pub mod page;
 pub mod resume;
 pub mod search_page;
+pub mod secrets;
 pub mod session;
 pub mod view;
 

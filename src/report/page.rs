@@ -6,6 +6,8 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 
+use crate::secrets::Filter;
+
 /// A file of `web/`: an ES module, or a style sheet.
 #[derive(Clone, Copy, Debug)]
 pub struct Asset {
@@ -133,9 +135,15 @@ fn without_imports(module: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// An element that holds `value` as JSON. No `<` is left in it, since more than `</script` can
-/// change where a browser takes the element to end.
-pub fn write_json(out: &mut impl Write, id: &'static str, value: &impl Serialize) -> Result<()> {
-    let json = serde_json::to_string(value)?.replace('<', r"\u003c");
+/// Writes an element that holds `value` as JSON, without its secrets.
+///
+/// No `<` is left in it, since more than `</script` can change where a browser ends the element.
+pub fn write_json(
+    out: &mut impl Write,
+    id: &'static str,
+    value: &impl Serialize,
+    filter: &Filter,
+) -> Result<()> {
+    let json = filter.to_json(value)?.replace('<', r"\u003c");
     Ok(writeln!(out, r#"<script id="{id}" type="application/json">{json}</script>"#)?)
 }

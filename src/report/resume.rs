@@ -4,17 +4,19 @@ use std::fmt::{Result, Write};
 
 use crate::diagnose::find::{Cause, Finding};
 use crate::diagnose::rewind::Obstacle;
+use crate::model::text::{cut_middle, is_control};
 use crate::model::{StateQuality, Step, StepKind};
+use crate::secrets::Filter;
 
 /// The first line, by which a later fork knows that the file is not the user's own.
 pub const MARK: &str = "<!-- Written by `agentbisect fork`, which may replace it. -->\n";
 
 /// The prompt must fit in an agent's context with room to spare, however long the session was.
-const MOST_STEPS: usize = 30;
-const MOST_PROMPTS: usize = 6;
-const MOST_FILES: usize = 6;
-const MOST_LINES: usize = 80;
-const MOST_BYTES: usize = 6000;
+const MAX_STEPS: usize = 30;
+const MAX_PROMPTS: usize = 6;
+const MAX_FILES: usize = 6;
+const MAX_LINES: usize = 80;
+const MAX_COLUMNS: usize = 6000;
 
 pub struct Resume<'a> {
     /// The session's steps, up to the one that the files went back to.
@@ -26,10 +28,19 @@ pub struct Resume<'a> {
     pub finding: Option<&'a Finding>,
     pub left_alone: &'a [Obstacle],
     pub hint: Option<&'a str>,
+    pub filter: &'a Filter,
 }
 
 impl std::fmt::Display for Resume<'_> {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> Result {
+        let mut text = String::new();
+        self.write(&mut text)?;
+        out.write_str(&self.filter.text(&text))
+    }
+}
+
+impl Resume<'_> {
+    fn write(&self, out: &mut impl Write) -> Result {
         let Some(target) = self.kept.last() else { return Ok(()) };
         writeln!(out, "{MARK}# Carry on from step {}\n", target.number)?;
         writeln!(
@@ -49,43 +60,47 @@ impl std::fmt::Display for Resume<'_> {
             writeln!(out, "\n## Hint from the user\n\n{}", hint.trim())?;
         }
         if let Some((first, later)) = self.prompts.split_first() {
-            writeln!(out, "\n## The task\n\n{}", quoted("text", first))?;
+            writeln!(out, "\n## The task\n\n{}", self.quoted("text", first))?;
             if !later.is_empty() {
                 writeln!(out, "\nThe user's latest messages:")?;
             }
-            for prompt in &later[later.len().saturating_sub(MOST_PROMPTS)..] {
-                writeln!(out, "\n{}", quoted("text", prompt))?;
+            for prompt in &later[later.len().saturating_sub(MAX_PROMPTS)..] {
+                writeln!(out, "\n{}", self.quoted("text", prompt))?;
             }
         }
         list_steps(out, "Done and kept", self.kept)?;
         list_steps(out, "Taken back", self.dropped)?;
         if !self.left_alone.is_empty() {
             writeln!(out, "\n## Not put back\n")?;
-            for file in self.left_alone.iter().take(MOST_STEPS) {
+            for file in self.left_alone.iter().take(MAX_STEPS) {
                 writeln!(out, "- {}", code(&file.message))?;
             }
-            and_more(out, self.left_alone.len(), MOST_STEPS, "- and ", " more\n")?;
+            and_more(out, self.left_alone.len(), MAX_STEPS, "- and ", " more\n")?;
         }
         match self.finding.filter(|finding| finding.culprit.is_some()) {
             Some(finding) => self.failure(out, finding),
             None => Ok(()),
         }
     }
-}
 
-impl Resume<'_> {
+    /// Filters before cutting, since part of a secret may not be recognised.
+    fn quoted(&self, language: &str, text: &str) -> String {
+        quoted(language, &self.filter.text(text))
+    }
+
     fn failure(&self, out: &mut impl Write, finding: &Finding) -> Result {
         writeln!(out, "\n## What went wrong\n\n{} failed:\n", code(&finding.command))?;
-        writeln!(out, "{}", quoted("text", &finding.output))?;
+        writeln!(out, "{}", self.quoted("text", &finding.output))?;
         for Cause { step, patch, undo_fixes, .. } in finding.causes() {
             let sureness = if *undo_fixes {
                 "Undoing it made the test pass."
             } else {
                 "That it is the whole cause was not confirmed."
             };
-            let fate = match self.dropped.iter().any(|dropped| dropped.id == step.id) {
-                true => "It has been taken back; do not make it again.",
-                false => "It came before this point, so it may still be in the files.",
+            let fate = if self.dropped.iter().any(|dropped| dropped.id == step.id) {
+                "It has been taken back; do not make it again."
+            } else {
+                "It came before this point, so it may still be in the files."
             };
             writeln!(
                 out,
@@ -93,7 +108,7 @@ impl Resume<'_> {
                 step.number,
                 code(&step.summary)
             )?;
-            writeln!(out, "{}", quoted("diff", patch))?;
+            writeln!(out, "{}", self.quoted("diff", patch))?;
         }
         writeln!(out, "\nRun {} as you go.", code(&finding.command))
     }
@@ -107,11 +122,11 @@ fn list_steps(out: &mut impl Write, title: &str, steps: &[Step]) -> Result {
         return Ok(());
     }
     writeln!(out, "\n## {title}\n")?;
-    and_more(out, changing.len(), MOST_STEPS, "- ", " earlier, not listed\n")?;
-    for step in &changing[changing.len().saturating_sub(MOST_STEPS)..] {
-        let files: Vec<_> = step.files.iter().take(MOST_FILES).map(|file| code(file.as_str())).collect();
+    and_more(out, changing.len(), MAX_STEPS, "- ", " earlier, not listed\n")?;
+    for step in &changing[changing.len().saturating_sub(MAX_STEPS)..] {
+        let files: Vec<_> = step.files.iter().take(MAX_FILES).map(|file| code(file.as_str())).collect();
         write!(out, "- Step {}, {}: {}", step.number, code(&step.summary), files.join(", "))?;
-        and_more(out, step.files.len(), MOST_FILES, " and ", " more")?;
+        and_more(out, step.files.len(), MAX_FILES, " and ", " more")?;
         writeln!(out)?;
     }
     Ok(())
@@ -129,18 +144,18 @@ fn fence(text: &str, least: usize) -> String {
 
 fn code(text: &str) -> String {
     let (fence, gap) = (fence(text, 1), if text.contains('`') { " " } else { "" });
-    format!("{fence}{gap}{}{gap}{fence}", text.replace(char::is_control, " "))
+    format!("{fence}{gap}{}{gap}{fence}", text.replace(is_control, " "))
 }
 
 /// A block of code with the start and the end of `text`.
 fn quoted(language: &str, text: &str) -> String {
-    let text = text.trim_end().replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "");
-    let head: usize = text.split_inclusive('\n').take(MOST_LINES / 2).map(str::len).sum();
-    let tail: usize = text.split_inclusive('\n').rev().take(MOST_LINES / 2).map(str::len).sum();
-    let head = text.floor_char_boundary(head.min(MOST_BYTES / 2));
-    let tail = text.floor_char_boundary(text.len() - tail.min(MOST_BYTES / 2));
-    let text =
-        if head < tail { format!("{}\n[…]\n{}", text[..head].trim_end(), &text[tail..]) } else { text };
+    let text = text.trim_end().replace(|c| is_control(c) && !matches!(c, '\n' | '\t'), "");
+    let mut lines: Vec<&str> = text.lines().collect();
+    if lines.len() > MAX_LINES {
+        lines.splice(MAX_LINES / 2..lines.len() - MAX_LINES / 2, ["[…]"]);
+    }
+    let text = lines.join("\n");
+    let text = cut_middle(&text, MAX_COLUMNS, "\n[…]\n").unwrap_or(text);
     let fence = fence(&text, 3);
     format!("{fence}{language}\n{text}\n{fence}")
 }
@@ -162,7 +177,9 @@ mod tests {
         {
             let cut = quoted("", &long);
             assert!(
-                cut.starts_with("```\nfirst") && cut.ends_with("last\n```") && cut.len() < MOST_BYTES + 30
+                cut.starts_with("```\nfirst")
+                    && cut.ends_with("last\n```")
+                    && cut.chars().count() < MAX_COLUMNS + 30
             );
         }
     }

@@ -17,7 +17,7 @@ use crate::coverage::{Coverage, Filter, Log, PathPattern, Recall, Record};
 use crate::diagnose::find::Finding;
 use crate::ledger::Capture;
 use crate::model::{BlobId, RelPath, SessionId, Timestamp};
-use crate::project::is_secret_file;
+use crate::secrets::is_secret_file;
 use crate::store::StepRow;
 
 /// So many steps around each cause are given in full, while their diffs, and the files that were
@@ -91,7 +91,7 @@ pub fn write(out: &mut impl Write, record: Record<'_>, session: &SessionId, find
     let search = SearchView::of(record.store, finding.clone())?;
     let data = Data { made_at: Timestamp::now(), overview, search, sessions, coverage, sources };
     page::write(out, "Search report", &[BASE, COVERAGE, SESSION, SEARCH_PAGE], page::Reach::Nothing, |out| {
-        page::write_json(out, "search-data", &data)
+        page::write_json(out, "search-data", &data, &super::secrets::filter(record)?)
     })
 }
 

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
 
 use crate::coverage::{Coverage, Event, Finding, LeftOut};
+use crate::model::text::cut;
 use crate::model::{AccessKind, Confidence, LineSet, RelPath, SessionId};
 
 const MAX_COMMAND: usize = 500;
@@ -105,10 +106,7 @@ impl<'a> View<'a> {
             subagent: origin.subagent.as_deref(),
             step: origin.step,
             at: origin.at.seconds(),
-            command: origin.command.as_deref().map(|command| match command.char_indices().nth(MAX_COMMAND) {
-                Some((end, _)) => [&command[..end], "…"].concat().into(),
-                None => command.into(),
-            }),
+            command: origin.command.as_deref().map(|command| cut(command, MAX_COMMAND)),
         });
         let calls = calls.collect();
         let files = coverage.files.iter().map(|file| {

@@ -1,13 +1,17 @@
 //! What a page asks of a session: a little of every step, or all of one.
 
+use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::Result;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::columns::Json;
 use super::{PromptKey, Store};
-use crate::model::{LineAccess, RelPath, SessionId, StateQuality, StepId, StepKind, Timestamp, TreeId};
+use crate::model::text::cut;
+use crate::model::{LineAccess, RelPath, SessionId, StateQuality, Step, StepId, StepKind, Timestamp, TreeId};
 
 /// The least that can be said of a step.
 pub struct StepMark {
@@ -39,9 +43,32 @@ pub struct StepRow {
 pub struct StepCall {
     pub tool: String,
     pub command: String,
-    pub prompt: Option<String>,
+    pub prompt: Option<Arc<str>>,
     /// The subagent's own prompt.
-    pub task: Option<String>,
+    pub task: Option<Arc<str>>,
+}
+
+/// Reads each prompt once, and cuts it to the length that a step carries. A pasted log may be megabytes
+/// long, and have thousands of steps under it.
+pub(super) struct ShortPrompts<'a> {
+    store: &'a Store,
+    known: FxHashMap<PromptKey, Arc<str>>,
+}
+
+impl<'a> ShortPrompts<'a> {
+    pub fn new(store: &'a Store) -> Self {
+        Self { store, known: FxHashMap::default() }
+    }
+
+    pub fn get(&mut self, key: Option<PromptKey>) -> rusqlite::Result<Option<Arc<str>>> {
+        let Some(key) = key else { return Ok(None) };
+        if !self.known.contains_key(&key) {
+            let mut query = self.store.0.prepare_cached("SELECT text FROM prompts WHERE key = ?")?;
+            let text: String = query.query_row([key], |row| row.get(0))?;
+            self.known.insert(key, cut(&text, Step::PROMPT_COLUMNS).into());
+        }
+        Ok(self.known.get(&key).cloned())
+    }
 }
 
 impl Store {
@@ -90,11 +117,11 @@ impl Store {
     }
 
     pub fn call_of(&self, step: StepId) -> Result<Option<StepCall>> {
-        let sql = "SELECT tool, command, (SELECT text FROM prompts WHERE key = prompt),
-                          (SELECT text FROM prompts WHERE key = task)
-                   FROM calls WHERE step = ? ORDER BY key LIMIT 1";
+        let sql = "SELECT tool, command, prompt, task FROM calls WHERE step = ? ORDER BY key LIMIT 1";
+        let mut prompts = ShortPrompts::new(self);
         self.first(sql, [step], |row| {
-            Ok(StepCall { tool: row.get(0)?, command: row.get(1)?, prompt: row.get(2)?, task: row.get(3)? })
+            let (prompt, task) = (prompts.get(row.get(2)?)?, prompts.get(row.get(3)?)?);
+            Ok(StepCall { tool: row.get(0)?, command: row.get(1)?, prompt, task })
         })
     }
 
@@ -110,6 +137,31 @@ impl Store {
                 lines: row.get(3)?,
             })
         })
+    }
+
+    /// Each path that `wanted` accepts, with the trees before and after every step that changed it.
+    pub fn trees_around_changes(&self, wanted: fn(&str) -> bool) -> Result<Vec<(RelPath, TreeId)>> {
+        let paths: Vec<RelPath> = self.all("SELECT DISTINCT path FROM changes", [], |row| row.get(0))?;
+        let sql = "SELECT DISTINCT around.tree FROM changes JOIN steps t ON t.id = step
+                   JOIN steps around ON around.session = t.session AND around.number IN (t.number - 1, t.number)
+                   WHERE path = ? AND around.tree IS NOT NULL";
+        let mut found = Vec::new();
+        for path in paths.iter().filter(|path| wanted(path.as_str())) {
+            found.extend(self.all(sql, [path], |row| Ok((path.clone(), row.get(0)?)))?);
+        }
+        Ok(found)
+    }
+
+    /// The whole text of each prompt that is cut in `Step::prompt`, with the first step made under it.
+    pub fn long_prompts(&self, session: &SessionId) -> Result<Vec<(u32, String)>> {
+        let sql = "SELECT first, text FROM prompts JOIN (
+                       SELECT prompt, min(number) AS first FROM calls JOIN steps t ON t.id = step
+                       WHERE t.session = (SELECT key FROM sessions WHERE id = ?) GROUP BY prompt
+                   ) ON key = prompt ORDER BY first";
+        let mut prompts: Vec<(u32, String)> =
+            self.all(sql, [session], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        prompts.retain(|(_, text)| matches!(cut(text, Step::PROMPT_COLUMNS), Cow::Owned(_)));
+        Ok(prompts)
     }
 
     /// Differs once a session, step, prompt, read or search has been added, or a transcript read on.

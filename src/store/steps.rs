@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::browse::ShortPrompts;
 use super::columns::Json;
 use super::{SessionKey, Store};
 use crate::ledger::Rename;
@@ -83,12 +84,12 @@ impl Store {
 
     fn steps_from_to(&self, session: &SessionId, first: u32, last: u32) -> Result<Vec<Step>> {
         let sql = "
-            SELECT t.id, number, kind, at, summary, tool, tool_use_id, c.thread, p.text, state, tree,
+            SELECT t.id, number, kind, at, summary, tool, tool_use_id, c.thread, c.prompt, state, tree,
                    (SELECT json_group_array(path) FROM changes WHERE step = t.id)
             FROM steps t JOIN sessions s ON s.key = t.session
             LEFT JOIN calls c ON kind = 'call' AND c.key = (SELECT min(key) FROM calls WHERE step = t.id)
-            LEFT JOIN prompts p ON p.key = c.prompt
             WHERE s.id = ? AND number BETWEEN ? AND ? ORDER BY number";
+        let mut prompts = ShortPrompts::new(self);
         self.all(sql, (session, first, last), |row| {
             Ok(Step {
                 id: row.get(0)?,
@@ -100,7 +101,7 @@ impl Store {
                 tool: row.get(5)?,
                 tool_use_id: row.get(6)?,
                 subagent: row.get(7)?,
-                prompt: row.get(8)?,
+                prompt: prompts.get(row.get(8)?)?,
                 state: row.get(9)?,
                 tree: row.get(10)?,
                 files: row.get::<_, Json<_>>(11)?.0,

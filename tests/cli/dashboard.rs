@@ -58,7 +58,7 @@ impl Server {
     }
 
     #[track_caller]
-    fn post(&self, endpoint: &str, body: &Value, expected: u16) -> Value {
+    pub fn post(&self, endpoint: &str, body: &Value, expected: u16) -> Value {
         let (status, _, body) =
             self.send(&format!("POST /api/{endpoint}"), &self.headers(), &body.to_string());
         assert_eq!(status, expected, "{body}");

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use clap::builder::styling::{AnsiColor, Style};
 
-use crate::cli::output::{clipped, count, one_line};
+use crate::cli::output::{clipped, count, filtered, one_line};
 use crate::diagnose::find::{Cause, Classification, Finding, LinesRead, UndoExtent};
 use crate::model::Step;
 use crate::ops::find::Found;
@@ -19,7 +19,8 @@ const MOST_LISTED: usize = 3;
 /// For a GitHub step summary. All that comes from the project stays inside a code block.
 pub fn markdown(found: &Found) -> Result<Vec<u8>> {
     let mut text = Vec::new();
-    write(&mut text, &Found { finding: found.finding.clone().redacted(), ..found.clone() }, None, false)?;
+    write(&mut text, found, None, false)?;
+    let text = filtered(&String::from_utf8_lossy(&text)).as_bytes().to_vec();
     let fence = "`".repeat(text.split(|&byte| byte != b'`').map(<[u8]>::len).max().unwrap_or(0).max(2) + 1);
     let opening = format!("### agentbisect: {}\n\n{fence}text\n", found.finding.classification);
     Ok([opening.as_bytes(), &text, fence.as_bytes(), b"\n\n"].concat())

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::diagnose::KeptHunk;
 use crate::model::{LineSet, RelPath, SessionId, Step, Timestamp, Tokens, TreeId};
 use crate::probe::Verdict;
-use crate::project::{REDACTED, is_secret_file, redact, redact_by_line};
+use crate::secrets::{REDACTED, is_secret_file, redact, redact_by_line, redact_patch};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
@@ -221,6 +221,8 @@ impl Finding {
     /// With secrets redacted from the guilty lines too, for wherever it is kept or published.
     pub fn redacted(mut self) -> Self {
         for cause in self.culprit.iter_mut().chain(&mut self.other_causes) {
+            cause.hunks.iter_mut().for_each(KeptHunk::hide_if_secret);
+            cause.patch = redact_patch(&cause.patch).into_owned();
             let texts = cause.hunks.iter_mut().flat_map(|hunk| {
                 hunk.removed
                     .iter_mut()

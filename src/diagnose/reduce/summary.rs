@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::atoms::{Atom, Delta, Part, Side};
 use crate::model::{FileMode, RelPath};
 use crate::search::Outcome;
+use crate::secrets::{REDACTED, is_secret_file};
 
 /// What is left of one hunk.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -63,6 +64,16 @@ impl Extent {
 }
 
 impl KeptHunk {
+    /// Removes the text of a secret file's hunk. Its heading is a line of the file too.
+    pub fn hide_if_secret(&mut self) {
+        if is_secret_file(self.path.as_str()) {
+            for (_, text) in self.removed.iter_mut().chain(&mut self.added) {
+                *text = REDACTED.into();
+                self.section.clear();
+            }
+        }
+    }
+
     /// `atoms` are parts of one hunk.
     pub(super) fn new(delta: &Delta, atoms: &[Atom], witness: Option<Outcome>) -> Self {
         let (first, file) = (&atoms[0], &delta.files[atoms[0].file]);

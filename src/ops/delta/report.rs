@@ -129,6 +129,8 @@ impl Trial {
 
 impl Hunk {
     fn new(hunk: &KeptHunk) -> Self {
+        let mut hunk = hunk.clone();
+        hunk.hide_if_secret();
         // Neither side may crowd the other out.
         let shown = hunk.removed.len().min(PREVIEW_LINES - hunk.added.len().min(PREVIEW_LINES / 2));
         let removed = hunk.removed[..shown].iter().map(|(_, line)| format!("-{line}"));

@@ -21,7 +21,6 @@ use crate::model::{Hinted, RelPath, SessionId, hinted};
 use crate::ops::backfill::{Selection, backfill};
 use crate::ops::browse::{Browser, Pulse, Rewind};
 use crate::ops::find::Request;
-use crate::project::redact;
 use crate::report::diff::Extent;
 use crate::report::page::{self, BASE, COVERAGE, DASHBOARD, Reach, SESSION};
 
@@ -71,7 +70,7 @@ impl From<anyhow::Error> for Refusal {
     fn from(error: anyhow::Error) -> Self {
         let hint = error.chain().find_map(|cause| Some(cause.downcast_ref::<Hinted>()?.hint.clone()));
         let status = if hint.is_some() { StatusCode::BAD_REQUEST } else { StatusCode::INTERNAL_SERVER_ERROR };
-        Self { status, error: redact(&format!("{error:#}")).into_owned(), hint }
+        Self { status, error: format!("{error:#}"), hint }
     }
 }
 
@@ -83,14 +82,22 @@ impl IntoResponse for Refusal {
 
 type Reply = Result<Response, Refusal>;
 
-/// On a thread of its own, since any work may wait for a lock.
-async fn reply_with_json(work: impl FnOnce() -> Result<Vec<u8>> + Send + 'static) -> Reply {
-    let json = tokio::task::spawn_blocking(work).await.map_err(anyhow::Error::from)??;
-    Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
+/// Every answer and every error passes through the secret filter here.
+///
+/// The work has a thread of its own, since it may wait for a lock.
+async fn reply_with_json(app: App, work: impl FnOnce(&App) -> Result<String> + Send + 'static) -> Reply {
+    let answer = tokio::task::spawn_blocking(move || {
+        let (status, json) = match work(&app).map_err(Refusal::from) {
+            Ok(json) => (StatusCode::OK, json),
+            Err(refusal) => (refusal.status, serde_json::to_string(&refusal)?),
+        };
+        anyhow::Ok((status, [(header::CONTENT_TYPE, "application/json")], app.browser.filter().json(&json)?))
+    });
+    Ok(answer.await.map_err(anyhow::Error::from)??.into_response())
 }
 
-async fn reply<T: Serialize>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Reply {
-    reply_with_json(|| Ok(serde_json::to_vec(&work()?)?)).await
+async fn reply<T: Serialize>(app: App, work: impl FnOnce(&App) -> Result<T> + Send + 'static) -> Reply {
+    reply_with_json(app, |app| Ok(serde_json::to_string(&work(app)?)?)).await
 }
 
 #[derive(Default, Deserialize)]
@@ -108,14 +115,14 @@ async fn pulse(State(app): State<App>, Query(known): Query<KnownRuns>) -> Reply 
         pulse: Pulse,
     }
     // In this order, so that a search that is said to have ended is in that version of the store.
-    reply(move || {
+    reply(app, move |app| {
         Ok(Both { search: app.searches.standing(known.search, known.runs), pulse: app.browser.pulse()? })
     })
     .await
 }
 
 async fn overview(State(app): State<App>) -> Reply {
-    reply(move || app.browser.overview()).await
+    reply(app, move |app| app.browser.overview()).await
 }
 
 #[derive(Deserialize)]
@@ -124,7 +131,7 @@ struct InSession {
 }
 
 async fn outline(State(app): State<App>, Query(InSession { session }): Query<InSession>) -> Reply {
-    reply(move || app.browser.outline(&session)).await
+    reply(app, move |app| app.browser.outline(&session)).await
 }
 
 #[derive(Deserialize)]
@@ -135,7 +142,7 @@ struct Page {
 }
 
 async fn steps(State(app): State<App>, Query(page): Query<Page>) -> Reply {
-    reply(move || app.browser.rows(&page.session, page.from, page.count)).await
+    reply(app, move |app| app.browser.rows(&page.session, page.from, page.count)).await
 }
 
 #[derive(Deserialize)]
@@ -145,12 +152,12 @@ struct AtStep {
 }
 
 async fn step(State(app): State<App>, Query(at): Query<AtStep>, Query(extent): Query<Extent>) -> Reply {
-    reply(move || app.browser.step(&at.session, at.step, &extent)).await
+    reply(app, move |app| app.browser.step(&at.session, at.step, &extent)).await
 }
 
 async fn coverage(State(app): State<App>, Query(at): Query<AtStep>) -> Reply {
-    reply_with_json(move || {
-        Ok(app.browser.coverage(&at.session, at.step, |view| serde_json::to_vec(view))??)
+    reply_with_json(app, move |app| {
+        Ok(app.browser.coverage(&at.session, at.step, |view| serde_json::to_string(view))??)
     })
     .await
 }
@@ -161,7 +168,7 @@ struct File {
 }
 
 async fn source(State(app): State<App>, Query(at): Query<AtStep>, Query(file): Query<File>) -> Reply {
-    reply(move || app.browser.source(&at.session, at.step, &file.path)).await
+    reply(app, move |app| app.browser.source(&at.session, at.step, &file.path)).await
 }
 
 #[derive(Deserialize)]
@@ -170,7 +177,7 @@ struct Search {
 }
 
 async fn search(State(app): State<App>, Query(Search { id }): Query<Search>) -> Reply {
-    reply(move || app.browser.search(id)).await
+    reply(app, move |app| app.browser.search(id)).await
 }
 
 /// The options of `find` that have the same names.
@@ -194,7 +201,7 @@ struct NewSearch {
 
 async fn begin_search(State(app): State<App>, Json(asked): Json<NewSearch>) -> Reply {
     let NewSearch { session, command, good, bad, timeout, jobs, pins, deterministic, any_failure } = asked;
-    reply(move || {
+    reply(app, move |app| {
         let timeout = timeout.map(|seconds| {
             let limit = Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero());
             limit
@@ -211,7 +218,7 @@ async fn begin_search(State(app): State<App>, Json(asked): Json<NewSearch>) -> R
             options: FindOptions { deterministic, any_failure, ..FindOptions::default() },
             ..Request::default()
         };
-        app.searches.begin(app.browser.start().into(), session, request)
+        app.searches.clone().begin(app.browser.start().into(), session, request)
     })
     .await
 }
@@ -231,9 +238,9 @@ struct NewRewind {
 }
 
 async fn rewind(State(app): State<App>, Query(extent): Query<Extent>, Json(asked): Json<NewRewind>) -> Reply {
-    reply(move || app.browser.rewind(&asked.rewind, asked.force, asked.plan, &extent)).await
+    reply(app, move |app| app.browser.rewind(&asked.rewind, asked.force, asked.plan, &extent)).await
 }
 
 async fn take_in_transcripts(State(app): State<App>) -> Reply {
-    reply(move || Ok(backfill(app.browser.start(), &Selection::default(), |_, _| {})?.1)).await
+    reply(app, move |app| Ok(backfill(app.browser.start(), &Selection::default(), |_, _| {})?.1)).await
 }

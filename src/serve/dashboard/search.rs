@@ -12,7 +12,6 @@ use crate::diagnose::find::{Purpose, RunRecord, Suspect};
 use crate::model::{SessionId, Timestamp, hinted};
 use crate::ops::find::{Request, find};
 use crate::probe::Cancel;
-use crate::project::redact;
 
 #[derive(Default)]
 pub(super) struct Searches {
@@ -52,7 +51,7 @@ impl Searches {
         *standing = Some(Standing {
             number: standing.as_ref().map_or(1, |last| last.number + 1),
             session,
-            command: redact(&request.command).into_owned(),
+            command: request.command.clone(),
             started_at: Timestamp::now(),
             purpose: Purpose::Search,
             testing: Vec::new(),

@@ -1,5 +1,6 @@
 //! One call of a tool: the project and session that it is about, and what is added to its result.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,11 +10,12 @@ use serde_json::{Map, Value};
 
 use super::fit::fit;
 use super::tools::Listing;
-use crate::model::{SessionId, hinted};
+use crate::model::{Hinted, SessionId, hinted};
 use crate::ops::Workspace;
 use crate::ops::caller::{self, Caller, OwnSession};
 use crate::probe::Cancel;
-use crate::project::{CONFIG_FILE, Project, redact};
+use crate::project::{CONFIG_FILE, Project};
+use crate::secrets::{Filter, REDACTED};
 
 /// What outlives a call. No record is kept open, since that would hold `gc` up.
 pub struct Memory {
@@ -38,6 +40,7 @@ pub struct Call {
     /// The session that the call names.
     pub session: Option<String>,
     own: Option<OwnSession>,
+    filter: OnceCell<Filter>,
     /// What the model should know besides the result.
     pub remarks: Vec<String>,
     /// What was left out of the result.
@@ -51,19 +54,37 @@ impl Call {
         cancel: Cancel,
         progress: Box<dyn Fn(String) + Send>,
     ) -> Self {
-        let (start, remarks, cut) = Default::default();
-        Self { memory, caller, cancel, progress, start, session: None, own: None, remarks, cut }
+        let (start, filter, remarks, cut) = Default::default();
+        Self { memory, caller, cancel, progress, start, session: None, own: None, filter, remarks, cut }
     }
 
-    pub fn answer(mut self, tool: &Listing, arguments: Map<String, Value>) -> Result<Value> {
+    /// The tool's result, or what went wrong. Either goes to the model's provider, so both are filtered here.
+    pub fn answer(mut self, tool: &Listing, arguments: Map<String, Value>) -> Result<Value, String> {
+        self.run(tool, arguments).map_err(|error| {
+            let hinted = error.chain().find_map(|cause| cause.downcast_ref::<Hinted>());
+            let hint = hinted.map(|hinted| format!("\nhint: {}", hinted.hint)).unwrap_or_default();
+            self.filter().text(&format!("error: {error:#}{hint}")).into_owned()
+        })
+    }
+
+    fn run(&mut self, tool: &Listing, arguments: Map<String, Value>) -> Result<Value> {
         let (place, arguments) = tool.checked(arguments)?;
         self.start = self.folder(place.workspace)?;
         self.session = place.session;
-        let mut result = (tool.run)(&mut self, arguments)?;
+        let mut result = (tool.run)(self, arguments)?;
         if !self.remarks.is_empty() {
-            result["remarks"] = self.remarks.into();
+            result["remarks"] = self.remarks.clone().into();
         }
-        Ok(fit(result, self.cut))
+        let result: Value = serde_json::from_str(&self.filter().to_json(&result)?)?;
+        if result["patch"].as_str().is_some_and(|patch| patch.contains(REDACTED)) {
+            self.cut.push("patch: secrets are redacted, so it will not apply as it is".into());
+        }
+        Ok(fit(result, std::mem::take(&mut self.cut)))
+    }
+
+    /// Built on first use, so ask for it only once the record has been brought up to date.
+    pub fn filter(&self) -> &Filter {
+        self.filter.get_or_init(|| crate::ops::secrets::filter(&self.start))
     }
 
     /// Desktop clients start a server in `/`, the home folder or their own, where no record belongs.
@@ -117,14 +138,5 @@ impl Call {
 
     pub fn searched(&self) -> MutexGuard<'_, BTreeMap<PathBuf, SessionId>> {
         self.memory.searched.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// A result goes to the model's provider, and may hold files that the agent would never open.
-    pub fn without_secrets(&mut self, patch: &str) -> String {
-        let redacted = redact(patch).into_owned();
-        if redacted != patch {
-            self.cut.push("patch: secrets are redacted, so it will not apply as it is".into());
-        }
-        redacted
     }
 }

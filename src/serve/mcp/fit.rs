@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use crate::model::text::cut_middle;
+
 /// About 5,000 tokens: half of what Codex passes on whole, and of what Claude Code warns about.
 pub const MOST_BYTES: usize = 16_000;
 
@@ -38,7 +40,7 @@ fn shortened(value: &Value, path: &str, limits: Limits, notes: &mut BTreeSet<Str
     match value {
         Value::String(text) => {
             let most = if path.ends_with(".prompt") { limits.chars.min(PROMPT_CHARS) } else { limits.chars };
-            let Some(short) = ends_of(text, most) else { return value.clone() };
+            let Some(short) = cut_middle(text, most, " […] ") else { return value.clone() };
             notes.insert(format!("{path}: only the first and last {} characters", most / 2));
             short.into()
         }
@@ -62,14 +64,6 @@ fn shortened(value: &Value, path: &str, limits: Limits, notes: &mut BTreeSet<Str
         }
         _ => value.clone(),
     }
-}
-
-/// `None` if the text has at most `most` characters.
-fn ends_of(text: &str, most: usize) -> Option<String> {
-    text.chars().nth(most)?;
-    let (head, _) = text.char_indices().nth(most / 2)?;
-    let (tail, _) = text.char_indices().nth_back(most / 2 - 1)?;
-    Some(format!("{} […] {}", &text[..head], &text[tail..]))
 }
 
 #[cfg(test)]

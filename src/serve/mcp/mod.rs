@@ -22,7 +22,6 @@ use tokio::sync::{RwLock, watch};
 
 use self::call::{Call, Memory};
 use self::tools::{Effect, Listing, TOOLS};
-use crate::model::Hinted;
 use crate::ops::caller::Caller;
 use crate::probe::Cancel;
 
@@ -118,7 +117,7 @@ impl ServerHandler for Server {
             answer = &mut working => answer,
             () = stopped => working.await,
         };
-        Ok(result(answer.unwrap_or_else(|panic| Err(panic.into()))).into())
+        Ok(result(answer.unwrap_or_else(|panic| Err(format!("error: {panic}")))).into())
     }
 }
 
@@ -158,14 +157,10 @@ fn caller(context: &RequestContext<RoleServer>) -> Caller {
 }
 
 /// A failure goes to the model as a result, which it can act on.
-fn result(answer: Result<Value>) -> CallToolResult {
+fn result(answer: Result<Value, String>) -> CallToolResult {
     match answer {
         Ok(value) if value["conflicts"].get(0).is_some() => CallToolResult::structured_error(value),
         Ok(value) => CallToolResult::structured(value),
-        Err(error) => {
-            let hinted = error.chain().find_map(|cause| cause.downcast_ref::<Hinted>());
-            let hint = hinted.map(|hinted| format!("\nhint: {}", hinted.hint)).unwrap_or_default();
-            CallToolResult::error(vec![ContentBlock::text(format!("error: {error:#}{hint}"))])
-        }
+        Err(error) => CallToolResult::error(vec![ContentBlock::text(error)]),
     }
 }

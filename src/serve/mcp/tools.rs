@@ -225,7 +225,6 @@ impl Arguments for Bisect {
         if found.finding.culprit.as_ref().is_some_and(|culprit| culprit.undo_fixes) {
             call.remarks.push("agentbisect_revert with no step undoes just the guilty lines.".into());
         }
-        found.finding = found.finding.redacted();
         Ok(to_value(found)?)
     }
 }
@@ -305,7 +304,7 @@ fn changed(call: &mut Call, rewound: Rewound) -> Result<Value> {
         call.remarks
             .push("Nothing was changed, since other work is in the way. Make the change by hand.".into());
     }
-    Ok(to_value(Rewound { patch: call.without_secrets(&rewound.patch), ..rewound })?)
+    Ok(to_value(rewound)?)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -332,7 +331,7 @@ impl Arguments for Snapshot {
             }
         }
         let steps = Vec::from_iter(workspace.store.step(&recorded.session, recorded.number)?);
-        Ok(to_value(history::Steps { schema_version: SCHEMA_VERSION, steps })?)
+        Ok(to_value(history::Steps { schema_version: SCHEMA_VERSION, steps, long_prompts: Vec::new() })?)
     }
 }
 
@@ -360,6 +359,7 @@ impl Arguments for Steps {
         const PAGE: usize = 16;
         let workspace = call.open()?;
         let mut listed = history::steps(&workspace, call.session_of_steps(&workspace)?.as_deref())?;
+        listed.long_prompts.clear();
         listed.steps.retain(|step| {
             self.before_step.is_none_or(|end| step.number < end)
                 && !(self.only_changes && step.files.is_empty())
@@ -387,7 +387,8 @@ impl Arguments for Diff {
         let workspace = call.open()?;
         let session = workspace.session(call.session_of_steps(&workspace)?.as_deref())?.id;
         let patch = history::diff(&workspace, Some(&session.0), self.step_number, self.other_step)?;
-        let patch = call.without_secrets(&String::from_utf8_lossy(&patch.patch));
+        // Filtered whole, since a later page does not say which file it is of.
+        let patch = call.filter().text(&String::from_utf8_lossy(&patch.patch)).into_owned();
         let lines: Vec<&str> = patch.split_inclusive('\n').collect();
         let first = self.from_line.unwrap_or(1).saturating_sub(1).min(lines.len());
         let sizes = lines[first..].iter().scan(0, |size, line| {

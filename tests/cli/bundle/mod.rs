@@ -44,10 +44,10 @@ fn find(place: &Place, command: &str, flags: &[&str]) -> Value {
 }
 
 #[derive(Clone)]
-struct Members(BTreeMap<String, Vec<u8>>);
+pub struct Members(pub BTreeMap<String, Vec<u8>>);
 
 impl Members {
-    fn of(bundle: &Path) -> Self {
+    pub fn of(bundle: &Path) -> Self {
         let mut zip = zip::ZipArchive::new(File::open(bundle).unwrap()).unwrap();
         let member = |index| {
             let (mut member, mut bytes) = (zip.by_index(index).unwrap(), Vec::new());

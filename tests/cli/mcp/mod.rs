@@ -79,7 +79,7 @@ impl Client {
         }
     }
 
-    fn result(&mut self, tool: &str, arguments: Value) -> Value {
+    pub fn result(&mut self, tool: &str, arguments: Value) -> Value {
         self.ask("tools/call", json!({"name": format!("agentbisect_{tool}"), "arguments": arguments}))["result"].take()
     }
 

@@ -1,12 +1,12 @@
-//! Knows secrets by their shape, and takes them out of commands, prompts and test output before
-//! those are stored.
+//! Recognises secrets by their shape: an issuer's prefix, or a name such as `API_KEY` before the value.
 //!
-//! Only shapes that say "secret" are matched. Guessing by entropy would mangle hashes and ids.
+//! Nothing is guessed from entropy alone, since that would damage hashes and ids.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::Regex;
 
 pub const REDACTED: &str = "[REDACTED]";
 
@@ -18,9 +18,10 @@ const ISSUED: &str = concat!(
     r"|(?:hooks\.slack\.com/services|discord\.com/api/webhooks|api\.telegram\.org/bot)/?([\w/:-]{20,})",
 );
 
-/// Whatever these match is a secret.
+/// Whatever these match is a secret, unless it is plainly code.
 const SURE: &[&str] = &[
-    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((?s:.*?))(?:-----END [A-Z ]*-----|\z)",
+    // Brackets between the two marks mean code that handles keys. A key that was cut short has no end mark.
+    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:([^(){}]*?)-----END [A-Z ]*-----|([\s\w+/=\\:,-]{8,}))",
     ISSUED,
     r"\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+)",
     r#"://[^\s/:@'"]*:([^\s/'"]+|[^\s/'"\d][^\s'"@]*)@"#,
@@ -44,7 +45,7 @@ const SURE: &[&str] = &[
     ),
 ];
 
-/// Code and plain talk take these shapes too, so what they match must also look made up.
+/// Code and prose take these shapes too, so what they match must also look random.
 const DOUBTFUL: &[&str] = &[
     concat!(
         r"(?:(?i:secret|token|passw(?:or)?d|passphrase|(?:api|access|secret)[ _-]?key)(?:_[A-Z_]+| is| to)?|",
@@ -60,9 +61,49 @@ fn in_ascii(rules: &[&str]) -> String {
     rules.replace(r"\w", "0-9A-Za-z_").replace(r"\d", "[0-9]")
 }
 
-static RULES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-    [SURE, DOUBTFUL].map(|rules| Regex::new(&in_ascii(rules)).expect("the rules are valid"))
+struct Rule {
+    pattern: Regex,
+    /// Judges a match, given the text before it and the match itself.
+    is_secret: fn(&str, &str) -> bool,
+}
+
+impl Rule {
+    fn new(patterns: &[&str], is_secret: fn(&str, &str) -> bool) -> Self {
+        Self { pattern: Regex::new(&in_ascii(patterns)).expect("the rules are valid"), is_secret }
+    }
+
+    fn find(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
+        let matches = self.pattern.captures_iter(text);
+        let secrets = matches.filter_map(|found| found.iter().skip(1).flatten().next());
+        secrets
+            .filter(|secret| (self.is_secret)(&text[..secret.start()], secret.as_str()))
+            .map(|secret| secret.range())
+    }
+}
+
+static RULES: LazyLock<[Rule; 2]> = LazyLock::new(|| {
+    [
+        Rule::new(SURE, |before, value| !is_code(before, value)),
+        Rule::new(DOUBTFUL, |_, value| looks_random(value)),
+    ]
 });
+
+/// Whether a match is an expression, a placeholder or a class name. Hiding those would only make source unreadable.
+fn is_code(before: &str, value: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c == '-';
+    let is_placeholder =
+        value.trim_start().starts_with(REDACTED) || value.starts_with('{') && value.ends_with('}');
+    let (name, rest) = value
+        .split_at(value.find(|c: char| !c.is_ascii_alphabetic() && !"_.".contains(c)).unwrap_or(value.len()));
+    let is_expression = !name.is_empty()
+        && before.ends_with(['=', ' '])
+        && (rest.starts_with(['(', '[']) || !rest.is_empty() && rest.chars().all(|c| ",);:".contains(c)))
+        && !looks_random(value);
+    is_placeholder
+        || is_expression
+        || !value.contains(char::is_alphanumeric) && value.len() < 4
+        || value.starts_with("sk-") && value.chars().all(is_plain)
+}
 
 /// Source code is full of samples and test passwords, so only these count in a file that is not named for secrets.
 static IN_ANY_FILE: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
@@ -71,38 +112,50 @@ static IN_ANY_FILE: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
     regex::bytes::Regex::new(&format!("(?-u){}", in_ascii(&[ISSUED, key, url]))).expect("the rules are valid")
 });
 
+/// `text` with the secrets that are known by their shape replaced. Text is stored in this form.
 pub fn redact(text: &str) -> Cow<'_, str> {
     redact_with(text, |_| REDACTED.into())
 }
 
-/// As `redact`, with every line still at its number.
+/// As `redact`, but every line keeps its number.
 pub fn redact_by_line(text: &str) -> Cow<'_, str> {
     redact_with(text, |secret| REDACTED.chars().chain(secret.chars().filter(|&c| c == '\n')).collect())
 }
 
 fn redact_with(text: &str, mark: fn(&str) -> String) -> Cow<'_, str> {
-    let [sure, doubtful] = &*RULES;
-    let text = replace(sure, text, mark);
-    match replace(doubtful, &text, |value| if looks_made_up(value) { mark(value) } else { value.into() }) {
-        Cow::Owned(changed) => changed.into(),
-        Cow::Borrowed(_) => text,
-    }
-}
-
-fn replace<'a>(rules: &Regex, text: &'a str, with: impl Fn(&str) -> String) -> Cow<'a, str> {
-    rules.replace_all(text, |found: &Captures<'_>| {
-        let (whole, secret) = (found.get_match(), secret_of(found));
-        [&text[whole.start()..secret.start()], &with(secret.as_str()), &text[secret.end()..whole.end()]]
-            .concat()
+    RULES.iter().fold(text.into(), |text, rule| {
+        let found = rule.find(&text).collect();
+        replace(text, found, mark)
     })
 }
 
-fn secret_of<'a>(found: &Captures<'a>) -> regex::Match<'a> {
-    found.iter().skip(1).flatten().next().unwrap_or(found.get_match())
+/// Replaces `ranges`, which may overlap and be in any order, with what `mark` makes of them.
+pub(super) fn replace(
+    text: Cow<'_, str>,
+    mut ranges: Vec<Range<usize>>,
+    mark: fn(&str) -> String,
+) -> Cow<'_, str> {
+    if ranges.is_empty() {
+        return text;
+    }
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, range| {
+        let overlaps = next.start < range.end;
+        if overlaps {
+            range.end = range.end.max(next.end);
+        }
+        overlaps
+    });
+    let (mut kept, mut done) = (String::with_capacity(text.len()), 0);
+    for range in ranges {
+        kept.extend([&text[done..range.start], &mark(&text[range.clone()])]);
+        done = range.end;
+    }
+    (kept + &text[done..]).into()
 }
 
-/// Unlike a word, a number, a path or a name in a program.
-pub fn looks_made_up(value: &str) -> bool {
+/// Whether `value` is unlike a word, a number, a path or a name in a program.
+pub(super) fn looks_random(value: &str) -> bool {
     let has = |test: fn(&u8) -> bool| value.bytes().any(|byte| test(&byte));
     let is_extension = |ending: &str| {
         (1..=4).contains(&ending.len()) && ending.bytes().all(|byte| byte.is_ascii_lowercase())
@@ -124,80 +177,13 @@ pub fn holds_secret(content: &[u8]) -> bool {
             .iter()
             .any(|mark| memchr::memmem::find(&whole, mark.as_bytes()).is_some());
         let secret = found.iter().skip(1).flatten().next();
-        !is_sample && secret.is_some_and(|secret| looks_made_up(&String::from_utf8_lossy(secret.as_bytes())))
+        !is_sample && secret.is_some_and(|secret| looks_random(&String::from_utf8_lossy(secret.as_bytes())))
     })
 }
 
-/// The secret values in a file of secrets, which holds host names and switches too.
-pub fn secrets_in_file(text: &str) -> Vec<&str> {
-    let [sure, doubtful] =
-        RULES.each_ref().map(|rules| rules.captures_iter(text).map(|found| secret_of(&found).as_str()));
-    let is_alone = |line: &&str| {
-        line.trim_end_matches('=').bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/-_".contains(&byte))
-    };
-    // Here, unlike elsewhere, a long run of letters and digits is more likely a key than a hash.
-    let runs = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|run| run.len() >= 24);
-    let unnamed = doubtful.chain(text.lines().map(str::trim).filter(is_alone)).chain(runs);
-    sure.flat_map(str::lines).map(str::trim).chain(unnamed.filter(|value| looks_made_up(value))).collect()
-}
-
-/// Whether a file at this path, or of this name, is kept to hold secrets, so that its text must not be handed on.
-pub fn is_secret_file(path: &str) -> bool {
-    const NAMES: &[&str] = &[
-        ".dev.vars",
-        ".dockercfg",
-        ".envrc",
-        ".git-credentials",
-        ".htpasswd",
-        ".my.cnf",
-        ".netrc",
-        ".npmrc",
-        ".pgpass",
-        ".pypirc",
-        ".s3cfg",
-        ".secrets",
-        ".vault-token",
-        "credentials",
-        "id_dsa",
-        "id_ecdsa",
-        "id_ed25519",
-        "id_rsa",
-        "kubeconfig",
-    ];
-    const ENDINGS: &[&str] = &[
-        ".env",
-        ".jks",
-        ".kdbx",
-        ".key",
-        ".keystore",
-        ".keytab",
-        ".p12",
-        ".p8",
-        ".pem",
-        ".pfx",
-        ".ppk",
-        ".secret",
-        ".tfstate",
-        ".tfvars",
-    ];
-    const FOLDERS: &[&str] = &[".aws", ".docker", ".gnupg", ".kube", ".secrets", ".ssh"];
-    const DATA_STEMS: &[&str] =
-        &["client_secret", "credentials", "secret", "secrets", "service-account", "service_account"];
-    const DATA: &[&str] = &["", "csv", "ini", "json", "properties", "toml", "txt", "yaml", "yml"];
-    const SAMPLES: &[&str] = &[".example", ".sample", ".template", ".dist", ".pub"];
-    const BACKUPS: &[&str] = &["~", ".backup", ".bak", ".old", ".orig"];
-
-    let path = path.to_ascii_lowercase();
-    let path = BACKUPS.iter().find_map(|ending| path.strip_suffix(ending)).unwrap_or(&path);
-    let mut names = path.rsplit('/');
-    let (name, folder) = (names.next().unwrap_or_default(), names.next().unwrap_or_default());
-    let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
-    let is_data = DATA.contains(&extension);
-    let is_named = NAMES.contains(&name)
-        || ENDINGS.iter().any(|ending| name.ends_with(ending))
-        || [".env.", ".env-", ".env_"].iter().any(|start| name.starts_with(start))
-        || is_data && (FOLDERS.contains(&folder) || folder == "secrets" || DATA_STEMS.contains(&stem));
-    is_named && !SAMPLES.iter().any(|ending| name.ends_with(ending))
+/// The secrets in `text` that are known by their shape.
+pub(super) fn secrets_in(text: &str) -> impl Iterator<Item = &str> {
+    RULES.iter().flat_map(|rule| rule.find(text)).map(|range| &text[range])
 }
 
 #[cfg(test)]
@@ -248,20 +234,6 @@ mod tests {
     }
 
     #[test]
-    fn a_file_of_secrets_is_known_by_its_name() {
-        for path in
-            [".env", "a/.env.local", ".env~", "Server.PEM", "id_rsa", ".kube/config", "secrets/db.txt"]
-        {
-            assert!(is_secret_file(path), "{path}");
-        }
-        for path in
-            [".env.example", "env.py", ".ssh/id_rsa.pub", "secrets.py", "src/secrets/mod.rs", "config"]
-        {
-            assert!(!is_secret_file(path), "{path}");
-        }
-    }
-
-    #[test]
     fn a_real_secret_in_source_code_is_told_from_a_sample() {
         let random = "aB3".repeat(15);
         let key = format!("\"-----BEGIN PRIVATE KEY-----\\n{random}\"");
@@ -280,14 +252,6 @@ mod tests {
     }
 
     #[test]
-    fn the_secret_values_of_a_file_are_told_from_its_settings() {
-        let random = "aB3".repeat(8);
-        let text =
-            format!("HOST=localhost\nMODEL=gpt-4o-mini\nDB_PASSWORD=plain\nMAIL={random}\n9f8e7d6c5b4a\n");
-        assert_eq!(secrets_in_file(&text), ["plain", "9f8e7d6c5b4a", &random]);
-    }
-
-    #[test]
     fn hashes_ids_and_talk_of_secrets_survive() {
         for text in [
             "git show 5279a4bb4fd701baa51845b8a3065f542aacf8f7",
@@ -297,6 +261,11 @@ mod tests {
             "token = parser.next_token2()",
             "fix the password: it is too short",
             "the token is expired",
+            "login(token=token, password=form.password)",
+            "authorization = request.headers.get(name)",
+            "token = '('",
+            "class='sk-fading-circle-with-a-long-name'",
+            "if line == '-----BEGIN PRIVATE KEY-----':\n    start()\nelif line == '-----END PRIVATE KEY-----':",
             "mysql -u root -p shop",
             "https://example.com:8080/a@b",
             r#"{"signature": "EqQBCkYIBRgCKkB3x9", "id": "toolu_01A09q90qw90lq917835lq9"}"#,

@@ -1,0 +1,42 @@
+//! Builds the secret filter of a project, and applies it to the coverage log.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use anyhow::Result;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::coverage::{Log, Record};
+use crate::ledger::secret_files;
+use crate::secrets::{Filter, is_secret_file};
+
+/// A filter that knows the secret files on disk, and every version of one that a step wrote or replaced.
+pub fn filter(Record { project, store, ledger }: Record<'_>) -> Result<Filter> {
+    let mut contents: Vec<Arc<[u8]>> =
+        secret_files(project)?.into_iter().map(|(_, content)| content.into()).collect();
+    let mut seen = FxHashSet::default();
+    for (path, tree) in store.trees_around_changes(is_secret_file)? {
+        // `gc` may have dropped an old version, and then no output can show it as a file either.
+        let Ok(Some(entry)) = ledger.entry(tree, &path) else { continue };
+        if seen.insert(entry.blob) {
+            contents.extend(ledger.blob(entry.blob).ok());
+        }
+    }
+    Filter::new(&contents)
+}
+
+/// Filters the commands and prompts of `log` once, for the reports that repeat them on many lines.
+pub fn filter_log(log: &mut Log, filter: &Filter) {
+    let mut task_paths: FxHashMap<Arc<[String]>, Arc<[String]>> = FxHashMap::default();
+    for origin in &mut log.origins {
+        if let Some(Cow::Owned(filtered)) =
+            origin.command.as_deref().map(|command| filter.stored_text(command))
+        {
+            origin.command = Some(filtered);
+        }
+        let filtered = task_paths.entry(origin.task_path.clone()).or_insert_with_key(|tasks| {
+            tasks.iter().map(|task| filter.stored_text(task).into_owned()).collect()
+        });
+        origin.task_path = filtered.clone();
+    }
+}
