@@ -13,8 +13,8 @@ use super::shared::folders;
 use super::{Agent, Transcript};
 use crate::model::{SessionId, Timestamp};
 
-/// Another version may make something else of a file.
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Of the program and of this file's layout. Another version may find other sessions in a file.
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
 
 #[derive(Default)]
 pub struct Catalog {
@@ -29,8 +29,43 @@ struct Entry {
     sessions: Vec<Session>,
 }
 
-/// The id, path, folder, start, commit, offset and last update of a transcript.
-type Session = (SessionId, PathBuf, Option<String>, i64, Option<String>, u64, Option<i64>);
+/// A [`Transcript`] without its agent, with times as nanoseconds.
+#[derive(Clone, Serialize, Deserialize)]
+struct Session {
+    id: SessionId,
+    path: PathBuf,
+    cwd: Option<String>,
+    started: i64,
+    commit: Option<String>,
+    offset: u64,
+    updated: Option<i64>,
+    forked_from: Option<SessionId>,
+}
+
+impl Session {
+    fn of(transcript: Transcript) -> Self {
+        let Transcript { agent: _, session, path, cwd, started, commit, offset, updated, forked_from } =
+            transcript;
+        let (started, updated) = (started.0, updated.map(|time| time.0));
+        Self { id: session, path, cwd, started, commit, offset, updated, forked_from }
+    }
+
+    fn transcript(self, agent: &dyn Agent) -> Transcript {
+        let Self { id, path, cwd, started, commit, offset, updated, forked_from } = self;
+        let (started, updated) = (Timestamp(started), updated.map(Timestamp));
+        Transcript {
+            agent: agent.name(),
+            session: id,
+            path,
+            cwd,
+            started,
+            commit,
+            offset,
+            updated,
+            forked_from,
+        }
+    }
+}
 
 impl Catalog {
     pub fn load(file: &Path) -> Self {
@@ -68,27 +103,10 @@ impl Catalog {
         let stamps =
             [folders::stamp(path), is_database.then(|| folders::stamp(&folders::journal(path))).flatten()];
         if let Some(entry) = self.saved.get(path).filter(|entry| entry.stamps == stamps) {
-            let restored = entry.sessions.iter().cloned().map(
-                |(session, path, cwd, started, commit, offset, updated)| Transcript {
-                    agent: agent.name(),
-                    session,
-                    path,
-                    cwd,
-                    started: Timestamp(started),
-                    commit,
-                    offset,
-                    updated: updated.map(Timestamp),
-                },
-            );
-            return restored.collect();
+            return entry.sessions.iter().cloned().map(|session| session.transcript(agent)).collect();
         }
         let Some(Ok(found)) = stamps[0].map(|_| look()) else { return Vec::new() };
-        let sessions = found.iter().cloned().map(
-            |Transcript { session, path, cwd, started, commit, offset, updated, .. }| {
-                (session, path, cwd, started.0, commit, offset, updated.map(|time| time.0))
-            },
-        );
-        let entry = Entry { stamps, sessions: sessions.collect() };
+        let entry = Entry { stamps, sessions: found.iter().cloned().map(Session::of).collect() };
         self.fresh.lock().unwrap_or_else(PoisonError::into_inner).push((path.to_owned(), entry));
         found
     }

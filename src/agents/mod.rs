@@ -59,6 +59,11 @@ pub trait Agent: Sync {
         false
     }
 
+    /// The name that the agent's hooks give to a tool of its transcripts.
+    fn tool_in_hooks<'a>(&self, tool: &'a str) -> &'a str {
+        tool
+    }
+
     /// `None` for an agent that we do not record live.
     fn hook_setup(&self, _home: &Path) -> Option<install::Setup> {
         None
@@ -94,6 +99,8 @@ pub struct Transcript {
     pub offset: u64,
     /// When the session was last added to, where its file's time does not tell.
     pub updated: Option<Timestamp>,
+    /// The session whose history this one began with.
+    pub forked_from: Option<SessionId>,
 }
 
 impl Transcript {
@@ -112,6 +119,7 @@ impl Transcript {
             commit: None,
             offset: 0,
             updated: None,
+            forked_from: None,
         }
     }
 }
@@ -127,16 +135,24 @@ pub struct Reading {
     pub more: bool,
     /// The files read. While none of them changes, there is nothing new to read.
     pub files: Vec<PathBuf>,
-    /// How many records were passed over, by reason; each is counted in one reading only, but for
-    /// those that are `UNFINISHED`.
+    /// How many records were not used, by reason. Every call, result, prompt and usage record is either
+    /// in `activity` or counted here, in one reading only, unless its reason [`Self::is_provisional`].
     pub skipped: BTreeMap<String, u64>,
     /// How many records were read with U+FFFD in place of invalid text.
     pub mended: u64,
 }
 
 impl Reading {
-    /// The reason for a last line that is still being written. Every reading that meets it counts it.
     pub const UNFINISHED: &str = "unfinished last line";
+    const NO_RESULT_YET: &str = "call with no result yet";
+    const NO_CALL_YET: &str = "result with no call yet";
+    const NO_CALL: &str = "result with no call";
+
+    /// Whether records skipped for this reason may still be used, once more is written. Every
+    /// reading counts those afresh.
+    pub fn is_provisional(reason: &str) -> bool {
+        [Self::UNFINISHED, Self::NO_RESULT_YET, Self::NO_CALL_YET].contains(&reason)
+    }
 }
 
 /// Every agent that we can read.

@@ -44,6 +44,10 @@ pub fn testimony(call: &Call) -> Testimony {
     if text.trim_ascii().is_empty() || text.len() > MAX_BYTES || matches!(call.action, Action::Edit(_)) {
         return Testimony::None;
     }
+    // Neither cells nor a part of an earlier output are the file's lines as they are now.
+    if call.output_of.is_some() || super::notebook::is_cells(call, text) {
+        return Testimony::None;
+    }
     let claims = super::claims(call);
     if !claims.claims.iter().any(|claim| claim.manner == Manner::Print && !claim.old) {
         return Testimony::None;

@@ -4,6 +4,7 @@ mod excerpt;
 mod hits;
 mod hunks;
 mod listing;
+mod notebook;
 mod output;
 mod reading;
 mod runs;
@@ -12,6 +13,7 @@ mod target;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 pub use self::excerpt::{Excerpt, Testimony, testimony};
@@ -47,7 +49,9 @@ pub fn shown(call: &Call, files: &dyn Files) -> Evidence {
     let mut reading = Reading::new(files, ceiling);
     match call.output.text() {
         Some(text) if text.trim_ascii().is_empty() => {}
+        Some(text) if notebook::credit_cells(&mut reading, call, text) => {}
         Some(text) => {
+            let call = &*with_earlier_action(call);
             let claims = claims(call);
             if !claims.claims.is_empty() {
                 listing::place(&mut reading, call, claims, text);
@@ -57,6 +61,19 @@ pub fn shown(call: &Call, files: &dyn Files) -> Evidence {
         None => presume(&mut reading, call),
     }
     reading.finish()
+}
+
+/// The call to judge the output by: the earlier one, when the output is that one's.
+fn with_earlier_action(call: &Call) -> Cow<'_, Call> {
+    match &call.output_of {
+        Some(action) => Cow::Owned(Call {
+            action: (**action).clone(),
+            cwd: call.cwd.clone(),
+            failed: call.failed,
+            ..Call::default()
+        }),
+        None => Cow::Borrowed(call),
+    }
 }
 
 fn claims(call: &Call) -> Claims {

@@ -19,6 +19,7 @@ pub const MOST_FILES: usize = 2000;
 /// How often one call may look through them all.
 const MOST_SCANS: usize = 4;
 
+pub const MISMATCH: &str = "the output does not match the file as it was recorded";
 pub const NOT_RECORDED: &str = "the file is not among those recorded";
 
 pub struct Reading<'a> {

@@ -265,7 +265,7 @@ impl<'a, 'i> Chunk<'a, 'i> {
             HookKind::Prompt(text) => {
                 store.add_prompt(key, told.event.thread.as_deref(), text, told.at)?;
             }
-            HookKind::SessionStarted | HookKind::TurnEnded => {}
+            HookKind::SessionStarted | HookKind::TurnEnded | HookKind::JobEnded(_) => {}
         }
         if told.event.thread.is_none() {
             store.release_paths(key)?;

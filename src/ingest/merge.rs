@@ -175,12 +175,12 @@ impl<'a, 'i> Merge<'a, 'i> {
                 asides.next_if(|(before, _)| *before == index)
             {
                 match event {
-                    Event::Usage { request, tokens } => store.add_request(key, &request, at, tokens)?,
+                    Event::Usage { request, tokens, .. } => store.add_request(key, &request, at, tokens)?,
                     Event::Prompt(text) => {
                         let prompt = store.add_prompt(key, thread.as_deref(), &text, at)?;
                         self.prompts.insert(thread, Some(prompt));
                     }
-                    Event::Call(_) => {}
+                    Event::Call(_) | Event::JobEnded(_) => {}
                 }
             }
             if let Some(told) = calls.get_mut(index) {
@@ -331,7 +331,7 @@ fn joined(mut first: Reading, mut rest: Reading) -> Reading {
 }
 
 fn add_counts(counts: &mut BTreeMap<String, u64>, more: BTreeMap<String, u64>) {
-    counts.remove(Reading::UNFINISHED);
+    counts.retain(|reason, _| !Reading::is_provisional(reason));
     for (reason, count) in more {
         *counts.entry(reason).or_default() += count;
     }

@@ -30,7 +30,10 @@ pub enum Event {
     Usage {
         request: String,
         tokens: Tokens,
+        model: Option<String>,
     },
+    /// The work that a call left running has ended; see [`Call::left_running`].
+    JobEnded(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,6 +50,14 @@ pub struct Call {
     pub output: Output,
     /// The tool reported an error. A failed edit changed nothing; a failed command may have.
     pub failed: bool,
+    /// The call returned while its work went on, so it may write later too. Holds the id by which
+    /// the session knows that job.
+    pub left_running: Option<String>,
+    /// The job that this call saw end.
+    pub ended_job: Option<String>,
+    /// What an earlier call did, when the output here is really that call's: it was saved to a file
+    /// that is now being read, or it is being collected from a job. `cwd` is then the earlier call's.
+    pub output_of: Option<Box<Action>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -126,6 +137,8 @@ pub enum HookKind {
     CallStarted(Call),
     /// Its `cwd` may be where the call ended; ingest prefers that of the matching start.
     CallEnded(Call),
+    /// The work that a call left running has ended.
+    JobEnded(String),
     /// The agent stopped to wait for the user, or the session ended.
     TurnEnded,
 }

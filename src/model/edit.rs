@@ -40,6 +40,12 @@ pub enum Change {
     /// Each replacement applies to the result of the one before.
     Replace(Vec<Replacement>),
     Patch(Vec<Hunk>),
+    /// Puts the lines of `text` in place of `count` lines from line `first` on, whatever those hold.
+    Lines {
+        first: u32,
+        count: u32,
+        text: String,
+    },
     /// Of a file or, from a shell, of a folder.
     Delete,
     /// Of a file or a folder. As with `mv`, an existing folder at `to` receives it.
@@ -99,6 +105,9 @@ impl Change {
                 replace(&content, &one.old, &one.new, if one.all { Places::All } else { Places::First })
             }),
             Self::Patch(hunks) => apply_hunks(hunks, content),
+            Self::Lines { first, count, text } => {
+                apply_hunks(&[numbered_hunk(content, *first, *count, text)?], content)
+            }
             _ => None,
         }
     }
@@ -118,6 +127,15 @@ impl Change {
         };
         (self.apply(&before)? == content).then_some(before)
     }
+}
+
+/// A [`Change::Lines`] as a hunk of `content`. A range that runs past the end stops there.
+fn numbered_hunk(content: &[u8], first: u32, count: u32, text: &str) -> Option<Hunk> {
+    let content = str::from_utf8(content).ok()?;
+    let replaced = content.lines().skip(first.checked_sub(1)? as usize).take(count as usize);
+    let removed = replaced.map(|line| HunkLine::Removed(line.to_owned()));
+    let added = text.lines().map(|line| HunkLine::Added(line.to_owned()));
+    Some(Hunk { old_start: Some(first), lines: removed.chain(added).collect(), ..Hunk::default() })
 }
 
 pub(super) const BOM: &str = "\u{feff}";

@@ -111,6 +111,11 @@ pub fn below<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
 /// `path` as seen from the folder `cwd`, with `/` between names and `.` and `..` worked out.
 /// Windows spellings become `c:/…`; a leading `~` is kept, since only the project knows the home.
 pub fn join(cwd: &str, path: &str) -> String {
+    if has_drive(cwd)
+        && let Some(path) = with_drive(path)
+    {
+        return join("", &path);
+    }
     let whole = if is_absolute(path) || cwd.is_empty() { path.to_owned() } else { [cwd, "/", path].concat() };
     let whole = if has_drive(&whole) {
         whole[..1].to_ascii_lowercase() + &whole[1..].replace('\\', "/")
@@ -139,6 +144,32 @@ pub fn is_absolute(path: &str) -> bool {
     path.starts_with('/') || path == "~" || path.starts_with("~/") || has_drive(path)
 }
 
+/// `c:/src` for the spellings that shells and tools on Windows also accept: `/c/src`, `/mnt/c/src`,
+/// `/cygdrive/c/src` and `\\?\C:\src`.
+fn with_drive(path: &str) -> Option<String> {
+    if let Some(rest) = path.strip_prefix(r"\\?\") {
+        return has_drive(rest).then(|| rest.to_owned());
+    }
+    let rest = ["/mnt/", "/cygdrive/", "/"].iter().find_map(|start| path.strip_prefix(start))?;
+    let (drive, below) = rest.split_once('/').unwrap_or((rest, ""));
+    matches!(drive.as_bytes(), [letter] if letter.is_ascii_alphabetic()).then(|| format!("{drive}:/{below}"))
+}
+
+/// The path in a `file://` URL; any other text as it is.
+pub fn from_url(url: &str) -> String {
+    let Some(encoded) = url.strip_prefix("file://") else { return url.to_owned() };
+    let mut pieces = encoded.split('%');
+    let mut bytes: Vec<u8> = pieces.next().unwrap_or_default().into();
+    for piece in pieces {
+        match piece.split_at_checked(2).map(|(digits, rest)| (u8::from_str_radix(digits, 16), rest)) {
+            Some((Ok(byte), rest)) => bytes.extend([byte].into_iter().chain(rest.bytes())),
+            _ => bytes.extend("%".bytes().chain(piece.bytes())),
+        }
+    }
+    let path = String::from_utf8_lossy(&bytes);
+    path.strip_prefix('/').filter(|rest| has_drive(rest)).unwrap_or(&path).to_owned()
+}
+
 fn has_drive(path: &str) -> bool {
     matches!(path.as_bytes(), [letter, b':'] | [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic())
 }
@@ -146,6 +177,18 @@ fn has_drive(path: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_spelling_of_a_windows_path_gives_the_same_one() {
+        for given in
+            [r"C:\my code\a.py", "/c/my code/a.py", "/mnt/c/my code/a.py", r"\\?\C:\my code\a.py", "a.py"]
+        {
+            assert_eq!(join(r"C:\my code", given), "c:/my code/a.py");
+        }
+        assert_eq!(join("", &from_url("file:///C%3A/my%20code/a.py")), "c:/my code/a.py");
+        assert_eq!(join("/home", "/c/a.py"), "/c/a.py");
+        assert_eq!(from_url("file:///100%/a.py"), "/100%/a.py");
+    }
 
     #[test]
     fn joining_works_out_dots_and_windows_spellings() {

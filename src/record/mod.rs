@@ -128,7 +128,7 @@ impl Hook {
         let (call, ended) = match &event.kind {
             // The model has not answered yet, and any call that can write will wait for the capture.
             HookKind::SessionStarted | HookKind::Prompt(_) if self.is_large_and_new() => return Scope::Later,
-            HookKind::SessionStarted | HookKind::Prompt(_) => return Scope::Project,
+            HookKind::SessionStarted | HookKind::Prompt(_) | HookKind::JobEnded(_) => return Scope::Project,
             HookKind::TurnEnded => return Scope::Nothing,
             HookKind::CallStarted(call) => (call, false),
             HookKind::CallEnded(call) => (call, true),

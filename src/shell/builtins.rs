@@ -40,6 +40,8 @@ impl Walker {
                     && arguments.first().and_then(Word::known).is_some_and(|code| code != "0");
                 self.shell.may_have_left |= !fails;
             }
+            "wait" if arguments.is_empty() && flow.certain => self.script.detaches = false,
+            "setsid" | "daemonize" => self.script.detaches = true,
             "xargs" => return self.xargs(arguments, redirects, flow),
             "find" => return self.find(words, redirects, flow),
             _ => {}
@@ -77,6 +79,9 @@ impl Walker {
     }
 
     pub fn note_variable(&mut self, name: &str, value: &str) {
+        if self.spend(self.shell.cwd.len()) {
+            self.script.assigned.push((self.shell.cwd.clone(), value.to_owned()));
+        }
         let harmless = is_one_of(name, "GIT_OPTIONAL_LOCKS GIT_TERMINAL_PROMPT")
             || (name.ends_with("PAGER") && matches!(value, "" | "cat"));
         self.script.alters_programs |= !harmless

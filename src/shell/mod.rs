@@ -9,6 +9,7 @@ mod languages;
 mod prints;
 mod programs;
 mod script;
+mod split;
 #[cfg(test)]
 mod tests;
 mod word;
@@ -18,6 +19,8 @@ pub use claim::{Claim, Claims, Cut, Fidelity, Manner, Search, Syntax};
 pub use git::{GitCommand, git_commands};
 pub use glob::{glob_matches, is_glob};
 pub use prints::claims;
+pub use split::{Mention, SimpleCommand, commands, mentions, value_offsets};
+pub use word::UNKNOWN;
 
 use crate::model::FileEdit;
 
@@ -30,6 +33,11 @@ pub struct Effects {
     pub edits: Vec<FileEdit>,
     /// What it can write beyond those.
     pub reach: Reach,
+    /// It leaves a command running after it returns, as `cmd &` does, so it may write later too.
+    pub detaches: bool,
+    /// It can write new content. False when it writes nothing, or only carries content that already
+    /// existed: `git checkout`, `merge`, `stash` and the like, `mv` and `cp`.
+    pub creates: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -11,7 +11,8 @@ pub const SILENT: &str = "cd true false : test [ sleep set exit return break con
 /// Write no file under any option, and print no line of one.
 pub const REPORTERS: &str = "ls pwd echo printf wc stat du df which whereis type whoami id uname hostname date \
                              printenv env basename dirname realpath readlink seq expr cmp md5 md5sum sha1sum \
-                             sha256sum shasum cksum ps pgrep lsof uptime nproc free od hexdump pushd popd";
+                             sha256sum shasum cksum ps pgrep lsof uptime nproc free od hexdump pushd popd \
+                             kill pkill killall ping dig nslookup journalctl ss netstat";
 
 /// Write no file under any option, and print lines of those they are given.
 pub const VIEWERS: &str = "cat head tail nl tac rev cut tr paste join comm column fold fmt expand unexpand strings \
@@ -21,7 +22,7 @@ pub const VIEWERS: &str = "cat head tail nl tac rev cut tr paste join comm colum
 const CHECKERS: &str = "pytest py.test unittest tox nox mypy pyright flake8 pylint py_compile compileall coverage \
                         json.tool jest vitest mocha ava playwright tsc vue-tsc rspec phpunit ctest javac gcc g++ cc \
                         clang clang++ rustc shellcheck staticcheck govulncheck actionlint hadolint yamllint ninja \
-                        brakeman kill pkill killall ping dig nslookup journalctl systemctl ss netstat open pip pip3 \
+                        brakeman systemctl open pip pip3 \
                         psql kubectl brew apt apt-get dpkg";
 
 /// Run a task by name, which says what the task does.
@@ -108,15 +109,34 @@ impl<'a> Tool<'a> {
     }
 }
 
+/// What `gh` does on GitHub alone.
+const GH_REMOTE_VERBS: &str =
+    "view list diff checks status watch comment review edit ready reopen rerun cancel";
+
 /// The reach of a program that mostly talks to something other than the tree.
 pub fn remote_reach(program: &str, words: &[Word]) -> Option<Reach> {
     let has = |list| words.iter().any(|word| is_one_of(&word.text, list));
+    let asks = |list| words.iter().take(2).any(|word| is_one_of(&word.text, list));
     let writes = match program {
+        "gh" if asks("api search status") => return Some(Reach::Nothing),
+        "gh" if asks("pr issue run workflow release repo") && asks(GH_REMOTE_VERBS) => {
+            return Some(Reach::Nothing);
+        }
         "gh" => has("checkout clone download merge sync develop"),
+        "docker" | "podman" if asks("ps images logs inspect info version") && !has("run exec cp") => {
+            return Some(Reach::Nothing);
+        }
         "docker" | "podman" => has("run exec cp up save export"),
         "curl" => {
-            let arguments = Arguments::parse(words, "o output H d X F u w b A");
-            arguments.has("O remote-name J") || arguments.values("o output").any(|file| file != "/dev/null")
+            let arguments = Arguments::parse(words, "o output H d X F u w b A m");
+            if arguments.has("O remote-name J")
+                || arguments.values("o output").any(|file| file != "/dev/null")
+            {
+                return Some(Reach::Anything);
+            }
+            let only_prints = "s S L f i I v k G N o H d X F u w b A m silent show-error location fail head header data \
+                               data-raw json request max-time connect-timeout compressed retry";
+            return Some(if arguments.has_only(only_prints) { Reach::Nothing } else { Reach::Unlikely });
         }
         "source" | "." => !words.first().is_some_and(|word| {
             is_one_of(

@@ -33,6 +33,10 @@ pub struct Script {
     pub obscure: bool,
     /// It sets a variable that changes which programs run, such as `PATH`.
     pub alters_programs: bool,
+    /// It leaves a command running when it ends, as `&` does.
+    pub detaches: bool,
+    /// The values given to variables, each with the folder that the shell was in.
+    pub assigned: Vec<(String, String)>,
 }
 
 impl Script {
@@ -131,6 +135,28 @@ fn syntax_tree(text: &str) -> Option<Tree> {
     };
     let options = ParseOptions::new().progress_callback(&mut progress);
     parser.parse_with_options(&mut piece, None, Some(options)).filter(|_| bytes_left.get() > 0)
+}
+
+/// See `split::value_offsets`.
+pub fn value_offsets_in(text: &str, variable: &str) -> Vec<usize> {
+    let Some(tree) = syntax_tree(text) else { return Vec::new() };
+    let start = format!("{variable}=");
+    let is_env = |node: Node<'_>| {
+        node.child_by_field_name("name")
+            .is_some_and(|name| text[name.byte_range()].rsplit('/').next() == Some("env"))
+    };
+    let (mut offsets, mut pending) = (Vec::new(), vec![tree.root_node()]);
+    while let Some(node) = pending.pop() {
+        for child in children(node) {
+            let assigns = child.kind() == "variable_assignment" || (node.kind() == "command" && is_env(node));
+            if assigns && text[child.byte_range()].starts_with(&start) {
+                offsets.push(child.start_byte() + start.len());
+            }
+            pending.push(child);
+        }
+    }
+    offsets.sort_unstable();
+    offsets
 }
 
 /// The shell ends a heredoc at the end of the text if nothing else does; the grammar does not.
@@ -232,6 +258,7 @@ impl Walker {
         for (index, &part) in parts.iter().enumerate().filter(|(_, part)| part.is_named()) {
             let next = parts.get(index + 1);
             if next.is_some_and(|next| !next.is_named()) {
+                self.script.detaches = true;
                 self.subshell(|walker| walker.chain(source, part, &flow.doubtful()));
                 continue;
             }

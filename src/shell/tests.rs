@@ -18,7 +18,7 @@ fn brief(command: &str) -> String {
             Change::Restore { revision } => {
                 format!("restore {path} {}", revision.as_deref().unwrap_or("index"))
             }
-            Change::Patch(_) | Change::Replace(_) => format!("patch {path}"),
+            Change::Patch(_) | Change::Replace(_) | Change::Lines { .. } => format!("patch {path}"),
             Change::Unknown => format!("{path}?"),
         }
     });
@@ -56,6 +56,44 @@ fn the_common_ways_to_read_write_nothing() {
         "LC_ALL=C timeout 5 sort a.py",
     ];
     check(&commands.map(|command| (command, "")));
+}
+
+#[test]
+fn asking_a_server_writes_nothing() {
+    let asking = [
+        "gh pr view 3 --json title",
+        "gh api repos/a/b | jq .name",
+        "curl -sS localhost:80",
+        "docker ps",
+        "kill 7",
+    ];
+    check(&asking.map(|command| (command, "")));
+    check(&[
+        ("gh pr checkout 3", "Anything"),
+        ("curl -o a.py host", "Anything"),
+        ("curl -D out host", "Unlikely"),
+    ]);
+}
+
+#[test]
+fn carrying_content_is_told_from_creating_it() {
+    for (command, creates) in [
+        ("git checkout main && git pull --rebase | tail -3", false),
+        ("mv a.py b.py; git stash pop", false),
+        ("git merge fix && sed -i s/a/b/ a.py", true),
+        ("git show HEAD:a.py > b.py", true),
+        ("git rebase --exec ./fix main", true),
+        ("git apply fix.patch", true),
+    ] {
+        assert_eq!(effects(command, "/p").creates, creates, "{command}");
+    }
+}
+
+#[test]
+fn a_command_that_is_not_waited_for_goes_on() {
+    assert!(effects("./generate > log 2>&1 &", "/p").detaches);
+    assert!(!effects("./one & ./two & wait", "/p").detaches);
+    assert!(!effects("./one && ./two 2>&1", "/p").detaches);
 }
 
 #[test]
@@ -253,7 +291,7 @@ fn a_command_that_multiplies_its_text_is_given_up_on() {
         "echo ".to_owned() + &">".repeat(400_000),
         "c (".to_owned() + &"`a, b):".repeat(60_000),
     ] {
-        let Effects { edits, reach } = effects(&command, "/p");
+        let Effects { edits, reach, .. } = effects(&command, "/p");
         assert_eq!(reach, Reach::Anything, "{command:.60}");
         assert!(format!("{edits:?} {:?}", claims(&command, "/p")).len() < 4 << 20, "{command:.60}");
     }

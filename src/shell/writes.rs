@@ -10,23 +10,44 @@ use super::{Effects, Reach};
 use crate::model::{Change, FileEdit, patch};
 
 pub fn effects(script: &Script) -> Effects {
-    let mut effects = Effects::default();
+    let mut effects = Effects { detaches: script.detaches, ..Effects::default() };
     let mut new_folders = Vec::new();
     for command in &script.commands {
-        let mut writer =
-            Writer { script, command, cwd: &command.cwd, effects: &mut effects, new_folders: &new_folders };
-        writer.program();
-        writer.redirects();
+        let mut own = Effects::default();
+        Writer { script, command, cwd: &command.cwd, effects: &mut own, new_folders: &new_folders }.program();
+        effects.creates |= own.can_write() && !only_carries(command);
+        let before_redirects = own.edits.len();
+        Writer { script, command, cwd: &command.cwd, effects: &mut own, new_folders: &new_folders }
+            .redirects();
+        effects.creates |= own.edits.len() > before_redirects;
+        effects.reach = effects.reach.max(own.reach);
+        effects.edits.append(&mut own.edits);
         if command.program() == "mkdir" {
             new_folders.extend(command.arguments().iter().filter_map(|word| command.path(&word.text)));
         }
     }
     if script.obscure {
-        effects.reach = Reach::Anything;
+        (effects.reach, effects.creates) = (Reach::Anything, true);
     } else if script.alters_programs {
         effects.reach = effects.reach.max(Reach::Unlikely);
     }
     effects
+}
+
+/// Whether all that the program writes already existed, in another file or in git.
+fn only_carries(command: &Command) -> bool {
+    const GIT_VERBS: &str = "checkout switch merge pull rebase cherry-pick stash reset restore revert worktree \
+                             commit add fetch push mv";
+    match command.program() {
+        "git" => {
+            let git = Git::parse(command);
+            !git.reconfigured
+                && is_one_of(git.verb, GIT_VERBS)
+                && !Arguments::parse(git.words, "").has("x exec")
+        }
+        "gh" => command.arguments().iter().any(|word| is_one_of(&word.text, "checkout merge sync")),
+        program => is_one_of(program, "mv cp"),
+    }
 }
 
 struct Writer<'a> {

@@ -156,6 +156,9 @@ impl<'a> Chat<'a> {
         } else if let Some(counts) = note.strip_prefix("Tokens: ") {
             let request = self.next_id();
             self.out.usage(request, tokens(counts));
+        } else if let Some(model) = note.strip_prefix("Main model: ").or_else(|| note.strip_prefix("Model: "))
+        {
+            self.out.set_model(model.split(' ').next().unwrap_or_default());
         } else if let Some(commit) = entries::commit(note) {
             self.commits.insert(commit, std::mem::take(&mut self.edited));
         } else if let Some(now) = note.strip_prefix("Now at:").or_else(|| note.strip_prefix("HEAD is:")) {

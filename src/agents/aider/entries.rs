@@ -69,8 +69,18 @@ pub fn parse(text: &str) -> Vec<Entry> {
                 _ => entries.push(Entry::Typed(typed)),
             }
             in_block = false;
+        } else if let (Some(Entry::Note(note)), true) =
+            (entries.last_mut(), follows_on && line.starts_with("Cost: "))
+        {
+            // With prompt caching, the cost is on a line of its own below the tokens.
+            note.extend([" ", line.trim_end()]);
         } else if let Some(note) = own(line, ">").filter(|_| may_be_own) {
             entries.push(Entry::Note(note));
+            in_block = false;
+        } else if line.starts_with("> Tokens: ")
+            && lines.get(at).is_some_and(|next| next.starts_with("Cost: "))
+        {
+            entries.push(Entry::Note(line[2..].to_owned()));
             in_block = false;
         } else if let Some(first) = line.strip_prefix("> ").filter(|_| follows_on && !in_reply) {
             let end = at + long_note(&lines[at..]);

@@ -4,8 +4,10 @@
 use serde_json::Value;
 
 use super::tools;
+use crate::agents::Reading;
+use crate::agents::shared::pairing::Pending;
 use crate::agents::shared::results::{after, before, between};
-use crate::agents::shared::stream::{Parser, Pending, Sink};
+use crate::agents::shared::stream::{Parser, Sink};
 use crate::agents::shared::tools::{items, text};
 use crate::model::{Action, Call, Event};
 
@@ -35,6 +37,12 @@ impl Parser for Steps {
         !(self.pending.is_empty() && self.running.is_empty() && self.early.is_empty())
     }
 
+    fn count_waiting(&self, out: &mut Sink) {
+        self.pending.count_unanswered(out);
+        self.running.count_unanswered(out);
+        self.early.iter().for_each(|_| out.skip(Reading::NO_CALL_YET));
+    }
+
     fn record(&mut self, line: &str, out: &mut Sink) -> serde_json::Result<()> {
         let step: Value = serde_json::from_str(line)?;
         let Some(index) = step["step_index"].as_u64() else {
@@ -46,7 +54,8 @@ impl Parser for Steps {
             "USER_INPUT" => {
                 self.pending.abandon(out);
                 self.leave_running(out);
-                (self.answered_up_to, self.early) = (index, Vec::new());
+                self.early.drain(..).for_each(|_| out.skip(Reading::NO_CALL));
+                self.answered_up_to = index;
                 out.prompt(between(content, "<USER_REQUEST>", "</USER_REQUEST>").unwrap_or(content).trim());
             }
             "PLANNER_RESPONSE" => self.reply(index, items(&step["tool_calls"]), out),
@@ -59,6 +68,8 @@ impl Parser for Steps {
                     out.call(call);
                 }
             }
+            // The model failed to reply, which answers no call.
+            "ERROR_MESSAGE" if index > self.answered_up_to && step["source"] == "SYSTEM" => {}
             _ if index > self.answered_up_to => self.early.push((index, step)),
             _ => self.answer(index, &step, out),
         }
@@ -83,8 +94,12 @@ impl Steps {
             let call = out.begin(format!("step-{}", self.answered_up_to), tool, text(&input["Cwd"]), action);
             self.pending.start_or_end(call, self.answered_up_to, out);
         }
-        for (index, step) in std::mem::take(&mut self.early) {
-            self.answer(index, &step, out);
+        for (answer, step) in std::mem::take(&mut self.early) {
+            if (index..=self.answered_up_to).contains(&answer) {
+                self.answer(answer, &step, out);
+            } else {
+                out.skip(Reading::NO_CALL);
+            }
         }
     }
 
@@ -114,7 +129,7 @@ impl Steps {
     /// A server never ends, so commands still running when the agent stops go out with no output.
     fn leave_running(&mut self, out: &mut Sink) {
         while let Some((call, _)) = self.running.take_first(|_, _| true) {
-            out.push(call.started, Event::Call(call));
+            out.push(call.started, Event::Call(Call { left_running: call.id.clone(), ..call }));
         }
     }
 }

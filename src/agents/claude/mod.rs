@@ -2,6 +2,7 @@
 
 mod backups;
 mod rows;
+mod saved;
 mod tools;
 
 use std::ops::ControlFlow::{Break, Continue};
@@ -42,15 +43,17 @@ impl Agent for Claude {
         }
         // A fork or an old resume may begin with rows that bear the id of the session they came from.
         let is_id = stem.len() == 36 && stem.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit());
+        let id = if is_id { stem } else { &first.session_id };
+        let copied_from = (id != first.session_id).then(|| first.session_id.clone());
         Ok(vec![Transcript {
-            agent: self.name(),
-            session: SessionId(if is_id { stem.to_owned() } else { first.session_id }),
-            path: path.to_owned(),
             cwd: first.cwd,
             started: Timestamp::parse(&first.timestamp).unwrap_or_default(),
-            commit: None,
-            offset: 0,
-            updated: None,
+            forked_from: first.forked_from["sessionId"]
+                .as_str()
+                .map(str::to_owned)
+                .or(copied_from)
+                .map(SessionId),
+            ..Transcript::new(self, id, path)
         }])
     }
 
@@ -93,8 +96,15 @@ impl Agent for Claude {
     }
 
     fn hook_event(&self, payload: &Value) -> Option<HookEvent> {
-        let event = payload::event(payload, tools::action, tools::end_from_hook)?;
-        (!matches!(&event.kind, HookKind::Prompt(text) if rows::is_injected(text))).then_some(event)
+        let mut event = payload::event(payload, tools::action, |call, response| {
+            tools::end_from_hook(call, &payload["tool_input"], response);
+        })?;
+        if let HookKind::Prompt(text) = &event.kind
+            && rows::is_injected(text)
+        {
+            event.kind = HookKind::JobEnded(tools::ended_task(text)?.to_owned());
+        }
+        Some(event)
     }
 }
 
@@ -141,6 +151,8 @@ struct FirstRow {
     timestamp: String,
     #[serde(default)]
     is_sidechain: bool,
+    #[serde(default)]
+    forked_from: Value,
     #[serde(rename = "message")]
     _message: HasContent,
 }

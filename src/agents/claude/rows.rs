@@ -1,6 +1,7 @@
 //! The rows of a Claude Code transcript, taken in file order: parallel calls branch the chain of
 //! parents, and rows that a rewind abandoned still happened.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 use serde::Deserialize;
@@ -8,13 +9,15 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::backups::Backups;
-use super::tools;
+use super::saved::SavedOutputs;
+use super::tools::{self, JobRequest};
 use crate::agents::Transcript;
 use crate::agents::shared::folders;
 use crate::agents::shared::loose::{Loose, Parts, Str, Whole, parsed, type_of};
-use crate::agents::shared::stream::{Parser, Pending, Sink};
+use crate::agents::shared::pairing::{Early, Pending};
+use crate::agents::shared::stream::{Parser, Sink};
 use crate::agents::shared::tools::{number, result_text, string};
-use crate::model::{Action, Call, Output, Tokens};
+use crate::model::{Action, Call, Event, Output, Timestamp, Tokens};
 
 const BOOKKEEPING: &[&str] = &[
     "system",
@@ -42,6 +45,7 @@ const BOOKKEEPING: &[&str] = &[
     "api-request-blob",
     "attribution-snapshot",
     "worktree-state",
+    "relocated",
     "content-replacement",
 ];
 const BACKUPS: &[&str] = &["file-history-snapshot", "file-history-delta"];
@@ -87,8 +91,9 @@ struct Row<'a> {
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Message<'a> {
     id: Str<'a>,
+    model: Str<'a>,
     content: Loose<'a, Block<'a>>,
-    usage: Option<Usage>,
+    usage: Option<Usage<'a>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -105,26 +110,54 @@ struct Block<'a> {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct Usage {
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Usage<'a> {
     input_tokens: Whole,
     output_tokens: Whole,
     cache_read_input_tokens: Whole,
     cache_creation_input_tokens: Whole,
+    /// The requests that the server made for this one, each with a type and perhaps its own model.
+    iterations: Loose<'a, Usage<'a>>,
+    r#type: Str<'a>,
+    model: Str<'a>,
 }
 
-impl From<Usage> for Tokens {
-    fn from(usage: Usage) -> Self {
-        let cached = usage.cache_read_input_tokens.count();
-        let fresh = usage.input_tokens.count() + usage.cache_creation_input_tokens.count();
-        Self { input: fresh.saturating_add(cached), output: usage.output_tokens.count(), cached }
+impl Usage<'_> {
+    fn tokens(&self) -> Tokens {
+        let cached = self.cache_read_input_tokens.count();
+        let fresh = self.input_tokens.count() + self.cache_creation_input_tokens.count();
+        Tokens { input: fresh.saturating_add(cached), output: self.output_tokens.count(), cached }
     }
+
+    /// The totals cover the reply's own iterations, but not those of an advisor or a compaction.
+    fn report(&self, request: String, model: &str, out: &mut Sink) {
+        if let Loose::List(iterations) = &self.iterations {
+            for (index, iteration) in iterations.iter().enumerate() {
+                if !matches!(&*iteration.r#type, "" | "message" | "fallback_message") {
+                    out.set_model(if iteration.model.is_empty() { model } else { &iteration.model });
+                    out.usage(format!("{request}/{index}"), iteration.tokens());
+                }
+            }
+        }
+        out.set_model(model);
+        out.usage(request, self.tokens());
+    }
+}
+
+/// A `tool_result` block, with what its row adds.
+struct ToolResult<'a> {
+    at: Timestamp,
+    text: String,
+    failed: bool,
+    structured: Option<Cow<'a, RawValue>>,
 }
 
 pub struct Rows<'a> {
     /// The id of the prompt being worked on.
     turn: Option<String>,
-    pending: Pending,
+    pending: Pending<JobRequest>,
+    early: Early<ToolResult<'static>>,
+    saved: SavedOutputs,
     backups: Backups,
     subagents: &'a [PathBuf],
 }
@@ -140,7 +173,12 @@ impl Parser for Rows<'_> {
     }
 
     fn is_waiting(&self) -> bool {
-        !self.pending.is_empty()
+        !(self.pending.is_empty() && self.early.is_empty() && self.saved.is_empty())
+    }
+
+    fn count_waiting(&self, out: &mut Sink) {
+        self.pending.count_unanswered(out);
+        self.early.count_unclaimed(out);
     }
 
     fn record(&mut self, text: &str, out: &mut Sink) -> serde_json::Result<()> {
@@ -165,7 +203,8 @@ impl Parser for Rows<'_> {
 
 impl<'a> Rows<'a> {
     pub fn new(transcript: &Transcript, subagents: &'a [PathBuf]) -> Self {
-        Self { turn: None, pending: Pending::default(), backups: Backups::new(transcript), subagents }
+        let (pending, early, saved) = Default::default();
+        Self { turn: None, pending, early, saved, backups: Backups::new(transcript), subagents }
     }
 
     fn call(&self, id: &str, tool: &str, action: Action, cwd: &str, out: &Sink) -> Call {
@@ -178,12 +217,17 @@ impl<'a> Rows<'a> {
         if let Some((usage, request)) =
             row.message.usage.zip(row.message.id.given().or_else(|| row.uuid.given()))
         {
-            out.usage(request, usage.into());
+            usage.report(request, &row.message.model, out);
         }
         let Loose::List(blocks) = &row.message.content else { return };
         for block in blocks.iter().filter(|block| &*block.r#type == "tool_use") {
             let action = tools::action(&block.name, &block.input);
-            self.pending.start(self.call(&block.id, &block.name, action, &row.cwd, out), ());
+            let call = self.call(&block.id, &block.name, action, &row.cwd, out);
+            let request = JobRequest::of(&block.name, &block.input);
+            match self.early.take(&block.id) {
+                Some(result) => self.end(call, &request, result, out),
+                None => self.pending.start(call, request),
+            }
         }
     }
 
@@ -192,11 +236,13 @@ impl<'a> Rows<'a> {
         match std::mem::take(&mut row.message.content) {
             Loose::List(blocks) if blocks.iter().any(|block| &*block.r#type == "tool_result") => {
                 let structured = row.tool_use_result.filter(|_| blocks.len() == 1);
-                return blocks.into_iter().for_each(|block| self.result(block, structured, out));
+                let results = blocks.into_iter().filter(|block| &*block.r#type == "tool_result");
+                return results.for_each(|block| self.result(block, structured, out));
             }
             Loose::List(blocks) => texts.extend(blocks.iter().map(|block| parsed(block.text))),
             text => texts.push(text.into_string()),
         }
+        texts.iter().filter_map(|text| tools::ended_task(text)).for_each(|job| out.job_ended(job));
         if row.is_meta == Some(true) || row.is_compact_summary == Some(true) {
             return;
         }
@@ -204,17 +250,22 @@ impl<'a> Rows<'a> {
         let text = texts.join("\n");
         if let Some(command) = tagged(&text, "bash-input").filter(|_| text.starts_with("<bash-")) {
             let action = Action::Shell { command: command.to_owned() };
-            self.pending.start(self.call(TYPED_COMMAND, "user_bash", action, &row.cwd, out), ());
+            self.pending
+                .start(self.call(TYPED_COMMAND, "user_bash", action, &row.cwd, out), JobRequest::default());
         } else if text.starts_with("<bash-") {
-            if let Some((call, ())) = self.pending.take(TYPED_COMMAND) {
+            if let Some((call, _)) = self.pending.take(TYPED_COMMAND) {
                 let output = Output::Seen(tagged(&text, "bash-stdout").unwrap_or_default().to_owned());
                 out.call(Call { id: Some(row_id(&row, out)), output, ..call });
             }
         } else if !text.is_empty() && (text != "Warmup" || out.thread.is_none()) {
             // Old versions put a subagent's rows in this file, while the call that began it waits.
             if out.thread.is_none() {
-                self.pending.take(TYPED_COMMAND);
+                if let Some((typed, _)) = self.pending.take(TYPED_COMMAND) {
+                    out.call(Call { id: Some(format!("{}-typed", row_id(&row, out))), ..typed });
+                }
                 self.pending.abandon(out);
+                self.early.abandon(out);
+                self.saved.clear();
             }
             self.turn = row.prompt_id.given().or_else(|| row.uuid.given());
             match tagged(&text, "command-name").filter(|_| text.starts_with("<command-message>")) {
@@ -227,26 +278,43 @@ impl<'a> Rows<'a> {
     }
 
     fn result(&mut self, block: Block<'_>, structured: Option<&RawValue>, out: &mut Sink) {
-        let Some((mut call, ())) = self.pending.take(&block.tool_use_id) else { return };
-        call.failed = block.is_error == Some(true);
-        tools::end(&mut call, block.content.joined());
+        let (text, failed) = (block.content.joined(), block.is_error == Some(true));
+        if let Some((call, request)) = self.pending.take(&block.tool_use_id) {
+            let structured = structured.map(Cow::Borrowed);
+            self.end(call, &request, ToolResult { at: out.at, text, failed, structured }, out);
+        } else {
+            let structured = structured.map(|raw| Cow::Owned(raw.to_owned()));
+            self.early.keep(&block.tool_use_id, ToolResult { at: out.at, text, failed, structured }, out);
+        }
+    }
+
+    fn end(&mut self, mut call: Call, request: &JobRequest, result: ToolResult<'_>, out: &mut Sink) {
+        let (ended, structured) = (result.at, result.structured.as_deref());
+        call.failed = result.failed;
+        request.settle(&mut call, &result.text, || parsed(structured));
+        self.saved.note(&call, &result.text);
+        tools::end(&mut call, result.text);
+        self.saved.resolve(&mut call, request.job.as_deref());
         if matches!(call.action, Action::Edit(_)) && !call.failed {
             tools::settle_edit(&mut call, &parsed(structured));
         }
         if let (Action::Edit(edits), false) = (&mut call.action, call.failed) {
             for edit in edits {
-                if let Some(before) = self.backups.take(&edit.path, call.started, out.at) {
+                if let Some(before) = self.backups.take(&edit.path, call.started, ended) {
                     edit.before = before;
                 }
             }
-        } else if matches!(&*call.tool, "Agent" | "Task")
-            && let Some(agent) = string(&parsed(structured), &["agentId"])
-            && !self.subagents.iter().any(|path| folders::name(path).contains(agent))
-        {
-            // Its transcript is lost, so whatever it changed must be put down to this call.
-            call.action = Action::Opaque;
+        } else if matches!(&*call.tool, "Agent" | "Task") {
+            let launch: Value = parsed(structured);
+            if let Some(agent) = string(&launch, &["agentId"])
+                && !self.subagents.iter().any(|path| folders::name(path).contains(agent))
+            {
+                // Its transcript is lost, so whatever it changed must be put down to this call.
+                call.action = Action::Opaque;
+                call.left_running = (launch["status"] == "async_launched").then(|| agent.to_owned());
+            }
         }
-        out.call(call);
+        out.push(ended, Event::Call(call));
     }
 
     /// Content that reaches the model with no tool call.
@@ -259,11 +327,16 @@ impl<'a> Rows<'a> {
             "selected_lines_in_ide" => "/content",
             "nested_memory" => "/content/content",
             "model_call" => {
-                let usage = Usage::deserialize(&parsed::<Value>(Some(raw))["came"]["usage"]);
-                return out.usage(row_id(row, out), usage.map(Tokens::from).unwrap_or_default());
+                let request: Value = parsed(Some(raw));
+                let usage = Usage::deserialize(&request["came"]["usage"]).unwrap_or_default();
+                let model = string(&request["came"], &["model"]).or(string(&request, &["model"]));
+                return usage.report(row_id(row, out), model.unwrap_or_default(), out);
             }
             "queued_command" => {
                 let prompt = result_text(&parsed::<Value>(Some(raw))["prompt"]);
+                if let Some(job) = tools::ended_task(&prompt) {
+                    out.job_ended(job);
+                }
                 return out.prompt(if is_injected(&prompt) { "" } else { &prompt });
             }
             _ => return,

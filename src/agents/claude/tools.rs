@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
+use super::saved::SavedOutputs;
 use crate::agents::shared::tools::{self, field, number, string};
 use crate::model::{Action, Before, Call, Change, Output, Replacement};
 
@@ -13,7 +14,7 @@ const NEW: &[&str] = &["new_string", "newString"];
 pub fn action(tool: &str, input: &Value) -> Action {
     match tool {
         "Read" | "NotebookRead" => tools::read(input),
-        "Bash" => tools::shell(input),
+        "Bash" | "PowerShell" | "Monitor" => tools::shell(input),
         "Grep" if string(input, &["output_mode"]) == Some("content") => tools::search(input),
         "Edit" | "MultiEdit" => tools::edit(input, tools::replacements(input, OLD, NEW)),
         "Write" => tools::write(input),
@@ -30,6 +31,14 @@ pub fn action(tool: &str, input: &Value) -> Action {
         | "TaskGet"
         | "TaskList"
         | "TaskStop"
+        | "TaskOutput"
+        | "BashOutput"
+        | "EnterWorktree"
+        | "ExitWorktree"
+        | "CronCreate"
+        | "CronDelete"
+        | "CronList"
+        | "PushNotification"
         | "KillShell"
         | "KillBash"
         | "WebFetch"
@@ -47,6 +56,67 @@ pub fn action(tool: &str, input: &Value) -> Action {
         | "ListMcpResourcesTool" => Action::Inert,
         _ => tools::unfamiliar(tool, input),
     }
+}
+
+/// What a call's input says of background jobs.
+#[derive(Default)]
+pub struct JobRequest {
+    starts: bool,
+    /// The job that it asks about or stops.
+    pub job: Option<String>,
+}
+
+impl JobRequest {
+    pub fn of(tool: &str, input: &Value) -> Self {
+        let asks = matches!(tool, "TaskOutput" | "BashOutput" | "TaskStop" | "KillShell" | "KillBash");
+        Self {
+            starts: matches!(tool, "Monitor" | "Workflow") || input["run_in_background"] == true,
+            job: if asks {
+                string(input, &["task_id", "bash_id", "shell_id"]).map(str::to_owned)
+            } else {
+                None
+            },
+        }
+    }
+
+    /// Notes in `call` the job that it left running or saw end. `text` is what the model was sent,
+    /// and `structured` gives the tool's own result, which is costly to parse.
+    pub fn settle(&self, call: &mut Call, text: &str, structured: impl FnOnce() -> Value) {
+        if call.failed {
+            return;
+        }
+        if let Some(job) = &self.job {
+            let stops = !call.tool.ends_with("Output");
+            call.ended_job = (stops || has_ended(text)).then(|| job.clone());
+            return;
+        }
+        // The user, or a timeout, can also send a command to the background.
+        let notice =
+            text.lines().next().filter(|line| line.starts_with("Command ") && line.contains("background"));
+        let named = notice.and_then(|line| line.split_once("ID: ")?.1.split(['.', ')', ' ']).next());
+        if (self.starts || named.is_some()) && call.action != Action::Inert {
+            let structured = structured();
+            let job = string(&structured, &["backgroundTaskId", "taskId"]).or(named).or(call.id.as_deref());
+            call.left_running = Some(job.unwrap_or_default().to_owned());
+        }
+    }
+}
+
+fn has_ended(report: &str) -> bool {
+    first_tagged(report, "status").is_some_and(|status| !matches!(status, "running" | "pending"))
+}
+
+/// The job whose end `text` tells the model of.
+pub fn ended_task(text: &str) -> Option<&str> {
+    if text.trim_start().starts_with("<task-notification>") && has_ended(text) {
+        first_tagged(text, "task-id")
+    } else {
+        None
+    }
+}
+
+fn first_tagged<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
+    Some(text.split_once(&format!("<{tag}>"))?.1.split_once('<')?.0)
 }
 
 /// Completes a call from the text that the model was sent.
@@ -135,14 +205,33 @@ pub fn numbered(file: &Value) -> Option<String> {
 }
 
 /// A hook is given the tool's structured result, from which the model's text is made later.
-pub fn end_from_hook(call: &mut Call, response: &Value) {
+pub fn end_from_hook(call: &mut Call, input: &Value, response: &Value) {
+    let mut request = JobRequest::of(&call.tool, input);
+    request.starts |= response["backgroundTaskId"].is_string();
+    let status = string(response, &["status"]).or(response["task"]["status"].as_str());
+    let report = status.map(|status| format!("<status>{status}</status>")).unwrap_or_default();
+    request.settle(call, &report, || response.clone());
+    output_from_hook(call, response);
+    SavedOutputs::default().resolve(call, None);
+}
+
+/// A notebook's cells, as the model sees them.
+fn cells(file: &Value) -> Option<String> {
+    let cell = |cell: &Value| {
+        let id = tools::text(&cell["cell_id"]);
+        format!("<cell id=\"{id}\">{}</cell id=\"{id}\">\n", tools::text(&cell["source"]))
+    };
+    Some(file["cells"].as_array()?.iter().map(cell).collect())
+}
+
+fn output_from_hook(call: &mut Call, response: &Value) {
     const PREVIEW_BYTES: usize = 2000;
     /// Longer results may be cut, or moved to a file, after the hook has run.
     const SAFE_BYTES: usize = 20_000;
     if !call.failed {
         settle_edit(call, response);
     }
-    if let Some(text) = numbered(&response["file"]) {
+    if let Some(text) = numbered(&response["file"]).or_else(|| cells(&response["file"])) {
         call.output = Output::Seen(text);
         return;
     }

@@ -8,16 +8,18 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Cline, xml};
+use crate::agents::shared::pairing::Pending;
 use crate::agents::shared::results::{after, before, between, count};
-use crate::agents::shared::stream::{Pending, Sink};
+use crate::agents::shared::stream::Sink;
 use crate::agents::shared::tools::{self, field, items, text, unwrapped};
 use crate::agents::shared::{blocks, clock, document, editor, folders};
 use crate::agents::{Reading, Transcript};
-use crate::model::{Action, Call, Change, Output, Timestamp, Tokens};
+use crate::model::{Action, Call, Change, Output, Timestamp, Tokens, path};
 
 const CONVERSATION: &str = "api_conversation_history.json";
 const SCREEN: &str = "ui_messages.json";
 const RESULT: &str = "] Result:";
+const FOLDER_HEADINGS: [&str; 2] = ["# Current Working Directory (", "# Current Workspace Directory ("];
 
 pub fn main_file(task: &Path) -> PathBuf {
     Some(task.join(CONVERSATION)).filter(|file| file.is_file()).unwrap_or_else(|| task.join(SCREEN))
@@ -49,9 +51,7 @@ pub fn identify(path: &Path) -> Result<Option<Transcript>> {
         |millis| millis.to_string(),
     );
     Ok(Some(Transcript {
-        cwd: named("# Current Working Directory (")
-            .or_else(|| named("# Current Workspace Directory ("))
-            .map(decoded),
+        cwd: FOLDER_HEADINGS.into_iter().find_map(named).map(decoded),
         started: millis.map_or_else(|| clock::created(path), Timestamp::from_millis),
         commit: commit.filter(|commit: &String| commit.len() >= 40),
         ..Transcript::new(&Cline, id, path)
@@ -73,14 +73,21 @@ pub fn read(transcript: &Transcript, cursor: Option<&str>) -> Result<Reading> {
         Value::Null
     };
     let screen = items(if is_screen { &main } else { &other });
-    let mut task = Task { out: Sink::default(), pending: Pending::default(), session: &transcript.session.0 };
+    let mut task = Task {
+        out: Sink::default(),
+        pending: Pending::default(),
+        cwd: String::new(),
+        session: &transcript.session.0,
+    };
     task.out.at = transcript.started;
     if is_screen {
         task.follow_screen(screen);
     } else {
         task.follow(items(&main), screen);
     }
+    task.pending.count_unanswered(&mut task.out);
     for message in screen.iter().filter(|message| is_request(message)) {
+        task.out.set_model(text(&message["modelInfo"]["modelId"]));
         let request = unwrapped(&message["text"]);
         task.out.at = clock::of(&message["ts"]).unwrap_or(task.out.at);
         let [input, output, read, written] =
@@ -90,6 +97,10 @@ pub fn read(transcript: &Transcript, cursor: Option<&str>) -> Result<Reading> {
     document::reading(task.out, vec![path.clone(), beside], cursor)
 }
 
+fn is_inert(tool: &str) -> bool {
+    tool == "list_code_definition_names" || xml::INERT.contains(&tool)
+}
+
 fn is_request(message: &Value) -> bool {
     message["say"] == "api_req_started"
 }
@@ -97,6 +108,8 @@ fn is_request(message: &Value) -> bool {
 struct Task<'a> {
     out: Sink,
     pending: Pending,
+    /// Where the task is working now. It may have been resumed in another folder.
+    cwd: String,
     session: &'a str,
 }
 
@@ -142,6 +155,7 @@ impl Task<'_> {
             if screen.is_empty() {
                 let [input, output, cached] =
                     ["prompt", "completion", "cached"].map(|key| count(&message["metrics"]["tokens"][key]));
+                self.out.set_model(text(&message["modelInfo"]["modelId"]));
                 self.usage(&index.to_string(), [input, output, cached, 0]);
             }
         }
@@ -166,6 +180,7 @@ impl Task<'_> {
                     let input = json!({"path": path, "regex": subject, "command": subject, "diff": body, "content": body});
                     self.begin(format!("{}:{index}", self.session), tool, &input);
                 }
+                self.note_folder(&request[end..]);
                 self.answer(vec![request[..end].to_owned()], index);
             }
         }
@@ -179,15 +194,15 @@ impl Task<'_> {
             "write_to_file" | "new_rule" => tools::write(input),
             "replace_in_file" => tools::edit(input, replacement(text(&input["diff"]))),
             "apply_patch" => editor::envelope(input),
-            "list_code_definition_names" => Action::Inert,
-            _ if xml::INERT.contains(&tool) => Action::Inert,
+            _ if is_inert(tool) => Action::Inert,
             _ => Action::Opaque,
         };
-        self.pending.start_or_end(self.out.begin(id, tool, "", action), (), &mut self.out);
+        self.pending.start_or_end(self.out.begin(id, tool, &self.cwd, action), (), &mut self.out);
     }
 
     /// Takes the texts of one message from the user's side.
     fn answer(&mut self, texts: Vec<String>, index: i64) {
+        texts.iter().for_each(|text| self.note_folder(text));
         let mut texts = texts.iter().peekable();
         while let Some(text) = texts.next() {
             if let Some((tool, _, mut body)) = heading(text) {
@@ -198,6 +213,8 @@ impl Task<'_> {
                 let is_typed = xml::INERT.contains(&tool) || body.starts_with("The user denied");
                 if let Some((call, ())) = self.pending.take_first(|call, ()| call.tool == tool) {
                     self.out.call(ended(call, body));
+                } else if !is_inert(tool) {
+                    self.out.skip(Reading::NO_CALL);
                 }
                 if is_typed {
                     self.typed(body, index);
@@ -205,6 +222,15 @@ impl Task<'_> {
             } else {
                 self.typed(text, index);
             }
+        }
+    }
+
+    fn note_folder(&mut self, text: &str) {
+        let Some((_, details)) = text.rsplit_once("<environment_details>") else { return };
+        if let Some(folder) =
+            FOLDER_HEADINGS.iter().find_map(|start| details.split_once(start)?.1.split_once(") Files"))
+        {
+            self.cwd = path::join("", folder.0);
         }
     }
 
@@ -216,7 +242,7 @@ impl Task<'_> {
         for (nth, mention) in text.split("<file_content path=\"").skip(1).enumerate() {
             let Some((path, rest)) = mention.split_once("\">\n") else { continue };
             let id = format!("{}:{index}@{nth}", self.session);
-            let call = self.out.begin(id, "mention", "", tools::read(&json!({"path": path})));
+            let call = self.out.begin(id, "mention", &self.cwd, tools::read(&json!({"path": path})));
             self.out
                 .call(Call { output: Output::Seen(before(rest, "\n</file_content>").to_owned()), ..call });
         }

@@ -7,8 +7,9 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::Cline;
+use crate::agents::shared::pairing::{Early, Pending};
 use crate::agents::shared::results::{after, before, count, without_middle};
-use crate::agents::shared::stream::{Pending, Sink};
+use crate::agents::shared::stream::Sink;
 use crate::agents::shared::tools::{self, field, items, number, string, text, unwrapped};
 use crate::agents::shared::{clock, document, editor, folders};
 use crate::agents::{Reading, Transcript};
@@ -74,29 +75,33 @@ pub fn read(transcript: &Transcript, cursor: Option<&str>) -> Result<Reading> {
 }
 
 fn messages(file: &Value, out: &mut Sink) {
-    let mut pending = Pending::<&Value>::default();
+    let (mut pending, mut early) = (Pending::<&Value>::default(), Early::<&Value>::default());
     for message in items(&file["messages"]) {
         out.at = clock::of(&message["ts"]).unwrap_or(out.at);
         if message["role"] == "assistant" {
             pending.abandon(out);
             let [input, output, cached] =
                 ["inputTokens", "outputTokens", "cacheReadTokens"].map(|key| count(&message["metrics"][key]));
+            out.set_model(text(&message["modelInfo"]["id"]));
             out.usage(format!("{}@{}", text(&message["id"]), out.at.0), Tokens { input, output, cached });
         }
         for block in items(&message["content"]) {
             match text(&block["type"]) {
                 "text" if message["role"] == "user" => prompt(text(&block["text"]), out),
                 "tool_use" => {
-                    let (tool, input) = (text(&block["name"]), &block["input"]);
-                    pending.start_or_end(
-                        out.begin(text(&block["id"]), tool, "", action(tool, input)),
-                        input,
-                        out,
-                    );
+                    let (id, tool, input) = (text(&block["id"]), text(&block["name"]), &block["input"]);
+                    let call = out.begin(id, tool, "", action(tool, input));
+                    match early.take(id) {
+                        Some(block) => result(call, input, block, out),
+                        None => pending.start_or_end(call, input, out),
+                    }
                 }
                 "tool_result" => {
-                    if let Some((call, input)) = pending.take(text(&block["tool_use_id"])) {
+                    let id = text(&block["tool_use_id"]);
+                    if let Some((call, input)) = pending.take(id) {
                         result(call, input, block, out);
+                    } else if !pending.was_sent_ahead(id) {
+                        early.keep(id, block, out);
                     }
                 }
                 "text" | "thinking" | "redacted_thinking" | "reasoning" | "image" | "file" => {}
@@ -104,6 +109,8 @@ fn messages(file: &Value, out: &mut Sink) {
             }
         }
     }
+    pending.count_unanswered(out);
+    early.count_unclaimed(out);
 }
 
 fn prompt(text: &str, out: &mut Sink) {
@@ -152,6 +159,9 @@ fn commands(input: &Value) -> Vec<String> {
 fn result(batch: Call, input: &Value, block: &Value, out: &mut Sink) {
     let content = unwrapped(&block["content"]);
     let results = content.as_array().map_or(std::slice::from_ref(&*content), Vec::as_slice);
+    if results.is_empty() {
+        return out.call(Call { output: Output::Seen(String::new()), ..batch });
+    }
     let commands = commands(input);
     for (index, item) in results.iter().enumerate() {
         let mut call = batch.clone();

@@ -8,9 +8,9 @@ use anyhow::Result;
 
 use super::Codex;
 use super::record::{Payload, Record};
+use crate::agents::Transcript;
 use crate::agents::shared::loose::parsed;
 use crate::agents::shared::{folders, jsonl};
-use crate::agents::{Agent, Transcript};
 use crate::model::{SessionId, Timestamp};
 
 /// What a rollout's first record says.
@@ -50,14 +50,11 @@ impl Header {
         let (source, git): (serde_json::Value, serde_json::Value) = (parsed(meta.source), parsed(meta.git));
         let spawner = source["subagent"]["thread_spawn"]["parent_thread_id"].as_str().map(str::to_owned);
         let transcript = Transcript {
-            offset: 0,
-            updated: None,
-            agent: Codex.name(),
-            session: SessionId(meta.id.given()?),
-            path: path.to_owned(),
             cwd: meta.cwd.given(),
             started: Timestamp::parse(&meta.timestamp).unwrap_or_default(),
             commit: git["commit_hash"].as_str().map(str::to_owned),
+            forked_from: meta.forked_from_id.given().map(SessionId),
+            ..Transcript::new(&Codex, meta.id.given()?, path)
         };
         Some(Self { transcript, parent: meta.parent_thread_id.given().or(spawner) })
     }

@@ -3,6 +3,7 @@
 
 mod files;
 mod javascript;
+mod jobs;
 mod record;
 mod rollout;
 mod script;

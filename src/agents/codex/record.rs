@@ -60,6 +60,7 @@ pub struct Payload<'a> {
     pub result: Option<&'a RawValue>,
 
     pub response_id: Str<'a>,
+    pub model: Str<'a>,
     pub usage: Option<&'a RawValue>,
     pub info: Option<&'a RawValue>,
 }

@@ -5,16 +5,28 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::files::folder_in;
+use super::jobs::{OpenJobs, Yielded};
 use super::record::{Payload, Record, TokenCount, Usage};
 use super::script::{Inner, Script};
 use super::tools::{self, Chunk};
+use crate::agents::Reading;
 use crate::agents::shared::loose::{parsed, type_of};
+use crate::agents::shared::pairing::{Early, Pending};
 use crate::agents::shared::printed;
-use crate::agents::shared::stream::{Parser, Pending, Sink};
+use crate::agents::shared::stream::{Parser, Sink};
 use crate::agents::shared::tools::{command, result_text, string, unwrapped};
 use crate::model::{Action, Call, Event, Output, Timestamp, Tokens, path};
 
-const BOOKKEEPING: &[&str] = &["world_state", "compacted", "inter_agent_communication_metadata"];
+const BOOKKEEPING: &[&str] = &[
+    "world_state",
+    "compacted",
+    "inter_agent_communication",
+    "inter_agent_communication_metadata",
+    "dynamic_tools_updated",
+    "security_risk_score",
+    "realtime_item",
+    "retained_context",
+];
 const QUIET_ITEMS: &[&str] = &[
     "reasoning",
     "tool_search_output",
@@ -26,6 +38,7 @@ const QUIET_ITEMS: &[&str] = &[
     "compaction",
     "compaction_summary",
     "context_compaction",
+    "compaction_trigger",
 ];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -43,6 +56,10 @@ pub struct Context {
     /// Files without ordinals do not mark their copied records; see `follow_copy`.
     forked_at: Option<Timestamp>,
     copying: bool,
+    #[serde(default)]
+    model: String,
+    #[serde(default)]
+    jobs: OpenJobs,
 }
 
 #[derive(Default)]
@@ -52,8 +69,9 @@ pub struct Rollout {
     has_children: bool,
     /// With the input of each `write_stdin` and `wait`.
     pending: Pending<Value>,
-    /// Commands that yielded, by their session, while the model does nothing but wait for them.
-    running: Vec<(u64, Call, Timestamp)>,
+    /// The parts and time of each.
+    early: Early<(Vec<String>, Timestamp)>,
+    yielded: Yielded,
     scripts: Vec<Script>,
     /// What scripts printed of commands that had not ended.
     unowned: Vec<String>,
@@ -68,9 +86,16 @@ impl Parser for Rollout {
 
     fn is_waiting(&self) -> bool {
         !(self.pending.is_empty()
-            && self.running.is_empty()
+            && self.early.is_empty()
+            && self.yielded.is_empty()
             && self.scripts.is_empty()
             && self.unowned.is_empty())
+    }
+
+    fn count_waiting(&self, out: &mut Sink) {
+        self.pending.count_unanswered(out);
+        self.early.count_unclaimed(out);
+        (0..self.scripts.len() + self.yielded.held()).for_each(|_| out.skip(Reading::NO_RESULT_YET));
     }
 
     fn record(&mut self, text: &str, out: &mut Sink) -> serde_json::Result<()> {
@@ -89,7 +114,10 @@ impl Parser for Rollout {
         self.follow_copy(&payload, out.at);
         match &*record.r#type {
             "session_meta" => self.meta(&payload, out.at),
-            "turn_context" => self.context.cwd = payload.cwd.given().unwrap_or(self.context.cwd.clone()),
+            "turn_context" => {
+                self.context.cwd = payload.cwd.given().unwrap_or(self.context.cwd.clone());
+                self.context.model = payload.model.to_string();
+            }
             "event_msg" if &*payload.r#type == "token_count" => self.token_count(parsed(payload.info), out),
             _ if self.context.copying => {}
             "response_item" => self.item(payload, out),
@@ -100,6 +128,7 @@ impl Parser for Rollout {
                     .response_id
                     .given()
                     .unwrap_or_else(|| format!("{}@{}", self.context.id, out.at.0));
+                out.set_model(if payload.model.is_empty() { &self.context.model } else { &payload.model });
                 out.usage(request, parsed::<Usage>(payload.usage).into());
             }
             kind if BOOKKEEPING.contains(&kind) => {}
@@ -174,6 +203,7 @@ impl Rollout {
             && !(context.has_usage_records || context.copying)
         {
             let request = format!("{}@{}:{}", context.id, totals.input, totals.output);
+            out.set_model(&context.model);
             out.usage(request, count.last_token_usage.into());
         }
     }
@@ -188,8 +218,10 @@ impl Rollout {
         for script in std::mem::take(&mut self.scripts) {
             self.end_script(script, out);
         }
-        self.release_running(out);
+        self.yielded.end_turn(&mut self.context.jobs, out);
         self.pending.abandon(out);
+        self.early.abandon(out);
+        self.context.jobs.end_subagents(out);
     }
 
     fn new_call(&self, id: &str, tool: String, action: Action, folder: &str, started: Timestamp) -> Call {
@@ -207,8 +239,17 @@ impl Rollout {
 
     fn item(&mut self, item: Payload<'_>, out: &mut Sink) {
         match &*item.r#type {
-            "function_call" | "custom_tool_call" | "local_shell_call" => self.start(item, out),
-            "function_call_output" | "custom_tool_call_output" => self.output(item, out),
+            "function_call" | "custom_tool_call" | "local_shell_call" => {
+                let id = item.call_id.to_string();
+                self.start(item, out);
+                if let Some((parts, at)) = self.early.take(&id) {
+                    out.at = at.max(out.at);
+                    self.output(&id, parts, out);
+                }
+            }
+            "function_call_output" | "custom_tool_call_output" => {
+                self.output(&item.call_id, item.output.into_texts(), out)
+            }
             "tool_search_call" => {
                 out.call(self.new_call(&item.call_id, "tool_search".into(), Action::Inert, "", out.at))
             }
@@ -230,28 +271,29 @@ impl Rollout {
             return self.scripts.push(Script::new(outer, source));
         }
         if !matches!(&*tool, "write_stdin" | "wait") {
-            self.release_running(out);
+            self.yielded.release(&mut self.context.jobs, out);
         }
         let input = unwrapped(&item.arguments);
-        // With the subagents' rollouts lost, whatever they changed must be put down to the wait.
-        let unseen_work = tool == "wait_agent" && !self.has_children;
+        // With a subagent's rollout lost, whatever it changed must be put down to the call that set it to work.
+        let unseen_work =
+            !self.has_children && matches!(&*tool, "spawn_agent" | "send_input" | "followup_task");
         let action = if unseen_work { Action::Opaque } else { tools::action(&tool, &input) };
         let folder = string(&input, &["workdir", "working_directory"]).unwrap_or_default();
-        let call = self.new_call(&item.call_id, tool, action, folder, out.at);
+        let mut call = self.new_call(&item.call_id, tool, action, folder, out.at);
+        call.left_running = unseen_work.then(|| item.call_id.to_string());
         let kept =
             if matches!(&*call.tool, "write_stdin" | "wait") { input.into_owned() } else { Value::Null };
         self.pending.start(call, kept);
     }
 
-    fn output(&mut self, item: Payload<'_>, out: &mut Sink) {
-        let waited = self.pending.take(&item.call_id);
+    fn output(&mut self, id: &str, parts: Vec<String>, out: &mut Sink) {
+        let waited = self.pending.take(id);
         let cell = waited.as_ref().and_then(|(_, input)| input["cell_id"].as_str());
         let script = self.scripts.iter().position(|script| {
-            script.outer.id.as_deref() == Some(&item.call_id)
-                || (cell.is_some() && script.cell.as_deref() == cell)
+            script.outer.id.as_deref() == Some(id) || (cell.is_some() && script.cell.as_deref() == cell)
         });
         if let Some(index) = script {
-            if self.scripts[index].receive(item.output.into_texts()) {
+            if self.scripts[index].receive(parts) {
                 let script = self.scripts.remove(index);
                 self.end_script(script, out);
             }
@@ -259,7 +301,7 @@ impl Rollout {
                 out.call(Call { output: Output::Seen(String::new()), ..wait });
             }
         } else if let Some((mut call, input)) = waited {
-            let text = item.output.joined();
+            let text = parts.into_iter().reduce(|all, part| all + "\n" + &part).unwrap_or_default();
             let has_header = matches!(call.action, Action::Shell { .. } | Action::Edit(_))
                 || matches!(&*call.tool, "write_stdin" | "apply_patch");
             let chunk = has_header.then(|| Chunk::parse(&text)).flatten().unwrap_or_else(|| {
@@ -267,47 +309,35 @@ impl Rollout {
                 Chunk { text, ..Chunk::default() }
             });
             self.end(call, &input, chunk, out);
+        } else {
+            self.early.keep(id, (parts, out.at), out);
         }
     }
 
-    /// A command that yields is held back, so that the output which the model collects with
-    /// `write_stdin` is judged together with the command that names its files.
     fn end(&mut self, mut call: Call, input: &Value, chunk: Chunk, out: &mut Sink) {
-        let mut text = tools::without_warning(chunk.text);
-        let failed = chunk.exit_code.is_some_and(|code| code != 0);
-        let polled = self.running.iter().position(|(session, ..)| input["session_id"] == *session);
-        if let Some(index) = polled.filter(|_| string(input, &["chars"]).is_none_or(str::is_empty)) {
-            let (_, command, heard) = &mut self.running[index];
-            if let Output::Seen(so_far) = &mut command.output {
-                so_far.push_str(&std::mem::take(&mut text));
-            }
-            (command.failed, *heard, call.action) = (failed, out.at, Action::Inert);
-            if chunk.running.is_none() {
-                out.call(self.running.remove(index).1);
-            }
-        } else if polled.is_some() {
-            self.release_running(out);
+        let was_refused = call.failed && chunk.exit_code.is_none() && chunk.running.is_none();
+        call.failed |= chunk.exit_code.is_some_and(|code| code != 0);
+        call.output = Output::Seen(tools::without_warning(chunk.text));
+        if call.tool == "write_stdin" && was_refused {
+            call.action = Action::Inert;
+        } else if let ("write_stdin", Some(session)) = (&*call.tool, input["session_id"].as_u64()) {
+            self.yielded.poll(session, &mut call, chunk.running.is_none(), &mut self.context.jobs, out);
         }
-        (call.output, call.failed) = (Output::Seen(text), call.failed || failed);
-        match chunk.running.filter(|_| matches!(call.action, Action::Shell { .. })) {
-            Some(session) => self.running.push((session, call, out.at)),
-            None => out.call(call),
+        if let (Some(session), Action::Shell { .. }) = (chunk.running, &call.action) {
+            return self.yielded.hold(session, call, out.at);
         }
-    }
-
-    fn release_running(&mut self, out: &mut Sink) {
-        for (_, call, heard) in self.running.drain(..) {
-            out.push(heard, Event::Call(call));
-        }
+        self.context.jobs.add(None, &call);
+        out.call(call);
     }
 
     fn end_script(&mut self, script: Script, out: &mut Sink) {
-        let calls = match self.context.has_items {
-            true => script.recorded_calls(&mut self.unowned, out.at),
-            false => script.recovered_calls(out.at),
+        let calls = if self.context.has_items {
+            script.recorded_calls(&mut self.unowned, out.at)
+        } else {
+            script.recovered_calls(out.at)
         };
         if calls.iter().any(|inner| inner.call.tool != "write_stdin") {
-            self.release_running(out);
+            self.yielded.release(&mut self.context.jobs, out);
         }
         for Inner { call, ended, recovered } in calls {
             match recovered {
@@ -340,6 +370,9 @@ impl Rollout {
                     .map_or(Action::Opaque, |command| Action::Shell { command });
                 ("exec_command".to_owned(), action, parsed(item.aggregated_output))
             }
+            "CommandExecution" | "exec_command_end" => {
+                return self.yielded.exited(id, &mut self.context.jobs, out);
+            }
             "McpToolCall" if from_script => {
                 let tool = format!("mcp__{}__{}", &*item.server, &*item.tool);
                 let action = tools::action(&tool, &item.arguments);
@@ -350,7 +383,7 @@ impl Rollout {
         let failed = item.success == Some(false)
             || matches!(&*item.status, "failed" | "declined")
             || item.exit_code.0.is_some_and(|code| code != 0);
-        let call = Call { failed, ..self.new_call(id, tool, action, &folder_of(&item.cwd), started) };
+        let call = Call { failed, ..self.new_call(id, tool, action, &path::from_url(&item.cwd), started) };
         if let Some(script) = self.scripts.last_mut() {
             let call = Call { output: Output::Seen(returned), ..call };
             script.items.push(Inner { call, ended: out.at, recovered: None });
@@ -360,17 +393,4 @@ impl Rollout {
             out.call(Call { output: Output::Seen(shown), ..call });
         }
     }
-}
-
-/// The path in a `file://` URL.
-fn folder_of(url: &str) -> String {
-    let Some(encoded) = url.strip_prefix("file://") else { return url.to_owned() };
-    let mut pieces = encoded.split('%');
-    let mut bytes: Vec<u8> = pieces.next().unwrap_or_default().into();
-    for piece in pieces {
-        let (digits, rest) = piece.split_at_checked(2).unwrap_or_default();
-        bytes.extend(u8::from_str_radix(digits, 16).into_iter().chain(rest.bytes()));
-    }
-    let folder = String::from_utf8_lossy(&bytes);
-    folder.strip_prefix('/').filter(|windows| windows.get(1..2) == Some(":")).unwrap_or(&folder).to_owned()
 }

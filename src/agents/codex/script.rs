@@ -163,5 +163,5 @@ fn as_one_reader(calls: &[Inner]) -> Option<(Action, String)> {
 const REJECTED: &str = "apply_patch verification failed";
 
 fn shows(call: &Call) -> bool {
-    !matches!(call.action, Action::Edit(_) | Action::Inert)
+    call.tool == "write_stdin" || !matches!(call.action, Action::Edit(_) | Action::Inert)
 }

@@ -22,6 +22,7 @@ pub fn action(tool: &str, input: &Value) -> Action {
         "create_goal",
         "update_goal",
         "wait",
+        "tool_suggest",
     ];
     /// Hooks glue a namespace to the front of these.
     const FOR_SUBAGENTS: &[&str] = &["_agent", "list_agents", "send_input", "send_message", "followup_task"];
@@ -30,7 +31,10 @@ pub fn action(tool: &str, input: &Value) -> Action {
             let text = input.as_str().or_else(|| string(input, &["command", "input", "patch"]));
             text.and_then(patch::parse_envelope).map_or(Action::Opaque, Action::Edit)
         }
-        // Typing into a running program, or waiting while it goes on.
+        // Only typing can make a running program do something new. Ctrl-C and Ctrl-D end it.
+        "write_stdin" if tools::text(&input["chars"]).trim_matches(['\u{3}', '\u{4}']).is_empty() => {
+            Action::Inert
+        }
         "write_stdin" => Action::Opaque,
         _ if tool.starts_with("mcp__") => tools::unfamiliar(tool, input),
         _ if INERT.contains(&tool) || FOR_SUBAGENTS.iter().any(|end| tool.ends_with(end)) => Action::Inert,

@@ -41,6 +41,10 @@ impl Agent for Cursor {
         true
     }
 
+    fn tool_in_hooks<'a>(&self, tool: &'a str) -> &'a str {
+        if matches!(tool, "StrReplace" | "Edit" | "EditNotebook" | "ApplyPatch") { "Write" } else { tool }
+    }
+
     fn discover(&self, home: &Path, wanted: Wanted<'_>, catalog: &Catalog) -> Vec<Transcript> {
         let root = if let Wanted::Project(root) = wanted { root.to_str() } else { None };
         let prefix = root.map(slug).unwrap_or_default();

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::tools;
+use crate::agents::Reading;
 use crate::agents::shared::results::count;
 use crate::agents::shared::stream::{Parser, Sink};
 use crate::agents::shared::tools::{items, read, result_text, text};
@@ -18,6 +19,9 @@ const UPDATES: [&str; 4] = ["$set", "$patch", "$rewindTo", "projectHash"];
 pub struct Latest {
     message: String,
     ended: Vec<usize>,
+    /// How many calls it has in all.
+    #[serde(default)]
+    calls: usize,
 }
 
 pub struct Messages {
@@ -34,6 +38,10 @@ impl Parser for Messages {
 
     fn is_waiting(&self) -> bool {
         false
+    }
+
+    fn count_waiting(&self, out: &mut Sink) {
+        self.count_unended(Reading::NO_RESULT_YET, out);
     }
 
     fn record(&mut self, line: &str, out: &mut Sink) -> serde_json::Result<()> {
@@ -63,11 +71,18 @@ impl Messages {
         }
     }
 
+    fn count_unended(&self, reason: &str, out: &mut Sink) {
+        (self.latest.ended.len()..self.latest.calls).for_each(|_| out.skip(reason));
+    }
+
     fn reply(&mut self, message: &Value, out: &mut Sink) {
         let (id, began) = (text(&message["id"]), out.at);
         if self.latest.message != id {
-            self.latest = Latest { message: id.to_owned(), ended: Vec::new() };
+            self.count_unended("call with no result", out);
+            self.latest = Latest { message: id.to_owned(), ..Latest::default() };
         }
+        self.latest.calls = items(&message["toolCalls"]).len();
+        out.set_model(text(&message["model"]));
         let [input, output, cached, thoughts] =
             ["input", "output", "cached", "thoughts"].map(|key| count(&message["tokens"][key]));
         out.usage(id.to_owned(), Tokens { input, output: output.saturating_add(thoughts), cached });

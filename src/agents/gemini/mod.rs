@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::shared::stream::{self, Sink};
+use super::shared::stream::{self, Parser, Sink};
 use super::shared::tools::{items, text};
 use super::shared::{document, folders, jsonl};
 use super::{Agent, Catalog, Reading, Transcript, Wanted};
@@ -84,6 +84,7 @@ impl Agent for Gemini {
             items(&document::json(path)?["messages"])
                 .iter()
                 .for_each(|message| messages.take(message, &mut out));
+            messages.count_waiting(&mut out);
             return document::reading(out, vec![path.clone()], cursor);
         }
         let own = !transcript.session.0.contains(['/', '.']);

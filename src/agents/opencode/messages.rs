@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::agents::Reading;
 use crate::agents::shared::results::{after, between, count};
 use crate::agents::shared::stream::Sink;
 use crate::agents::shared::tools::{self, string, text};
@@ -47,6 +48,7 @@ pub fn take(message: &Value, parts: &[Value], out: &mut Sink) {
     let (read, written) = (&tokens["cache"]["read"], &tokens["cache"]["write"]);
     let (input, output) =
         (sum(&[&tokens["input"], read, written]), sum(&[&tokens["output"], &tokens["reasoning"]]));
+    out.set_model(text(&message["modelID"]));
     // A fork copies messages under new ids.
     out.usage(format!("{}:{input}", out.at.0), Tokens { input, output, cached: count(read) });
     let mut calls = Vec::new();
@@ -56,7 +58,8 @@ pub fn take(message: &Value, parts: &[Value], out: &mut Sink) {
                 let ended = clock::of(&part["state"]["time"]["end"]).unwrap_or(out.at);
                 calls.push((ended, call(part, text(&message["path"]["cwd"]), out)));
             }
-            kind if kind == "tool" || BOOKKEEPING.contains(&kind) => {}
+            "tool" => out.skip(Reading::NO_RESULT_YET),
+            kind if BOOKKEEPING.contains(&kind) => {}
             kind => out.unknown_type(kind),
         }
     }

@@ -5,10 +5,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
 
 use super::{count, tools};
-use crate::agents::Transcript;
-use crate::agents::shared::stream::{Pending, Sink};
+use crate::agents::shared::pairing::Pending;
+use crate::agents::shared::stream::Sink;
 use crate::agents::shared::tools::{items, paths, result_text, string, text};
 use crate::agents::shared::{clock, folders};
+use crate::agents::{Reading, Transcript};
 use crate::model::{Action, Call, Timestamp, path};
 
 /// A hook's event repeats the call that it is about.
@@ -90,6 +91,7 @@ impl<'a> Events<'a> {
             ("", name, _) => {
                 let metadata = &event["tool_call_metadata"];
                 let response = &metadata["model_response"];
+                out.set_model(text(&response["model"]));
                 count(self.transcript, &response["id"], &response["usage"], out);
                 self.responses.insert(text(&response["id"]).to_owned(), out.at);
                 let tool = metadata["function_name"].as_str().unwrap_or(name);
@@ -102,8 +104,14 @@ impl<'a> Events<'a> {
     pub fn take_metrics(&self, metrics: &Value, out: &mut Sink) {
         for usage in items(&metrics["token_usages"]) {
             out.at = self.responses.get(text(&usage["response_id"])).copied().unwrap_or(out.at);
+            out.set_model(text(&usage["model"]));
             count(self.transcript, &usage["response_id"], usage, out);
         }
+    }
+
+    /// For a run that may still be going on.
+    pub fn pause(&self, out: &mut Sink) {
+        self.pending.count_unanswered(out);
     }
 
     /// For a run that is known to be over.
@@ -127,9 +135,15 @@ impl<'a> Events<'a> {
             cause.contains(&id) && !id.is_null()
                 || cause == [&Value::Null; 2] && call.id.as_deref() == event["tool_call_id"].as_str()
         };
+        let answered =
+            event["tool_call_id"].as_str().or(event["tool_call_metadata"]["tool_call_id"].as_str());
         if let Some((mut call, _)) = self.pending.take_first(answers) {
             tools::end(&mut call, event);
             out.call(call);
+        } else if let Some(id) = answered
+            && !self.ids.contains(id)
+        {
+            out.skip(Reading::NO_CALL);
         }
         if let Some(folder) = shell_folder(event) {
             folder.clone_into(&mut self.shell);

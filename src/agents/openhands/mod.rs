@@ -72,6 +72,7 @@ impl Agent for OpenHands {
         } else if document::opening(path)?.starts_with('[') {
             let mut events = Events::new(transcript);
             items(&document::json(path)?).iter().for_each(|event| events.take(event, &mut out));
+            events.pause(&mut out);
         } else {
             read_instance(transcript, &mut out)
                 .with_context(|| format!("cannot read the instance at byte {}", transcript.offset))?;
@@ -138,6 +139,7 @@ fn read_folder(
             Err(_) => out.skip("event file that cannot be read"),
         }
     }
+    events.pause(out);
     // A parent's state repeats its subagents' requests, under the same ids.
     let state = state_of(folder)?;
     let metrics = state["stats"]["usage_to_metrics"].as_object().into_iter().flatten();

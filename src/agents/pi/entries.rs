@@ -6,9 +6,11 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::tools;
+use crate::agents::Reading;
 use crate::agents::shared::loose::{Loose, Str, Whole, parsed, type_of};
+use crate::agents::shared::pairing::{Early, Pending};
 use crate::agents::shared::printed;
-use crate::agents::shared::stream::{Parser, Pending, Sink};
+use crate::agents::shared::stream::{Parser, Sink};
 use crate::model::{Action, Call, Output, Timestamp, Tokens};
 
 /// Some of these carry the usage of a request made on the side.
@@ -43,6 +45,7 @@ struct Message<'a> {
     timestamp: Whole,
     usage: Option<Usage>,
     response_id: Str<'a>,
+    model: Str<'a>,
     stop_reason: Str<'a>,
     tool_call_id: Str<'a>,
     is_error: Option<bool>,
@@ -102,6 +105,8 @@ struct Nested<'a> {
 pub struct Entries {
     cwd: String,
     pending: Pending,
+    /// The whole text of each.
+    early: Early<String>,
 }
 
 impl Parser for Entries {
@@ -112,7 +117,12 @@ impl Parser for Entries {
     }
 
     fn is_waiting(&self) -> bool {
-        !self.pending.is_empty()
+        !(self.pending.is_empty() && self.early.is_empty())
+    }
+
+    fn count_waiting(&self, out: &mut Sink) {
+        self.pending.count_unanswered(out);
+        self.early.count_unclaimed(out);
     }
 
     fn record(&mut self, text: &str, out: &mut Sink) -> serde_json::Result<()> {
@@ -123,8 +133,22 @@ impl Parser for Entries {
         out.set_time(&entry.timestamp);
         match &*entry.r#type {
             "session" => self.cwd = entry.cwd.into_string(),
-            "message" => self.message(entry.message, out),
-            kind if BOOKKEEPING.contains(&kind) => count(entry.usage, kind, out),
+            "message"
+                if &*entry.message.role == "toolResult"
+                    && self.pending.get_mut(&entry.message.tool_call_id).is_none() =>
+            {
+                self.early.keep(&entry.message.tool_call_id, text.to_owned(), out);
+            }
+            "message" => {
+                let mut answered = Vec::new();
+                if let Loose::List(blocks) = &entry.message.content {
+                    let calls = blocks.iter().filter(|block| &*block.r#type == "toolCall");
+                    answered.extend(calls.filter_map(|block| self.early.take(&block.id)));
+                }
+                self.message(entry.message, out);
+                answered.iter().try_for_each(|result| self.record(result, out))?;
+            }
+            kind if BOOKKEEPING.contains(&kind) => count(entry.usage, kind, "", out),
             kind => out.unknown_type(kind),
         }
         Ok(())
@@ -132,10 +156,11 @@ impl Parser for Entries {
 }
 
 /// Old replies have no id and some servers give all the same one, so the time is part of the key.
-fn count(usage: Option<Usage>, name: &str, out: &mut Sink) {
+fn count(usage: Option<Usage>, name: &str, model: &str, out: &mut Sink) {
     let Some(Usage { input, output, cache_read, cache_write }) = usage else { return };
     let [input, output, cache_read, cache_write] = [input, output, cache_read, cache_write].map(Whole::count);
     let input = input.saturating_add(cache_read).saturating_add(cache_write);
+    out.set_model(model);
     out.usage(format!("{name}@{}:{input}", out.at.0), Tokens { input, output, cached: cache_read });
 }
 
@@ -158,14 +183,23 @@ impl Entries {
         match &*message.role {
             "user" => {
                 self.pending.abandon(out);
+                self.early.abandon(out);
                 out.prompt(&texts.join("\n"));
             }
             "assistant" => {
-                count(message.usage, &message.response_id, out);
+                count(message.usage, &message.response_id, &message.model, out);
                 // The calls of a reply that was cut short are never run.
-                for block in calls.iter().filter(|_| !matches!(&*message.stop_reason, "aborted" | "error")) {
-                    let action = tools::action(&block.name, &block.arguments);
-                    self.pending.start(self.call(&block.id, &block.name, action, out), ());
+                let is_cut_short = matches!(&*message.stop_reason, "aborted" | "error");
+                for block in &calls {
+                    if is_cut_short {
+                        out.call(Call {
+                            failed: true,
+                            ..self.call(&block.id, &block.name, Action::Inert, out)
+                        });
+                    } else {
+                        let action = tools::action(&block.name, &block.arguments);
+                        self.pending.start(self.call(&block.id, &block.name, action, out), ());
+                    }
                 }
             }
             "toolResult" => self.result(message, texts, out),
@@ -176,12 +210,15 @@ impl Entries {
                 let output = Output::Seen(if hidden { String::new() } else { message.output.into_string() });
                 out.call(Call { output, failed: message.exit_code.0 != Some(0), ..call });
             }
-            _ => {}
+            "system" | "custom" | "hookMessage" | "branchSummary" | "compactionSummary" => {}
+            role => out.unknown_type(role),
         }
     }
 
     fn result(&mut self, message: Message<'_>, mut texts: Vec<String>, out: &mut Sink) {
-        let Some((mut call, ())) = self.pending.take(&message.tool_call_id) else { return };
+        let Some((mut call, ())) = self.pending.take(&message.tool_call_id) else {
+            return out.skip(Reading::NO_CALL);
+        };
         call.failed = message.is_error == Some(true);
         let has_details = matches!(call.action, Action::Edit(_) | Action::Inert | Action::Opaque);
         let details: Details<'_> = parsed(message.details.filter(|_| has_details));
@@ -190,7 +227,7 @@ impl Entries {
             self.subagents(details.results, &message.tool_call_id, out);
             call.action = Action::Inert;
         } else {
-            count(message.usage, &message.tool_call_id, out);
+            count(message.usage, &message.tool_call_id, &message.model, out);
         }
         if message.nested_calls.is_some() && !self.script(parsed(message.nested_calls), &mut texts, out) {
             call.action = Action::Opaque;
@@ -217,6 +254,10 @@ impl Entries {
             (out.at, out.thread) =
                 (message.timestamp.0.map_or(ended, Timestamp::from_millis), Some(name.clone()));
             child.message(message, out);
+        }
+        for (child, name) in &mut children {
+            out.thread = Some(name.clone());
+            child.pending.abandon(out);
         }
         (out.at, out.thread) = (ended, thread);
     }

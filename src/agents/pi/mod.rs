@@ -125,15 +125,14 @@ impl Header {
     }
 
     fn transcript(self, path: &Path) -> Transcript {
+        // A session's file is named `TIME_ID.jsonl`.
+        let parent =
+            self.parent_session.as_deref().and_then(|path| path.strip_suffix(".jsonl")?.rsplit_once('_'));
         Transcript {
-            agent: Pi.name(),
-            session: SessionId(self.id),
-            path: path.to_owned(),
             cwd: Some(self.cwd),
             started: Timestamp::parse(&self.timestamp).unwrap_or_default(),
-            commit: None,
-            offset: 0,
-            updated: None,
+            forked_from: parent.map(|(_, id)| SessionId(id.to_owned())),
+            ..Transcript::new(&Pi, self.id, path)
         }
     }
 }

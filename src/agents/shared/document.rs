@@ -70,6 +70,9 @@ pub fn reading(mut out: Sink, files: Vec<PathBuf>, cursor: Option<&str>) -> Resu
         reading.activity.drain(..before.told);
     }
     reading.skipped.retain(|reason, count| {
+        if Reading::is_provisional(reason) {
+            return true;
+        }
         let counted = now.skipped.entry(reason.clone()).or_default();
         *count = count.saturating_sub(*counted);
         *counted += *count;
@@ -85,7 +88,8 @@ fn digest(activity: &[Activity]) -> u64 {
         match event {
             Event::Prompt(text) => (at, text.len()).hash(&mut hasher),
             Event::Call(call) => (call.started, &call.id).hash(&mut hasher),
-            Event::Usage { request, tokens } => (request, tokens.input, tokens.output).hash(&mut hasher),
+            Event::JobEnded(job) => job.hash(&mut hasher),
+            Event::Usage { request, tokens, .. } => (request, tokens.input, tokens.output).hash(&mut hasher),
         }
     }
     hasher.finish()

@@ -7,6 +7,7 @@ pub mod editor;
 pub mod folders;
 pub mod jsonl;
 pub mod loose;
+pub mod pairing;
 pub mod payload;
 pub mod printed;
 pub mod results;

@@ -34,6 +34,9 @@ pub trait Parser {
 
     /// Whether it holds something outside its context that a later record will complete.
     fn is_waiting(&self) -> bool;
+
+    /// Counts the calls and results that it still holds at the end of the file.
+    fn count_waiting(&self, _out: &mut Sink) {}
 }
 
 /// Receives what a record says.
@@ -42,6 +45,8 @@ pub struct Sink {
     /// The time and thread given to activity. The parser sets them; both last until it does again.
     pub at: Timestamp,
     pub thread: Option<String>,
+    /// The model given to usage.
+    model: Option<String>,
     /// Where the record begins in its file: a stable name for a record that has no other.
     pub offset: u64,
     activity: Vec<Activity>,
@@ -73,8 +78,19 @@ impl Sink {
 
     pub fn usage(&mut self, request: String, tokens: Tokens) {
         if tokens != Tokens::default() {
-            self.push(self.at, Event::Usage { request, tokens });
+            self.push(self.at, Event::Usage { request, tokens, model: self.model.clone() });
         }
+    }
+
+    /// Names the model of the usage that follows. An empty name is an unknown one.
+    pub fn set_model(&mut self, name: &str) {
+        if self.model.as_deref() != Some(name) {
+            self.model = (!name.is_empty()).then(|| name.to_owned());
+        }
+    }
+
+    pub fn job_ended(&mut self, job: &str) {
+        self.push(self.at, Event::JobEnded(job.to_owned()));
     }
 
     pub fn push(&mut self, at: Timestamp, event: Event) {
@@ -97,53 +113,6 @@ impl Sink {
 
     pub fn unknown_type(&mut self, name: &str) {
         self.skipped.push(format!("unknown record type {:?}", name.chars().take(40).collect::<String>()));
-    }
-}
-
-/// Calls that await their results, each with whatever else its parser must remember.
-pub struct Pending<T = ()>(Vec<(Call, T)>);
-
-impl<T> Default for Pending<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
-
-impl<T> Pending<T> {
-    /// A call that is recorded twice waits once.
-    pub fn start(&mut self, call: Call, extra: T) {
-        self.0.retain(|(other, _)| other.id != call.id);
-        self.0.push((call, extra));
-    }
-
-    /// As `start`, but a call whose result cannot matter goes out at once, since many never get one.
-    pub fn start_or_end(&mut self, call: Call, extra: T, out: &mut Sink) {
-        if call.action == Action::Inert { out.call(call) } else { self.start(call, extra) }
-    }
-
-    /// The oldest call that `wanted` takes.
-    pub fn take_first(&mut self, wanted: impl Fn(&Call, &T) -> bool) -> Option<(Call, T)> {
-        let index = self.0.iter().position(|(call, extra)| wanted(call, extra))?;
-        Some(self.0.remove(index))
-    }
-
-    pub fn get_mut(&mut self, id: &str) -> Option<&mut Call> {
-        self.0.iter_mut().map(|(call, _)| call).find(|call| call.id.as_deref() == Some(id))
-    }
-
-    pub fn take(&mut self, id: &str) -> Option<(Call, T)> {
-        self.take_first(|call, _| call.id.as_deref() == Some(id))
-    }
-
-    /// Gives up on calls whose results never came, as when the agent was killed. They may have run.
-    pub fn abandon(&mut self, out: &mut Sink) {
-        for (call, _) in self.0.drain(..) {
-            out.push(call.started, Event::Call(Call { failed: true, ..call }));
-        }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 }
 
@@ -211,7 +180,7 @@ fn fingerprint(path: &Path, end: u64) -> io::Result<u64> {
 fn weight(activity: &Activity) -> usize {
     let text = match &activity.event {
         Event::Prompt(text) => text.len(),
-        Event::Usage { .. } => 0,
+        Event::Usage { .. } | Event::JobEnded(_) => 0,
         Event::Call(call) => {
             let input = match &call.action {
                 Action::Shell { command } => command.len(),
@@ -273,7 +242,12 @@ impl<P: Parser> Stream<P> {
         self.done = self.sink.activity.is_empty();
         self.settled.clone_from(&self.mark);
         self.sink.hand_over(reading);
-        if self.done { Ok(()) } else { self.fill() }
+        if !self.done {
+            return self.fill();
+        }
+        self.parser.count_waiting(&mut self.sink);
+        self.sink.hand_over(reading);
+        Ok(())
     }
 
     /// Parses records until one yields activity, or to the end.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::loose::Whole;
-use crate::model::{Action, Change, FileEdit, Replacement};
+use crate::model::{Action, Change, FileEdit, Replacement, path};
 
 /// The first of `keys` that is present and not null.
 pub fn field<'a>(object: &'a Value, keys: &[&str]) -> &'a Value {
@@ -77,14 +77,19 @@ const PATH_KEYS: &[&str] = &[
     "target_file",
 ];
 
+/// Tools also take a `file://` URL, and ignore white space around a path.
+fn file_name(given: &str) -> String {
+    path::from_url(given.trim())
+}
+
 pub fn paths(input: &Value) -> Vec<String> {
     let listed = field(input, &["paths", "files"]).as_array().into_iter().flatten();
     let listed = listed.filter_map(|item| item.as_str().or_else(|| string(item, PATH_KEYS)));
     string(input, PATH_KEYS)
         .into_iter()
         .chain(listed)
+        .map(file_name)
         .filter(|path| !path.is_empty())
-        .map(str::to_owned)
         .collect()
 }
 
@@ -106,7 +111,7 @@ pub fn search(input: &Value) -> Action {
 
 /// A change to the file that `input` names; `None` is one that cannot be replayed.
 pub fn edit(input: &Value, change: Option<Change>) -> Action {
-    let edit = |path| Action::Edit(vec![FileEdit::new(path, change.unwrap_or(Change::Unknown))]);
+    let edit = |path| Action::Edit(vec![FileEdit::new(file_name(path), change.unwrap_or(Change::Unknown))]);
     string(input, PATH_KEYS).map_or(Action::Opaque, edit)
 }
 

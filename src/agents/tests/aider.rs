@@ -161,3 +161,18 @@ fn a_turn_lasts_from_its_prompt_to_the_next() {
     let since = |time: Timestamp| time.seconds() - transcript.started.seconds();
     assert_eq!((since(calls(&reading)[0].started), since(reading.activity[0].at)), (5, 9));
 }
+
+#[test]
+fn usage_on_two_lines_costs_neither_the_tokens_nor_the_edit() {
+    let reply = block("a.py", "x\n", "y\n");
+    let text = format!(
+        "> Main model: large with diff edit format$\n\n#### Go.$\n\n{reply}> Tokens: 5.0k sent, 3.0k cache hit, 100 received.\n\
+         Cost: $0.01 message, $0.01 session.$\n> Applied edit to a.py$\n"
+    );
+    // An editor may have trimmed the ends of the lines.
+    for text in [session(0, &text), session(0, &text).replace("  \n", "\n")] {
+        let reading = read(&Home::new().write(".aider.chat.history.md", text));
+        assert_eq!((models(&reading), tokens(&reading)), (vec![("large", 100)], [5000, 100, 3000]));
+        assert_eq!(applied(calls(&reading)[0], "x\n"), "y\n");
+    }
+}

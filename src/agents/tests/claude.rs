@@ -198,3 +198,85 @@ fn a_hook_credits_no_more_than_the_model_is_sent() {
         "tool_input": {"command": "make"}, "error": "Exit code 2\nno rule"});
     assert_eq!(describe(&hooked("claude", failed)), "-: $ make (failed) => no rule");
 }
+
+#[test]
+fn a_result_written_before_its_call_still_ends_it() {
+    let read = call(1, "a", "Read", json!({"file_path": "a.py"}));
+    let reading = read_records(&[prompt(0, "Go"), result(2, "a", "1\tx"), read]);
+    assert_eq!(
+        (story(&reading), reading.skipped.len()),
+        (vec!["> Go".into(), "a: read a.py => 1\tx".into()], 0)
+    );
+    assert_eq!(
+        reading.activity[1].at.to_string(),
+        crate::model::Timestamp::parse(&time(2)).unwrap().to_string()
+    );
+}
+
+#[test]
+fn an_advisors_tokens_count_under_its_own_model() {
+    let iteration = |kind: &str, output: u32| json!({"type": kind, "output_tokens": output});
+    let iterations = [
+        iteration("message", 10),
+        with(iteration("advisor_message", 900), json!({"model": "large"})),
+        iteration("message", 20),
+    ];
+    let message = json!({"id": "m", "model": "small", "content": [], "usage": {"output_tokens": 30, "iterations": iterations}});
+    let reading = read_records(&[with(row("assistant", 1, json!([])), json!({"message": message}))]);
+    assert_eq!(models(&reading), [("large", 900), ("small", 30)]);
+}
+
+#[test]
+fn reading_a_saved_output_shows_the_command_that_produced_it() {
+    let saved = "/home/dev/.claude/projects/-shop/s/tool-results/b1.txt";
+    let notice = format!(
+        "<persisted-output>\nToo large. Full output saved to: {saved}\n\nPreview (first 2KB):\nx\n</persisted-output>"
+    );
+    let read =
+        |id: &str| [call(3, id, "Read", json!({"file_path": saved})), result(4, id, "     1→x\n     2→\ty")];
+    let first = [call(1, "a", "Bash", json!({"command": "cat a.py"})), result(2, "a", &notice)];
+    let reading = read_records(&[&first[..], &read("b"), &[prompt(5, "Again")], &read("c")].concat());
+    let [a, b, c] = calls(&reading)[..] else { panic!() };
+    assert_eq!((b.output_of.as_deref(), b.output.text()), (Some(&a.action), Some("x\n\ty")));
+    assert_eq!(c.output_of.as_deref(), Some(&Action::Opaque));
+}
+
+#[test]
+fn a_background_command_runs_until_it_is_seen_to_end() {
+    let start = |id: &str, job: &str| {
+        let notice =
+            format!("Command running in background with ID: {job}. Output is being written to a file.");
+        [
+            call(1, id, "Bash", json!({"command": "./build", "run_in_background": true})),
+            result(1, id, &notice),
+        ]
+    };
+    let ask = |id: &str, status: &str| {
+        [
+            call(2, id, "TaskOutput", json!({"task_id": "j1"})),
+            result(2, id, &format!("<status>{status}</status>")),
+        ]
+    };
+    let notice = "<task-notification>\n<task-id>j2</task-id>\n<status>failed</status>\n</task-notification>";
+    let rows = [start("a", "j1"), start("b", "j2"), ask("c", "running"), ask("d", "completed")].concat();
+    let reading = read_records(&[rows, vec![prompt(3, notice)]].concat());
+    let jobs: Vec<_> = calls(&reading)
+        .iter()
+        .map(|call| (call.left_running.as_deref(), call.ended_job.as_deref()))
+        .collect();
+    assert_eq!(jobs, [(Some("j1"), None), (Some("j2"), None), (None, None), (None, Some("j1"))]);
+    assert_eq!(story(&reading).last().unwrap(), "end of j2");
+
+    let started = json!({"tool_name": "Bash", "tool_input": {"command": "./build"}, "tool_response": {"backgroundTaskId": "j2"}});
+    assert_eq!(hooked("claude", started).left_running.as_deref(), Some("j2"));
+    let told = json!({"hook_event_name": "UserPromptSubmit", "prompt": notice});
+    assert_eq!(named("claude").unwrap().hook_event(&told).unwrap().kind, HookKind::JobEnded("j2".into()));
+}
+
+#[test]
+fn a_fork_names_the_session_that_it_copied() {
+    let home = Home::new();
+    let fork = with(prompt(1, "Go"), json!({"forkedFrom": {"sessionId": "parent"}}));
+    assert_eq!(identify(&home.write("a.jsonl", lines(&[fork]))).forked_from.unwrap().0, "parent");
+    assert_eq!(identify(&home.write("b.jsonl", lines(&[prompt(1, "Go")]))).forked_from, None);
+}

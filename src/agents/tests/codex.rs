@@ -15,17 +15,17 @@ fn record(kind: &str, payload: Value) -> Value {
     json!({"timestamp": time(30), "type": kind, "payload": payload})
 }
 
-fn meta(second: u32, mut fields: Value) -> Value {
+pub fn meta(second: u32, mut fields: Value) -> Value {
     (fields["id"], fields["cwd"], fields["timestamp"]) =
         (json!(id(second)), json!("/shop"), json!(time(second)));
     record("session_meta", fields)
 }
 
-fn event(payload: Value) -> Value {
+pub fn event(payload: Value) -> Value {
     record("event_msg", payload)
 }
 
-fn call(id: &str, tool: &str, input: Value) -> Value {
+pub fn call(id: &str, tool: &str, input: Value) -> Value {
     record(
         "response_item",
         match input {
@@ -43,7 +43,7 @@ fn output(id: &str, output: impl Into<Value>) -> Value {
     record("response_item", json!({"type": "function_call_output", "call_id": id, "output": output.into()}))
 }
 
-fn chunk(id: &str, status: &str, text: &str) -> Value {
+pub fn chunk(id: &str, status: &str, text: &str) -> Value {
     output(id, format!("Chunk ID: 1\nWall time: 0 seconds\nProcess {status}\nOutput:\n{text}"))
 }
 
@@ -145,9 +145,69 @@ fn output_collected_by_waiting_belongs_to_its_command_until_other_work_begins() 
         "b: inert => ",
         "c: $ serve => up",
         "d: edit a.py => Success.",
-        "e: opaque => log",
+        "e: inert => log",
     ];
     assert_eq!(story(&reading), expected);
+    let [a, _, c, _, e] = calls(&reading)[..] else { panic!() };
+    assert_eq!((&a.left_running, c.left_running.as_deref()), (&None, Some("c")));
+    assert_eq!(e.output_of.as_deref(), Some(&c.action));
+}
+
+#[test]
+fn a_command_that_was_left_running_is_seen_to_end() {
+    let left = |id: &str, session: u32| {
+        [
+            call(id, "exec_command", json!({"cmd": "serve"})),
+            chunk(id, &format!("running with session ID {session}"), ""),
+        ]
+    };
+    let endings = [
+        call("p", "write_stdin", json!({"session_id": 1})),
+        chunk("p", "exited with code 0", ""),
+        call("q", "write_stdin", json!({"session_id": 2, "chars": "quit\n"})),
+        output("q", "write_stdin failed: stdin is closed"),
+        event(json!({"type": "task_complete"})),
+        event(json!({"type": "exec_command_end", "call_id": "b"})),
+    ];
+    let reading = session(json!({}), &[&left("a", 1)[..], &left("b", 2), &endings].concat());
+    let refused = "q: inert (failed) => write_stdin failed: stdin is closed";
+    assert_eq!(story(&reading), ["a: $ serve => ", "p: inert => ", refused, "b: $ serve => ", "end of b"]);
+    assert_eq!(calls(&reading)[1].ended_job.as_deref(), Some("a"));
+}
+
+#[test]
+fn a_lost_subagents_work_is_the_spawning_calls_and_never_the_waits() {
+    let reading = session(
+        json!({}),
+        &[
+            call("s", "spawn_agent", json!({})),
+            output("s", ""),
+            call("w", "wait_agent", json!({})),
+            output("w", ""),
+            event(json!({"type": "task_complete"})),
+        ],
+    );
+    assert_eq!(story(&reading), ["s: opaque => ", "w: inert => ", "end of s"]);
+}
+
+#[test]
+fn control_records_are_known_and_usage_names_its_model() {
+    let kinds = [
+        "dynamic_tools_updated",
+        "inter_agent_communication",
+        "security_risk_score",
+        "realtime_item",
+        "retained_context",
+    ];
+    let mut records = kinds.map(|kind| record(kind, json!({"content": 5, "item": []}))).to_vec();
+    records.extend([
+        record("turn_context", json!({"model": "large"})),
+        tokens(5, 5),
+        record("novel", json!({})),
+    ]);
+    let reading = session(json!({"forked_from_id": id(0)}), &records);
+    assert_eq!(models(&reading), [("large", 5)]);
+    assert_eq!(reading.skipped, [("unknown record type \"novel\"".into(), 1)].into());
 }
 
 #[test]

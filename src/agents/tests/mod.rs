@@ -1,5 +1,6 @@
 //! Each agent's formats, from small transcripts written here.
 
+mod accounting;
 mod aider;
 mod antigravity;
 mod claude;
@@ -97,6 +98,7 @@ fn story(reading: &Reading) -> Vec<String> {
     let told = reading.activity.iter().filter_map(|activity| {
         let text = match &activity.event {
             Event::Usage { .. } => return None,
+            Event::JobEnded(job) => format!("end of {job}"),
             Event::Prompt(text) => format!("> {text}"),
             Event::Call(call) => describe(call),
         };
@@ -132,12 +134,21 @@ fn applied(call: &Call, content: &str) -> String {
 fn all_tokens<'a>(readings: impl IntoIterator<Item = &'a Reading>) -> [u64; 3] {
     let mut requests = BTreeMap::new();
     for activity in readings.into_iter().flat_map(|reading| &reading.activity) {
-        if let Event::Usage { request, tokens } = &activity.event {
+        if let Event::Usage { request, tokens, .. } = &activity.event {
             let most = requests.entry(request).or_insert([0; 3]);
             *most = [tokens.input.max(most[0]), tokens.output.max(most[1]), tokens.cached.max(most[2])];
         }
     }
     [0, 1, 2].map(|kind| requests.values().map(|counts| counts[kind]).sum())
+}
+
+/// The model and the output tokens of each usage record.
+fn models(reading: &Reading) -> Vec<(&str, u64)> {
+    let usage = reading.activity.iter().filter_map(|activity| match &activity.event {
+        Event::Usage { model, tokens, .. } => Some((model.as_deref().unwrap_or("?"), tokens.output)),
+        _ => None,
+    });
+    usage.collect()
 }
 
 fn tokens(reading: &Reading) -> [u64; 3] {

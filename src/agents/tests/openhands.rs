@@ -69,9 +69,9 @@ fn a_conversation_takes_in_its_subagent_and_follows_its_shell() {
     assert_eq!(story(&reading), expected);
     assert_eq!([&*calls(&reading)[0].cwd, &calls(&reading)[1].cwd], ["/shop", "/shop/lib"]);
     assert_eq!(first_edit(calls(&reading)[3]).before, Before::Text("1\n".into()));
-    assert_eq!((tokens(&reading), reading.skipped.len()), ([90, 7, 60], 1));
+    assert_eq!((tokens(&reading), reading.skipped.len()), ([90, 7, 60], 2));
     let again = read_on(&found[0], Some(&reading.cursor));
-    assert_eq!((again.activity.len(), again.skipped.len()), (0, 0));
+    assert_eq!((again.activity, again.skipped), (vec![], [(Reading::NO_RESULT_YET.into(), 1)].into()));
 }
 
 #[test]

@@ -3,20 +3,20 @@ use serde_json::json;
 use super::*;
 use crate::model::Output;
 
-fn header(id: &str, parent: Option<&str>) -> Value {
+pub fn header(id: &str, parent: Option<&str>) -> Value {
     json!({"type": "session", "id": id, "cwd": "/shop", "timestamp": time(0), "parentSession": parent})
 }
 
-fn entry(second: u32, message: Value) -> Value {
+pub fn entry(second: u32, message: Value) -> Value {
     json!({"type": "message", "timestamp": time(second), "message": message})
 }
 
-fn call(id: &str, tool: &str, arguments: Value) -> Value {
+pub fn call(id: &str, tool: &str, arguments: Value) -> Value {
     let content = json!([{"type": "toolCall", "id": id, "name": tool, "arguments": arguments}]);
     json!({"role": "assistant", "content": content, "usage": {"input": 5, "output": 10}})
 }
 
-fn result(id: &str, text: &str, extra: (&str, Value)) -> Value {
+pub fn result(id: &str, text: &str, extra: (&str, Value)) -> Value {
     json!({"role": "toolResult", "toolCallId": id, "content": [{"type": "text", "text": text}], extra.0: extra.1})
 }
 
@@ -26,7 +26,7 @@ fn session(messages: Vec<Value>) -> Reading {
 }
 
 #[test]
-fn results_lose_their_footers_and_calls_that_never_ran_are_left_out() {
+fn results_lose_their_footers_and_calls_that_never_ran_are_inert() {
     let mut aborted = call("x", "bash", json!({"command": "rm a.py"}));
     aborted["stopReason"] = json!("aborted");
     let reading = session(vec![
@@ -47,6 +47,7 @@ fn results_lose_their_footers_and_calls_that_never_ran_are_left_out() {
         "a: read a.py => x\n",
         "b: $ make (failed) => y\n",
         "c: search z => a-1.py-3-  y\na-1.py:4:z:5: w",
+        "x: inert (failed) => ?",
         "> Stop",
     ];
     assert_eq!(story(&reading), expected);

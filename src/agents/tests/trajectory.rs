@@ -116,3 +116,18 @@ fn other_json_is_claimed_by_no_agent() {
         assert!(AGENTS.iter().all(|agent| agent.identify(&path).unwrap().is_empty()), "{text}");
     }
 }
+
+#[test]
+fn swe_agents_edits_by_line_number_are_replayed() {
+    let edited = |action: &str, content: &str| {
+        let step = json!({"action": action, "observation": "[File: /a.py (3 lines total)]\n1:one"});
+        applied(calls(&document(&json!({"trajectory": [step]})))[0], content)
+    };
+    assert_eq!(
+        edited("edit 2:2\n    two\n\n    more\nend_of_edit", "1\n2\n3\n"),
+        "1\n    two\n\n    more\n3\n"
+    );
+    assert_eq!(edited("edit 2:9\nend_of_edit", "1\r\n2\r\n3\r\n"), "1\r\n");
+    assert_eq!(edited("edit 1:1\nnew\nend_of_edit", "\n"), "new\n");
+    assert_eq!(edited("insert 'new' 1", "1\n2\n"), "1\nnew\n2\n");
+}

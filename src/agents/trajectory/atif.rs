@@ -44,6 +44,7 @@ fn read(file: &Value, transcript: &Transcript, out: &mut Sink) {
         if step["source"] == "user" {
             out.prompt(&result_text(&step["message"]));
         }
+        out.set_model(step["model_name"].as_str().unwrap_or(text(&file["agent"]["model_name"])));
         out.usage(format!("{}:{name}:{index}", transcript.session), completion_tokens(&step["metrics"]));
         let (calls, results) = (items(&step["tool_calls"]), items(&step["observation"]["results"]));
         let mut screen = results.first().map_or("", |result| text(&result["content"]));

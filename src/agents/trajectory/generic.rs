@@ -71,6 +71,8 @@ pub struct Step {
     pub commit_hash: Option<String>,
     /// Of the request that led to the step: `prompt_tokens`, `completion_tokens` and `cached_tokens`.
     pub usage: Value,
+    /// The model that the request went to.
+    pub model: Option<String>,
 }
 
 pub const FORMAT: Format = Format { fits, about, read };
@@ -141,6 +143,7 @@ impl Steps {
         out.at = clock::of(&step.timestamp).unwrap_or(began);
         let id = format!("{}:{}", self.session, self.count);
         out.prompt(step.user_prompt.as_deref().unwrap_or_default());
+        out.set_model(step.model.as_deref().unwrap_or_default());
         out.usage(id.clone(), completion_tokens(&step.usage));
         let action = action(&step, out);
         if step.tool_name.is_none() && action == Action::Inert {

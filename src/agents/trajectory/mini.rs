@@ -5,11 +5,11 @@ use std::collections::VecDeque;
 use serde_json::Value;
 
 use super::{About, Format, owned};
-use crate::agents::Transcript;
 use crate::agents::shared::clock;
 use crate::agents::shared::results::{between, completion_tokens};
 use crate::agents::shared::stream::Sink;
-use crate::agents::shared::tools::{items, result_text, text};
+use crate::agents::shared::tools::{items, result_text, string, text};
+use crate::agents::{Reading, Transcript};
 use crate::model::{Action, Call, Output, Timestamp};
 
 pub const FORMAT: Format = Format { fits, about, read };
@@ -33,6 +33,7 @@ fn about(file: &Value) -> About {
 }
 
 fn read(file: &Value, transcript: &Transcript, out: &mut Sink) {
+    let configured = text(&file["info"]["config"]["model"]["model_name"]);
     let (mut waiting, mut has_task) = (VecDeque::<Call>::new(), false);
     for (index, message) in messages(file).iter().enumerate() {
         out.at = time(message).unwrap_or(out.at);
@@ -41,6 +42,7 @@ fn read(file: &Value, transcript: &Transcript, out: &mut Sink) {
             "system" => {}
             "assistant" => {
                 waiting.drain(..).for_each(|call| out.call(call));
+                out.set_model(string(&message["extra"]["response"], &["model"]).unwrap_or(configured));
                 out.usage(id.clone(), completion_tokens(&message["extra"]["response"]["usage"]));
                 for (nth, command) in commands(message, &content).into_iter().enumerate() {
                     waiting.push_back(out.begin(
@@ -67,6 +69,7 @@ fn read(file: &Value, transcript: &Transcript, out: &mut Sink) {
             },
         }
     }
+    waiting.iter().for_each(|_| out.skip(Reading::NO_RESULT_YET));
 }
 
 /// A reply with several fenced commands is refused.

@@ -38,6 +38,7 @@ fn read(file: &Value, transcript: &Transcript, out: &mut Sink) {
     out.prompt(&task.map(result_text).unwrap_or_default());
     let [input, output] =
         ["tokens_sent", "tokens_received"].map(|key| count(&file["info"]["model_stats"][key]));
+    out.set_model(text(&unwrapped(&file["replay_config"])["agent"]["model"]["name"]));
     out.usage(transcript.session.0.clone(), Tokens { input, output, cached: 0 });
     let (mut cwd, mut open) = (String::new(), String::new());
     for (index, step) in items(&file["trajectory"]).iter().enumerate() {
@@ -78,8 +79,9 @@ fn action<'a>(command: &'a str, open: &str) -> (&'a str, Action) {
         "search_file" => tools::search(&json!({"pattern": word(1), "path": word(2).unwrap_or(open)})),
         // A new file is one empty line.
         "create" => edit(word(1).unwrap_or(open), Change::Write("\n".into())),
-        // Lines are replaced by number, and nothing says what they held.
-        "edit" if command.ends_with("end_of_edit") => edit(open, Change::Unknown),
+        "edit" if command.ends_with("end_of_edit") => {
+            edit(open, numbered_edit(command).unwrap_or(Change::Unknown))
+        }
         "edit" => edit(
             open,
             word(1).zip(word(2)).map_or(Change::Unknown, |(old, new)| {
@@ -87,12 +89,30 @@ fn action<'a>(command: &'a str, open: &str) -> (&'a str, Action) {
                 Change::Replace(vec![Replacement { old: old.into(), new: new.into(), all }])
             }),
         ),
-        "insert" => edit(open, Change::Unknown),
+        // Without a line it inserts at the end of the file.
+        "insert" => edit(
+            open,
+            match (word(1), word(2).and_then(|line| line.parse::<u32>().ok())) {
+                (Some(new), Some(after)) => {
+                    Change::Lines { first: after.saturating_add(1), count: 0, text: new.into() }
+                }
+                _ => Change::Unknown,
+            },
+        ),
         "str_replace_editor" => editor::action(&editor_input(&words).into()),
         "find_file" | "search_dir" | "submit" | "exit_cost" | "" => Action::Inert,
         _ => return ("bash", Action::Shell { command: command.to_owned() }),
     };
     (tool, action)
+}
+
+/// Reads `edit FIRST:LAST`, the new lines, and `end_of_edit`.
+fn numbered_edit(command: &str) -> Option<Change> {
+    let (header, body) = command.split_once('\n')?;
+    let (first, last) = header.split_whitespace().nth(1)?.split_once(':')?;
+    let (first, last): (u32, u32) = (first.parse().ok()?, last.parse().ok()?);
+    let text = body.strip_suffix("end_of_edit")?.to_owned();
+    Some(Change::Lines { first, count: last.saturating_add(1).checked_sub(first)?, text })
 }
 
 /// Reads `str_replace_editor COMMAND PATH --name VALUE…`.
