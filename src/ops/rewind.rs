@@ -18,6 +18,7 @@ use crate::ingest::Ingest;
 use crate::ledger::{Capture, FORK_PROMPT, FileChange, Ledger};
 use crate::model::text::digest;
 use crate::model::{RelPath, SCHEMA_VERSION, SessionId, StateQuality, Step, StepKind, TreeId, hinted};
+use crate::project::{Lock, Project};
 use crate::report::resume::{self, Resume};
 
 #[derive(Clone, Debug, Default)]
@@ -205,6 +206,24 @@ fn plan_culprit(
         planner.revert(label, &found.session, [undo.without, undo.with, present(ingest)?.tree], since)?,
         warnings,
     ))
+}
+
+/// Applies the revert of `commit-delta`, whose contents are in `source`, so that `revert --undo` can
+/// take it back. That program needs no record, so only the files that change are stored.
+pub(super) fn revert_unrecorded(project: &Project, source: &Ledger, changes: &[FileChange]) -> Result<()> {
+    project.create_store()?;
+    let ledger = Ledger::open(&project.ledger_dir())?;
+    let _one_rewind_at_a_time = Lock::wait(&project.store_dir().join("ingest.lock"))?;
+    for entry in changes.iter().filter_map(|change| change.after) {
+        ledger.put_blob(&source.blob(entry.blob)?)?;
+    }
+    let (label, session) = ("revert by commit-delta".into(), SessionId("commit-delta".into()));
+    let plan = Planner::new(project, &ledger, false).revert_files(label, &session, changes)?;
+    if let Some(conflict) = plan.conflicts.first() {
+        let message = format!("nothing was reverted: {}", conflict.message);
+        return Err(hinted(message, "move it aside and run commit-delta again"));
+    }
+    if plan.point.swaps.is_empty() { Ok(()) } else { rewind::carry_out(project, &ledger, &plan.point) }
 }
 
 /// Takes back the last fork or revert, and keeps the work done since.

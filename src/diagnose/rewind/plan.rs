@@ -117,6 +117,11 @@ impl<'a> Planner<'a> {
         self.draw_up(Verb::Revert, label, session, &changes)
     }
 
+    /// A revert whose changes were worked out by the caller. Their contents must be in the ledger.
+    pub fn revert_files(self, label: String, session: &SessionId, changes: &[FileChange]) -> Result<Plan> {
+        self.draw_up(Verb::Revert, label, session, changes)
+    }
+
     /// Drops the deletions of files that `target` lacks only because it did not capture them.
     fn spare_uncaptured(
         &mut self,

@@ -1,5 +1,4 @@
-//! The little that outlives a run, kept beside the sandboxes: how far an interrupted search had
-//! come, and what `--revert` took away.
+//! How far an interrupted search had come, kept beside the sandboxes.
 
 use std::fs::{self, DirBuilder};
 use std::io::Write;
@@ -50,10 +49,6 @@ impl Keepsakes {
     pub fn keep_progress(&self, ends: [TreeId; 2], progress: Progress) -> Result<()> {
         let saved = self.keep(".json", &serde_json::to_vec(&(self.key(ends)?, progress))?)?;
         Ok(fs::rename(saved, self.progress_file())?)
-    }
-
-    pub fn keep_patch(&self, patch: &[u8]) -> Result<PathBuf> {
-        self.keep(".patch", patch)
     }
 
     /// Writes a new file that only the user can read, through to the disk.

@@ -104,7 +104,7 @@ pub fn reduce(start: &Path, request: &Request, watch: &mut dyn FnMut(&Trial)) ->
     } else if let Some(error) = stopped.take_if(|_| reduced.output == reduced.input) {
         return Err(error);
     } else if request.revert && stopped.is_none() {
-        match revert(&scratch, &checkout, &keepsakes, &mut trials, &reduced, ends.after) {
+        match revert(&scratch, &checkout, &mut trials, &reduced, ends.after) {
             Ok(done) => notes.extend(done),
             Err(error) => stopped = Some(error),
         }
@@ -168,11 +168,10 @@ impl Ends {
     }
 }
 
-/// Takes the culprit out of the user's files, once a patch that brings it back is on disk.
+/// Takes the culprit out of the user's files, through the same journal as `agentbisect revert`.
 fn revert(
     scratch: &Scratch,
     checkout: &Checkout,
-    keepsakes: &Keepsakes,
     trials: &mut Trials,
     reduced: &Reduced,
     after: TreeId,
@@ -202,20 +201,8 @@ fn revert(
             return Err(hinted(format!("nothing was reverted: {places}"), "run commit-delta again"));
         }
     };
-    let changes = ledger.diff(now, undone)?;
-    let root = &checkout.project.root;
-    let is_unseen = |change: &&FileChange| {
-        change.before.is_none()
-            && change.path.on_disk(root).symlink_metadata().is_ok_and(|found| !found.is_dir())
-    };
-    if let Some(change) = changes.iter().find(is_unseen) {
-        let message = format!("nothing was reverted: an ignored file is in the way at {}", change.path);
-        return Err(hinted(message, "move it aside and run commit-delta again"));
-    }
-    let saved = keepsakes.keep_patch(&ledger.patch(undone, now)?)?;
-    ledger.lay_out(root, &changes)?;
-    let again = shell_words::join(["git", "-C", &root.to_string_lossy(), "apply", &saved.to_string_lossy()]);
-    let mut notes = vec![format!("reverted in the working tree; to bring it back: {again}")];
+    super::rewind::revert_unrecorded(&checkout.project, ledger, &ledger.diff(now, undone)?)?;
+    let mut notes = vec!["reverted in the working tree; to bring it back: agentbisect revert --undo".into()];
     notes.extend(
         (outcome == Outcome::Fail).then(|| "the command still fails: run again for the next cause".into()),
     );
