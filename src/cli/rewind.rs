@@ -31,6 +31,9 @@ pub struct ForkArgs {
 }
 
 /// Undo the lines that the last search blamed, or a whole step, and keep the work done since.
+///
+/// With no step, it applies the patch that `find` showed. It refuses if the test was not seen to pass
+/// with that patch, if the patch removes other work, or if the files have changed since the search.
 #[derive(Debug, clap::Args)]
 pub struct RevertArgs {
     /// A step's number; by default, only the culprit's lines.
@@ -48,7 +51,7 @@ struct Shared {
     /// Take back the last use of this command, and keep the work done since.
     #[arg(long)]
     undo: bool,
-    /// Accept a state that is unknown; with a fork or `--undo`, also overwrite what conflicts.
+    /// Go on despite a refusal or an unknown state; with a fork or `--undo`, also overwrite what conflicts.
     #[arg(long)]
     force: bool,
     /// The session; by default the latest that changed files.
@@ -85,11 +88,28 @@ pub fn revert(start: &Path, RevertArgs { step, shared }: RevertArgs) -> Result<E
 
 fn show(rewound: &Rewound, args: &Shared, in_project: bool) -> Result<ExitCode> {
     rewound.warnings.iter().for_each(|warning| output::warn(warning));
-    output::result(rewound, args.json, |out, rewound| match rewound.conflicts.is_empty() {
-        true => write_changes(out, rewound, args, in_project),
-        false => write_conflicts(out, rewound, args),
+    output::result(rewound, args.json, |out, rewound| {
+        if !rewound.conflicts.is_empty() {
+            write_conflicts(out, rewound, args)
+        } else if !rewound.refusals.is_empty() {
+            write_refusals(out, rewound)
+        } else {
+            write_changes(out, rewound, args, in_project)
+        }
     })?;
-    Ok(if rewound.conflicts.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if rewound.is_blocked() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn write_refusals(out: &mut dyn Write, rewound: &Rewound) -> std::io::Result<()> {
+    writeln!(out, "Nothing was changed, since the {} is not safe:", rewound.label)?;
+    for refusal in &rewound.refusals {
+        writeln!(out, "  {}", one_line(&refusal.message))?;
+    }
+    writeln!(out, "\n{}", printable(&rewound.patch))?;
+    for refusal in &rewound.refusals {
+        writeln!(out, "{}", refusal.advice)?;
+    }
+    writeln!(out, "To apply this patch all the same, add --force. `agentbisect revert --undo` takes it back.")
 }
 
 fn write_conflicts(out: &mut dyn Write, rewound: &Rewound, args: &Shared) -> std::io::Result<()> {

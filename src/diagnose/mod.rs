@@ -6,4 +6,4 @@ pub mod rewind;
 mod undo;
 
 pub use reduce::{ChangeKind, Culprit, Extent, KeptHunk, ReduceOptions, Reduced, Stage, Tested, reduce};
-pub use undo::{Conflict, ConflictKind, Undone, undo};
+pub use undo::{Conflict, ConflictKind, Undone, locate, undo, undo_within_lines};

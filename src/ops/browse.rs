@@ -74,6 +74,8 @@ pub struct RewindView {
     pub warnings: Vec<String>,
     pub left_alone: Vec<String>,
     pub conflicts: Vec<String>,
+    /// What `force` overrides, each with its advice.
+    pub refusals: Vec<String>,
 }
 
 impl Browser {
@@ -219,23 +221,33 @@ impl Browser {
             force,
             only_plan: plan.clone(),
         };
-        let Rewound { plan, changes, label, session, applied, mut warnings, left_alone, conflicts, .. } =
-            match rewind {
-                Rewind::Revert { session, step } => {
-                    rewind::revert(workspace, *step, &options(Some(session)))?
-                }
-                Rewind::Fork { session, step, hint } => {
-                    rewind::fork(workspace, *step, hint.as_deref(), None, &options(Some(session)))?
-                }
-                Rewind::Undo { verb } => rewind::undo(workspace, *verb, &options(None))?,
-            };
+        let Rewound {
+            plan,
+            changes,
+            label,
+            session,
+            applied,
+            mut warnings,
+            left_alone,
+            conflicts,
+            refusals,
+            ..
+        } = match rewind {
+            Rewind::Revert { session, step } => rewind::revert(workspace, *step, &options(Some(session)))?,
+            Rewind::Fork { session, step, hint } => {
+                rewind::fork(workspace, *step, hint.as_deref(), None, &options(Some(session)))?
+            }
+            Rewind::Undo { verb } => rewind::undo(workspace, *verb, &options(None))?,
+        };
         if workspace.store.guests()?.contains(&session) {
             warnings.push("the session was imported, and its files may not be this project's".into());
         }
         let [left_alone, conflicts] =
             [left_alone, conflicts].map(|all| all.into_iter().map(|obstacle| obstacle.message).collect());
         let files = file_diffs(&workspace.ledger, &changes, &[], None, extent)?;
-        Ok(RewindView { plan, label, applied, files, warnings, left_alone, conflicts })
+        let refusals =
+            refusals.iter().map(|refusal| format!("{}. {}", refusal.message, refusal.advice)).collect();
+        Ok(RewindView { plan, label, applied, files, warnings, left_alone, conflicts, refusals })
     }
 }
 

@@ -13,7 +13,7 @@ use super::history::{numbered, tree_of};
 use crate::bundle::Withheld;
 use crate::diagnose::ChangeKind;
 pub use crate::diagnose::rewind::Verb;
-use crate::diagnose::rewind::{self, Obstacle, Plan, Planner, Swap, first_seen};
+use crate::diagnose::rewind::{self, Obstacle, Plan, Planner, Refusal, Swap, first_seen};
 use crate::ingest::Ingest;
 use crate::ledger::{Capture, FORK_PROMPT, FileChange, Ledger};
 use crate::model::text::digest;
@@ -27,7 +27,7 @@ pub struct Options {
     pub session: Option<String>,
     /// Say what would change, and change nothing.
     pub dry_run: bool,
-    /// Go on despite a state that is unknown, or edits by others in the way. They are stored first.
+    /// Go on despite a refusal, an unknown state, or others' edits in the way, which are stored first.
     pub force: bool,
     /// The `plan` of a dry run. If the changes are no longer exactly those, none is made.
     pub only_plan: Option<String>,
@@ -41,7 +41,7 @@ pub struct Rewound {
     /// Such as "fork to step 19".
     pub label: String,
     pub session: SessionId,
-    /// Whether any file was written: not on a dry run, on a conflict, or with nothing to do.
+    /// Whether any file was written: not on a dry run, on a conflict or refusal, or with nothing to do.
     pub applied: bool,
     /// Where the files are: the project, or the folder given to `--into`.
     pub folder: PathBuf,
@@ -52,6 +52,9 @@ pub struct Rewound {
     pub left_alone: Vec<Obstacle>,
     /// With any of these, nothing is changed.
     pub conflicts: Vec<Obstacle>,
+    /// Why the undo of the last search is not safe. With any of these, nothing is changed. `--force`
+    /// turns them into warnings.
+    pub refusals: Vec<Refusal>,
     pub warnings: Vec<String>,
     /// For a fork, what to tell the next agent.
     pub prompt: Option<String>,
@@ -62,6 +65,13 @@ pub struct Rewound {
     /// A name for exactly those changes.
     #[serde(skip)]
     pub plan: String,
+}
+
+impl Rewound {
+    /// Whether a conflict or a refusal stops it.
+    pub fn is_blocked(&self) -> bool {
+        !self.conflicts.is_empty() || !self.refusals.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -108,6 +118,7 @@ pub fn fork(
                 patch: String::new(),
                 left_alone: Vec::new(),
                 conflicts: Vec::new(),
+                refusals: Vec::new(),
                 warnings,
                 prompt_file: is_written.then(|| write_prompt(file, &prompt)).transpose()?,
                 prompt: Some(prompt),
@@ -190,10 +201,6 @@ fn plan_culprit(
     let (Some(culprit), Some(undo)) = (&finding.culprit, finding.undo) else {
         return Err(hinted(format!("the last search blamed no step ({})", finding.classification), hint));
     };
-    let mut warnings = Vec::new();
-    if !culprit.undo_fixes {
-        warnings.push("the search did not see this make the test pass".to_owned());
-    }
     // When the undo fixes, it is of every cause at once.
     let causes = finding
         .causes()
@@ -202,10 +209,12 @@ fn plan_culprit(
     let numbers: Vec<_> = numbers.iter().map(u32::to_string).collect();
     let label = format!("revert of the culprit in step {}", numbers.join(" and "));
     let since = finding.last_good_step.as_ref().map(|step| step.at).unwrap_or_default();
-    Ok((
-        planner.revert(label, &found.session, [undo.without, undo.with, present(ingest)?.tree], since)?,
-        warnings,
-    ))
+    let present = present(ingest)?.tree;
+    let mut plan = planner.revert(label, &found.session, [undo.without, undo.with, present], since)?;
+    if !plan.point.swaps.is_empty() {
+        plan.refusals = rewind::refusals(ingest.ledger, finding, undo, present)?;
+    }
+    Ok((plan, Vec::new()))
 }
 
 /// Applies the revert of `commit-delta`, whose contents are in `source`, so that `revert --undo` can
@@ -279,8 +288,16 @@ fn doubts(steps: &[&Step], force: bool) -> Result<Vec<String>> {
 }
 
 /// Carries the plan out, unless something speaks against it.
-fn conclude(ingest: &Ingest<'_>, plan: Plan, warnings: Vec<String>, options: &Options) -> Result<Rewound> {
-    let Plan { point, left_alone, conflicts } = plan;
+fn conclude(
+    ingest: &Ingest<'_>,
+    plan: Plan,
+    mut warnings: Vec<String>,
+    options: &Options,
+) -> Result<Rewound> {
+    let Plan { point, left_alone, conflicts, mut refusals } = plan;
+    if options.force {
+        warnings.extend(refusals.drain(..).map(|refusal| refusal.message));
+    }
     let patch =
         if point.verb == Verb::Revert { patch_of(ingest.ledger, &point.swaps)? } else { String::new() };
     let plan = digest(&serde_json::to_vec(&point.swaps)?)?;
@@ -294,7 +311,8 @@ fn conclude(ingest: &Ingest<'_>, plan: Plan, warnings: Vec<String>, options: &Op
         after: swap.after.map(|file| file.entry),
     });
     // An undo with nothing left to change still uses its point up.
-    let applied = !options.dry_run && conflicts.is_empty() && (point.is_undo || !point.swaps.is_empty());
+    let is_blocked = !conflicts.is_empty() || !refusals.is_empty();
+    let applied = !options.dry_run && !is_blocked && (point.is_undo || !point.swaps.is_empty());
     if applied {
         add_step(ingest, &point.session, StepKind::Outside, "")?;
         rewind::carry_out(ingest.project, ingest.ledger, &point)?;
@@ -310,6 +328,7 @@ fn conclude(ingest: &Ingest<'_>, plan: Plan, warnings: Vec<String>, options: &Op
         patch,
         left_alone,
         conflicts,
+        refusals,
         warnings,
         prompt: None,
         prompt_file: None,

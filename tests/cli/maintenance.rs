@@ -217,7 +217,7 @@ fn what_only_a_search_or_an_undo_point_names_outlives_gc() {
     place.ok(&["agentbisect", "fork", "0", "--force"]);
     assert_eq!(gc(&place, &["--keep-days", "0"])["sandboxes"].as_array().unwrap().len(), 1);
     place.ok(&["agentbisect", "fork", "--undo"]);
-    place.ok(&["agentbisect", "revert"]);
+    place.ok(&["agentbisect", "revert", "--force"]);
     assert_eq!([place.read("data"), place.read("calc")], ["precious\n", "plus\n\n\n\n\n\n\n\nkept\n"]);
     assert_sound(&place);
 }

@@ -82,7 +82,8 @@ fn the_first_stores_search_and_rewind_can_still_be_acted_on() {
     let place = project();
     place.ok(&["agentbisect", "revert", "--undo"]);
     assert_eq!(place.read("TODO"), "later\n");
-    place.ok(&["agentbisect", "revert"]);
+    // A file has changed since that search.
+    place.ok(&["agentbisect", "revert", "--force"]);
     place.sh(TEST);
 }
 

@@ -300,6 +300,105 @@ fn after_a_search_revert_undoes_only_the_bug_and_a_fork_tells_the_next_agent_of_
     }
 }
 
+/// Runs a revert that must be refused and change nothing. Gives the kinds of its refusals.
+#[track_caller]
+fn refusals(place: &Place) -> Vec<String> {
+    assert_eq!(conflicts(place, &["revert"]), [""; 0]);
+    let result: Value =
+        serde_json::from_str(&place.run(&["agentbisect", "revert", "--json"]).exits(1)).unwrap();
+    result["refusals"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|refusal| refusal["kind"].as_str().unwrap().into())
+        .collect()
+}
+
+#[test]
+fn revert_applies_the_patch_that_find_showed_to_code_that_has_moved_and_keeps_its_new_neighbours() {
+    let shipping = |test: &str| {
+        format!("def shipping(goods):\n    if goods {test} 5000:\n        return 0\n    return 499\n")
+    };
+    let check = "from pricing import shipping\nassert shipping(5000) == 0\n";
+    let place = started(&[("pricing.py", &shipping(">=")), ("check.py", check)]);
+    place.write("pricing.py", shipping(">"));
+    step(&place, "");
+    let module = |test| format!("{}\n\ndef express(weight):\n    return 999 + weight\n", shipping(test));
+    place.write("ship.py", module(">"));
+    step(&place, "echo 'from ship import shipping' > pricing.py");
+    let found = place.json(&["agentbisect", "find", "--json", "python3 check.py"]);
+    let reverted = place.json(&["agentbisect", "revert", "--json"]);
+    assert_eq!((&found["culprit"]["step"]["number"], &found["undo_patch"]), (&json!(1), &reverted["patch"]));
+    assert_eq!(
+        [place.read("ship.py"), place.read("pricing.py")],
+        [module(">="), "from ship import shipping\n".into()]
+    );
+}
+
+#[test]
+fn revert_refuses_a_search_of_other_files_than_todays() {
+    let place = started(&[("rate", "1\n"), ("check", "grep -q 1 rate\n")]);
+    step(&place, "echo 2 > rate");
+    place.sh("agentbisect find 'sh check' > found.txt; agentbisect revert --dry-run");
+    place.sh("echo 'grep -q 2 rate' > check; git commit -qam 'on purpose'");
+    assert_eq!(refusals(&place), ["files_changed"]);
+    insta::assert_snapshot!(place.shown(&["agentbisect", "revert"]), @r"
+    Nothing was changed, since the revert of the culprit in step 1 is not safe:
+      the files are no longer those that the search tested: check
+
+    diff --git a/rate b/rate
+    index 0cfbf08..d00491f 100644
+    --- a/rate
+    +++ b/rate
+    @@ -1,1 +1,1 @@
+    -2
+    +1
+
+    Run `agentbisect find` again, to test the undo on them.
+    To apply this patch all the same, add --force. `agentbisect revert --undo` takes it back.
+    --- exit 1
+    ");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "revert", "--force"]), @r"
+    The revert of the culprit in step 1 changed 1 file:
+      modify  rate
+
+    diff --git a/rate b/rate
+    index 0cfbf08..d00491f 100644
+    --- a/rate
+    +++ b/rate
+    @@ -1,1 +1,1 @@
+    -2
+    +1
+
+    To take this back: agentbisect revert --undo
+    --- stderr
+    warning: the files are no longer those that the search tested: check
+    ");
+    assert_eq!(place.read("rate"), "1\n");
+}
+
+#[test]
+fn revert_refuses_an_undo_that_was_seen_to_fail() {
+    let place = started(&[("a", "ok\n")]);
+    step(&place, "echo bug >> a");
+    step(&place, "touch needs");
+    let test = "if grep -q bug a; then echo AssertionError; exit 1; elif ls need*; then exit 125; fi";
+    place.ok(&["agentbisect", "find", test]);
+    assert_eq!(refusals(&place), ["not_seen_to_pass"]);
+    place.ok(&["agentbisect", "revert", "--force"]);
+    assert_eq!(place.read("a"), "ok\n");
+}
+
+#[test]
+fn revert_refuses_an_undo_that_removes_later_work() {
+    let place = started(&[("a", "ok\n")]);
+    step(&place, "echo wrong > a");
+    step(&place, "echo rewritten > a");
+    let found = place.json(&["agentbisect", "find", "--json", "grep -q ok [a]"]);
+    assert_eq!(found["undo_removes"], json!([{"path": "a", "lines": 1}]));
+    assert_eq!(refusals(&place), ["removes_later_work"]);
+}
+
 #[test]
 fn a_revert_that_meets_later_work_or_an_ignored_file_changes_nothing() {
     let place = started(&[("a", "1\n"), ("b", "1\n")]);

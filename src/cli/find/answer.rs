@@ -15,6 +15,9 @@ const LABEL: usize = 10;
 const MOST_PATCH_LINES: usize = 24;
 const MOST_OUTPUT_LINES: usize = 15;
 const MOST_LISTED: usize = 3;
+const RED: Style = AnsiColor::Red.on_default();
+const GREEN: Style = AnsiColor::Green.on_default();
+const CYAN: Style = AnsiColor::Cyan.on_default();
 
 /// For a GitHub step summary. All that comes from the project stays inside a code block.
 pub fn markdown(found: &Found) -> Result<Vec<u8>> {
@@ -48,6 +51,7 @@ pub fn write(out: &mut dyn Write, found: &Found, report: Option<&Path>, in_colou
         writeln!(page.out)?;
         page.cause(cause, "is a cause too")?;
     }
+    page.undo_patch()?;
 
     writeln!(page.out)?;
     let sure = if finding.confidence > 0.0 {
@@ -167,34 +171,15 @@ impl Page<'_> {
     }
 
     fn lines(&mut self, cause: &Cause) -> Result<()> {
-        let [plain, red, green, cyan] =
-            [None, Some(AnsiColor::Red), Some(AnsiColor::Green), Some(AnsiColor::Cyan)]
-                .map(|colour| Style::new().fg_color(colour.map(Into::into)));
         let mut lines = Vec::new();
         for hunk in &cause.hunks {
             let line = hunk.added.first().or(hunk.removed.first()).map(|(line, _)| format!(":{line}"));
-            lines.push((cyan, format!("{}{}  {}", hunk.path, line.unwrap_or_default(), hunk.section)));
-            lines.extend(hunk.removed.iter().map(|(_, text)| (red, format!("- {text}"))));
-            lines.extend(hunk.added.iter().map(|(_, text)| (green, format!("+ {text}"))));
+            lines.push((CYAN, format!("{}{}  {}", hunk.path, line.unwrap_or_default(), hunk.section)));
+            lines.extend(hunk.removed.iter().map(|(_, text)| (RED, format!("- {text}"))));
+            lines.extend(hunk.added.iter().map(|(_, text)| (GREEN, format!("+ {text}"))));
         }
         if cause.hunks.is_empty() {
-            let style = |line: &str| {
-                if line.starts_with('-') {
-                    red
-                } else if line.starts_with('+') {
-                    green
-                } else {
-                    plain
-                }
-            };
-            let is_header = |line: &str| line.starts_with("diff --git ") || line.starts_with("index ");
-            lines.extend(
-                cause
-                    .patch
-                    .lines()
-                    .filter(|line| !is_header(line))
-                    .map(|line| (style(line), line.to_owned())),
-            );
+            lines.extend(patch_lines(&cause.patch));
         }
         for (style, line) in lines.iter().take(MOST_PATCH_LINES) {
             self.styled(*style, &format!("    {}", clipped(&line.replace('\t', "    "), 2 * WIDTH)))?;
@@ -203,6 +188,25 @@ impl Page<'_> {
             0 => Ok(()),
             more => writeln!(self.out, "    … and {}, which --json gives", count(more, "more line")),
         }
+    }
+
+    /// Shown whole, since `revert` applies exactly this.
+    fn undo_patch(&mut self) -> Result<()> {
+        let finding = &self.found.finding;
+        if !finding.undo_fixes() || finding.undo_patch.is_empty() {
+            return Ok(());
+        }
+        writeln!(self.out)?;
+        self.styled(Style::new().bold(), "The undo, as a patch on the files that were tested")?;
+        writeln!(self.out)?;
+        for (style, line) in patch_lines(&finding.undo_patch) {
+            self.styled(style, &format!("    {}", one_line(&line.replace('\t', "    "))))?;
+        }
+        if !finding.undo_removes.is_empty() {
+            writeln!(self.out)?;
+            self.row("Caution", "It also removes work that the culprit did not write:")?;
+        }
+        self.list("", &finding.undo_removes)
     }
 
     fn trace(&mut self) -> Result<()> {
@@ -255,12 +259,17 @@ impl Page<'_> {
             false => format!(" --session {}", shell_words::quote(&one_line(&step.session.0))),
         };
         let mut commands = vec![(format!("diff {}{session}", step.number), "shows the whole step")];
-        if culprit.undo_fixes {
+        if finding.undo_fixes() {
             let searched = match self.found.is_default_session {
                 true => String::new(),
                 false => format!(" --session {}", shell_words::quote(&one_line(&self.found.session.0))),
             };
-            commands.insert(0, (format!("revert{searched}"), "undoes just that, and keeps the later work"));
+            let revert = if finding.undo_removes.is_empty() {
+                (format!("revert{searched}"), "applies that patch, and keeps the later work")
+            } else {
+                (format!("revert --force{searched}"), "applies that patch, and removes that work")
+            };
+            commands.insert(0, revert);
         } else if let Some(before) = step.number.checked_sub(1) {
             commands.push((format!("fork {before}{session}"), "goes back to before it"));
         }
@@ -275,6 +284,28 @@ impl Page<'_> {
         }
         Ok(())
     }
+}
+
+/// The lines of a patch with their colours, without the headers that repeat the file's name.
+fn patch_lines(patch: &str) -> Vec<(Style, String)> {
+    let lines: Vec<&str> = patch.lines().collect();
+    let has_hunks = |at: usize| lines.get(at + 1).is_some_and(|next| next.starts_with("index "));
+    let shown = lines.iter().enumerate().filter(|&(at, line)| {
+        let repeats_name = line.starts_with("diff --git ")
+            && has_hunks(at)
+            && lines.get(at + 2).is_some_and(|next| next.starts_with("--- "));
+        !repeats_name && !line.starts_with("index ")
+    });
+    let styled = shown.map(|(_, &line)| {
+        let style = match line.as_bytes().first() {
+            Some(b'-') => RED,
+            Some(b'+') => GREEN,
+            Some(b'@') => CYAN,
+            _ => Style::new(),
+        };
+        (style, line.to_owned())
+    });
+    styled.collect()
 }
 
 fn share(LinesRead { seen, of }: LinesRead) -> String {

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::cause::{Break, Chain, Check, Effect};
 use super::finding::secret_lines;
 use super::lab::named;
+use super::later_work;
 use super::timeline::Timeline;
 use super::{Cause, Classification, Inquiry, StepRange, Undo, UndoExtent};
 use crate::model::{StateQuality, StepKind};
@@ -126,9 +127,19 @@ impl<'a> Inquiry<'a> {
                 failures: named(faults),
                 ..self.cause(found, check, outcome.fixes())?
             };
+            if let Some(undone) = check.undone.filter(|_| outcome.fixes()) {
+                let own = found.line.change_of(&cause.step);
+                self.finding.undo_removes.extend(later_work::removed_by(
+                    self.ledger,
+                    undone,
+                    &cause.hunks,
+                    own,
+                )?);
+            }
             if self.finding.culprit.is_none() {
                 self.classify(found, outcome, &cause);
-                self.finding.undo = Some(found.change.narrowest());
+                let tried = check.tree.map(|tree| Undo { without: tree, with: self.last });
+                self.finding.undo = Some(tried.unwrap_or_else(|| found.change.narrowest()));
                 self.finding.culprit = Some(cause);
             } else {
                 self.finding.other_causes.push(cause);
@@ -137,6 +148,22 @@ impl<'a> Inquiry<'a> {
         if let Some(tree) = outcome.tree.filter(|_| outcome.fixes()) {
             self.mended = tree;
             self.finding.undo = Some(Undo { without: tree, with: self.last });
+        }
+        Ok(())
+    }
+
+    /// Writes out the patch that `revert` would apply.
+    pub(super) fn describe_undo(&mut self) -> Result<()> {
+        let Some(undo) = self.finding.undo.filter(|undo| undo.with == self.last) else { return Ok(()) };
+        let patch = self.ledger.patch(undo.with, undo.without)?;
+        self.finding.undo_patch = String::from_utf8_lossy(&patch).into_owned();
+        for file in self.ledger.diff(undo.with, undo.without)? {
+            for side in [file.before, file.after] {
+                let secrets = secret_lines(&file.path, &self.ledger.content_or_empty(side)?);
+                if let Some(culprit) = &mut self.finding.culprit {
+                    culprit.secret_lines.extend(secrets);
+                }
+            }
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use super::bisect::{self, Boundary};
 use super::lab::named;
 use super::timeline::Timeline;
 use super::{Inquiry, Purpose, Undo, UndoExtent};
-use crate::diagnose::{KeptHunk, ReduceOptions, Stage, Tested, Undone, reduce, undo};
+use crate::diagnose::{KeptHunk, ReduceOptions, Stage, Tested, Undone, reduce, undo, undo_within_lines};
 use crate::model::{RelPath, TreeId};
 use crate::probe::{Fault, Run, Target, Verdict, is_test_file};
 use crate::search::{Evidence, Outcome};
@@ -66,6 +66,8 @@ pub(super) struct Check {
     pub extent: UndoExtent,
     /// The last state without the change, unless that is a conflict.
     pub tree: Option<TreeId>,
+    /// The change that was undone to get it.
+    pub undone: Option<Undo>,
     pub result: Effect,
     pub obstacles: Vec<String>,
 }
@@ -401,13 +403,14 @@ impl<'a> Inquiry<'a> {
     fn check_undo(&mut self, change: &Change, base: TreeId) -> Result<Check> {
         let mut narrowest: Option<Check> = None;
         for &(extent, without) in &change.without {
-            let tree = match undo(self.ledger, without, change.after, base)? {
+            let tree = match undo_within_lines(self.ledger, without, change.after, base)? {
                 Undone::Clean(tree) => tree,
                 Undone::Conflicts(conflicts) => {
                     let obstacles = conflicts.iter().map(ToString::to_string).collect();
                     narrowest.get_or_insert(Check {
                         extent,
                         tree: None,
+                        undone: None,
                         result: Effect::Conflicts,
                         obstacles,
                     });
@@ -419,7 +422,8 @@ impl<'a> Inquiry<'a> {
             let clean = runs.iter().find(|run| {
                 self.lab.target.judge(run) == Verdict::Pass && self.new_faults(run).next().is_none()
             });
-            let check = |result, obstacles| Check { extent, tree: Some(tree), result, obstacles };
+            let undone = Some(Undo { without, with: change.after });
+            let check = |result, obstacles| Check { extent, tree: Some(tree), undone, result, obstacles };
             match (outcome, clean, runs.last()) {
                 (Outcome::Pass, Some(run), _) => return Ok(check(Effect::Fixes(run.clone()), Vec::new())),
                 (Outcome::Fail, ..) => {

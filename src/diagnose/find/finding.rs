@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::LaterWork;
 use crate::diagnose::KeptHunk;
 use crate::model::{LineSet, RelPath, SessionId, Step, Timestamp, Tokens, TreeId};
 use crate::probe::Verdict;
@@ -37,6 +38,13 @@ pub struct Finding {
     pub unexplained: Vec<String>,
     /// What `revert` undoes: every cause at once.
     pub undo: Option<Undo>,
+    /// The same as a patch on the last state: exactly what `revert` would change. Empty if the undo
+    /// conflicts with later work.
+    #[serde(default)]
+    pub undo_patch: String,
+    /// The work that this patch removes although no cause wrote it. With any, `revert` needs `--force`.
+    #[serde(default)]
+    pub undo_removes: Vec<LaterWork>,
     /// Set when some state both passed and failed.
     pub flaky: Option<FailureRates>,
     /// For `NO_REGRESSION`: a test that fails this often would have been caught 95 times in 100.
@@ -218,8 +226,16 @@ impl Finding {
         self.culprit.iter().chain(&self.other_causes)
     }
 
+    /// Whether the test was seen to pass with `undo` applied.
+    pub fn undo_fixes(&self) -> bool {
+        self.causes().any(|cause| cause.undo_fixes)
+    }
+
     /// With secrets redacted from the guilty lines too, for wherever it is kept or published.
     pub fn redacted(mut self) -> Self {
+        if let Some(culprit) = &self.culprit {
+            self.undo_patch = redacted_patch(&self.undo_patch, &culprit.secret_lines);
+        }
         for cause in self.culprit.iter_mut().chain(&mut self.other_causes) {
             cause.hunks.iter_mut().for_each(KeptHunk::hide_if_secret);
             cause.patch = redact_patch(&cause.patch).into_owned();
@@ -234,12 +250,18 @@ impl Finding {
             for text in texts {
                 *text = if hidden(text) { REDACTED.into() } else { redact(text).into_owned() };
             }
-            let lines = cause.patch.split_inclusive('\n').map(|line| match line.split_at_checked(1) {
-                Some((sign, text)) if hidden(text) => format!("{sign}{REDACTED}\n"),
-                _ => redact(line).into_owned(),
-            });
-            cause.patch = lines.collect();
+            cause.patch = redacted_patch(&cause.patch, &cause.secret_lines);
         }
         self
     }
+}
+
+fn redacted_patch(patch: &str, secret_lines: &FxHashSet<String>) -> String {
+    let lines = patch.split_inclusive('\n').map(|line| match line.split_at_checked(1) {
+        Some((sign, text)) if secret_lines.contains(text.trim_end_matches(['\r', '\n'])) => {
+            format!("{sign}{REDACTED}\n")
+        }
+        _ => redact(line).into_owned(),
+    });
+    lines.collect()
 }

@@ -6,6 +6,7 @@ mod bisect;
 mod cause;
 mod finding;
 mod lab;
+mod later_work;
 #[cfg(test)]
 mod tests;
 mod timeline;
@@ -21,6 +22,8 @@ pub use finding::{
     Cause, Classification, FailureRates, Finding, LinesRead, Purpose, RunRecord, StepRange, Suspect,
     TracedFile, Undo, UndoExtent,
 };
+
+pub use later_work::LaterWork;
 
 use self::bisect::Boundary;
 use self::cause::{Break, Chain, Change, Check, Effect};
@@ -147,6 +150,7 @@ pub fn find<'a>(
         }
         inquiry.answer_early(error.is::<Interrupted>())?;
     }
+    inquiry.describe_undo()?;
     let Inquiry { mut finding, lab, .. } = inquiry;
     finding.sandbox = lab.prober.sandbox_folder().map(|folder| folder.display().to_string());
     finding.pinned.sort();

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::Undo;
 use super::lab::Subject;
-use crate::diagnose::{KeptHunk, Undone, undo};
+use crate::diagnose::{KeptHunk, Undone, undo_within_lines};
 use crate::ledger::Ledger;
 use crate::model::{Entry, RelPath, StateQuality, Step, TreeId};
 
@@ -69,6 +69,15 @@ impl<'a> Timeline<'a> {
 
     pub fn step(&self, at: usize) -> &'a Step {
         &self.steps[self.states[at].made_by]
+    }
+
+    /// All that one of the steps changed.
+    pub fn change_of(&self, step: &Step) -> Option<Undo> {
+        let at = self.steps.iter().position(|known| known.id == step.id)?;
+        Some(Undo {
+            without: self.steps[..at].iter().rev().find_map(|earlier| earlier.tree)?,
+            with: step.tree?,
+        })
     }
 
     pub fn subject(&self, at: usize) -> Subject<'a> {
@@ -179,7 +188,7 @@ impl<'a> Timeline<'a> {
 
 /// `None` on a conflict.
 fn undone(ledger: &Ledger, change: Undo, later: TreeId) -> Result<Option<TreeId>> {
-    Ok(match undo(ledger, change.without, change.with, later)? {
+    Ok(match undo_within_lines(ledger, change.without, change.with, later)? {
         Undone::Clean(tree) => Some(tree),
         Undone::Conflicts(_) => None,
     })

@@ -7,6 +7,7 @@
 mod disk;
 mod journal;
 mod plan;
+mod refusal;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ use anyhow::{Context, Result};
 
 pub use journal::{Journal, Point, Verb};
 pub use plan::{Obstacle, Plan, Planner, Swap, Version, first_seen};
+pub use refusal::{Refusal, RefusalKind, refusals};
 
 use self::disk::Found;
 use crate::ledger::{FileChange, Ledger, sweep_unfinished};

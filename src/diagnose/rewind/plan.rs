@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::disk::{self, Found};
-use super::{Journal, Point, Verb, changed_meanwhile};
+use super::{Journal, Point, Refusal, Verb, changed_meanwhile};
 use crate::diagnose::{Conflict, Undone, undo};
 use crate::ledger::{Capture, FileChange, Ledger, Rules, WorkingCopy};
 use crate::model::{Entry, RelPath, SessionId, Step, StepKind, Timestamp, TreeId, hinted};
@@ -55,6 +55,8 @@ pub struct Plan {
     pub left_alone: Vec<Obstacle>,
     /// While there is any, the plan must not be carried out.
     pub conflicts: Vec<Obstacle>,
+    /// While there is any, the plan is carried out only if the user insists.
+    pub refusals: Vec<Refusal>,
 }
 
 pub struct Planner<'a> {
@@ -414,7 +416,7 @@ impl<'a> Planner<'a> {
         for obstacles in [&mut self.left_alone, &mut self.conflicts] {
             obstacles.sort_by(|a, b| a.path.cmp(&b.path));
         }
-        Plan { point, left_alone: self.left_alone, conflicts: self.conflicts }
+        Plan { point, left_alone: self.left_alone, conflicts: self.conflicts, refusals: Vec::new() }
     }
 }
 

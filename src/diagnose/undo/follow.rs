@@ -61,10 +61,20 @@ impl<'a> Follower<'a> {
 
     /// The file of `now` that holds the hunk, with the hunk undone. `home` is the present name of the
     /// file that it was made in.
-    pub fn undo_hunk(&mut self, hunk: &Hunk, home: &RelPath, now: TreeId) -> Result<Option<(RelPath, Entry)>> {
+    pub fn undo_hunk(
+        &mut self,
+        hunk: &Hunk,
+        home: &RelPath,
+        now: TreeId,
+    ) -> Result<Option<(RelPath, Entry)>> {
         let (before, after) = (self.text(hunk.before)?, self.text(hunk.after)?);
-        let (added, removed) = (after.on_lines(hunk.back.before.clone()), before.on_lines(hunk.back.after.clone()));
-        let focus = if added.is_empty() { owning_line(&after, added.start, &before, &removed) } else { added.clone() };
+        let (added, removed) =
+            (after.on_lines(hunk.back.before.clone()), before.on_lines(hunk.back.after.clone()));
+        let focus = if added.is_empty() {
+            owning_line(&after, added.start, &before, &removed)
+        } else {
+            added.clone()
+        };
         let Some(place) = self.find(&after, &focus, home, now)? else { return Ok(None) };
         let rewrite = Rewrite {
             before: &before,
@@ -99,25 +109,37 @@ impl<'a> Follower<'a> {
         Ok(self.texts[&blob].clone())
     }
 
-    fn find(&mut self, source: &Text, focus: &Range<usize>, home: &RelPath, now: TreeId) -> Result<Option<Place>> {
+    fn find(
+        &mut self,
+        source: &Text,
+        focus: &Range<usize>,
+        home: &RelPath,
+        now: TreeId,
+    ) -> Result<Option<Place>> {
         if focus.is_empty() || focus.len() > MOST_TOKENS {
             return Ok(None);
         }
-        let words: Vec<&[u8]> = focus.clone().filter(|&at| source.is_word(at)).map(|at| source.token(at)).collect();
+        let words: Vec<&[u8]> =
+            focus.clone().filter(|&at| source.is_word(at)).map(|at| source.token(at)).collect();
         let others = self.since.iter().map(|change| &change.path).filter(|&path| path != home);
         let mut places = Vec::new();
         for path in std::iter::once(home).chain(others) {
             let Some(entry) = self.ledger.entry(now, path)? else { continue };
             let content = self.ledger.blob(entry.blob)?;
             let shared_words = words.iter().filter(|word| content.contains_str(word)).count();
-            if entry.mode == FileMode::Link || 2 * shared_words < words.len() || count_lines(&content).is_none() {
+            if entry.mode == FileMode::Link
+                || 2 * shared_words < words.len()
+                || count_lines(&content).is_none()
+            {
                 continue;
             }
             let text = self.text(entry.blob)?;
             for alignment in source.align(focus, &text) {
                 let Some(tokens) = alignment.image(focus) else { continue };
                 let place = Place { path: path.clone(), entry, text: text.clone(), alignment, tokens };
-                if self.is_convincing(source, focus, &place, path == home) && self.is_mutual(source, focus, &place)? {
+                if self.is_convincing(source, focus, &place, path == home)
+                    && self.is_mutual(source, focus, &place)?
+                {
                     places.push(place);
                 }
             }

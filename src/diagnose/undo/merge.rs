@@ -108,7 +108,8 @@ fn merge_lines(
         let doubt = match touching.iter().find(overlaps) {
             Some(edit) if edit.before.is_empty() && back.before.is_empty() => Some(Doubt::RivalInsertion),
             Some(_) => Some(Doubt::Overlap),
-            None if back.before.is_empty() && !touching.is_empty() => Some(Doubt::MaybeMoved),
+            // Lines with both neighbours changed may only look like the hunk's.
+            None if touching.len() > usize::from(!back.before.is_empty()) => Some(Doubt::MaybeMoved),
             None => None,
         };
         if doubt.is_some_and(|doubt| is_followed(back, doubt)) {

@@ -123,7 +123,8 @@ fn undo_with(ledger: &Ledger, [before, after, later]: [TreeId; 3], tolerance: To
     let targets: FxHashMap<_, _> = renames.iter().map(|rename| (&rename.from, &rename.to)).collect();
     let since = ledger.diff(after, later)?;
     let renames_since = ledger.renames(&since)?;
-    let moved_since: FxHashMap<_, _> = renames_since.iter().map(|rename| (&rename.from, &rename.to)).collect();
+    let moved_since: FxHashMap<_, _> =
+        renames_since.iter().map(|rename| (&rename.from, &rename.to)).collect();
     let mut follower = Follower::new(ledger, after, &since, tolerance);
 
     let (mut removals, mut files, mut conflicts, mut displaced) = (vec![], vec![], vec![], vec![]);

@@ -31,11 +31,14 @@ impl Rewrite<'_> {
     /// later work changed the very tokens that the hunk did.
     pub fn undo(&self, added: Range<usize>, removed: Range<usize>) -> Option<Vec<u8>> {
         let shifted = |range: Range<u32>, by: usize| range.start as usize + by..range.end as usize + by;
-        let changes = changes_between(self.after.spellings(added.clone()), self.before.spellings(removed.clone()));
+        let changes =
+            changes_between(self.after.spellings(added.clone()), self.before.spellings(removed.clone()));
         let (mut edits, mut next) = (Vec::new(), (added.start, removed.start));
         for change in changes {
             let (new, old) = (shifted(change.before, added.start), shifted(change.after, removed.start));
-            edits.extend((next.0..new.start).zip(next.1..).filter_map(|(new, old)| self.restore_gap(new, old)));
+            edits.extend(
+                (next.0..new.start).zip(next.1..).filter_map(|(new, old)| self.restore_gap(new, old)),
+            );
             next = (new.end + 1, old.end + 1);
             edits.push(if new.is_empty() { self.insert(new.start, old)? } else { self.replace(new, old)? });
         }
@@ -81,7 +84,9 @@ impl Rewrite<'_> {
         if old.is_empty() {
             let gap = match (left.find_byte(b'\n'), right.find_byte(b'\n')) {
                 // The line above keeps its own end, and the line below its own start.
-                (Some(end), Some(start)) if is_same(old.end, new.end) => [&left[..end], &right[start..]].concat(),
+                (Some(end), Some(start)) if is_same(old.end, new.end) => {
+                    [&left[..end], &right[start..]].concat()
+                }
                 _ if is_same(old.start, new.start) => left.to_vec(),
                 _ if is_same(old.end, new.end) => right.to_vec(),
                 _ => self.styled_gap(self.before.gap(old.start)),
@@ -96,13 +101,16 @@ impl Rewrite<'_> {
 
     /// Puts the tokens `old` back before the token `new`.
     fn insert(&self, new: usize, old: Range<usize>) -> Option<Edit> {
-        let (left, right, became) = (self.before.gap(old.start), self.before.gap(old.end), self.after.gap(new));
-        let after_previous = new.checked_sub(1).and_then(|previous| self.counterpart(previous)).map(|at| at + 1);
+        let (left, right, became) =
+            (self.before.gap(old.start), self.before.gap(old.end), self.after.gap(new));
+        let after_previous =
+            new.checked_sub(1).and_then(|previous| self.counterpart(previous)).map(|at| at + 1);
         let before_next = self.counterpart(new);
         let styled = |gap| self.styled_gap(gap);
         if let Some(at) = after_previous.filter(|&at| Some(at) == before_next) {
             let today = self.today.gap(at).to_vec();
             let gaps = match (left == became, right == became) {
+                (true, true) if !became.is_empty() && today.is_empty() => [today, styled(right)],
                 (true, true) if !became.is_empty() => [today.clone(), today],
                 (_, true) => [styled(left), today],
                 (true, false) => [today, styled(right)],
@@ -143,7 +151,7 @@ impl Rewrite<'_> {
             if at > old.start {
                 text.extend(self.styled_gap(self.before.gap(at)));
             }
-            let token = self.respelled(self.before.token(at));
+            let token = self.requoted(at).unwrap_or_else(|| self.renamed(self.before.token(at)));
             part_words(&mut text, token);
             text.extend_from_slice(token);
         }
@@ -158,27 +166,48 @@ impl Rewrite<'_> {
     fn counterpart(&self, at: usize) -> Option<usize> {
         self.alignment.equal.get(&at).copied().or_else(|| {
             let now = *self.alignment.replaced.get(&at)?;
-            (self.respelled(self.after.token(at)) == self.today.token(now)).then_some(now)
+            (self.renamed(self.after.token(at)) == self.today.token(now)).then_some(now)
         })
     }
 
-    /// A quote or an identifier as the code around the hunk spells it today.
-    fn respelled<'t>(&'t self, token: &'t [u8]) -> &'t [u8] {
-        let is_quote = matches!(token, b"'" | b"\"");
-        if !is_quote && !token[0].is_ascii_alphabetic() && token[0] != b'_' {
+    /// An identifier under the name that the code around the hunk gives it today.
+    fn renamed<'t>(&'t self, token: &'t [u8]) -> &'t [u8] {
+        let uses = || self.after.window(&self.focus).filter(|&at| self.after.token(at) == token);
+        let is_identifier = token[0].is_ascii_alphabetic() || token[0] == b'_';
+        if !is_identifier || uses().any(|at| self.alignment.equal.contains_key(&at)) {
             return token;
         }
-        let uses = || self.after.window(&self.focus).filter(|&at| self.after.token(at) == token);
-        let now = if is_quote {
-            uses().filter_map(|at| Some((at, *self.alignment.equal.get(&at)?))).min_by_key(|&(at, _)| self.distance(at))
-        } else if uses().any(|at| self.alignment.equal.contains_key(&at)) {
-            None
-        } else {
-            // Only a rename that reaches beyond the hunk is known to be one.
-            let mut outside = uses().filter(|at| !self.focus.contains(at));
-            outside.find_map(|at| Some((at, *self.alignment.replaced.get(&at)?))).filter(|&(_, now)| self.today.is_word(now))
+        // Only a rename that reaches beyond the hunk is known to be one.
+        let mut outside = uses().filter(|at| !self.focus.contains(at));
+        let now =
+            outside.find_map(|at| self.alignment.replaced.get(&at)).filter(|&&now| self.today.is_word(now));
+        now.map_or(token, |&now| self.today.token(now))
+    }
+
+    /// The other kind of quote, if the token `old` is a quote and today's file has changed over to that.
+    fn requoted(&self, old: usize) -> Option<&'static [u8]> {
+        let (quote, other): (&[u8], &[u8]) = match self.before.token(old) {
+            b"'" => (b"'", b"\""),
+            b"\"" => (b"\"", b"'"),
+            _ => return None,
         };
-        now.map_or(token, |(_, now)| self.today.token(now))
+        let count = |text: &Text, tokens: Range<usize>, quote: &[u8]| {
+            tokens.filter(|&at| text.token(at) == quote).count()
+        };
+        let line = self.before.line_around(old);
+        // An apostrophe, or a quote within a string, must stay as it is.
+        let is_plain =
+            count(self.before, line.clone(), quote) % 2 == 0 && count(self.before, line, other) == 0;
+        let prefers =
+            |text: &Text, one, another| count(text, 0..text.len(), one) > count(text, 0..text.len(), another);
+        let has_changed_over = prefers(self.before, quote, other) && prefers(self.today, other, quote);
+        // In many languages the two differ in meaning, so the formatter must be seen at work.
+        let was_converted = |(&then, &now): (&usize, &usize)| {
+            self.after.token(then) == quote && self.today.token(now) == other
+        };
+        let is_seen = self.alignment.equal.iter().any(was_converted)
+            || count(self.today, 0..self.today.len(), quote) == 0;
+        (is_plain && has_changed_over && is_seen).then_some(other)
     }
 
     fn distance(&self, at: usize) -> usize {
@@ -209,7 +238,8 @@ impl Rewrite<'_> {
         let Some(&(_, then, now)) = levels.first() else { return indent.to_vec() };
         let width = |text: &[u8]| text.len() as isize;
         let other = levels.iter().find(|other| other.1.len() != then.len());
-        let (old_step, new_step) = other.map_or((1, 1), |other| (width(other.1) - width(then), width(other.2) - width(now)));
+        let (old_step, new_step) =
+            other.map_or((1, 1), |other| (width(other.1) - width(then), width(other.2) - width(now)));
         let wanted = width(now) + (width(indent) - width(then)) * new_step / old_step;
         let filler = levels.iter().find_map(|level| level.2.first()).or(indent.first());
         vec![filler.copied().unwrap_or(b' '); wanted.max(0) as usize]

@@ -43,8 +43,7 @@ fn renames_modes_and_whole_files_are_undone() {
     let (good, bad) = ("one\ntwo\nthree\nfour\n", "one\ntwo\nthree\nBUG\n");
     let before =
         scratch.tree(&[("a", good), ("old", "moved\nby\nthe step\n"), ("gone", "x"), ("run*", "r\n")]);
-    let after =
-        scratch.tree(&[("a", bad), ("new", "moved\nby\nthe step\n"), ("made", "\0"), ("run", "r\n")]);
+    let after = scratch.tree(&[("a", bad), ("new", "moved\nby\nthe step\n"), ("made", "\0"), ("run", "r\n")]);
     let later =
         [("dir/b", bad), ("new", "moved\nby\nthe step\n+\n"), ("made", "\0"), ("run", "s\n"), ("z", "")];
     let undone =
@@ -58,11 +57,8 @@ fn later_files_are_never_overwritten_or_dropped() {
     let scratch = Scratch::new();
     let before = scratch.tree(&[("a", "1"), ("b", "2"), ("c/d", "3"), ("e", "4"), ("image", "\0a")]);
     let after = scratch.tree(&[("e", "44"), ("image", "\0b"), ("made", "5\n")]);
-    let later =
-        scratch.tree(&[("a", "x"), ("b/x", "y"), ("c", "z"), ("image", "\0c"), ("made", "5\n6\n")]);
-    let Undone::Conflicts(conflicts) = undo(&scratch.ledger, before, after, later).unwrap() else {
-        panic!()
-    };
+    let later = scratch.tree(&[("a", "x"), ("b/x", "y"), ("c", "z"), ("image", "\0c"), ("made", "5\n6\n")]);
+    let Undone::Conflicts(conflicts) = undo(&scratch.ledger, before, after, later).unwrap() else { panic!() };
     let mut paths: Vec<_> = conflicts.iter().map(|conflict| conflict.path.as_str()).collect();
     paths.sort_unstable();
     assert_eq!(paths, ["a", "b", "c/d", "e", "image", "made"]);
@@ -131,30 +127,36 @@ const FORMATTERS: [fn(&str) -> String; 6] = [
     |text| text.replace("    ", "\t"),
     |text| text.replace("    ", "  ").replace('\'', "\""),
     |text| text.replace('\n', "\r\n").replace("(n)", "( n )"),
-    |text| text.lines().map(|line| if line.is_empty() { "\n".into() } else { format!("    {line}\n") }).collect(),
+    |text| {
+        text.lines().map(|line| if line.is_empty() { "\n".into() } else { format!("    {line}\n") }).collect()
+    },
 ];
 
 #[test]
 fn a_bug_is_undone_where_its_code_is_now_and_in_the_formatting_that_it_has_now() {
+    let mut wrong = Vec::new();
     for (old, new) in BUGS {
         let break_it = |text: &str| text.replacen(old, new, 1);
         let good = rules(&[1, 2, 3]);
-        let moved = format!("import log\n\n\n{}\n\ndef feature():\n    return 1\n", rule(2));
+        let moved = format!("import log\n\n\n{}\n\ndef feature():\n    return 'new'\n", rule(2));
         for layout in [vec![good.clone()], vec![rules(&[3, 1, 2])], vec![rules(&[1, 3]), moved]] {
             for (number, format) in FORMATTERS.iter().enumerate() {
                 let later: Vec<String> = layout.iter().map(|text| format(&break_it(text))).collect();
                 let later: Vec<_> = ["a", "b"].into_iter().zip(later.iter().map(String::as_str)).collect();
                 let found = undone(Tolerance::Formatting, &good, &break_it(&good), &later);
-                let found = found.unwrap_or_else(|| panic!("{new:?} conflicts with {later:?}"));
+                let found = found.unwrap_or_default();
                 let mut pair = [found, layout.iter().map(|text| format(text)).collect()];
                 if number == 1 {
                     // Spacing within a line that is restored whole cannot be known.
                     pair.iter_mut().flatten().for_each(|text| *text = text.replace(", ", ","));
                 }
-                assert_eq!(pair[0], pair[1], "{new:?} with formatter {number}");
+                if pair[0] != pair[1] {
+                    wrong.push(format!("{new:?} with formatter {number}:\n{:?}\n{:?}", pair[0], pair[1]));
+                }
             }
         }
     }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
 #[test]
@@ -188,7 +190,9 @@ fn similar_code_is_not_taken_for_code_that_is_gone() {
 
 #[test]
 fn a_line_that_was_edited_since_is_merged_only_when_the_result_will_be_tested() {
-    let text = |name: &str, test: &str| format!("def ship({name}):\n    if {test}:\n        return 0\n    return 499\n");
+    let text = |name: &str, test: &str| {
+        format!("def ship({name}):\n    if {test}:\n        return 0\n    return 499\n")
+    };
     let (before, after) = (text("goods", "goods and goods >= 5000"), text("goods", "goods > 5000"));
     let later = text("value", "value > 5000");
     assert_eq!(undone(Tolerance::Formatting, &before, &after, &[("a", &later)]), None);

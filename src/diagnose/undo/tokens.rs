@@ -8,14 +8,14 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 /// How many tokens on each side of a place help to recognise it.
 const CONTEXT: usize = 24;
 /// How many tokens may have been added among those, and the place still be aligned whole.
 const SLACK: usize = 24;
 /// How many places in one file are aligned in full.
-const MOST_PLACES: usize = 4;
+const MOST_PLACES: usize = 8;
 /// What an added, missing or replaced token costs an alignment.
 const PENALTY: i32 = 2;
 
@@ -30,12 +30,16 @@ struct Token {
     key: u64,
     /// Counted from 0.
     line: u32,
+    /// How many blank lines, or runs of them, come before it.
+    paragraph: u32,
 }
 
 pub(super) struct Text {
     /// The content with a newline put before it, so that every line's gap begins with one.
     padded: Vec<u8>,
     tokens: Vec<Token>,
+    /// How often each key occurs.
+    counts: FxHashMap<u64, usize>,
 }
 
 /// A place in one text, matched with a place in another.
@@ -51,9 +55,12 @@ impl Text {
     pub fn new(content: &[u8]) -> Self {
         let padded = [b"\n", content].concat();
         let found: Vec<Range<usize>> = TOKEN.find_iter(&padded).map(|found| found.range()).collect();
-        let (mut tokens, mut line, mut counted) = (Vec::new(), 0, 1);
+        let (mut tokens, mut counts) = (Vec::new(), FxHashMap::default());
+        let (mut line, mut paragraph, mut counted) = (0, 0, 1);
         for (at, bytes) in found.iter().enumerate() {
-            line += newlines(&padded[counted..bytes.start]) as u32;
+            let breaks = newlines(&padded[counted..bytes.start]) as u32;
+            line += breaks;
+            paragraph += u32::from(breaks > 1);
             counted = bytes.start;
             let is_optional = match (&padded[bytes.clone()], found.get(at + 1)) {
                 (b",", Some(next)) => b")]}".contains(&padded[next.start]),
@@ -62,10 +69,11 @@ impl Text {
             };
             if !is_optional {
                 let key = FxBuildHasher.hash_one(unquoted(&padded[bytes.clone()]));
-                tokens.push(Token { bytes: bytes.clone(), key, line });
+                tokens.push(Token { bytes: bytes.clone(), key, line, paragraph });
+                *counts.entry(key).or_default() += 1;
             }
         }
-        Self { padded, tokens }
+        Self { padded, tokens, counts }
     }
 
     pub fn len(&self) -> usize {
@@ -135,19 +143,15 @@ impl Text {
 
     /// The places in `other` that are most like `focus` and its context. Two may be the same place.
     pub fn align(&self, focus: &Range<usize>, other: &Self) -> Vec<Alignment> {
-        let window = self.window(focus);
-        let align_at = |offset: isize| {
-            let clamp = |at: usize| at.saturating_add_signed(offset).min(other.len());
-            let stretch = clamp(window.start).saturating_sub(SLACK)..clamp(window.end + SLACK);
-            self.align_with(focus, other, stretch)
-        };
-        self.likely_offsets(focus, other).into_iter().map(align_at).collect()
+        let offsets = self.likely_offsets(focus, other);
+        offsets.into_iter().map(|offset| self.align_at(focus, other, offset)).collect()
     }
 
     /// Each pair of neighbouring tokens in the window votes for the distances at which `other` has
     /// that pair. A pair that is rare there, or lies in `focus`, counts for more.
     fn likely_offsets(&self, focus: &Range<usize>, other: &Self) -> Vec<isize> {
-        let pair = |text: &Self, at: usize| (text.tokens[at].key, text.tokens.get(at + 1).map(|next| next.key));
+        let pair =
+            |text: &Self, at: usize| (text.tokens[at].key, text.tokens.get(at + 1).map(|next| next.key));
         let mut places: FxHashMap<_, Vec<usize>> =
             self.window(focus).map(|at| (pair(self, at), Vec::new())).collect();
         for at in 0..other.len() {
@@ -161,21 +165,52 @@ impl Text {
                 *votes.entry(there as isize - at as isize).or_default() += weight;
             }
         }
-        let mut ranked = Vec::from_iter(votes);
+        // Context alone does not make a place: the focus may have been moved away from it.
+        let offsets =
+            |at: usize| places[&pair(self, at)].iter().map(move |&there| there as isize - at as isize);
+        let of_focus: FxHashSet<isize> =
+            (focus.start.saturating_sub(1)..focus.end).flat_map(offsets).collect();
+        let mut ranked: Vec<_> = votes.into_iter().filter(|(offset, _)| of_focus.contains(offset)).collect();
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
         ranked.into_iter().take(MOST_PLACES).map(|(offset, _)| offset).collect()
     }
 
-    /// The best local alignment (Smith-Waterman), so that context which did not move with the code
-    /// costs nothing.
-    fn align_with(&self, focus: &Range<usize>, other: &Self, stretch: Range<usize>) -> Alignment {
+    /// The best local alignment (Smith-Waterman) that has the focus about `offset` tokens from where it
+    /// was. Being local, it loses nothing for context that did not move with the code.
+    fn align_at(&self, focus: &Range<usize>, other: &Self, offset: isize) -> Alignment {
         let window = self.window(focus);
+        let shifted = |at: usize| at.saturating_add_signed(offset).min(other.len());
+        let stretch = shifted(window.start).saturating_sub(SLACK)..shifted(window.end + SLACK);
+        let drift = 2 + focus.len() / 3;
+        let paragraphs = self.tokens[focus.start].paragraph..=self.tokens[focus.end - 1].paragraph;
+        // A match says more the rarer the token is, and the likelier it is to have moved with the focus.
+        let weight = |at: usize| {
+            let Token { key, paragraph, .. } = &self.tokens[at];
+            let rarity = if !self.is_word(at) {
+                1
+            } else if self.counts[key] > 2 {
+                2
+            } else {
+                5
+            };
+            let nearness = if focus.contains(&at) {
+                4
+            } else if paragraphs.contains(paragraph) {
+                2
+            } else {
+                1
+            };
+            rarity * nearness
+        };
+        let weights: Vec<i32> = window.clone().map(weight).collect();
         let gain = |ours: usize, theirs: usize| {
-            if self.tokens[ours].key != other.tokens[theirs].key {
-                return -PENALTY;
+            let is_astray =
+                theirs.abs_diff(shifted(ours)) > if focus.contains(&ours) { drift } else { drift + SLACK };
+            if is_astray || self.tokens[ours].key != other.tokens[theirs].key {
+                -PENALTY
+            } else {
+                weights[ours - window.start]
             }
-            let weight = if self.is_word(ours) { 4 } else { 2 };
-            if focus.contains(&ours) { 2 * weight } else { weight }
         };
         let mut scores = vec![vec![0; stretch.len() + 1]; window.len() + 1];
         let mut best = (0, 0, 0);
@@ -194,7 +229,8 @@ impl Text {
         while scores[row][column] > 0 {
             let (ours, theirs) = (window.start + row - 1, stretch.start + column - 1);
             if scores[row][column] == scores[row - 1][column - 1] + gain(ours, theirs) {
-                let pairs = if gain(ours, theirs) > 0 { &mut alignment.equal } else { &mut alignment.replaced };
+                let pairs =
+                    if gain(ours, theirs) > 0 { &mut alignment.equal } else { &mut alignment.replaced };
                 pairs.insert(ours, theirs);
                 (row, column) = (row - 1, column - 1);
             } else if scores[row][column] == scores[row - 1][column] - PENALTY {

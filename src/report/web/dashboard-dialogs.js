@@ -16,6 +16,7 @@ import { oneAtATime } from "./session-source.js";
  * @property {string[]} warnings
  * @property {string[]} left_alone
  * @property {string[]} conflicts
+ * @property {string[]} refusals
  */
 
 /**
@@ -165,7 +166,7 @@ export function rewindDialog(ask, rewind, done) {
       forcing.hidden &&= !explanation(error).includes("--force");
       return fill(changes, el("p", { class: "problem" }, explanation(error)));
     }
-    const { plan, label, files, conflicts, warnings, left_alone } = view;
+    const { plan, label, files, conflicts, refusals, warnings, left_alone } = view;
     /** @type {import("./session-diff.js").DiffOptions["more"]} */
     const more = async (extent) => {
       /** @type {RewindView} */
@@ -192,12 +193,13 @@ export function rewindDialog(ask, rewind, done) {
       conflicts.length
         ? list("It conflicts with other work, so it cannot be made", conflicts)
         : el("p", { class: "muted" }, outcome),
+      list("It is not safe", refusals.map(capitalised)),
       list("Take care", warnings.map(capitalised)),
       list("Left alone", left_alone),
       !conflicts.length && fileDiffs(files, { more }),
     );
-    forcing.hidden &&= !conflicts.length || rewind.action === "revert";
-    const canApply = !conflicts.length && (files.length > 0 || rewind.action === "undo");
+    forcing.hidden &&= !refusals.length && (!conflicts.length || rewind.action === "revert");
+    const canApply = !conflicts.length && !refusals.length && (files.length > 0 || rewind.action === "undo");
     if (canApply && JSON.stringify(asked) === JSON.stringify(request()))
       [shown, parts.confirm.disabled] = [{ ...asked, plan }, false];
   });

@@ -60,7 +60,7 @@ pub static TOOLS: [Listing; 9] = [
         Effect::RunsCommand,
         "Find the step, and the lines, that made a test fail. Runs the command many times on copies of the \
          project's earlier states, and leaves the project's files alone. `culprit.hunks` are the guilty lines; \
-         if `culprit.undo_fixes` is true, undoing them was seen to make the test pass. With no culprit, \
+         if `culprit.undo_fixes` is true, the test was seen to pass with `undo_patch`. With no culprit, \
          `classification` and `notes` say why.",
     ),
     tool::<Revert>(
@@ -68,7 +68,7 @@ pub static TOOLS: [Listing; 9] = [
         "Undo the guilty lines or a step",
         Effect::ChangesFiles,
         "CHANGES FILES. Undo the lines that the last agentbisect_bisect blamed, or one whole step, and keep all \
-         later work. With `conflicts`, nothing is changed.",
+         later work. With `conflicts` or `refusals`, nothing is changed.",
     ),
     tool::<Rewind>(
         "agentbisect_rewind",
@@ -222,8 +222,8 @@ impl Arguments for Bisect {
             run.output.clear();
         }
         call.cut.push("runs[].output: left out; `output` is that of the last state".into());
-        if found.finding.culprit.as_ref().is_some_and(|culprit| culprit.undo_fixes) {
-            call.remarks.push("agentbisect_revert with no step undoes just the guilty lines.".into());
+        if found.finding.undo_fixes() && found.finding.undo_removes.is_empty() {
+            call.remarks.push("agentbisect_revert with no step applies `undo_patch`.".into());
         }
         Ok(to_value(found)?)
     }
@@ -239,6 +239,9 @@ struct Revert {
     /// Take back the last revert instead.
     #[serde(default)]
     undo: bool,
+    /// Apply the patch despite `refusals`. Ask the user first.
+    #[serde(default)]
+    force: bool,
 }
 
 impl Arguments for Revert {
@@ -251,7 +254,7 @@ impl Arguments for Revert {
                 call.session.clone().or_else(|| Some(call.searched().get(&workspace.project.root)?.0.clone()))
             }
         };
-        let options = Options { session, dry_run: self.dry_run, ..Options::default() };
+        let options = Options { session, dry_run: self.dry_run, force: self.force, ..Options::default() };
         let rewound = match (self.undo, self.step_number) {
             (false, step) => rewind::revert(&mut workspace, step, &options)?,
             (true, None) => rewind::undo(&mut workspace, Verb::Revert, &options)?,
@@ -303,6 +306,8 @@ fn changed(call: &mut Call, rewound: Rewound) -> Result<Value> {
     } else if !rewound.conflicts.is_empty() {
         call.remarks
             .push("Nothing was changed, since other work is in the way. Make the change by hand.".into());
+    } else if !rewound.refusals.is_empty() {
+        call.remarks.push("Nothing was changed. `refusals` says why, and what to do.".into());
     }
     Ok(to_value(rewound)?)
 }
