@@ -7,7 +7,7 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::log::MAX_TASK_LABEL;
+use super::event::MAX_TASK_LABEL;
 use super::{Event, EventKind, Finding, Origin, Span, weight};
 use crate::model::text::{brief, digest};
 use crate::model::{AccessKind, BlobId, Confidence, LineSet, SCHEMA_VERSION, SessionId, Timestamp, TreeId};
@@ -141,7 +141,7 @@ impl EventLine {
             .unwrap_or_default()
     }
 
-    /// The same whenever the event is given again. Each import of an item has another id and time.
+    /// A hash that stays the same when the event is imported again, although its id and time may not.
     pub(super) fn identity(&self) -> Result<String> {
         let ranges: Vec<_> = self.ranges.iter().map(|range| (range.start, range.end)).collect();
         digest(&if self.source == IMPORT_SOURCE {
@@ -153,7 +153,7 @@ impl EventLine {
 
     /// Whether this is about `call`, whose id it has. Some models number their calls, and other
     /// tools may know a session by another name.
-    pub(super) fn may_tell_of(&self, call: &Origin) -> bool {
+    pub(super) fn may_describe(&self, call: &Origin) -> bool {
         let sessions = self.session_id.as_ref().zip(call.session.as_ref());
         sessions.is_some_and(|(theirs, ours)| theirs.0.contains(&ours.0))
             || call.tool_use_id.as_ref().is_some_and(|id| id.len() >= UNIQUE_ID_LENGTH)

@@ -12,16 +12,16 @@ pub struct FileCoverage {
     pub is_text: bool,
     /// All of its lines, unless only those of a diff are asked for.
     pub counted: LineSet,
-    /// The places in the log of all its events, also of those whose lines have changed since.
+    /// The log indexes of all its events, including those whose lines have changed since.
     pub events: Vec<usize>,
     /// Oldest first, and within `counted`.
     pub marks: Vec<Mark>,
 }
 
-/// What is left today of a span of an event.
+/// The lines of an event's span that still exist.
 #[derive(Clone, Debug)]
 pub struct Mark {
-    /// The event's place in the log.
+    /// The event's index in the log.
     pub event: usize,
     pub span: Span,
 }

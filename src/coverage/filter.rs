@@ -1,4 +1,4 @@
-//! Which events and which lines a question is about.
+//! Chooses the events and the lines that count for one command.
 
 use globset::{Glob, GlobMatcher};
 use rustc_hash::FxHashSet;
@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use super::{Finding, Log, Origin};
 use crate::model::{Confidence, RelPath, SessionId, Timestamp, TreeId};
 
-/// The default lets everything through but guest sessions, and so does an empty list.
+/// An empty list filters nothing out. Sessions imported from other projects count only when named.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub sessions: Vec<SessionId>,
@@ -75,15 +75,16 @@ impl Filter {
             && self.admits_moment(origin.step, origin.at)
     }
 
-    /// Drops the events that do not pass, by all but their paths. A call that several of the
-    /// sessions left hold counts once.
+    /// Drops the events that do not pass; paths are filtered later. A call that is in several of the
+    /// remaining sessions counts once.
     pub fn apply(&self, log: &mut Log) {
         let mut admitted: Vec<bool> = log.origins.iter().map(|origin| self.admits(log, origin)).collect();
         if log.origins.iter().any(|origin| origin.is_copy) {
             let mut calls = FxHashSet::default();
-            for (origin, admitted) in log.origins.iter().zip(&mut admitted).filter(|(_, admitted)| **admitted)
-            {
-                *admitted = calls.insert((&origin.tool_use_id, origin.at)) || !origin.is_copy;
+            for (origin, admitted) in log.origins.iter().zip(&mut admitted) {
+                if *admitted {
+                    *admitted = calls.insert((&origin.tool_use_id, origin.at)) || !origin.is_copy;
+                }
             }
         }
         log.events.retain_mut(|event| {

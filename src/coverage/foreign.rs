@@ -1,5 +1,5 @@
-//! Takes in events that we did not witness. They give line numbers but not the text that was seen,
-//! so each is tied, once, to the likeliest content of its file, and carried on from there.
+//! Imports events that other tools recorded. They give line numbers but not the text that was seen,
+//! so each is tied once to the most likely content of its file, and carried on from there.
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -88,11 +88,12 @@ impl<'a> Intake<'a> {
                 found = (tree, Some(entry.blob));
             }
         }
-        // Another store of ours names the very content, and no other will do.
-        Ok((found.0, event.blob.map_or(found.1, |named| self.own(named))))
+        // An event from another agentcov store names its exact content, so nothing is guessed.
+        Ok((found.0, event.blob.map_or(found.1, |named| self.stored_blob(named))))
     }
 
-    fn own(&self, blob: BlobId) -> Option<BlobId> {
+    /// `blob`, if we have that content or can copy it from git.
+    fn stored_blob(&self, blob: BlobId) -> Option<BlobId> {
         let ledger = self.record.ledger;
         let from_git = || ledger.put_blob(&self.repository.as_ref()?.0.find_blob(blob.0).ok()?.data).ok();
         ledger.blob(blob).map(|_| blob).ok().or_else(from_git)

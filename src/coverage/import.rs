@@ -1,4 +1,4 @@
-//! Reads that another harness lists as `path:start:end`, in a flat list or a tree of tasks.
+//! Imports reads that another harness lists as `path:start:end`, in a flat list or a tree of tasks.
 
 use anyhow::{Result, bail};
 use serde::Deserialize;
@@ -33,7 +33,7 @@ struct Item {
     ranges: Vec<Value>,
 }
 
-/// Takes in all of `text` or, if it is in neither form, none of it.
+/// Imports all of `text` or, if it is in neither form, none of it.
 pub fn import(record: Record<'_>, present: TreeId, text: &str) -> Result<Imported> {
     let text = text.trim_start_matches('\u{feff}');
     let top: Task = if text.trim_start().starts_with('[') {

@@ -1,4 +1,4 @@
-//! The record as events: what one call showed or wrote of one file, numbered as the file was then.
+//! Loads all events from the store, with the calls behind them, in time order.
 
 use std::cell::LazyCell;
 use std::sync::Arc;
@@ -6,113 +6,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::event::{Event, EventKind, Finding, MAX_TASK_LABEL, Origin, Span};
 use super::{EventLine, weight};
 use crate::model::text::brief;
-use crate::model::{
-    AccessKind, BlobId, Confidence, LineSet, RelPath, SessionId, StateQuality, Timestamp, TreeId,
-};
+use crate::model::{AccessKind, BlobId, Confidence, RelPath, SessionId, StateQuality};
 use crate::store::{AccessRow, CallKey, CallRow, ForeignRow, PromptKey, Store, UnresolvedRow};
 
-/// A prompt is repeated for every line that was read under it, so only its start is kept.
-pub(super) const MAX_TASK_LABEL: usize = 240;
-
-/// For each call the place of its origin, and how well the files after it are known.
+/// For each call, its index in the log, and how well the files after it are known.
 type Calls = FxHashMap<CallKey, (usize, StateQuality)>;
-
-/// The call behind an event.
-#[derive(Clone, Debug, Default)]
-pub struct Origin {
-    pub session: Option<SessionId>,
-    pub agent: String,
-    /// Absent when we did not witness the call.
-    pub step: Option<u32>,
-    /// For a call that we did not witness, the project's files then, as far as they are known.
-    pub tree: Option<TreeId>,
-    pub at: Timestamp,
-    /// How it came to be recorded.
-    pub source: Arc<str>,
-    pub turn: Option<String>,
-    pub tool_use_id: Option<String>,
-    pub tool: Option<String>,
-    pub command: Option<String>,
-    pub cwd: Option<Arc<str>>,
-    pub subagent: Option<String>,
-    /// The user's prompt, then the subagent's.
-    pub task_path: Arc<[String]>,
-    /// Another session holds the same call, as a fork and its origin do.
-    pub is_copy: bool,
-}
-
-#[derive(Clone, Debug)]
-pub struct Event {
-    pub id: String,
-    origin: usize,
-    pub path: Option<RelPath>,
-    pub finding: Finding,
-}
-
-#[derive(Clone, Debug)]
-pub enum Finding {
-    /// Never without a span, and all its spans are of one `EventKind`.
-    Lines {
-        blob: BlobId,
-        spans: Vec<Span>,
-    },
-    Unknown {
-        reason: String,
-    },
-}
-
-#[derive(Clone, Debug)]
-pub struct Span {
-    pub kind: AccessKind,
-    pub confidence: Confidence,
-    /// How much attention the lines are taken to have had.
-    pub weight: f64,
-    pub lines: LineSet,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum EventKind {
-    Read,
-    Search,
-    Write,
-    Unknown,
-}
-
-impl From<AccessKind> for EventKind {
-    fn from(kind: AccessKind) -> Self {
-        match kind {
-            AccessKind::Read => Self::Read,
-            AccessKind::SearchHit | AccessKind::SearchContext => Self::Search,
-            AccessKind::Written => Self::Write,
-        }
-    }
-}
-
-impl Event {
-    pub fn spans(&self) -> &[Span] {
-        if let Finding::Lines { spans, .. } = &self.finding { spans } else { &[] }
-    }
-
-    pub fn kind(&self) -> EventKind {
-        self.spans().first().map_or(EventKind::Unknown, |span| span.kind.into())
-    }
-
-    /// That of its least sure span.
-    pub fn confidence(&self) -> Confidence {
-        self.spans().iter().map(|span| span.confidence).min().unwrap_or(Confidence::Unknown)
-    }
-
-    pub fn blob(&self) -> Option<BlobId> {
-        if let Finding::Lines { blob, .. } = self.finding { Some(blob) } else { None }
-    }
-
-    /// The place of its origin in the log.
-    pub fn origin_index(&self) -> usize {
-        self.origin
-    }
-}
 
 #[derive(Clone, Default)]
 pub struct Log {
@@ -213,9 +114,9 @@ impl Log {
         Ok(())
     }
 
-    /// A call that we witnessed too counts only as we saw it.
+    /// Adds other tools' events, except for calls that we recorded ourselves.
     fn add_foreign(&mut self, store: &Store) -> Result<()> {
-        let witnessed = LazyCell::new(|| {
+        let recorded = LazyCell::new(|| {
             let mut by_id: FxHashMap<&str, Vec<&Origin>> = FxHashMap::default();
             for origin in &self.origins {
                 by_id.entry(origin.tool_use_id.as_deref().unwrap_or_default()).or_default().push(origin);
@@ -225,8 +126,8 @@ impl Log {
         let mut origins = Vec::new();
         store.each_foreign_event(|_, ForeignRow::<EventLine> { event, tree, blob }| {
             let same_id =
-                event.tool_use_id.as_deref().filter(|id| !id.is_empty()).and_then(|id| witnessed.get(id));
-            if same_id.is_some_and(|calls| calls.iter().any(|call| event.may_tell_of(call))) {
+                event.tool_use_id.as_deref().filter(|id| !id.is_empty()).and_then(|id| recorded.get(id));
+            if same_id.is_some_and(|calls| calls.iter().any(|call| event.may_describe(call))) {
                 return;
             }
             let (path, finding) = (event.file.clone().and_then(RelPath::new), event.finding(blob));
@@ -234,7 +135,7 @@ impl Log {
             self.events.push(Event { id: event.event_id.clone(), origin, path, finding });
             origins.push(event.into_origin(tree));
         })?;
-        drop(witnessed);
+        drop(recorded);
         self.origins.append(&mut origins);
         Ok(())
     }

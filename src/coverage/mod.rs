@@ -1,8 +1,13 @@
-//! Which lines of a state were read: what calls showed, carried through later edits and renames.
+//! Works out which lines of a snapshot were read.
+//!
+//! The store knows what each call showed, in the file as it was then. This module carries those lines
+//! through later edits and renames. A line that changed since it was shown is unread again, and a
+//! read that cannot be placed earns nothing.
 
 mod blind;
 mod carry;
 mod changed;
+mod event;
 mod event_line;
 mod exclusions;
 mod file;
@@ -14,6 +19,7 @@ mod log;
 mod moves;
 mod own_reports;
 mod recall;
+mod record;
 mod totals;
 mod weight;
 
@@ -21,38 +27,30 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 pub use blind::{BlindEdit, blind_edits};
+pub use event::{Event, EventKind, Finding, Origin, Span};
 pub use event_line::EventLine;
 pub use file::{FileCoverage, Mark, Stretch};
 pub use filter::{DiffBase, Filter, PathPattern};
 pub use foreign::Intake;
 pub use import::{Imported, import};
 pub use inventory::{LeftOut, LeftOutReason};
-pub use log::{Event, EventKind, Finding, Log, Origin, Span};
+pub use log::Log;
 pub use own_reports::OwnReports;
 pub use recall::Recall;
+pub use record::Record;
 pub use totals::{LineTotals, Totals, percent};
 
 use self::carry::LineMap;
 use self::inventory::Inventory;
 use crate::ledger::{Capture, Ledger};
 use crate::model::{BlobId, RelPath, parallel};
-use crate::project::Project;
-use crate::store::Store;
-
-/// Where coverage is worked out from.
-#[derive(Clone, Copy)]
-pub struct Record<'a> {
-    pub project: &'a Project,
-    pub store: &'a Store,
-    pub ledger: &'a Ledger,
-}
 
 pub struct Coverage {
     /// Holds only the events that the filter let through.
     pub log: Log,
     /// Sorted by path.
     pub files: Vec<FileCoverage>,
-    /// Text files that count for nothing, sorted by path.
+    /// Files that may hold code but are not counted, sorted by path.
     pub left_out: Vec<LeftOut>,
 }
 
@@ -64,20 +62,21 @@ impl Coverage {
             Some(base) => changed::since(record, base, state, filter)?,
             None => Inventory::of(record, state)?,
         };
-        let places = moves::follow(record, &log, state.tree, filter.up_to_step)?;
+        let moved_paths = moves::follow(record, &log, state.tree, filter.up_to_step)?;
         files.retain(|file| filter.admits_path(&file.path));
         left_out.retain(|file| RelPath::new(&*file.path).is_none_or(|path| filter.admits_path(&path)));
 
-        // From here on an event is known by its place in the log, so those left out go first.
+        // Marks refer to events by index, so events are dropped before any mark is made.
         let index: FxHashMap<&RelPath, usize> = files.iter().map(|file| &file.path).zip(0..).collect();
         let narrowed = !filter.paths.is_empty() || filter.changed_since.is_some();
-        let mut homes = Vec::with_capacity(log.events.len());
-        let mut places = places.into_iter();
+        let mut file_indexes = Vec::with_capacity(log.events.len());
+        let mut moved_paths = moved_paths.into_iter();
         log.events.retain_mut(|event| {
-            let moved = places.next().flatten();
+            let moved = moved_paths.next().flatten();
             let path = moved.as_ref().or(event.path.as_ref());
-            let home = path.and_then(|path| index.get(path)).copied();
-            if let (Some(path), None, EventKind::Read | EventKind::Search) = (path, home, event.kind()) {
+            let file_index = path.and_then(|path| index.get(path)).copied();
+            if let (Some(path), None, EventKind::Read | EventKind::Search) = (path, file_index, event.kind())
+            {
                 let is_left_out =
                     left_out.binary_search_by(|file| file.path.as_str().cmp(path.as_str())).is_ok();
                 let reason = if is_left_out {
@@ -87,14 +86,14 @@ impl Coverage {
                 };
                 event.finding = Finding::Unknown { reason: reason.into() };
             }
-            let kept = home.is_some() || path.is_none() || !narrowed;
-            homes.extend(kept.then_some(home));
+            let kept = file_index.is_some() || path.is_none() || !narrowed;
+            file_indexes.extend(kept.then_some(file_index));
             kept
         });
 
-        let maps = line_maps(record.ledger, &log, &homes, &files)?;
-        for (number, (event, home)) in log.events.iter().zip(homes).enumerate() {
-            let Some(file) = home.map(|home| &mut files[home]) else { continue };
+        let maps = line_maps(record.ledger, &log, &file_indexes, &files)?;
+        for (number, (event, file_index)) in log.events.iter().zip(file_indexes).enumerate() {
+            let Some(file) = file_index.map(|file_index| &mut files[file_index]) else { continue };
             file.events.push(number);
             let Finding::Lines { blob, spans } = &event.finding else { continue };
             for span in spans {
@@ -120,15 +119,18 @@ impl Coverage {
     }
 }
 
-/// One map for each distinct pair of a content that was seen and the one that has taken its place.
+/// One line map for each pair of a content that was seen and that file's content now.
 fn line_maps(
     ledger: &Ledger,
     log: &Log,
-    homes: &[Option<usize>],
+    file_indexes: &[Option<usize>],
     files: &[FileCoverage],
 ) -> Result<FxHashMap<(BlobId, BlobId), LineMap>> {
-    let pairs =
-        log.events.iter().zip(homes).filter_map(|(event, home)| Some((event.blob()?, files[(*home)?].blob)));
+    let pairs = log
+        .events
+        .iter()
+        .zip(file_indexes)
+        .filter_map(|(event, file_index)| Some((event.blob()?, files[(*file_index)?].blob)));
     let mut pairs: Vec<_> = pairs.filter(|(seen, now)| seen != now).collect();
     pairs.sort_unstable();
     pairs.dedup();

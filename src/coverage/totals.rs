@@ -1,4 +1,4 @@
-//! Coverage in figures.
+//! Adds up the lines and events of a coverage.
 
 use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
@@ -31,13 +31,13 @@ pub struct Totals {
     pub search_seen_lines: u64,
     pub sessions: usize,
     pub total_lines: u64,
-    /// Calls that seem to have shown lines, when it cannot be told which.
+    /// Calls that seem to have shown lines, although we cannot tell which.
     pub unknown_events: usize,
     /// Written by an agent. That is not reading them either.
     pub written_lines: u64,
 }
 
-/// To two places; 100 of nothing.
+/// Rounded to two decimal places. It is 100 when there is nothing to read.
 pub fn percent(part: u64, whole: u64) -> f64 {
     if whole == 0 { 100.0 } else { (part as f64 / whole as f64 * 10_000.0).round_ties_even() / 100.0 }
 }

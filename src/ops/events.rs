@@ -1,4 +1,4 @@
-//! Events to and from other tools.
+//! Exchanges read events with other tools.
 
 use std::path::Path;
 
@@ -10,12 +10,12 @@ use crate::coverage::Imported;
 use crate::model::TreeId;
 use crate::report::events;
 
-/// Takes in what others added to `events.jsonl`, and adds our new events. Gives the warnings.
+/// Imports what others added to `events.jsonl`, and appends our new events. Returns the warnings.
 pub fn sync(workspace: &Workspace) -> Result<Vec<String>> {
     events::sync(record(workspace), workspace.present_tree().unwrap_or(TreeId::empty()))
 }
 
-/// Takes in a list of ranges that were read. What was imported before adds nothing.
+/// Imports a list of ranges that were read. What was imported before adds nothing.
 pub fn import(workspace: &Workspace, file: &Path) -> Result<Imported> {
     sync(workspace)?;
     let import = || {
