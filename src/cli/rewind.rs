@@ -105,7 +105,7 @@ fn write_refusals(out: &mut dyn Write, rewound: &Rewound) -> std::io::Result<()>
     for refusal in &rewound.refusals {
         writeln!(out, "  {}", one_line(&refusal.message))?;
     }
-    writeln!(out, "\n{}", printable(&rewound.patch))?;
+    writeln!(out, "\n{}", output::escaped(&rewound.patch))?;
     for refusal in &rewound.refusals {
         writeln!(out, "{}", refusal.advice)?;
     }
