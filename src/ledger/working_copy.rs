@@ -7,7 +7,7 @@
 use std::cell::RefCell;
 use std::fs;
 use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
@@ -42,19 +42,17 @@ pub struct LockedWorkingCopy<'a> {
     pub(super) late_changes: RefCell<Vec<(RelPath, Timestamp)>>,
 }
 
-/// Where the worktree's files go, given the folder of the object store.
-fn state_dir(ledger_dir: &Path, _project: &Project) -> PathBuf {
-    ledger_dir.to_owned()
-}
-
 impl<'a> WorkingCopy<'a> {
     pub fn new(ledger: &'a Ledger, project: &'a Project) -> Self {
-        Self { ledger, project, dir: state_dir(ledger.dir(), project) }
+        // A temporary object store serves one worktree, and must not disturb that worktree's record.
+        let dir =
+            if ledger.dir() == project.ledger_dir() { project.state_dir() } else { ledger.dir().into() };
+        Self { ledger, project, dir }
     }
 
     /// Whether the worktree was ever captured. This is faster than opening the object store.
     pub fn has_captured(project: &Project) -> bool {
-        let file = state_dir(&project.ledger_dir(), project).join(LOCK_FILE);
+        let file = project.state_dir().join(LOCK_FILE);
         file.metadata().is_ok_and(|file| file.len() > 0)
     }
 

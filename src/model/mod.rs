@@ -14,6 +14,7 @@ pub mod path;
 mod session;
 pub mod text;
 mod time;
+mod worktree;
 
 pub use activity::{Action, Activity, Call, Event, HookEvent, HookKind, Output, Tokens};
 pub use edit::{Before, Change, FileEdit, Hunk, HunkLine, Replacement};
@@ -25,3 +26,4 @@ pub use object::{BlobId, Entry, FileMode, TreeId};
 pub use path::RelPath;
 pub use session::{SCHEMA_VERSION, Session, SessionId, Source, StateQuality, Step, StepId, StepKind};
 pub use time::Timestamp;
+pub use worktree::WorktreeId;

@@ -13,8 +13,9 @@ use crate::agents::{AGENTS, Agent};
 use crate::ledger::{NoStates, Reach};
 use crate::model::{Hinted, SCHEMA_VERSION, StateQuality, Timestamp};
 use crate::platform::disk::bytes_in;
+use crate::platform::home;
 use crate::probe::Pool;
-use crate::project::Project;
+use crate::project::{CONFIG_FILE, Project};
 use crate::record::{access, log};
 
 /// How many of the hook log's last lines are given.
@@ -100,14 +101,13 @@ impl Check {
 /// Goes on past whatever is broken, and makes no store where there is none.
 pub fn doctor(start: &Path) -> Result<Diagnosis> {
     let project = Project::discover_for_hook(start)?;
-    let settings = Project::discover(start).err();
-    let workspace = (project.has_store() && settings.is_none()).then(|| Workspace::open(start));
-    let mut checks = vec![match settings {
-        Some(error) => Check::failed("settings", &error),
-        None if project.config.record => Check::new("settings", Level::Ok, "sound"),
-        None => Check::new("settings", Level::Warning, "hooks record nothing here")
-            .hint("remove `record = false` from .agentcov.toml"),
-    }];
+    let broken_settings = Project::discover(start).err();
+    let workspace = match (&broken_settings, project.repository.check_store()) {
+        (Some(_), _) => None,
+        (None, Err(error)) => Some(Err(error)),
+        (None, Ok(())) => project.has_store().then(|| Workspace::open(start)),
+    };
+    let mut checks = vec![settings(&project, broken_settings.as_ref())];
     checks.extend(hooks(&project, workspace.as_ref().and_then(|opened| opened.as_ref().ok())));
     let log = log::read(&project);
     let failures = format!("{} failure(s), of which these are the last", log.len());
@@ -141,7 +141,8 @@ pub fn doctor(start: &Path) -> Result<Diagnosis> {
                 "to start afresh, move {} away and run `agentbisect backfill`",
                 project.store_dir().display()
             );
-            checks.push(Check::failed("store", error).hint(afresh));
+            let check = Check::failed("store", error);
+            checks.push(if project.has_store() { check.hint(afresh) } else { check });
         }
         None if project.is_home() => {
             checks.push(Check::new("files", Level::Problem, NoStates::Home.to_string()))
@@ -185,9 +186,34 @@ pub fn doctor(start: &Path) -> Result<Diagnosis> {
     })
 }
 
+fn settings(project: &Project, error: Option<&anyhow::Error>) -> Check {
+    const NAME: &str = "settings";
+    if let Some(error) = error {
+        let check = Check::failed(NAME, error);
+        return Check { details: vec!["hooks record nothing until this is fixed".into()], ..check };
+    }
+    let unknown = &project.config.unknown_keys;
+    let mut check = if unknown.iter().any(|key| key.opts_out) {
+        Check::new(NAME, Level::Problem, "hooks record nothing here, because of a mistyped key")
+    } else if !project.config.record {
+        let folder = if project.repository.config.record { &project.root } else { project.repository.root() };
+        Check::new(NAME, Level::Warning, "hooks record nothing here")
+            .hint(format!("remove `record = false` from {}", folder.join(CONFIG_FILE).display()))
+    } else if !project.is_project() {
+        Check::new(NAME, Level::Warning, "hooks record nothing here, because this is not a repository")
+            .hint(format!("to record here anyway, create an empty {CONFIG_FILE}"))
+    } else if !unknown.is_empty() {
+        Check::new(NAME, Level::Warning, "some have no effect")
+    } else {
+        Check::new(NAME, Level::Ok, "sound")
+    };
+    check.details.extend(unknown.iter().map(ToString::to_string));
+    check
+}
+
 /// A check for each place where an agent has our hooks.
 fn hooks(project: &Project, workspace: Option<&Workspace>) -> Vec<Check> {
-    let home = std::env::home_dir().unwrap_or_default();
+    let home = home::home().unwrap_or_default();
     let (mut checks, mut installers) = (Vec::new(), Vec::new());
     for agent in AGENTS {
         let fired = workspace.and_then(|workspace| workspace.store.last_hook_fired(agent.name()).ok()?);
@@ -250,12 +276,13 @@ fn files(name: &str, workspace: &Workspace) -> Result<Check> {
 
 fn catching_up(name: &str, workspace: &Workspace) -> Result<Check> {
     let summaries = ["nothing is left over", "something is left unfinished"];
+    let of_settings = Vec::from_iter(workspace.project.config.unknown_keys.iter().map(ToString::to_string));
     Ok(Check::listing(
         name,
         Level::Problem,
         summaries,
-        workspace.problems.clone(),
-        "every command warns of this until it is mended",
+        workspace.problems.iter().filter(|problem| !of_settings.contains(problem)).cloned().collect(),
+        "every command warns of this until it is fixed",
     ))
 }
 

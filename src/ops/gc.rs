@@ -263,9 +263,15 @@ pub(super) fn roots(workspace: &Workspace) -> Result<Roots> {
 }
 
 fn roots_in_files(Workspace { project, ledger, .. }: &Workspace) -> Result<Vec<gix::ObjectId>> {
-    let bases = WorkingCopy::new(ledger, project).lock()?.bases()?;
-    let trees = bases.into_iter().chain(inbox::named_trees(project)?).map(|tree| tree.0);
-    Ok(trees.chain(Journal::of(project).blobs()?.into_iter().map(|blob| blob.0)).collect())
+    let mut roots = Vec::from_iter(inbox::named_trees(project)?.into_iter().map(|tree| tree.0));
+    for worktree in project.repository.worktrees()? {
+        if WorkingCopy::has_captured(&worktree) {
+            let bases = WorkingCopy::new(ledger, &worktree).lock()?.bases()?;
+            roots.extend(bases.into_iter().map(|tree| tree.0));
+        }
+        roots.extend(Journal::of(&worktree).blobs()?.into_iter().map(|blob| blob.0));
+    }
+    Ok(roots)
 }
 
 #[cfg(test)]

@@ -49,16 +49,23 @@ pub fn change(request: Request<'_>) -> Result<Outcome> {
     let scope = project.as_ref().map_or(Scope::User, |project| Scope::Repo(&project.root));
     let hooks = agents::named(request.agent).and_then(|agent| Hooks::of(agent, &home, scope));
     let hooks = hooks.with_context(|| format!("{} has no hooks", request.agent))?;
+    project.iter().try_for_each(|project| project.check_stays_inside(&hooks.path()))?;
     let (rewrite, advice) = if request.install {
         let programs = crate::platform::process::programs_folder()?;
         (hooks.install(&programs, request.force)?, hooks.advice())
     } else {
         (hooks.uninstall()?, Vec::new())
     };
+    if let Some(project) = project.as_ref().filter(|project| request.install && !project.is_project())
+        && !request.dry_run
+    {
+        // Hooks record only in a folder that is known to be a project.
+        project.create_store()?;
+    }
     let backup = if request.dry_run { None } else { rewrite.write()? };
     Ok(Outcome { rewrite, backup, advice })
 }
 
 pub(super) fn home() -> Result<std::path::PathBuf> {
-    std::env::home_dir().context("cannot tell where the home folder is")
+    crate::platform::home::home().context("cannot tell where the home folder is")
 }

@@ -12,6 +12,7 @@ use crate::record::log;
 /// runs at a time and one more waits: that one will see all that any further one would.
 pub fn refresh(start: &Path) -> Result<()> {
     let project = Project::discover_for_hook(start)?;
+    project.create_store()?;
     let Some(place_in_line) = Lock::attempt(&project.store_dir().join("refresh-next.lock"))? else {
         return Ok(());
     };

@@ -1,7 +1,5 @@
 //! Writes coverage and searches to files.
 
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -52,9 +50,9 @@ pub fn write(workspace: &Workspace, query: &Query, format: Format, out: Option<&
 /// Writes the page of a search that has just ended, in the place of the last one's.
 pub fn write_search(workspace: &Workspace, found: &Found) -> Result<PathBuf> {
     let path = workspace.project.storage.join(SEARCH_FILE);
-    replace(&path, |out| {
+    replace(&workspace.project, &path, |out| {
         // It holds test output and old files, which the store too keeps to their owner.
-        out.get_ref().set_permissions(Permissions::from_mode(0o600))?;
+        out.get_ref().set_permissions(crate::platform::os::permissions(0o600))?;
         search_page::write(out, record(workspace), &found.session, &found.finding)
     })?;
     Ok(path)
@@ -109,15 +107,15 @@ fn render(
     let project = &workspace.project;
     let git = || GitState::of(record(workspace), coverage, workspace.present_tree()?);
     match format {
-        Format::Json(detail) => replace(path, |out| json::write(out, coverage, &git()?, detail))?,
+        Format::Json(detail) => replace(project, path, |out| json::write(out, coverage, &git()?, detail))?,
         Format::Html => {
             let made = format!("{:.16} UTC", Timestamp::now().to_string().replace('T', " "));
             let facts = [query.in_words(workspace), git()?.in_words(), vec![made]].concat();
             let view = View::of(coverage, project.name(), facts);
-            replace(path, |out| html::write(out, coverage, &view, &workspace.ledger, filter))?;
+            replace(project, path, |out| html::write(out, coverage, &view, &workspace.ledger, filter))?;
         }
-        Format::Lcov(counts) => replace(path, |out| Ok(lcov::write(out, coverage, counts)?))?,
-        Format::Gcov(counts) => gcov::write(path, coverage, &workspace.ledger, filter, counts)?,
+        Format::Lcov(counts) => replace(project, path, |out| Ok(lcov::write(out, coverage, counts)?))?,
+        Format::Gcov(counts) => gcov::write(project, path, coverage, &workspace.ledger, filter, counts)?,
     }
     match project.locate(path).filter(|_| !path.starts_with(&project.storage)) {
         Some(inside) => OwnReports::note(&workspace.store, inside, matches!(format, Format::Gcov(_))),

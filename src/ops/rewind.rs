@@ -1,6 +1,5 @@
 //! Going back: to a step, or from one change, and undoing either.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -372,6 +371,7 @@ fn patch_of(ledger: &Ledger, swaps: &[Swap]) -> Result<String> {
 }
 
 fn write_prompt(file: PathBuf, prompt: &str) -> Result<PathBuf> {
-    fs::write(&file, prompt).with_context(|| format!("cannot write {}", file.display()))?;
+    crate::platform::folder::write(&file, prompt.as_bytes())
+        .with_context(|| format!("cannot write {}", file.display()))?;
     Ok(file)
 }

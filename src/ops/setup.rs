@@ -41,6 +41,10 @@ pub fn setup(request: Request<'_>) -> Result<Vec<SetUp>> {
     let scope = project.as_ref().map_or(Scope::User, |project| Scope::Repo(&project.root));
     let plans = chosen(request, &home, scope)?.into_iter().map(|client| plan(client, &home, scope, request));
     let mut plans = plans.collect::<Result<Vec<_>>>()?;
+    if let Some(project) = &project {
+        let mut files = plans.iter().flat_map(|plan| &plan.files);
+        files.try_for_each(|(_, outcome)| project.check_stays_inside(&outcome.rewrite.path))?;
+    }
     for (_, outcome) in plans.iter_mut().flat_map(|plan| &mut plan.files).filter(|_| request.write) {
         // Some clients read the same skill.
         if Rewrite::of(outcome.rewrite.path.clone())?.before != outcome.rewrite.after {

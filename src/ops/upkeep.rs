@@ -82,6 +82,7 @@ pub(super) fn tend(project: &Project) {
 }
 
 fn tend_store(project: &Project) -> Result<()> {
+    project.repository.check_store()?;
     let Some(_alone) = Lock::attempt(&project.store_dir().join(gc::LOCK_FILE))? else { return Ok(()) };
     let compacted = Ledger::open(&project.ledger_dir())?.compact();
     let stamp = project.store_dir().join(BUDGET_CHECKED);

@@ -32,7 +32,8 @@ impl Workspace {
 
     /// As `open`, with `work` done before anything else can add to the store.
     pub fn open_and<T>(start: &Path, work: impl FnOnce(&Ingest<'_>) -> Result<T>) -> Result<(Self, T)> {
-        let (workspace, done) = Self::open_without_upkeep(Project::discover(start)?, work)?;
+        let (mut workspace, done) = Self::open_without_upkeep(Project::discover(start)?, work)?;
+        workspace.problems.extend(workspace.project.config.unknown_keys.iter().map(ToString::to_string));
         super::upkeep::start_if_due(&workspace.project, &workspace.ledger);
         Ok((workspace, done))
     }

@@ -1,9 +1,11 @@
 //! Locks that belong to the operating system, so that they die with their holder.
 
-use std::fs::{File, OpenOptions, TryLockError};
+use std::fs::{File, TryLockError};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+
+use crate::platform::disk::not_through_link;
 
 /// Held until dropped. The file is never removed, so every holder locks the same one.
 #[derive(Debug)]
@@ -47,6 +49,6 @@ impl Lock {
 }
 
 fn open(path: &Path) -> Result<File> {
-    let file = OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path);
+    let file = not_through_link().read(true).write(true).create(true).truncate(false).open(path);
     file.with_context(|| format!("cannot open {}", path.display()))
 }

@@ -1,10 +1,12 @@
 //! The log of failures in hooks and background work, which have no terminal. `doctor` shows it.
 
-use std::fs::{self, OpenOptions};
+use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 
 use crate::model::Timestamp;
+use crate::platform::disk::touch;
+use crate::platform::folder::Access;
 use crate::project::Project;
 
 /// A larger log is renamed, replacing the one renamed before, and a new one is started.
@@ -12,16 +14,18 @@ const MAX_BYTES: u64 = 256 << 10;
 /// An empty file, which fits even on a full disk. Its time is that of the last line that was lost.
 const LOST: &str = "hooks.lost";
 
-/// Never fails, since there is nowhere left to report that.
+/// Never fails, since there is nowhere left to report that. The message may be that the store cannot
+/// be trusted, so no link is followed.
 pub fn append(project: &Project, message: &str) {
-    let [previous, current] = files(project);
-    if current.metadata().is_ok_and(|log| log.len() > MAX_BYTES) {
-        fs::rename(&current, previous).ok();
+    let Ok(Some(store)) = project.repository.open_store() else { return };
+    let [previous, current] = files(project).map(|file| PathBuf::from(file.file_name().unwrap_or_default()));
+    let open = || store.open_file(&current, Access::Append);
+    if open().and_then(|log| log.metadata()).is_ok_and(|log| log.len() > MAX_BYTES) {
+        store.rename(&current, previous).ok();
     }
     let line = format!("{} {}\n", Timestamp::now(), message.replace('\n', " "));
-    let log = OpenOptions::new().create(true).append(true).open(current);
-    if log.and_then(|mut log| log.write_all(line.as_bytes())).is_err() {
-        fs::write(project.store_dir().join(LOST), "").ok();
+    if open().and_then(|mut log| log.write_all(line.as_bytes())).is_err() {
+        store.open_file(LOST, Access::Update).and_then(|lost| touch(&lost)).ok();
     }
 }
 

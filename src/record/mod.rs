@@ -61,8 +61,8 @@ fn record_watched(agent: &str, payload: Vec<u8>, watchdog: &Watchdog) -> Option<
         None => return None,
     };
     let folder = Path::new(if folder.is_empty() { "." } else { folder });
-    let project = Project::discover_for_hook(folder).ok().filter(|project| project.config.record)?;
-    if let Err(error) = project.create_store() {
+    let project = Project::discover_for_hook(folder).ok().filter(Project::is_recorded)?;
+    if let Err(error) = project.create_store_for_hook() {
         log::append(&project, &format!("{agent} hook: {error:#}"));
         return None;
     }

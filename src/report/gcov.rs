@@ -11,9 +11,11 @@ use crate::coverage::{Coverage, FileCoverage};
 use crate::ledger::Ledger;
 use crate::model::text::digest;
 use crate::model::{RelPath, parallel, split_lines, without_ending};
+use crate::project::Worktree;
 use crate::secrets::{Filter, REDACTED};
 
 pub fn write(
+    worktree: &Worktree,
     folder: &Path,
     coverage: &Coverage,
     ledger: &Ledger,
@@ -30,7 +32,7 @@ pub fn write(
             .unwrap_or_else(|| hidden.repeat(file.line_count as usize).into());
         // A file without secrets keeps its bytes, whatever its encoding.
         let content = if text.contains(REDACTED) { text.as_bytes() } else { &blob };
-        replace(&folder.join(name), |out| annotate(out, file, content, counts))
+        replace(worktree, &folder.join(name), |out| annotate(out, file, content, counts))
     });
     written.into_iter().collect()
 }

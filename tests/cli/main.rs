@@ -27,3 +27,4 @@ mod spelling;
 mod stress;
 mod support;
 mod transcript;
+mod untrusted;

@@ -331,7 +331,7 @@ fn with_no_hook_old_sessions_go_by_themselves_but_not_what_the_user_asked_to_kee
               agentbisect snapshot --session marked; agentbisect backfill --session-id named
               echo new > b; agentbisect snapshot --session latest");
     [&manual, "marked", "forked"].iter().for_each(|session| age(&place, session, 200));
-    let point = ".agentcov/store/rewinds/1.json";
+    let point = ".agentcov/store/worktrees/main/rewinds/1.json";
     let mut undo: Value = serde_json::from_str(&place.read(point)).unwrap();
     undo["at"] = "2021-06-01T00:00:00Z".into();
     place.write(point, undo.to_string());

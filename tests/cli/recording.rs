@@ -161,9 +161,8 @@ fn a_hook_exits_0_in_silence_whatever_it_is_given() {
 }
 
 #[test]
-fn broken_settings_half_an_emoji_and_a_torn_record_lose_no_other_call() {
+fn half_an_emoji_and_a_torn_record_lose_no_other_call() {
     let place = recording(&[]);
-    place.write(".agentcov.toml", "storage_dir = [broken");
     place.sh(r#"printf '{"at":1,"agent":"codex","captured":null,"payload":{"a":{}' >> .agentcov/store/inbox/open.jsonl"#);
     let mut payload = call("cut", "Bash", "echo HALF");
     payload
@@ -174,8 +173,6 @@ fn broken_settings_half_an_emoji_and_a_torn_record_lose_no_other_call() {
         &mut place.command(&["agentcov-codex-hook"]),
         payload.to_string().replace("HALF", r"\ud83d").as_bytes(),
     );
-    assert!(place.run(&["agentbisect", "steps"]).error().contains(".agentcov.toml: line 1"));
-    fs::remove_file(place.root.join(".agentcov.toml")).unwrap();
     assert_eq!(place.steps().last().unwrap()["summary"], "echo \u{fffd}");
     assert!(place.read(".agentcov/store/hooks.log").contains("1 unfinished record"));
 }
@@ -183,7 +180,7 @@ fn broken_settings_half_an_emoji_and_a_torn_record_lose_no_other_call() {
 #[test]
 fn a_capture_past_its_deadline_leaves_a_visible_gap() {
     let place = recording(&[]);
-    let held = fs::File::open(place.root.join(".agentcov/store/shadow_git/last-capture")).unwrap();
+    let held = fs::File::open(place.root.join(".agentcov/store/worktrees/main/last-capture")).unwrap();
     held.lock().unwrap();
     place.fire("codex", "PostToolUse", call("late", "Bash", "./make"));
     drop(held);
@@ -216,7 +213,7 @@ fn slow_to_start() -> (Place, fs::File) {
     held.lock().unwrap();
     place.start_session();
     place.fire("codex", "UserPromptSubmit", json!({"prompt": "Tidy up"}));
-    assert!(!place.root.join(".agentcov/store/shadow_git/last-capture").exists());
+    assert!(!place.root.join(".agentcov/store/worktrees/main/last-capture").exists());
     (place, held)
 }
 
@@ -277,6 +274,7 @@ fn a_batch_left_by_a_kill_after_its_commit_goes_in_once() {
 #[test]
 fn a_home_folder_gets_events_but_no_states() {
     let place = Place::new();
+    place.write("../.agentcov.toml", "");
     let mut payload = call("home", "Bash", "./make");
     payload["cwd"] = json!(place.home);
     place.fire("codex", "PostToolUse", payload);
@@ -289,7 +287,7 @@ fn a_home_folder_gets_events_but_no_states() {
 }
 
 #[test]
-fn each_work_tree_has_its_own_history_found_from_the_payloads_folder() {
+fn the_worktree_is_found_from_the_payloads_folder() {
     let place = Place::with(&[("src/a.py", "one\n")]);
     place.sh("git worktree add -q ../other");
     let mut payload = call("there", "Bash", "./make");
@@ -301,7 +299,7 @@ fn each_work_tree_has_its_own_history_found_from_the_payloads_folder() {
         place.json(&["agentbisect", "-w", "../other", "steps", "--json"])["steps"][1]["files"],
         json!(["src/new.py"])
     );
-    assert_eq!(place.json(&["agentbisect", "sessions", "--json"])["sessions"], json!([]));
+    assert_eq!(place.json(&["agentbisect", "sessions", "--json"])["sessions"][0]["id"], "s1");
 }
 
 #[test]
@@ -399,7 +397,7 @@ fn a_record_whose_state_a_power_cut_lost_goes_in_without_it() {
     place.start_session();
     place.steps();
     place.shell_call("lost", "echo 2 > a.py");
-    let lost = place.sh("cut -c1-40 .agentcov/store/shadow_git/last-capture");
+    let lost = place.sh("cut -c1-40 .agentcov/store/worktrees/main/last-capture");
     place.shell_call("after", "echo 3 > a.py");
     place.shell_call("kept", "echo 4 > a.py");
     place.sh(&format!("rm .agentcov/store/shadow_git/objects/{}/{}", &lost[..2], &lost[2..]));

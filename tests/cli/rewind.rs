@@ -67,7 +67,7 @@ fn a_file_that_was_ignored_or_too_large_at_the_step_is_not_deleted() {
 
     // A session from before the hooks has only its own rules to go by.
     fork(&place, &["--undo"]);
-    fs::remove_file(place.root.join(".agentcov/store/shadow_git/surfaced")).unwrap();
+    fs::remove_file(place.root.join(".agentcov/store/worktrees/main/surfaced")).unwrap();
     assert_eq!(paths(&fork(&place, &["0"])["left_alone"]), ["my.env"]);
 }
 
@@ -424,7 +424,7 @@ fn a_kill_at_any_point_loses_nothing() {
     let before = place.contents();
     let mut kill_midway = |words: &[&str]| {
         let watched = place.root.join(match random.u8(..4) {
-            0 => ".agentcov/store/rewinds/unfinished.json".into(),
+            0 => ".agentcov/store/worktrees/main/rewinds/unfinished.json".into(),
             _ => name(random.usize(..120)),
         });
         let was = fs::read(&watched).ok();
@@ -437,7 +437,7 @@ fn a_kill_at_any_point_loses_nothing() {
     };
     for (verb, number) in [("fork", "0"), ("revert", "1")].repeat(3) {
         kill_midway(&["agentbisect", verb, number]);
-        if place.root.join(".agentcov/store/rewinds/unfinished.json").exists() {
+        if place.root.join(".agentcov/store/worktrees/main/rewinds/unfinished.json").exists() {
             assert!(
                 place
                     .run(&["agentbisect", "steps"])

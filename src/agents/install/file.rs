@@ -2,13 +2,13 @@
 
 use std::fs;
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
 use crate::agents::shared::folders;
 use crate::model::{Timestamp, hinted};
+use crate::platform::folder::{self, Replace};
 
 /// A file as it is and as it should be; `None` is no file.
 #[derive(Clone, Debug)]
@@ -65,14 +65,8 @@ impl Rewrite {
             return Ok(backup);
         };
         fs::create_dir_all(folders::parent(&target))?;
-        let usual = fs::Permissions::from_mode(if self.is_private { 0o600 } else { 0o666 });
-        let mut file = tempfile::Builder::new().permissions(usual).tempfile_in(folders::parent(&target))?;
-        if let Some(permissions) = permissions {
-            file.as_file().set_permissions(permissions)?;
-        }
-        file.write_all(text.as_bytes())?;
-        crate::platform::disk::sync(file.as_file())?;
-        file.persist(target)?;
+        let how = if self.is_private { Replace::default().private() } else { Replace::default() };
+        folder::replace(&target, how.durable(), |file| file.write_all(text.as_bytes()))?;
         Ok(backup)
     }
 

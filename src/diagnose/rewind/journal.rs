@@ -69,7 +69,7 @@ pub struct Journal(PathBuf);
 
 impl Journal {
     pub fn of(project: &Project) -> Self {
-        Self(project.store_dir().join("rewinds"))
+        Self(project.state_dir().join("rewinds"))
     }
 
     pub fn folder(&self) -> &Path {

@@ -14,7 +14,7 @@ use crate::model::{Hinted, SessionId, hinted};
 use crate::ops::Workspace;
 use crate::ops::caller::{self, Caller, OwnSession};
 use crate::probe::Cancel;
-use crate::project::{CONFIG_FILE, Project};
+use crate::project::Project;
 use crate::secrets::{Filter, REDACTED};
 
 /// What outlives a call. No record is kept open, since that would hold `gc` up.
@@ -97,9 +97,7 @@ impl Call {
             return Err(hinted(format!("{} is not a folder", start.display()), hint));
         }
         let project = Project::discover(&start)?;
-        let is_marked =
-            project.git.is_some() || project.has_store() || project.root.join(CONFIG_FILE).exists();
-        if project.is_home() || !(is_chosen || is_marked) {
+        if project.is_home() || !(is_chosen || project.is_project()) {
             return Err(hinted(format!("{} is not a project's folder", project.root.display()), hint));
         }
         Ok(start)
