@@ -1,4 +1,4 @@
-//! From a failing test to the change that caused it, and back.
+//! Finds the change that makes a test fail, and works out its undo. It never writes the user's files.
 
 pub mod find;
 mod reduce;
@@ -6,4 +6,4 @@ pub mod rewind;
 mod undo;
 
 pub use reduce::{ChangeKind, Culprit, Extent, KeptHunk, ReduceOptions, Reduced, Stage, Tested, reduce};
-pub use undo::{Conflict, ConflictKind, Undone, locate, undo, undo_within_lines};
+pub use undo::{Conflict, ConflictKind, Undone, locate, undo};

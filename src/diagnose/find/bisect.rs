@@ -1,21 +1,22 @@
-//! Finding where on a timeline the test last went from passing to failing.
+//! Finds where on a timeline the test last went from passing to failing.
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
 
+use super::finding::{FailureRates, Purpose, Suspect};
 use super::lab::Lab;
+use super::options::FindOptions;
 use super::timeline::Timeline;
-use super::{FailureRates, FindOptions, Purpose, Suspect};
 use crate::model::RelPath;
 use crate::search::{ChangePoint, Conclusion, Evidence, History, Outcome, RatePrior, Tally, favouring};
 
 /// How many states are tried between a start and an end that both fail.
 const SAMPLES: usize = 4;
-/// How often a state must pass, and earlier and later ones fail, before that is taken for a mended
+/// How often a state must pass, and earlier and later ones fail, before that is taken for a fixed
 /// test and not for luck.
-const PASSES_OF_MENDED: u32 = 5;
-const FAILURES_AROUND_MENDED: u32 = 3;
+const PASSES_OF_FIXED: u32 = 5;
+const FAILURES_AROUND_FIXED: u32 = 3;
 
 /// Two states of a timeline. Any between them cannot be tested.
 #[derive(Clone, Copy, Debug)]
@@ -27,8 +28,20 @@ pub(super) struct Boundary {
     pub rates: FailureRates,
 }
 
+/// Tries the start of a timeline, and a few more states if that fails like the end.
+pub(super) fn may_have_passed(lab: &mut Lab<'_>, line: &Timeline<'_>) -> Result<bool> {
+    if line.states[0].testable {
+        lab.observe_new(Purpose::Search, &[line.subject(0)])?;
+    }
+    if lab.tally(line.tree(0)).failures == 0 || !line.states[0].testable {
+        return Ok(true);
+    }
+    sample(lab, line)?;
+    Ok(has_passed(lab, line))
+}
+
 /// Runs a few states of a timeline whose start fails, since the test may have passed in between.
-pub(super) fn sample(lab: &mut Lab<'_>, line: &Timeline<'_>) -> Result<()> {
+fn sample(lab: &mut Lab<'_>, line: &Timeline<'_>) -> Result<()> {
     let mut spread: Vec<usize> = (1..=SAMPLES).rev().map(|nth| nth * line.last() / (SAMPLES + 1)).collect();
     spread.dedup();
     spread.retain(|&at| line.states[at].testable);
@@ -42,7 +55,7 @@ pub(super) fn sample(lab: &mut Lab<'_>, line: &Timeline<'_>) -> Result<()> {
 }
 
 /// Whether any state but the last was seen to pass.
-pub(super) fn has_passed(lab: &Lab<'_>, line: &Timeline<'_>) -> bool {
+fn has_passed(lab: &Lab<'_>, line: &Timeline<'_>) -> bool {
     tallies(lab, line)[..line.last()].iter().any(|tally| tally.passes > 0)
 }
 
@@ -63,7 +76,7 @@ pub(super) fn locate(
     options: &FindOptions,
 ) -> Result<Option<Boundary>> {
     loop {
-        let from = last_mended(lab, line, floor, options)?;
+        let from = last_fixed(lab, line, floor, options)?;
         let states = &line.states[from..];
         let is_named: Vec<bool> = (from..=line.last())
             .map(|at| at > from && line.step(at).files.iter().any(|file| named.contains(file)))
@@ -73,9 +86,10 @@ pub(super) fn locate(
             .with_weights(&favouring(&is_named))
             .with_confidence(options.confidence);
         for (at, state) in states.iter().enumerate() {
-            match state.testable {
-                true => lab.outcomes(state.tree).for_each(|outcome| engine.record(at, outcome)),
-                false => engine.record(at, Outcome::Unresolved),
+            if state.testable {
+                lab.outcomes(state.tree).for_each(|outcome| engine.record(at, outcome));
+            } else {
+                engine.record(at, Outcome::Unresolved);
             }
         }
 
@@ -111,7 +125,7 @@ pub(super) fn locate(
 
 /// The engine expects one change, and would take a pass after a failure for flakiness. On a test
 /// that proves steady, this gives the last state that passes after one that fails; else `floor`.
-fn last_mended(lab: &mut Lab<'_>, line: &Timeline<'_>, floor: usize, options: &FindOptions) -> Result<usize> {
+fn last_fixed(lab: &mut Lab<'_>, line: &Timeline<'_>, floor: usize, options: &FindOptions) -> Result<usize> {
     loop {
         let tallies = tallies(lab, line);
         let passing = (floor..line.last()).rfind(|&at| tallies[at].passes > 0).unwrap_or(floor);
@@ -122,9 +136,9 @@ fn last_mended(lab: &mut Lab<'_>, line: &Timeline<'_>, floor: usize, options: &F
             return Ok(floor);
         }
         let wanted = [
-            (passing, PASSES_OF_MENDED),
-            (failing, FAILURES_AROUND_MENDED),
-            (line.last(), FAILURES_AROUND_MENDED),
+            (passing, PASSES_OF_FIXED),
+            (failing, FAILURES_AROUND_FIXED),
+            (line.last(), FAILURES_AROUND_FIXED),
         ];
         match wanted.into_iter().find(|&(at, runs)| tallies[at].verdicts() + tallies[at].unresolved < runs) {
             Some((at, _)) => lab.observe(Purpose::Search, &[line.subject(at)])?,

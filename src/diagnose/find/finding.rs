@@ -6,7 +6,6 @@ use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::LaterWork;
 use crate::diagnose::KeptHunk;
 use crate::model::{LineSet, RelPath, SessionId, Step, Timestamp, Tokens, TreeId};
 use crate::probe::Verdict;
@@ -160,6 +159,20 @@ pub struct Undo {
     pub with: TreeId,
 }
 
+/// Work in one file that an undo removes along with the guilty lines.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LaterWork {
+    pub path: RelPath,
+    /// How many lines, blank ones aside.
+    pub lines: usize,
+}
+
+impl fmt::Display for LaterWork {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} line{} of {}", self.lines, if self.lines == 1 { "" } else { "s" }, self.path)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct FailureRates {
     pub before: f64,
@@ -226,6 +239,14 @@ impl Finding {
         self.culprit.iter().chain(&self.other_causes)
     }
 
+    /// Adds a note, unless it is there already.
+    pub(super) fn note(&mut self, note: impl Into<String>) {
+        let note = note.into();
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
     /// Whether the test was seen to pass with `undo` applied.
     pub fn undo_fixes(&self) -> bool {
         self.causes().any(|cause| cause.undo_fixes)
@@ -238,7 +259,6 @@ impl Finding {
         }
         for cause in self.culprit.iter_mut().chain(&mut self.other_causes) {
             cause.hunks.iter_mut().for_each(KeptHunk::hide_if_secret);
-            cause.patch = redact_patch(&cause.patch).into_owned();
             let texts = cause.hunks.iter_mut().flat_map(|hunk| {
                 hunk.removed
                     .iter_mut()
@@ -257,6 +277,7 @@ impl Finding {
 }
 
 fn redacted_patch(patch: &str, secret_lines: &FxHashSet<String>) -> String {
+    let patch = redact_patch(patch);
     let lines = patch.split_inclusive('\n').map(|line| match line.split_at_checked(1) {
         Some((sign, text)) if secret_lines.contains(text.trim_end_matches(['\r', '\n'])) => {
             format!("{sign}{REDACTED}\n")

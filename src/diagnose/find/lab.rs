@@ -6,7 +6,8 @@ use std::rc::Rc;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::{FindOptions, Progress, Purpose, RunRecord, Stability, Suspect};
+use super::finding::{Purpose, RunRecord, Suspect};
+use super::options::{FindOptions, Progress, Stability};
 use crate::model::{Step, TreeId};
 use crate::probe::{Fault, Prober, Run, Target, Verdict};
 use crate::project::redact;

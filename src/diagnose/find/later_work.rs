@@ -2,28 +2,12 @@
 
 use anyhow::Result;
 use rustc_hash::FxHashSet;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::Undo;
+use super::finding::{LaterWork, Undo};
 use crate::diagnose::KeptHunk;
 use crate::ledger::Ledger;
 use crate::model::diff::line_changes;
 use crate::model::{RelPath, TreeId, split_lines};
-
-/// Work in one file that an undo removes along with the guilty lines.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct LaterWork {
-    pub path: RelPath,
-    /// How many lines, blank ones aside.
-    pub lines: usize,
-}
-
-impl std::fmt::Display for LaterWork {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} line{} of {}", self.lines, if self.lines == 1 { "" } else { "s" }, self.path)
-    }
-}
 
 /// What `undo` removes besides the `guilty` lines and the lines added by `own`, the culprit's whole
 /// change. A line that is only moved or spaced differently is not removed.

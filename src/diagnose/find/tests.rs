@@ -3,8 +3,8 @@
 use super::*;
 use crate::diagnose::reduce::tests::Scratch;
 use crate::model::StateQuality::{Inferred, Replayed, Unknown};
-use crate::model::{SessionId, StepId, StepKind, Timestamp};
-use crate::probe::{Setup, TestCommand};
+use crate::model::{SessionId, StateQuality, Step, StepId, StepKind, Timestamp, TreeId};
+use crate::probe::{Prober, Setup, TestCommand};
 use crate::project::{Config, Project};
 
 /// Each state is the words of the one file, which must have no `bug` and no `half`.

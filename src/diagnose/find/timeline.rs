@@ -6,9 +6,10 @@ use anyhow::Result;
 use gix::bstr::ByteSlice;
 use rustc_hash::FxHashMap;
 
-use super::Undo;
+use super::finding::Undo;
 use super::lab::Subject;
-use crate::diagnose::{KeptHunk, Undone, undo_within_lines};
+use crate::diagnose::reduce::KeptHunk;
+use crate::diagnose::undo::{Undone, undo_within_lines};
 use crate::ledger::Ledger;
 use crate::model::{Entry, RelPath, StateQuality, Step, TreeId};
 

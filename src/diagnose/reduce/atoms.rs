@@ -1,58 +1,13 @@
 //! The difference between two states, cut into changes that can be taken in any combination.
 
-use std::ops::Range;
-use std::sync::Arc;
-
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::file::{File, Side};
 use super::pairing;
 use crate::ledger::Ledger;
 use crate::model::diff::{LineChange, line_changes};
-use crate::model::{Entry, FileMode, RelPath, TreeId, count_lines, split_lines};
-
-/// One side of a changed file.
-pub(super) struct Side {
-    pub path: RelPath,
-    pub entry: Option<Entry>,
-    content: Arc<[u8]>,
-    /// Where each line starts, and the last ends. Only a text file has lines.
-    offsets: Option<Vec<usize>>,
-}
-
-impl Side {
-    fn new(ledger: &Ledger, path: &RelPath, entry: Option<Entry>) -> Result<Self> {
-        let content = ledger.content_or_empty(entry)?;
-        let is_text =
-            count_lines(&content).is_some() && entry.is_none_or(|entry| entry.mode != FileMode::Link);
-        let ends = split_lines(&content).scan(0, |end, line| {
-            *end += line.len();
-            Some(*end)
-        });
-        let offsets = is_text.then(|| std::iter::once(0).chain(ends).collect());
-        Ok(Self { path: path.clone(), entry, content, offsets })
-    }
-
-    pub fn all_lines(&self) -> Range<u32> {
-        0..self.offsets.as_ref().map_or(0, |offsets| offsets.len() as u32 - 1)
-    }
-
-    pub fn text(&self, lines: Range<u32>) -> &[u8] {
-        let Some(offsets) = &self.offsets else { return &[] };
-        &self.content[offsets[lines.start as usize]..offsets[lines.end as usize]]
-    }
-
-    pub fn line(&self, index: u32) -> &[u8] {
-        self.text(index..index + 1)
-    }
-}
-
-pub(super) struct File {
-    pub old: Side,
-    pub new: Side,
-    /// How many atoms it has before any is split.
-    hunks: usize,
-}
+use crate::model::{Entry, TreeId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Part {
@@ -163,7 +118,11 @@ impl<'a> Delta<'a> {
             append(file.old.text(done..file.old.all_lines().end));
             entry.blob = self.ledger.put_blob(&text)?;
         }
-        entry.mode = new.filter(|_| has(Part::Mode)).map_or(entry.mode, |new| new.mode);
+        if has(Part::Mode)
+            && let Some(new) = new
+        {
+            entry.mode = new.mode;
+        }
         Ok(Some(entry))
     }
 }
@@ -174,7 +133,7 @@ fn parts(old: &Side, new: &Side) -> Vec<(Part, LineChange)> {
     if parts.len() == 1 && old.entry == new.entry {
         return parts;
     }
-    let by_lines = old.offsets.is_some() && new.offsets.is_some() && new.entry.is_some();
+    let by_lines = old.is_text() && new.is_text() && new.entry.is_some();
     if !by_lines || old.entry.is_none() && new.content.is_empty() {
         parts.push((Part::Whole, LineChange { before: old.all_lines(), after: new.all_lines() }));
         return parts;

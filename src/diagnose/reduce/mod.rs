@@ -2,24 +2,25 @@
 //! make the test fail. Nothing here runs a command: the caller's test is handed states.
 
 mod atoms;
+mod file;
 mod needs;
+mod options;
 mod pairing;
 mod repeat;
 mod summary;
 #[cfg(test)]
 pub(super) mod tests;
 
-use std::collections::BTreeSet;
-
 use anyhow::{Error, Result};
 
+pub use options::{ReduceOptions, Stage, Tested};
 pub use summary::{ChangeKind, Extent, KeptHunk};
 
 use self::atoms::{Atom, Delta};
 use self::needs::Needs;
 use self::repeat::{Halt, Judge};
 use crate::ledger::Ledger;
-use crate::model::{RelPath, TreeId, hinted};
+use crate::model::{TreeId, hinted};
 use crate::search::{self, Evidence, Item, Outcome, Trial};
 
 /// Where nearly every line of a large hunk is needed, proving so is not worth more states than this.
@@ -31,40 +32,6 @@ const PATIENCE: usize = 9;
 const UNLIMITED: Budget = Budget { trials: usize::MAX, confusion: usize::MAX };
 /// How often a reduction starts again after its answer did not hold.
 const MAX_RESTARTS: usize = 4;
-
-#[derive(Clone, Debug, Default)]
-pub struct ReduceOptions {
-    /// The most states to hand to the test at once; at least 1.
-    pub jobs: usize,
-    /// The runs so far of good and of bad states. They say whether the test is flaky, and how.
-    pub evidence: Evidence,
-    /// The files that the failure names, whose changes are tried first.
-    pub named: BTreeSet<RelPath>,
-    /// Run every state at least this often.
-    pub least_runs: u32,
-    /// The user vouches that the test is steady, so the answer is not run again.
-    pub deterministic: bool,
-    /// Stop at whole hunks.
-    pub hunks_only: bool,
-}
-
-/// Why states are being tested.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
-    Files,
-    Hunks,
-    Lines,
-    /// To confirm the answer, or to measure how flaky the test is.
-    Repeat,
-}
-
-/// One run of the test.
-#[derive(Clone, Debug)]
-pub struct Tested {
-    pub outcome: Outcome,
-    /// Read for missing names when the outcome is unresolved.
-    pub output: String,
-}
 
 /// A part of the difference, as two states.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

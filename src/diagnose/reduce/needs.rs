@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::atoms::{Atom, Delta, File, Part, Side};
+use super::atoms::{Atom, Delta, Part};
+use super::file::{File, Side};
 use crate::model::split_lines;
 
 type Name<'a> = &'a [u8];
@@ -91,7 +92,7 @@ impl<'a> Index<'a> {
 
             let (text, opens_file) = (side.text(lines.clone()), other.entry.is_none() && lines.start == 0);
             let mut seen: FxHashSet<Name> = words(other.text(other_lines)).collect();
-            let module = module_name(side).filter(|_| opens_file || atom.part == Part::Rename);
+            let module = if opens_file || atom.part == Part::Rename { module_name(side) } else { None };
             let shared = captured(&SHARED, text).into_iter().chain(module).map(|name| (name, true));
             for (name, shared) in shared.chain(captured(&LOCAL, text).into_iter().map(|name| (name, false))) {
                 if !seen.contains(name) {
@@ -119,9 +120,8 @@ impl<'a> Index<'a> {
                 let (above, below) = definitions.split_at(definitions.partition_point(|d| d.0 <= user));
                 let below = below.first().filter(|d| d.1).map(|d| d.0).filter(in_file);
                 let own = above.last().map(|d| d.0).filter(in_file).or(below).filter(|&at| at != user);
-                uses.extend(
-                    own.or(shared.first().copied().filter(|_| shared.len() == 1)).map(|at| (user, at)),
-                );
+                let only = if shared.len() == 1 { Some(shared[0]) } else { None };
+                uses.extend(own.or(only).map(|at| (user, at)));
             }
         }
         uses
@@ -202,9 +202,10 @@ fn nesting(delta: &Delta, atoms: &[Atom], added: bool) -> Vec<(usize, usize)> {
             open.clear();
         }
         let (file, lines) = (&delta.files[atom.file], &atom.lines);
-        let (line, is_edit) = match added {
-            true => (file.new.text(lines.after.clone()), !lines.before.is_empty()),
-            false => (file.old.text(lines.before.clone()), !lines.after.is_empty()),
+        let (line, is_edit) = if added {
+            (file.new.text(lines.after.clone()), !lines.before.is_empty())
+        } else {
+            (file.old.text(lines.before.clone()), !lines.after.is_empty())
         };
         if atom.part != Part::Line || line.trim_ascii().is_empty() {
             continue;

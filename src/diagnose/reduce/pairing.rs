@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::atoms::File;
+use super::file::File;
 use crate::model::diff::LineChange;
 
 /// Larger hunks are paired by position alone.

@@ -4,7 +4,7 @@
 use anyhow::{Error, Result};
 use rustc_hash::FxHashMap;
 
-use super::{ReduceOptions, Stage, Tested};
+use super::options::{ReduceOptions, Stage, Tested};
 use crate::model::{TreeId, hinted};
 use crate::search::{Evidence, Outcome, Tally};
 

@@ -1,9 +1,10 @@
-//! Changes as a person reads them.
+//! Describes what is left of a change after it was reduced: its hunks, and its size.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::atoms::{Atom, Delta, Part, Side};
+use super::atoms::{Atom, Delta, Part};
+use super::file::Side;
 use crate::model::{FileMode, RelPath};
 use crate::search::Outcome;
 use crate::secrets::{REDACTED, is_secret_file};

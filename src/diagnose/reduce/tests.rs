@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::{Entry, FileMode};
+use crate::model::{Entry, FileMode, RelPath};
 use crate::search::Tally;
 
 pub struct Scratch {

@@ -11,8 +11,7 @@ use anyhow::Result;
 use gix::bstr::ByteSlice;
 use rustc_hash::FxHashMap;
 
-use super::Tolerance;
-use super::rewrite::Rewrite;
+use super::rewrite::{Rewrite, Tolerance};
 use super::tokens::{Alignment, Text, indentation, newlines};
 use crate::ledger::{FileChange, Ledger};
 use crate::model::diff::LineChange;

@@ -18,6 +18,7 @@ use rustc_hash::FxHashMap;
 
 use self::follow::Follower;
 use self::merge::{Doubt, changed_side};
+use self::rewrite::Tolerance;
 use crate::ledger::Ledger;
 use crate::model::diff::{LineChange, line_changes};
 use crate::model::{Entry, FileMode, LineSet, RelPath, TreeId, count_lines};
@@ -60,15 +61,6 @@ impl fmt::Display for Conflict {
             ConflictKind::Occupied => write!(f, "something else is now at {path}"),
         }
     }
-}
-
-/// How much the changed lines may have been edited since, and still be undone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Tolerance {
-    /// They may only have been moved or reformatted.
-    Formatting,
-    /// Other parts of the same lines may have been edited too.
-    Edits,
 }
 
 /// Undoes, on `later`, the change that led from `before` to `after`. It follows renamed files, and

@@ -7,10 +7,18 @@ use std::ops::Range;
 
 use gix::bstr::ByteSlice;
 
-use super::Tolerance;
 use super::merge::line_ending;
 use super::tokens::{Alignment, Text, indentation, is_word_byte};
 use crate::model::diff::changes_between;
+
+/// How much the changed lines may have been edited since, and still be undone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Tolerance {
+    /// They may only have been moved or reformatted.
+    Formatting,
+    /// Other parts of the same lines may have been edited too.
+    Edits,
+}
 
 /// Tokens of today's text with the gaps on both sides, and what takes their place.
 type Edit = (Range<usize>, Vec<u8>);

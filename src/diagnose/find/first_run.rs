@@ -1,0 +1,87 @@
+//! Runs the last state until it fails, which gives the failures that the search looks for.
+
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+
+use super::finding::{Classification, Finding, Purpose};
+use super::lab::{Lab, Subject, excerpt, named};
+use super::options::FindOptions;
+use crate::probe::{Ending, Fault, Run, Target};
+
+/// How many runs a last state must pass to be called good: the fewest, and the most while they are quick.
+const PASSING_RUNS: std::ops::RangeInclusive<u32> = 8..=60;
+const QUICK_SECONDS: f64 = 30.0;
+
+/// The run that failed. `None` if none did, and then `finding` says why.
+pub(super) fn see_it_fail(
+    lab: &mut Lab<'_>,
+    last: Subject<'_>,
+    options: &FindOptions,
+    finding: &mut Finding,
+) -> Result<Option<Rc<Run>>> {
+    loop {
+        let passes = lab.tally(last.0).passes;
+        let round = if passes == 0 { 1 } else { lab.jobs().min((PASSING_RUNS.end() - passes) as usize) };
+        lab.observe(Purpose::Search, &vec![last; round])?;
+        let (runs, tally) = (lab.runs(last.0), lab.tally(last.0));
+        let failed = runs
+            .iter()
+            .rfind(|run| tally.failures > 0 && run.exit_code().is_some() && !run.failure.faults.is_empty());
+        let failed = failed.or(runs.iter().find(|run| run.ending == Ending::TimedOut)).cloned();
+        let shown = failed.as_ref().or(runs.last()).context("the test did not run")?.clone();
+        finding.output = excerpt(&shown.output);
+        let seconds: f64 = runs.iter().map(|run| run.duration.as_secs_f64()).sum();
+        let enough = if seconds < QUICK_SECONDS { *PASSING_RUNS.end() } else { *PASSING_RUNS.start() };
+        if let Some(failed) = failed {
+            finding.failures = named(&failed.failure.faults);
+            lab.target = target(options, &failed, &failed.failure.faults);
+            lab.restate_verdicts();
+            return Ok(Some(failed));
+        } else if tally.unresolved > tally.passes {
+            answer_cannot_run(finding, &shown);
+            return Ok(None);
+        } else if options.deterministic || tally.passes >= enough {
+            answer_passes(finding, options, tally.passes);
+            return Ok(None);
+        }
+    }
+}
+
+/// What a run must show to count as a failure.
+pub(super) fn target(options: &FindOptions, failed: &Run, faults: &[Fault]) -> Target {
+    if options.any_failure && failed.ending != Ending::TimedOut {
+        Target::any()
+    } else {
+        Target::among(failed, faults.to_vec())
+    }
+}
+
+fn answer_cannot_run(finding: &mut Finding, run: &Run) {
+    finding.note(match run.exit_code() {
+        Some(125) => "The command exits with 125 on the last state, which says that it cannot be tested.",
+        _ => {
+            "The command cannot be run: a program was not found, or may not be executed. Aliases and shell \
+              functions are not known here, and a virtual environment must be active or named."
+        }
+    });
+}
+
+fn answer_passes(finding: &mut Finding, options: &FindOptions, passes: u32) {
+    finding.classification = Classification::NoRegression;
+    if options.deterministic {
+        finding.confidence = 1.0;
+    } else {
+        let rate = 1.0 - 0.05f64.powf(1.0 / f64::from(passes));
+        (finding.confidence, finding.rules_out_rate) = (0.95, Some(rate));
+        finding.note(format!(
+            "{passes} runs passed, which rules out a failure in {:.0}% of runs or more.",
+            (rate * 100.0).ceil()
+        ));
+    }
+    finding.note(
+        "If it fails for you, compare the output above with yours. The sandbox has your files and environment, \
+         but no terminal, and it builds the project's code afresh, so a stale build of yours may be the cause. \
+         A command that ends in a pipe hides its exit code.",
+    );
+}

@@ -1,0 +1,90 @@
+//! What the caller gives a search, and what it is told while the search runs.
+
+use super::finding::{Purpose, RunRecord, Suspect};
+use crate::model::{RelPath, Step, TreeId};
+use crate::search::DEFAULT_CONFIDENCE;
+
+#[derive(Clone, Debug)]
+pub struct FindOptions {
+    /// Files and folders to keep at their last version in every run.
+    pub pins: Vec<RelPath>,
+    /// Believe every run.
+    pub deterministic: bool,
+    /// The probability at which the bisection stops.
+    pub confidence: f64,
+    pub max_runs: usize,
+    pub reduce: bool,
+    /// Take any failing exit code for the failure.
+    pub any_failure: bool,
+    /// How many runs make one verdict, and by what rule.
+    pub retries: usize,
+    pub stability: Stability,
+    /// Begin with the steps that changed the files named in the failure.
+    pub follow_trace: bool,
+}
+
+impl Default for FindOptions {
+    fn default() -> Self {
+        Self {
+            pins: Vec::new(),
+            deterministic: false,
+            confidence: DEFAULT_CONFIDENCE,
+            max_runs: 1000,
+            reduce: true,
+            any_failure: false,
+            retries: 1,
+            stability: Stability::Majority,
+            follow_trace: true,
+        }
+    }
+}
+
+impl FindOptions {
+    /// Even on a test that looked steady, one pass is too little to build on.
+    pub(super) fn least_passes(&self) -> u32 {
+        if self.deterministic { 1 } else { 2 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stability {
+    Majority,
+    RequireAllPass,
+}
+
+/// The history to search.
+#[derive(Clone, Debug)]
+pub struct Past {
+    /// Oldest first. The last must have a tree, whose failure is the one looked for.
+    pub steps: Vec<Step>,
+    /// Where in `steps` the search begins, and then where else while it finds no state that passes.
+    pub starts: Vec<usize>,
+    /// The commit that a session began on whose states were rebuilt.
+    pub commit: Option<TreeId>,
+}
+
+/// Where a search stands as a round of runs begins.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress<'a> {
+    pub purpose: Purpose,
+    /// The steps about to be tested. Empty for states made of parts of steps.
+    pub testing: &'a [u32],
+    pub runs: &'a [RunRecord],
+    pub suspects: &'a [Suspect],
+}
+
+impl Progress<'_> {
+    /// Such as "testing step 12".
+    pub fn doing(&self) -> String {
+        let steps = self.testing.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
+        match self.purpose {
+            Purpose::Search if self.runs.is_empty() => {
+                "preparing a sandbox and testing the last state".into()
+            }
+            Purpose::Search if !steps.is_empty() => format!("testing step {steps}"),
+            Purpose::Search => "testing the starting commit".into(),
+            Purpose::Reduce => "narrowing it down to lines".into(),
+            Purpose::Verify => "checking the answer".into(),
+        }
+    }
+}
