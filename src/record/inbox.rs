@@ -2,7 +2,7 @@
 //!
 //! Each line is one `Record`. Payloads are raw, so they are kept only until ingest has committed them.
 
-use std::fs::{self, OpenOptions};
+use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 
@@ -12,7 +12,8 @@ use serde_json::Value;
 
 use crate::agents::{hook_event, mend_json};
 use crate::ledger::LockedWorkingCopy;
-use crate::model::{HookEvent, RelPath, Timestamp, TreeId};
+use crate::model::{HookEvent, RelPath, Timestamp, TreeId, WorktreeId};
+use crate::platform::disk::not_through_link;
 use crate::project::{Lock, Project};
 
 const OPEN_FILE: &str = "open.jsonl";
@@ -25,8 +26,43 @@ pub struct Record {
     /// Nanoseconds by the file system's clock.
     pub at: i64,
     pub agent: String,
-    /// Absent when the event can change no file, or the capture failed.
+    /// The payload may leave it to the hook's environment, which ingest does not share.
+    pub session: Option<String>,
+    #[serde(default)]
+    pub worktree: WorktreeId,
+    /// The worktree's folder when the hook ran. It may since have been renamed or removed.
+    pub root: Option<String>,
+    /// The call touched several worktrees of this repository, and an earlier line holds it too.
+    #[serde(default)]
+    pub is_extra: bool,
+    /// Of that worktree. Absent when the event can change no file, or the capture failed.
     pub captured: Option<Captured>,
+}
+
+impl Record {
+    /// Without its time and its capture.
+    pub(super) fn new(agent: &str, session: &str, worktree: &Project) -> Self {
+        Self {
+            at: 0,
+            agent: agent.into(),
+            session: Some(session.into()),
+            worktree: worktree.id.clone(),
+            root: worktree.root.to_str().map(str::to_owned),
+            is_extra: false,
+            captured: None,
+        }
+    }
+
+    /// The whole line. Its leading line break separates it from one that a kill left unfinished.
+    pub fn line_with(&self, payload: &[u8]) -> Result<Vec<u8>> {
+        let mut line = vec![b'\n'];
+        serde_json::to_writer(&mut line, self)?;
+        line.pop();
+        line.extend_from_slice(PAYLOAD_KEY);
+        line.extend(payload.iter().map(|&byte| if byte == b'\n' { b' ' } else { byte }));
+        line.extend_from_slice(b"}\n");
+        Ok(line)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,20 +115,14 @@ impl<'a> Inbox<'a> {
         Ok(Self { project, lock: Lock::attempt(&lock_file(project))? })
     }
 
-    pub fn append(&self, agent: &str, captured: Option<Captured>, payload: &[u8]) -> Result<()> {
+    pub fn append(&self, record: Record, payload: &[u8]) -> Result<()> {
         let at = match &self.lock {
             Some(lock) => lock.file_system_time()?,
             None => Timestamp::now(),
         };
-        // The leading line break separates this record from one that a kill left unfinished.
-        let mut line = vec![b'\n'];
-        serde_json::to_writer(&mut line, &Record { at: at.0, agent: agent.into(), captured })?;
-        line.pop();
-        line.extend_from_slice(PAYLOAD_KEY);
-        line.extend(payload.iter().map(|&byte| if byte == b'\n' { b' ' } else { byte }));
-        line.extend_from_slice(b"}\n");
+        let line = Record { at: at.0, ..record }.line_with(payload)?;
         let file =
-            OpenOptions::new().create(true).append(true).open(self.project.inbox_dir().join(OPEN_FILE));
+            not_through_link().create(true).append(true).open(self.project.inbox_dir().join(OPEN_FILE));
         file.and_then(|mut file| file.write_all(&line)).context("cannot append to the inbox")
     }
 }

@@ -20,7 +20,7 @@ use anyhow::{Result, anyhow};
 
 pub use writes::Writes;
 
-use self::inbox::{Captured, Inbox};
+use self::inbox::{Captured, Inbox, Record};
 use self::watchdog::{DEADLINE, Watchdog};
 use crate::agents::hook_event;
 use crate::ledger::{Ledger, LockedWorkingCopy, NoStates, WorkingCopy};
@@ -70,7 +70,13 @@ fn record_watched(agent: &str, payload: Vec<u8>, watchdog: &Watchdog) -> Option<
         log::append(&project, &format!("{agent} hook: {problem}"));
     }
     let (agent, event) = event?;
-    let hook = Arc::new(Hook { project, agent, payload, is_appended: Mutex::new(false) });
+    let hook = Arc::new(Hook {
+        project,
+        agent,
+        session: event.session.clone(),
+        payload,
+        is_appended: Mutex::new(false),
+    });
     let late = hook.clone();
     watchdog.on_timeout(move || late.rescue());
     hook.run(&event).inspect_err(|error| hook.log(&format!("{error:#}"))).ok()?
@@ -88,6 +94,7 @@ enum Scope {
 struct Hook {
     project: Project,
     agent: &'static str,
+    session: String,
     payload: Vec<u8>,
     /// Both the hook and its watchdog may try to append, and only one must.
     is_appended: Mutex<bool>,
@@ -182,7 +189,8 @@ impl Hook {
         if *is_appended {
             return Ok(false);
         }
-        inbox.append(self.agent, captured, &self.payload)?;
+        let record = Record::new(self.agent, &self.session, &self.project);
+        inbox.append(Record { captured, ..record }, &self.payload)?;
         *is_appended = true;
         Ok(true)
     }
