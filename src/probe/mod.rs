@@ -4,17 +4,19 @@
 //! Nothing here writes to the project or needs its store. `docs/sandboxes.md` has the rules.
 
 mod disk;
-mod extras;
+mod environment;
 mod failure;
 mod git;
+mod ignored;
 mod mentions;
 mod mirror;
+mod neighbours;
 mod pool;
 mod process;
+mod references;
 mod relocate;
 mod runners;
 mod sandbox;
-mod surroundings;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -33,8 +35,9 @@ pub use pool::{IdleSandbox, Pool};
 pub use process::{Cancel, Ending, Interrupted};
 pub use verdict::{Run, Target, Verdict};
 
-use self::extras::Extras;
 use self::failure::pattern;
+use self::ignored::IgnoredFiles;
+use self::neighbours::StandIns;
 use self::sandbox::Sandbox;
 use crate::ledger::Ledger;
 use crate::model::{RelPath, Timestamp, TreeId};
@@ -114,7 +117,8 @@ impl Setup {
 pub struct Prober<'a> {
     ledger: &'a Ledger,
     setup: Setup,
-    extras: Extras,
+    ignored: IgnoredFiles,
+    stand_ins: StandIns,
     sandboxes: Vec<Sandbox>,
     longest: Duration,
     any_passed: bool,
@@ -124,8 +128,17 @@ impl<'a> Prober<'a> {
     /// `present` is the project's state now. Whatever else is in its folder joins every state.
     pub fn new(ledger: &'a Ledger, present: TreeId, setup: Setup) -> Result<Self> {
         let files: Vec<RelPath> = ledger.files(present)?.into_iter().map(|(path, _)| path).collect();
-        let extras = Extras::survey(&setup.root, &files, &setup.store);
-        Ok(Self { ledger, setup, extras, sandboxes: Vec::new(), longest: Duration::ZERO, any_passed: false })
+        let ignored = IgnoredFiles::survey(&setup.root, &files, &setup.store);
+        let stand_ins = StandIns::survey(&setup);
+        Ok(Self {
+            ledger,
+            setup,
+            ignored,
+            stand_ins,
+            sandboxes: Vec::new(),
+            longest: Duration::ZERO,
+            any_passed: false,
+        })
     }
 
     pub fn setup(&self) -> &Setup {
@@ -134,7 +147,7 @@ impl<'a> Prober<'a> {
 
     /// The folder that the first job runs in, once it has run.
     pub fn sandbox_folder(&self) -> Option<&Path> {
-        self.sandboxes.first().map(|sandbox| sandbox.surroundings.root.as_path())
+        self.sandboxes.first().map(|sandbox| sandbox.environment.root.as_path())
     }
 
     /// The time limit of the next run.
@@ -160,14 +173,14 @@ impl<'a> Prober<'a> {
             self.setup.cancel.check()?;
             let mut timeout = self.timeout();
             while self.sandboxes.len() < round.len() {
-                self.sandboxes.push(Sandbox::lease(&self.setup)?);
+                self.sandboxes.push(Sandbox::lease(&self.setup, &self.stand_ins)?);
                 // Its first run may have the whole project to build.
                 timeout = self.setup.timeout.unwrap_or(timeout.max(FIRST_TIMEOUT));
             }
             for (sandbox, &tree) in self.sandboxes.iter_mut().zip(round) {
-                sandbox.move_to(tree, self.ledger, &self.setup, &self.extras)?;
+                sandbox.move_to(tree, self.ledger, &self.setup, &self.ignored)?;
                 if let Some(&commit) = commits.next() {
-                    git::detach(&sandbox.surroundings.root, commit)?;
+                    git::detach(&sandbox.environment.root, commit)?;
                 }
             }
             let (setup, sandboxes) = (&self.setup, &self.sandboxes[..round.len()]);
@@ -194,11 +207,11 @@ impl<'a> Prober<'a> {
 
 fn run_in(sandbox: &Sandbox, setup: &Setup, timeout: Duration) -> Result<Run> {
     let (started_at, started) = (Timestamp::now(), Instant::now());
-    let (ending, output) = process::run(sandbox.surroundings.command(setup), timeout, &setup.cancel)
+    let (ending, output) = process::run(sandbox.environment.command(setup), timeout, &setup.cancel)
         .with_context(|| format!("cannot run `{}`", setup.command))?;
     let duration = started.elapsed();
     setup.cancel.check()?;
-    let output = sandbox.surroundings.relocation.undo(failure::plain(&output));
+    let output = sandbox.environment.relocation.undo(failure::plain(&output));
     let mut run = Run::new(ending, output, started_at, duration);
     // Not every runner says that it gave up at the first failure.
     let fails_fast = pattern!(r" (?:-f|-b|--?failfast|--bail)\b");

@@ -15,11 +15,12 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::extras::{Extras, Kind};
+use super::environment::Environment;
 use super::failure::pattern;
+use super::ignored::{IgnoredFiles, Kind};
 use super::mirror::Mirror;
+use super::neighbours::StandIns;
 use super::pool::Lease;
-use super::surroundings::Surroundings;
 use super::{Setup, disk, git};
 use crate::ledger::{Ledger, Signature};
 use crate::model::{Entry, FileMode, RelPath, TreeId, hinted, parallel};
@@ -36,12 +37,12 @@ struct Contents {
     /// Every folder above a file or an extra. All are known to be folders, and not links.
     folders: BTreeMap<RelPath, Signature>,
     /// The version of each extra that was copied.
-    extras: BTreeMap<Vec<u8>, u64>,
+    ignored: BTreeMap<Vec<u8>, u64>,
 }
 
 pub(super) struct Sandbox {
     lease: Lease,
-    pub surroundings: Surroundings,
+    pub environment: Environment,
     folding: Folding,
     contents: Contents,
     /// `None` until the first move, since the last lease may have had another ledger.
@@ -52,17 +53,22 @@ pub(super) struct Sandbox {
 }
 
 impl Sandbox {
-    pub fn lease(setup: &Setup) -> Result<Self> {
+    pub fn lease(setup: &Setup, stand_ins: &StandIns) -> Result<Self> {
         let lease = setup.pool.lease(&setup.root)?;
         let contents = fs::read(lease.record()).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
         disk::remove(&if contents.is_some() { lease.record() } else { lease.folder.clone() })?;
         disk::make_folder(&lease.folder)?;
-        let surroundings = Surroundings::prepare(&lease.folder, setup)
+        let environment = Environment::prepare(&lease.folder, setup, stand_ins)
             .with_context(|| format!("cannot prepare the sandbox {}", lease.folder.display()))?;
-        let (contents, folding) = (contents.unwrap_or_default(), Folding::at(&lease.folder));
+        let (mut contents, folding): (Contents, _) =
+            (contents.unwrap_or_default(), Folding::at(&lease.folder));
+        if stand_ins.has_copies() {
+            // Every file is written again, so that it is younger than the build output in those copies.
+            contents.files.values_mut().for_each(|(_, signature)| *signature = Signature::default());
+        }
         Ok(Self {
             lease,
-            surroundings,
+            environment,
             folding,
             contents,
             tree: None,
@@ -71,7 +77,13 @@ impl Sandbox {
         })
     }
 
-    pub fn move_to(&mut self, tree: TreeId, ledger: &Ledger, setup: &Setup, extras: &Extras) -> Result<()> {
+    pub fn move_to(
+        &mut self,
+        tree: TreeId,
+        ledger: &Ledger,
+        setup: &Setup,
+        ignored: &IgnoredFiles,
+    ) -> Result<()> {
         let (at_home, (tree, twins)) = (Folding::at(&setup.root), ledger.without_twins(tree, self.folding)?);
         // On a disk like the project's own, the state is as git would have left it there.
         if let Some(twins) = twins.first().filter(|_| at_home < self.folding) {
@@ -83,17 +95,17 @@ impl Sandbox {
         }
         // The project's own paths may have been spelled otherwise in that state.
         let spell = |path: &RelPath| ledger.spelled(tree, path, self.folding.min(at_home));
-        let (extras, cwd) = (&extras.respelled(spell)?, spell(&setup.cwd)?);
+        let (ignored, cwd) = (&ignored.respelled(spell)?, spell(&setup.cwd)?);
         self.whole = false;
-        let root = &self.surroundings.root;
-        let mirror = Mirror { relocation: &self.surroundings.relocation, cancel: &setup.cancel };
+        let root = &self.environment.root;
+        let mirror = Mirror { relocation: &self.environment.relocation, cancel: &setup.cancel };
         disk::make_folder(root)?;
         let mut work = Move {
             contents: &mut self.contents,
             top: Top::open(root)?,
             root,
             setup,
-            extras,
+            ignored,
             mirror: &mirror,
             first: self.tree.is_none(),
             to_write: BTreeSet::new(),
@@ -158,7 +170,7 @@ struct Move<'a> {
     top: Top,
     root: &'a Path,
     setup: &'a Setup,
-    extras: &'a Extras,
+    ignored: &'a IgnoredFiles,
     mirror: &'a Mirror<'a>,
     /// The first of this lease, which also catches up with the real project.
     first: bool,
@@ -175,7 +187,7 @@ impl Move<'_> {
         ledger: &Ledger,
         repositories: &mut BTreeMap<RelPath, [Signature; 3]>,
     ) -> Result<()> {
-        self.mend_folders()?;
+        self.restore_folders()?;
         let held: Vec<_> = self.contents.files.iter().collect();
         let changed = parallel::map_batches(&held, 512, |batch| {
             let top = self.top.for_thread();
@@ -198,7 +210,7 @@ impl Move<'_> {
         for path in &removed {
             self.remove(path)?;
         }
-        self.restore_extras(&removed)?;
+        self.restore_ignored(&removed)?;
         self.write_files(ledger)?;
         self.ensure_folder(cwd)?;
         self.restore_repositories(repositories)?;
@@ -213,7 +225,7 @@ impl Move<'_> {
     }
 
     /// Makes every folder a folder again, and clears out of it what a run left there.
-    fn mend_folders(&mut self) -> Result<()> {
+    fn restore_folders(&mut self) -> Result<()> {
         // Parents come first, so none is a link by the time that its children are looked at.
         for (folder, &kept) in &self.contents.folders {
             if signature(&self.top, folder.as_str()) != kept {
@@ -222,7 +234,7 @@ impl Move<'_> {
             } else if !self.first {
                 continue;
             }
-            if self.extras.around(folder.as_str().as_ref()).is_some() {
+            if self.ignored.around(folder.as_str().as_ref()).is_some() {
                 continue;
             }
             for entry in folder.on_disk(self.root).read_dir()? {
@@ -238,10 +250,10 @@ impl Move<'_> {
     }
 
     fn belongs(&self, inside: &Path, folder: &RelPath) -> bool {
-        let Contents { files, folders, extras: copied } = &*self.contents;
+        let Contents { files, folders, ignored: copied } = &*self.contents;
         inside.to_str().is_some_and(|path| files.contains_key(path) || folders.contains_key(path))
-            || self.extras.entries.contains_key(inside)
-            || inside.ends_with(".git") && self.extras.repositories.contains(folder)
+            || self.ignored.entries.contains_key(inside)
+            || inside.ends_with(".git") && self.ignored.repositories.contains(folder)
             // What a build makes stays warm, but not a copy of something that the project has dropped.
             || !copied.contains_key(inside.as_os_str().as_bytes())
                 && Kind::of(inside, &self.root.join(inside)) != Kind::Data
@@ -252,8 +264,8 @@ impl Move<'_> {
         let is_needed = |folder: &RelPath| {
             folder.is_root()
                 || self.contents.files_below(folder.as_str()).next().is_some()
-                || self.extras.any_within(folder.as_str().as_ref())
-                || self.extras.around(folder.as_str().as_ref()).is_some()
+                || self.ignored.any_within(folder.as_str().as_ref())
+                || self.ignored.around(folder.as_str().as_ref()).is_some()
         };
         let above = std::iter::successors(file.parent(), RelPath::parent);
         let highest = above.take_while(|folder| !is_needed(folder)).last().unwrap_or_else(|| file.clone());
@@ -291,12 +303,12 @@ impl Move<'_> {
         Ok(true)
     }
 
-    /// An earlier state may have files where the project now has extras, and then the state wins.
-    fn restore_extras(&mut self, removed: &[RelPath]) -> Result<()> {
+    /// An earlier state may have files where the project now has ignored, and then the state wins.
+    fn restore_ignored(&mut self, removed: &[RelPath]) -> Result<()> {
         let uncovered: BTreeSet<_> =
-            removed.iter().filter_map(|path| self.extras.around(path.as_str().as_ref())).collect();
+            removed.iter().filter_map(|path| self.ignored.around(path.as_str().as_ref())).collect();
         let mut build_is_stale = false;
-        for (inside, extra) in &self.extras.entries {
+        for (inside, extra) in &self.ignored.entries {
             let name = inside.to_string_lossy();
             let parent = inside.parent().and_then(Path::to_str).and_then(RelPath::new);
             let Some(parent) = parent.filter(|_| !self.contents.files.contains_key(&*name)) else { continue };
@@ -305,7 +317,7 @@ impl Move<'_> {
             }
             let copy = self.root.join(inside);
             let is_new = self.first
-                && self.contents.extras.insert(inside.as_os_str().as_bytes().into(), extra.version)
+                && self.contents.ignored.insert(inside.as_os_str().as_bytes().into(), extra.version)
                     != Some(extra.version);
             let before = signature(&self.top, &name);
             let is_due = is_new
@@ -327,8 +339,8 @@ impl Move<'_> {
         }
         if self.first {
             self.contents
-                .extras
-                .retain(|path, _| self.extras.entries.contains_key(Path::new(OsStr::from_bytes(path))));
+                .ignored
+                .retain(|path, _| self.ignored.entries.contains_key(Path::new(OsStr::from_bytes(path))));
         }
         // The real project's output was built from other sources, in another place. Ours must be younger.
         if build_is_stale {
@@ -377,7 +389,7 @@ impl Move<'_> {
     }
 
     fn restore_repositories(&mut self, kept: &mut BTreeMap<RelPath, [Signature; 3]>) -> Result<()> {
-        for folder in &self.extras.repositories {
+        for folder in &self.ignored.repositories {
             let parts = GIT_PARTS.map(|part| Path::new(folder.as_str()).join(part));
             let signatures = |top: &Top| parts.each_ref().map(|part| signature(top, &part.to_string_lossy()));
             if !self.contents.folders.contains_key(folder) || kept.get(folder) == Some(&signatures(&self.top))

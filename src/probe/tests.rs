@@ -235,6 +235,69 @@ fn cargo_does_not_build_into_a_folder_that_the_project_uses() {
 }
 
 #[test]
+fn no_build_writes_to_a_folder_outside_the_project() {
+    let here = Scratch::new();
+    let script = "OBJDIR=../objects; mkdir -p $OBJDIR; echo mine >> $OBJDIR/a.o; cat $OBJDIR/a.o";
+    let present = here.present(&[("build.sh", script)]);
+    here.shell(
+        "mkdir ../.cargo ../objects ../t; echo yours > ../objects/a.o; \
+         printf '[build]\\nbuild-dir = \"{cargo-cache-home}/b\"' > ../.cargo/config.toml",
+    );
+    let command =
+        "sh build.sh; CARGO_TARGET_DIR=~/t; touch $CARGO_TARGET_DIR/x; mkdir $CARGO_BUILD_BUILD_DIR";
+    assert_eq!(here.outputs(here.setup(command), present, &[present]), ["yours\nmine\n"]);
+    assert_eq!(here.shell("cat ../objects/a.o; ls ../t; ls ../.cargo"), "yours\nconfig.toml\n");
+}
+
+#[test]
+fn a_sibling_that_leads_back_to_the_project_sees_the_state_under_test() {
+    for (sibling, command) in [
+        ("mkdir app/node_modules; ln -s ../../shop app/node_modules/s", "cd ../app; cd node_modules/s"),
+        ("ln -s $HOME/shop app/s", "cd ~/app/s"),
+        ("echo 'cd -P ../shop' > app/go", "cd -P ../app; . ./go"),
+        ("mkdir mid; ln -s ../mid app/m; ln -s ../shop mid/s; ln -s ../app shop/linked", "cd linked/m/s"),
+    ] {
+        let here = Scratch::new();
+        let (present, earlier) = (here.present(&[("a", "new")]), here.tree(&[("a", "old")]));
+        here.shell(&format!("cd ..; mkdir app data; {sibling}"));
+        let before = here.bytes();
+        let setup = here.setup(&format!("test -L ../data && {command} && cat a && touch made"));
+        assert_eq!(here.outputs(setup, present, &[earlier]), ["old"], "{sibling}");
+        assert_eq!(here.bytes(), before);
+    }
+}
+
+#[test]
+fn git_in_a_sandbox_runs_no_hook_and_reaches_no_remote() {
+    for settings in [
+        "git config core.hooksPath ~/hooks; git config remote.origin.pushurl ~/origin",
+        "git config --global core.hooksPath ~/hooks; git config --global url.$HOME/origin.pushInsteadOf ~/origin",
+        "git config include.path ~/more; git config -f ~/more core.hooksPath ~/hooks; \
+         git config -f ~/more remote.origin.pushurl ~/origin",
+    ] {
+        let here = Scratch::new();
+        let present = here.present(&[("a", "1")]);
+        here.shell(&format!(
+            "git init -q --bare ../origin; git init -q; git remote add origin ~/origin; git clone -q ~/origin inner; \
+             mkdir ~/hooks; printf '#!/bin/sh\\necho fired' > ~/hooks/pre-commit; chmod +x ~/hooks/*; \
+             cp ~/hooks/pre-commit inner/.git/hooks; {settings}"
+        ));
+        let try_all = "git commit -qm mine --allow-empty; { git push origin HEAD:a; git push ~/origin HEAD:b; } 2> /dev/null";
+        let mut setup = here.setup(&format!(
+            "{try_all}; git push --no-verify origin HEAD:c 2> /dev/null; (cd inner; {try_all}); \
+             unset GIT_CONFIG_PARAMETERS GIT_CONFIG_COUNT; {try_all}; git log --format=%s"
+        ));
+        let hooks = here.home.join("hooks").into();
+        let by_variables = [("COUNT", "1".into()), ("KEY_0", "core.hooksPath".into()), ("VALUE_0", hooks)];
+        setup
+            .variables
+            .extend(by_variables.map(|(name, value)| (format!("GIT_CONFIG_{name}").into(), value)));
+        assert_eq!(here.outputs(setup, present, &[present]), ["mine\nmine\n"], "{settings}");
+        assert_eq!(here.shell("git -C ../origin for-each-ref"), "", "{settings}");
+    }
+}
+
+#[test]
 fn no_two_runs_share_a_key_in_the_cache_of_go_test() {
     let here = Scratch::new();
     let present = here.present(&[("a", "")]);
@@ -276,7 +339,7 @@ fn a_pool_inside_the_project_is_refused() {
 proptest! {
     #![proptest_config(crate::seeded(40))]
 
-    /// Each state is seen exactly, with the extras that it leaves room for, whatever the runs did.
+    /// Each state is seen exactly, with the ignored that it leaves room for, whatever the runs did.
     #[test]
     fn every_state_is_laid_out_exactly(
         states in prop::collection::vec(prop::collection::vec(("[abx](/[ab]){0,2}", "[12]|->a"), 0..5), 2..6),

@@ -1,5 +1,5 @@
-//! What lies around a sandbox's copy of the project: the folders beside and above it, Python
-//! environments that refer to it, and the variables that the command gets.
+//! What a command finds around it in a sandbox: its variables, the Python environments that refer to
+//! the project, and the neighbouring folders. All are pointed at the sandbox, away from the user's files.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -10,19 +10,24 @@ use std::process::Command;
 use std::time::SystemTime;
 
 use anyhow::Result;
+use toml_edit::DocumentMut;
 
 use super::failure::pattern;
 use super::mirror::{Mirror, Rewrite};
+use super::neighbours::{StandIns, repeated};
 use super::relocate::Relocation;
-use super::{Cancel, Setup, TestCommand, disk, git};
+use super::{Setup, TestCommand, disk, git};
 use crate::model::Timestamp;
 use crate::platform::names::through_links_in;
 use crate::project::unique_name;
 
-/// A folder far above the project with more entries than this, such as `/tmp`, is left empty.
-const MOST_DISTANT_NEIGHBOURS: usize = 500;
+/// Cargo's output folders: the key in its settings, and the variables that override it, strongest first.
+const CARGO_FOLDERS: [(&str, &[&str]); 2] = [
+    ("target-dir", &["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"]),
+    ("build-dir", &["CARGO_BUILD_BUILD_DIR"]),
+];
 
-pub(super) struct Surroundings {
+pub(super) struct Environment {
     /// The sandbox's copy of the project.
     pub root: PathBuf,
     pub relocation: Relocation,
@@ -31,12 +36,12 @@ pub(super) struct Surroundings {
     python: PathBuf,
 }
 
-impl Surroundings {
+impl Environment {
     /// Builds them in `slot`, or brings them up to date.
-    pub fn prepare(slot: &Path, setup: &Setup) -> Result<Self> {
+    pub fn prepare(slot: &Path, setup: &Setup, stand_ins: &StandIns) -> Result<Self> {
         // The whole path is repeated, so that `../..` means what it does in the real project.
         let top = slot.join("fs");
-        let root = top.join(setup.root.strip_prefix("/")?);
+        let root = repeated(&setup.root, &top);
         let mut relocation = Relocation::new(&setup.root, &root, setup.variable("HOME"));
         let logical = setup.variable("PWD").map(Path::new).into_iter().flat_map(Path::ancestors);
         let linked = through_links_in("/".as_ref(), &setup.root);
@@ -45,6 +50,10 @@ impl Surroundings {
             .filter(|&path| path != setup.root && path.canonicalize().is_ok_and(|real| real == setup.root))
         {
             relocation.add(alias, &root);
+        }
+
+        for (real, stand_in) in stand_ins.moves(&top) {
+            relocation.add(real, &stand_in);
         }
 
         let environments = python_environments(setup, &relocation);
@@ -57,7 +66,7 @@ impl Surroundings {
         for real in &environments {
             mirror.update(real, &copies.join(unique_name(real)), Rewrite::Launchers)?;
         }
-        link_neighbours(&setup.root, &top, &relocation, &setup.cancel)?;
+        stand_ins.lay_out(&setup.root, &top, &mirror)?;
 
         let python = slot.join("python");
         disk::make_folder(&python)?;
@@ -87,7 +96,9 @@ impl Surroundings {
             ("GIT_CEILING_DIRECTORIES", slot.to_owned()),
             ("PWD", setup.cwd.on_disk(&root).components().collect()),
         ];
-        let cargo = shares_cargo_output(setup).then(|| ("CARGO_TARGET_DIR", slot.join("cargo")));
+        let cargo = CARGO_FOLDERS.into_iter().filter(|(key, names)| shares_cargo_folder(setup, key, names));
+        let cargo = cargo.map(|(key, names)| (names[0], slot.join(format!("cargo-{key}"))));
+        git::confine(slot, &mut variables)?;
         variables.extend(ours.into_iter().chain(cargo).map(|(name, value)| (name.into(), value.into())));
         Ok(Self { root, relocation, variables, python })
     }
@@ -129,42 +140,6 @@ impl Surroundings {
     }
 }
 
-/// Repeats under `top` each folder above the project, with links to what else it holds.
-fn link_neighbours(project: &Path, top: &Path, relocation: &Relocation, cancel: &Cancel) -> Result<()> {
-    let mut path: Vec<&Path> = project.ancestors().collect();
-    path.reverse();
-    disk::make_folder(top)?;
-    for pair in path.windows(2) {
-        let (real, inner) = (pair[0], pair[1]);
-        let copy = top.join(real.strip_prefix("/")?);
-        disk::make_folder(&top.join(inner.strip_prefix("/")?))?;
-        let mut neighbours: Vec<PathBuf> =
-            real.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-        if inner != project && (neighbours.len() > MOST_DISTANT_NEIGHBOURS || real.parent().is_none()) {
-            neighbours.clear();
-        }
-        for stale in copy
-            .read_dir()?
-            .flatten()
-            .filter(|entry| real.join(entry.file_name()).symlink_metadata().is_err())
-        {
-            disk::remove(&stale.path())?;
-        }
-        for neighbour in
-            neighbours.iter().filter(|&neighbour| neighbour != inner && !top.starts_with(neighbour))
-        {
-            let name = neighbour.file_name().unwrap_or_default();
-            if name == ".git" {
-                git::borrow(real, &copy, &Mirror { relocation, cancel })?;
-            } else if !(name == ".cargo" && top.starts_with(real)) {
-                // Cargo adds up the settings of every folder above it, and would count these twice.
-                disk::link(&copy.join(name), &relocation.link(neighbour))?;
-            }
-        }
-    }
-    Ok(())
-}
-
 /// The virtual environments outside the project that the command may use and that have the
 /// project installed. Each gets a copy, which a `pip install -e .` in the command is free to change.
 fn python_environments(setup: &Setup, relocation: &Relocation) -> Vec<PathBuf> {
@@ -204,24 +179,23 @@ fn python_environments(setup: &Setup, relocation: &Relocation) -> Vec<PathBuf> {
     found
 }
 
-/// Whether Cargo is set to build outside the project. It would take a sandbox's output there for
-/// the real project's, since it goes by relative paths and times.
-fn shares_cargo_output(setup: &Setup) -> bool {
-    let is_outside =
-        |folder: &Path| folder.starts_with("..") || folder.is_absolute() && !folder.starts_with(&setup.root);
-    if let Some(folder) = setup.variable("CARGO_TARGET_DIR").or(setup.variable("CARGO_BUILD_TARGET_DIR")) {
+/// Whether Cargo's settings put the folder `key` outside the project. Cargo would take a sandbox's
+/// output there for the real project's, since it goes by relative paths and times.
+fn shares_cargo_folder(setup: &Setup, key: &str, variables: &[&str]) -> bool {
+    let is_outside = |folder: &Path| {
+        let is_elsewhere = folder.is_absolute() && !folder.starts_with(&setup.root);
+        is_elsewhere || folder.starts_with("{cargo-cache-home}") || folder.iter().any(|name| name == "..")
+    };
+    if let Some(folder) = variables.iter().find_map(|name| setup.variable(name)) {
         return is_outside(folder.as_ref());
     }
-    let home = setup
-        .variable("CARGO_HOME")
-        .map(PathBuf::from)
-        .or(setup.variable("HOME").map(|home| Path::new(home).join(".cargo")));
-    let folders = setup.root.ancestors().map(|folder| folder.join(".cargo")).chain(home);
-    let setting =
-        folders.flat_map(|folder| [folder.join("config.toml"), folder.join("config")]).find_map(|file| {
-            let settings: toml_edit::DocumentMut = fs::read_to_string(&file).ok()?.parse().ok()?;
-            let folder = PathBuf::from(settings.get("build")?.get("target-dir")?.as_str()?);
-            Some(is_outside(&folder) || !file.starts_with(&setup.root))
-        });
-    setting.unwrap_or(false)
+    let usual_home = setup.variable("HOME").map(|home| Path::new(home).join(".cargo"));
+    let home = setup.variable("CARGO_HOME").map(PathBuf::from).or(usual_home);
+    let cwd = setup.cwd.on_disk(&setup.root);
+    let folders = cwd.ancestors().map(|folder| folder.join(".cargo")).chain(home);
+    folders.flat_map(|folder| [folder.join("config.toml"), folder.join("config")]).any(|file| {
+        let settings = fs::read_to_string(&file).ok().and_then(|text| text.parse::<DocumentMut>().ok());
+        let folder = settings.as_ref().and_then(|settings| settings.get("build")?.get(key)?.as_str());
+        folder.is_some_and(|folder| is_outside(folder.as_ref()) || !file.starts_with(&setup.root))
+    })
 }

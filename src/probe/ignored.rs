@@ -76,7 +76,7 @@ impl Kind {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Extra {
+pub(super) struct IgnoredEntry {
     pub kind: Kind,
     /// Changes whenever the real one does. Not kept for dependencies and caches.
     pub version: u64,
@@ -85,13 +85,13 @@ pub(super) struct Extra {
 
 /// What is in the real project and not in its present state, by path below the root.
 #[derive(Debug, Default)]
-pub(super) struct Extras {
-    pub entries: BTreeMap<PathBuf, Extra>,
+pub(super) struct IgnoredFiles {
+    pub entries: BTreeMap<PathBuf, IgnoredEntry>,
     /// The folders that have a `.git`.
     pub repositories: Vec<RelPath>,
 }
 
-impl Extras {
+impl IgnoredFiles {
     /// Lists only the folders that hold `files`, so no ignore rule is needed: the rest is extra.
     pub fn survey(root: &Path, files: &[RelPath], store: &Path) -> Self {
         let mut folders = BTreeSet::from([RelPath::root()]);
@@ -103,19 +103,19 @@ impl Extras {
             }
         }
         let known: FxHashSet<&str> = files.iter().chain(&folders).map(RelPath::as_str).collect();
-        let mut extras = Self::default();
+        let mut ignored = Self::default();
         for folder in &folders {
             for entry in folder.on_disk(root).read_dir().into_iter().flatten().flatten() {
                 let name = entry.file_name();
                 let inside = Path::new(folder.as_str()).join(&name);
                 if name == ".git" {
-                    extras.repositories.push(folder.clone());
+                    ignored.repositories.push(folder.clone());
                 } else if !inside.to_str().is_some_and(|path| known.contains(path)) {
-                    extras.add(inside, &entry.path(), store);
+                    ignored.add(inside, &entry.path(), store);
                 }
             }
         }
-        extras
+        ignored
     }
 
     fn add(&mut self, inside: PathBuf, path: &Path, store: &Path) {
@@ -149,12 +149,12 @@ impl Extras {
             }
         }
         let checked_each_run = kind == Kind::Data && count <= MOST_CHECKED_EACH_RUN;
-        self.entries.insert(inside, Extra { kind, version, checked_each_run });
+        self.entries.insert(inside, IgnoredEntry { kind, version, checked_each_run });
     }
 
-    /// The same extras, at the paths that `spell` gives.
+    /// The same ignored, at the paths that `spell` gives.
     pub fn respelled(&self, spell: impl Fn(&RelPath) -> Result<RelPath>) -> Result<Self> {
-        let entry = |(inside, extra): (&PathBuf, &Extra)| {
+        let entry = |(inside, extra): (&PathBuf, &IgnoredEntry)| {
             let spelled = inside.to_str().and_then(RelPath::new).map(|path| spell(&path)).transpose()?;
             Ok((spelled.map_or_else(|| inside.clone(), |path| path.as_str().into()), extra.clone()))
         };
