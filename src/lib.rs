@@ -7,19 +7,19 @@
 
 pub mod model;
 
-pub mod platform;
+pub mod sys;
 
 pub mod shell;
 
 pub mod secrets;
 
-pub mod project;
+pub mod repo;
 
 pub mod agents;
 
-pub mod ledger;
+pub mod snapshot;
 
-pub mod record;
+pub mod hook;
 
 pub mod store;
 
@@ -31,15 +31,17 @@ pub mod coverage;
 
 pub mod search;
 
-pub mod probe;
+pub mod runner;
 
 pub mod diagnose;
+
+pub mod rewind;
 
 pub mod report;
 
 pub mod bundle;
 
-pub mod ops;
+pub mod app;
 
 pub mod serve;
 

@@ -7,11 +7,11 @@ use std::sync::LazyLock;
 use agentcov::agents::AGENTS;
 use agentcov::bundle::{Checked, format};
 use agentcov::model::{Event, Source};
-use agentcov::ops::backfill::Selection;
-use agentcov::ops::bundle::ExportOptions;
-use agentcov::ops::coverage::Query;
-use agentcov::ops::reports::Format;
-use agentcov::ops::{self, Workspace};
+use agentcov::app::backfill::Selection;
+use agentcov::app::bundle::ExportOptions;
+use agentcov::app::coverage::Query;
+use agentcov::app::reports::Format;
+use agentcov::app::{self, Workspace};
 use serde_json::json;
 
 use crate::calls::{SOURCE, follow};
@@ -90,7 +90,7 @@ pub fn transcript(input: &[u8]) {
 pub fn backfill(input: &[u8]) {
     let scratch = Scratch;
     let selection = Selection { agent: None, path: Some(scratch.transcripts(input)), session_id: None };
-    if let Ok((mut workspace, _)) = ops::backfill::backfill(&scratch.project(), &selection, |_, _| {}) {
+    if let Ok((mut workspace, _)) = app::backfill::backfill(&scratch.project(), &selection, |_, _| {}) {
         use_record(&mut workspace);
     }
 }
@@ -111,7 +111,7 @@ pub fn events(input: &[u8]) {
     let scratch = Scratch;
     let mut workspace = Workspace::open(&scratch.project()).unwrap();
     scratch.write("shop/.agentcov/events.jsonl", input);
-    ops::events::import(&workspace, &scratch.write("list.json", input)).ok();
+    app::events::import(&workspace, &scratch.write("list.json", input)).ok();
     use_record(&mut workspace);
 }
 
@@ -138,7 +138,7 @@ pub fn bundle(input: &[u8]) {
     scratch.write("bundle/manifest.json", manifest.to_string().as_bytes());
     let (bundle, target) = (SCRATCH.join("bundle"), SCRATCH.join("new"));
     if Checked::open(&bundle).is_ok() {
-        ops::bundle::import(&bundle, &target).expect("what passes the check can be imported");
+        app::bundle::import(&bundle, &target).expect("what passes the check can be imported");
         assert_eq!(SCRATCH.read_dir().unwrap().count(), 2);
         assert_links_stay_in(&target.canonicalize().unwrap(), &target);
         use_record(&mut Workspace::open(&target).unwrap());
@@ -158,14 +158,14 @@ fn assert_links_stay_in(top: &Path, folder: &Path) {
 fn use_record(workspace: &mut Workspace) {
     let everything = Query::default();
     for format in [Format::Json, Format::Html] {
-        ops::reports::write(workspace, &everything, format, Some(".agentcov/report.html".as_ref())).unwrap();
+        app::reports::write(workspace, &everything, format, Some(".agentcov/report.html".as_ref())).unwrap();
     }
-    ops::coverage::blind_edits(workspace, &everything).unwrap();
-    if let Some(session) = ops::history::sessions(workspace).unwrap().sessions.pop() {
-        serde_json::to_vec(&ops::history::steps(workspace, Some(&session.id.0)).unwrap()).unwrap();
+    app::coverage::blind_edits(workspace, &everything).unwrap();
+    if let Some(session) = app::history::sessions(workspace).unwrap().sessions.pop() {
+        serde_json::to_vec(&app::history::steps(workspace, Some(&session.id.0)).unwrap()).unwrap();
         if session.source == Source::Recorded {
             let output = Some(SCRATCH.join("out.bisect.zip"));
-            ops::bundle::export(
+            app::bundle::export(
                 workspace,
                 &ExportOptions { session: Some(session.id.0), output, ..Default::default() },
             )

@@ -115,7 +115,7 @@ enum Members {
 pub(super) struct Archive {
     members: Members,
     pub manifest: Manifest,
-    /// How many bytes it may grow to: as members, as the files of one state, and as folders in the ledger.
+    /// How many bytes it may grow to: as members, as the files of one state, and as folders in the snapshot store.
     pub allowance: u64,
 }
 

@@ -9,9 +9,9 @@ use rustc_hash::FxHashMap;
 use super::archive::{Archive, within};
 use super::format::{self, CONTENTS, Manifest, PROMPTS, REQUESTS, SEARCHES, STATES, STEPS};
 use super::{paths, unsound};
-use crate::ledger::MAX_FILE_BYTES;
 use crate::model::text::{brief, digest};
 use crate::model::{RelPath, Timestamp};
+use crate::snapshot::MAX_FILE_BYTES;
 
 /// Of each kind: contents, states, prompts, steps and requests.
 pub(super) const MAX_RECORDS: usize = 2_000_000;
@@ -141,7 +141,7 @@ struct Tally {
     /// The files and folders of the last state, and the size of the files.
     entries: u64,
     file_bytes: u64,
-    /// The size of all the folders that the ledger will have to write.
+    /// The size of all the folders that the snapshot store will have to write.
     folder_bytes: u64,
 }
 

@@ -12,10 +12,10 @@ use super::format::{self, CONTENTS, PROMPTS, REQUESTS, SEARCHES, STATES, STEPS};
 use super::paths;
 use super::searches::Packing;
 use super::secrets::{Secrets, Versions};
-use crate::coverage::{PathPattern, Record};
+use crate::coverage::{PathPattern, Recording};
 use crate::diagnose::find::Finding;
-use crate::ledger::{FileChange, Ledger};
 use crate::model::{BlobId, Entry, FileMode, LineAccess, RelPath, Session, StepId, Timestamp, TreeId};
+use crate::snapshot::{FileChange, SnapshotStore};
 use crate::store::{NewStep, PromptKey, WholeCall};
 
 /// A larger change is spread over several states, so that no line is long.
@@ -41,16 +41,16 @@ impl Choices {
 }
 
 /// Writes `session` to `file`, and gives how many of its searches went in.
-pub fn export(record: Record<'_>, session: &Session, choices: &Choices, file: &File) -> Result<usize> {
-    let Record { project, store, ledger } = record;
+pub fn export(record: Recording<'_>, session: &Session, choices: &Choices, file: &File) -> Result<usize> {
+    let Recording { worktree, store, snapshots } = record;
     // Damage that went into a bundle would get a hash of its own, and look sound.
-    ledger.check_reads();
+    snapshots.check_reads();
     store.at_one_moment(|| {
         let steps = store.step_rows(&session.id)?;
         let searches = store.latest_searches::<Finding>(&session.id, MAX_SEARCHES)?;
         let causes = searches.iter().flat_map(|(_, finding)| finding.causes());
         let blamed = causes.filter(|cause| cause.step.session == session.id).map(|cause| cause.before);
-        let history = History::of(ledger, &steps, blamed)?;
+        let history = History::of(snapshots, &steps, blamed)?;
 
         let mut versions = Versions::new();
         for FileChange { path, after, .. } in history.states.iter().flat_map(|(_, changes)| changes) {
@@ -61,12 +61,12 @@ pub fn export(record: Record<'_>, session: &Session, choices: &Choices, file: &F
             versions.entry(path.clone()).or_default().insert(Entry { mode: FileMode::Regular, blob: *blob });
         }
         let renames = Vec::from_iter(store.renames(&session.id)?.into_iter().map(|(_, rename)| rename));
-        let secrets = Secrets::find(project, ledger, &versions, &renames, choices)?;
+        let secrets = Secrets::find(worktree, snapshots, &versions, &renames, choices)?;
         drop(versions);
 
         let mut out = Writer::new(file);
         let mut export =
-            Export { ledger, secrets, contents: FxHashMap::default(), prompts: FxHashMap::default() };
+            Export { snapshots, secrets, contents: FxHashMap::default(), prompts: FxHashMap::default() };
         out.part(CONTENTS, |out| export.write_contents(out, &history, &shown))?;
         let states = out.part(STATES, |out| export.write_states(out, &history))?;
         out.part(PROMPTS, |out| {
@@ -148,27 +148,27 @@ struct History {
 
 impl History {
     fn of(
-        ledger: &Ledger,
+        snapshots: &SnapshotStore,
         steps: &[(StepId, NewStep)],
         others: impl Iterator<Item = TreeId>,
     ) -> Result<Self> {
         let mut history = Self::default();
         for (_, step) in steps {
-            let state = step.tree.map(|tree| history.reach(ledger, tree)).transpose()?;
+            let state = step.tree.map(|tree| history.reach(snapshots, tree)).transpose()?;
             history.of_step.push(state);
         }
         for tree in others {
             if history.place_of(tree).is_none() {
-                history.reach(ledger, tree)?;
+                history.reach(snapshots, tree)?;
             }
         }
         Ok(history)
     }
 
-    fn reach(&mut self, ledger: &Ledger, tree: TreeId) -> Result<usize> {
+    fn reach(&mut self, snapshots: &SnapshotStore, tree: TreeId) -> Result<usize> {
         let last = self.states.last().map(|(last, _)| *last);
         if last != Some(tree) {
-            self.states.push((tree, ledger.diff(last.unwrap_or(TreeId::empty()), tree)?));
+            self.states.push((tree, snapshots.diff(last.unwrap_or(TreeId::empty()), tree)?));
         }
         Ok(self.states.len() - 1)
     }
@@ -179,7 +179,7 @@ impl History {
 }
 
 struct Export<'a> {
-    ledger: &'a Ledger,
+    snapshots: &'a SnapshotStore,
     secrets: Secrets,
     /// The place of each in its part.
     contents: FxHashMap<BlobId, u32>,
@@ -208,7 +208,7 @@ impl Export<'_> {
         for (_, blob) in files {
             let next = u32::try_from(self.contents.len())?;
             if *self.contents.entry(blob).or_insert(next) == next {
-                let content = self.ledger.blob(blob)?;
+                let content = self.snapshots.blob(blob)?;
                 out.write_all(&u32::try_from(content.len())?.to_be_bytes())?;
                 out.write_all(&content)?;
             }
@@ -238,7 +238,7 @@ impl Export<'_> {
         Ok(match *after {
             None => removal,
             Some(Entry { mode: FileMode::Link, blob }) => {
-                format::Change { link: Some(str::from_utf8(&self.ledger.blob(blob)?)?.into()), ..removal }
+                format::Change { link: Some(str::from_utf8(&self.snapshots.blob(blob)?)?.into()), ..removal }
             }
             Some(Entry { mode, blob }) => {
                 let executable = mode == FileMode::Executable;

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnose::{self, find};
-use crate::{model, probe};
+use crate::{model, runner};
 
 pub const FORMAT: &str = "agentbisect-bundle";
 pub const VERSION: u32 = 1;
@@ -273,5 +273,5 @@ fixed! {
     UndoExtent = find::UndoExtent { Lines, Hunks, Step }
     ChangeKind = diagnose::ChangeKind { Modify, Add, Delete }
     Purpose = find::Purpose { Search, Reduce, Verify }
-    Verdict = probe::Verdict { Pass, Fail, Inconclusive, Error }
+    Verdict = runner::Verdict { Pass, Fail, Inconclusive, Error }
 }

@@ -7,12 +7,12 @@ use super::format::{self, CONTENTS, PROMPTS, REQUESTS, SEARCHES, STATES, STEPS};
 use super::searches;
 use crate::diagnose::find::Finding;
 use crate::ingest::{Ingest, Timeline};
-use crate::ledger::Ledger;
 use crate::model::{
     BlobId, Entry, FileMode, LineAccess, LineSet, SessionId, StepId, Timestamp, Tokens, TreeId, Unresolved,
-    parallel,
 };
+use crate::snapshot::SnapshotStore;
 use crate::store::{Import, NewStep, PromptKey, PromptRow, SessionKey, States, Store, WholeCall};
+use crate::sys::parallel;
 
 /// Contents are hashed on every core, this many bytes at a time.
 const BATCH_BYTES: usize = 8 << 20;
@@ -27,19 +27,19 @@ pub fn import<T: serde::Serialize>(
     is_guest: bool,
     stored: impl Fn(Finding) -> T,
 ) -> Result<()> {
-    let Ingest { store, ledger, .. } = *ingest;
+    let Ingest { store, snapshots, .. } = *ingest;
     let left_out = bundle.manifest().left_out.iter().map(|file| file.path.clone()).collect();
     let import = Import { bundle: bundle.identity()?, is_guest, left_out };
     let archive = &mut bundle.archive;
 
     let mut contents = Vec::new();
-    archive.part(CONTENTS, |part| store_contents(ledger, part, &mut contents))?;
+    archive.part(CONTENTS, |part| store_contents(snapshots, part, &mut contents))?;
     let mut states = Vec::new();
     archive.records(STATES, MAX_RECORDS, |state: format::State| {
         let change =
-            |change: &format::Change| Ok((check::path(&change.path)?, entry(ledger, &contents, change)?));
+            |change: &format::Change| Ok((check::path(&change.path)?, entry(snapshots, &contents, change)?));
         let changes = state.changes.iter().map(change).collect::<Result<Vec<_>>>()?;
-        states.push(ledger.edit_tree(states.last().copied().unwrap_or(TreeId::empty()), &changes)?);
+        states.push(snapshots.edit_tree(states.last().copied().unwrap_or(TreeId::empty()), &changes)?);
         Ok(())
     })?;
 
@@ -80,10 +80,14 @@ pub fn import<T: serde::Serialize>(
     })
 }
 
-fn store_contents(ledger: &Ledger, part: &mut dyn std::io::BufRead, stored: &mut Vec<BlobId>) -> Result<()> {
+fn store_contents(
+    snapshots: &SnapshotStore,
+    part: &mut dyn std::io::BufRead,
+    stored: &mut Vec<BlobId>,
+) -> Result<()> {
     let (mut batch, mut bytes) = (Vec::new(), 0);
     let mut store = |batch: Vec<Vec<u8>>| {
-        let blobs = parallel::map(&batch, 32, |content| ledger.put_blob(content));
+        let blobs = parallel::map(&batch, 32, |content| snapshots.put_blob(content));
         blobs.into_iter().try_for_each(|blob| blob.map(|blob| stored.push(blob)))
     };
     check::each_content(part, |size, content| {
@@ -99,9 +103,9 @@ fn store_contents(ledger: &Ledger, part: &mut dyn std::io::BufRead, stored: &mut
     store(batch)
 }
 
-fn entry(ledger: &Ledger, contents: &[BlobId], change: &format::Change) -> Result<Option<Entry>> {
+fn entry(snapshots: &SnapshotStore, contents: &[BlobId], change: &format::Change) -> Result<Option<Entry>> {
     if let Some(target) = &change.link {
-        return Ok(Some(Entry { mode: FileMode::Link, blob: ledger.put_blob(target.as_bytes())? }));
+        return Ok(Some(Entry { mode: FileMode::Link, blob: snapshots.put_blob(target.as_bytes())? }));
     }
     let mode = if change.executable { FileMode::Executable } else { FileMode::Regular };
     change.content.map(|content| Ok(Entry { mode, blob: *named(contents, content, "content")? })).transpose()

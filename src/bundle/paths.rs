@@ -2,9 +2,9 @@
 
 use gix::validate::path::component::Options;
 
-use crate::ledger::is_unfinished;
 use crate::model::{RelPath, path};
-use crate::project::CONFIG_FILE;
+use crate::repo::CONFIG_FILE;
+use crate::snapshot::is_unfinished;
 
 const MAX_NAME_BYTES: usize = 255;
 

@@ -13,10 +13,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::export::Choices;
 use super::paths;
-use crate::ledger::{Ledger, Rename, secret_files};
-use crate::model::{BlobId, Entry, FileMode, RelPath, parallel};
-use crate::project::Project;
+use crate::model::{BlobId, Entry, FileMode, RelPath};
+use crate::repo::Worktree;
 use crate::secrets::{Filter, MAX_SECRET_FILE_BYTES, holds_secret, is_secret_file, unmistakable_values};
+use crate::snapshot::{Rename, SnapshotStore, secret_files};
+use crate::sys::parallel;
 
 const BY_NAME: &str = "is named like a file of secrets";
 const COPY: &str = "is a copy of a file of secrets";
@@ -33,15 +34,15 @@ pub(super) struct Secrets {
 
 impl Secrets {
     pub fn find(
-        project: &Project,
-        ledger: &Ledger,
+        worktree: &Worktree,
+        snapshots: &SnapshotStore,
         versions: &Versions,
         renames: &[Rename],
         choices: &Choices,
     ) -> Result<Self> {
         let mut survey =
-            Survey { ledger, versions, choices, left_out: BTreeMap::new(), known: Known::default() };
-        survey.follow_copies(project, renames)?;
+            Survey { snapshots, versions, choices, left_out: BTreeMap::new(), known: Known::default() };
+        survey.follow_copies(worktree, renames)?;
         survey.scan_contents()?;
         Ok(Self { filter: Filter::new(&survey.known.contents)?, left_out: survey.left_out })
     }
@@ -74,7 +75,7 @@ impl Known {
 }
 
 struct Survey<'a> {
-    ledger: &'a Ledger,
+    snapshots: &'a SnapshotStore,
     versions: &'a Versions,
     choices: &'a Choices,
     left_out: BTreeMap<RelPath, &'static str>,
@@ -83,7 +84,7 @@ struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     /// Leaves out the files that are named for secrets, and all that a copy, a move or a link joins to one.
-    fn follow_copies(&mut self, project: &Project, renames: &[Rename]) -> Result<()> {
+    fn follow_copies(&mut self, worktree: &Worktree, renames: &[Rename]) -> Result<()> {
         let mut holders: FxHashMap<BlobId, Vec<&RelPath>> = FxHashMap::default();
         for (path, entries) in self.versions {
             let files = entries.iter().filter(|entry| entry.mode != FileMode::Link);
@@ -93,7 +94,7 @@ impl<'a> Survey<'a> {
         let mut waiting = Vec::new();
         // Most secret files are ignored, and so in no state, while a copy of one is in all.
         for (_, content) in
-            secret_files(project)?.into_iter().filter(|(path, _)| !self.choices.includes(path))
+            secret_files(worktree)?.into_iter().filter(|(path, _)| !self.choices.includes(path))
         {
             let blob = BlobId(compute_hash(gix::hash::Kind::Sha1, Kind::Blob, &content)?);
             // What the states hold too is learned from them, under its own name.
@@ -116,7 +117,7 @@ impl<'a> Survey<'a> {
                 continue;
             }
             for entry in entries {
-                let content = self.ledger.blob(entry.blob)?;
+                let content = self.snapshots.blob(entry.blob)?;
                 if entry.mode == FileMode::Link {
                     let target = paths::link_target(&path, &String::from_utf8_lossy(&content));
                     waiting.extend(target.ok().map(|target| (target, COPY)));
@@ -149,7 +150,7 @@ impl<'a> Survey<'a> {
                 return Ok(Some("was excluded"));
             }
             for entry in *entries {
-                let content = self.ledger.blob(entry.blob)?;
+                let content = self.snapshots.blob(entry.blob)?;
                 if entry.mode == FileMode::Link
                     && let Err(fault) = paths::link_target(path, str::from_utf8(&content).unwrap_or_default())
                 {

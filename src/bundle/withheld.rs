@@ -7,13 +7,13 @@ use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::paths;
-use crate::ledger::Ledger;
 use crate::model::{Entry, FileMode, RelPath, SessionId, Step, TreeId};
 use crate::secrets::is_secret_file;
+use crate::snapshot::SnapshotStore;
 use crate::store::Store;
 
 pub struct Withheld<'a> {
-    ledger: &'a Ledger,
+    snapshots: &'a SnapshotStore,
     files: Vec<(RelPath, Option<Entry>)>,
     /// The files that the bundle lists as left out, and the project does not have.
     pub missing: Vec<RelPath>,
@@ -21,13 +21,18 @@ pub struct Withheld<'a> {
 
 impl<'a> Withheld<'a> {
     /// None at all for a session that was recorded here.
-    pub fn of(store: &Store, ledger: &'a Ledger, session: &SessionId, present: TreeId) -> Result<Self> {
-        let mut withheld = Self { ledger, files: Vec::new(), missing: Vec::new() };
+    pub fn of(
+        store: &Store,
+        snapshots: &'a SnapshotStore,
+        session: &SessionId,
+        present: TreeId,
+    ) -> Result<Self> {
+        let mut withheld = Self { snapshots, files: Vec::new(), missing: Vec::new() };
         let Some(import) = store.import_of(session)? else { return Ok(withheld) };
         let mut listed: FxHashSet<_> = import.left_out.into_iter().filter_map(RelPath::new).collect();
-        for (path, entry) in ledger.files(present)? {
+        for (path, entry) in snapshots.files(present)? {
             let leads_outside = entry.mode == FileMode::Link
-                && paths::link_target(&path, &String::from_utf8_lossy(&ledger.blob(entry.blob)?)).is_err();
+                && paths::link_target(&path, &String::from_utf8_lossy(&snapshots.blob(entry.blob)?)).is_err();
             if listed.remove(&path)
                 || is_secret_file(path.as_str())
                 || paths::safe_path(path.as_str()).is_err()
@@ -42,7 +47,7 @@ impl<'a> Withheld<'a> {
     }
 
     pub fn put_into(&self, tree: TreeId) -> Result<TreeId> {
-        if self.files.is_empty() { Ok(tree) } else { self.ledger.edit_tree(tree, &self.files) }
+        if self.files.is_empty() { Ok(tree) } else { self.snapshots.edit_tree(tree, &self.files) }
     }
 
     pub fn put_into_each(&self, steps: &mut [Step]) -> Result<()> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 
 use super::output::{self, count, one_line};
-use crate::ops::backfill::{Selection, backfill};
+use crate::app::backfill::{Selection, backfill};
 
 /// Take in past sessions from the agents' own transcripts.
 #[derive(Debug, clap::Args)]
@@ -43,7 +43,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     output::result(&backfilled, args.json, |out, backfilled| {
         let calls: usize = backfilled.sessions.iter().map(|session| session.new_calls).sum();
         if calls > 0 {
-            writeln!(out, "imported {calls} event(s) into {} ({calls})", workspace.project.root.display())?;
+            writeln!(out, "imported {calls} event(s) into {} ({calls})", workspace.worktree.root.display())?;
         }
         for imported in &backfilled.sessions {
             let news = if imported.new_calls == 0 {
@@ -78,6 +78,6 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         caveats.into_iter().try_for_each(|caveat| writeln!(out, "note: {caveat}"))
     })?;
     // Freeing every object that was captured takes longer than exiting does.
-    std::mem::forget(workspace.ledger);
+    std::mem::forget(workspace.snapshots);
     Ok(if backfilled.failures.is_empty() { ExitCode::SUCCESS } else { super::ERROR.into() })
 }

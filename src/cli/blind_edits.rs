@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use super::filters::Calls;
 use super::output::{self, clipped, count, one_line, ranges};
-use crate::ops::coverage::blind_edits;
+use crate::app::coverage::blind_edits;
 
 /// List the lines that a step changed or deleted although its session had never been shown them.
 #[derive(Debug, clap::Args)]

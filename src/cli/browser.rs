@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::output;
-use crate::platform::process::OPENER;
+use crate::sys::process::OPENER;
 
 /// With `$BROWSER`, else the desktop's opener. The browser outlives the command, and its Ctrl-C.
 pub fn open(page: &Path) {

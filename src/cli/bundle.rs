@@ -6,9 +6,9 @@ use anyhow::Result;
 use indicatif::HumanBytes;
 
 use super::output::{self, clipped, count, one_line};
+use crate::app::bundle::{self, ExportOptions, Exported, Imported};
 use crate::bundle::format::LeftOut;
 use crate::model::Source;
-use crate::ops::bundle::{self, ExportOptions, Exported, Imported};
 
 const MOST_LISTED: usize = 20;
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::ops;
+use crate::app;
 
 /// The flight recorder for AI coding agents: which lines they read, and which step broke the tests.
 #[derive(Debug, Parser)]
@@ -118,9 +118,9 @@ fn run(Cli { root, command }: Cli) -> Result<ExitCode> {
         Command::Gc(args) => super::gc::run(&root, args),
         Command::Mcp(args) => super::mcp::run(&root, args),
         Command::Hook(args) => Ok(super::hook::run(&root, &args)),
-        Command::Refresh => ops::refresh::refresh(&root).map(|()| ExitCode::SUCCESS),
+        Command::Refresh => app::refresh::refresh(&root).map(|()| ExitCode::SUCCESS),
         Command::Upkeep { sandbox_dir } => {
-            ops::upkeep::run(&root, sandbox_dir.as_deref()).map(|()| ExitCode::SUCCESS)
+            app::upkeep::run(&root, sandbox_dir.as_deref()).map(|()| ExitCode::SUCCESS)
         }
     }
 }

@@ -11,7 +11,7 @@ use clap::Parser;
 
 use super::output::{self, clipped, one_line};
 use super::testing;
-use crate::ops::delta::{self, DeltaReport, Refusal, Request, Trial};
+use crate::app::delta::{self, DeltaReport, Refusal, Request, Trial};
 
 /// How much of the command's output is shown when it does not behave as it must at one end.
 const SHOWN_LINES: usize = 20;

@@ -3,8 +3,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::{find, output};
-use crate::ops::demo::{self, Language};
-use crate::ops::find::Request;
+use crate::app::demo::{self, Language};
+use crate::app::find::Request;
 
 /// Make up a session of 20 steps in a temporary folder, and search it.
 #[derive(Debug, clap::Args)]

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::output;
-use crate::ops::history;
+use crate::app::history;
 
 /// Print what a step changed, or all that differs between two, as a patch for `git apply`.
 #[derive(Debug, clap::Args)]

@@ -5,7 +5,7 @@ use anyhow::Result;
 use indicatif::HumanBytes;
 
 use super::output::{self, one_line};
-use crate::ops::doctor::{self, Level};
+use crate::app::doctor::{self, Level};
 
 /// The JSON has them all.
 const MOST_DETAILS: usize = 10;
@@ -37,11 +37,12 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
             }
         }
         let sizes = &diagnosis.sizes;
-        let [store, budget, ledger, database, sandboxes] =
-            [sizes.store, sizes.budget, sizes.ledger, sizes.database, sizes.idle_sandboxes].map(HumanBytes);
+        let [store, budget, snapshots, database, sandboxes] =
+            [sizes.store, sizes.budget, sizes.snapshots, sizes.database, sizes.idle_sandboxes]
+                .map(HumanBytes);
         writeln!(
             out,
-            "The store takes {store} of {budget} (ledger {ledger}, database {database}); idle sandboxes, {sandboxes}."
+            "The store takes {store} of {budget} (snapshots {snapshots}, database {database}); idle sandboxes, {sandboxes}."
         )
     })?;
     Ok(if diagnosis.healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 
+use crate::app::coverage::Query;
 use crate::model::{Confidence, Timestamp};
-use crate::ops::coverage::Query;
 
 /// Which calls count.
 #[derive(Debug, clap::Args)]

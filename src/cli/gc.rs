@@ -5,8 +5,8 @@ use anyhow::Result;
 use indicatif::HumanBytes;
 
 use super::output::{self, count, one_line};
-use crate::ops::gc::{self, Options};
-use crate::probe::Pool;
+use crate::app::gc::{self, Options};
+use crate::runner::Pool;
 
 /// Drop old sessions and idle sandboxes, and repack the store.
 ///

@@ -2,7 +2,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::output;
-use crate::ops::hook;
+use crate::app::hook;
 
 /// Record the hook payload on standard input. Always exits with 0.
 #[derive(Debug, clap::Args)]

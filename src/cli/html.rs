@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use super::filters::Filters;
 use super::output;
-use crate::ops::reports::{self, Format};
+use crate::app::reports::{self, Format};
 
 /// Write read coverage as one web page that works offline, and print where.
 #[derive(Debug, clap::Args)]

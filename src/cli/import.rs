@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::output;
-use crate::ops::events::import;
+use crate::app::events::import;
 
 /// Take in a JSON list of ranges that another harness says were read.
 #[derive(Debug, clap::Args)]
@@ -17,6 +17,6 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     let workspace = super::open_for_coverage(start)?;
     let imported = import(&workspace, &args.path)?;
     imported.faults.iter().for_each(|fault| output::warn(&format!("{}: {fault}", args.path.display())));
-    let (events, root) = (imported.new_events, workspace.project.root.display());
+    let (events, root) = (imported.new_events, workspace.worktree.root.display());
     output::print(|out| writeln!(out, "imported {events} event(s) into {root} ({events})"))
 }

@@ -40,9 +40,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use crate::app::Workspace;
 use crate::model::Hinted;
-use crate::ops::Workspace;
-use crate::probe::Interrupted;
+use crate::runner::Interrupted;
 
 const ERROR: u8 = 2;
 const INTERRUPTED: u8 = 130;
@@ -60,7 +60,7 @@ pub fn main() -> ExitCode {
 
 /// The whole of a launcher: replaces this process with `agentcov`, started under `name`.
 pub fn launch(name: &str) -> ExitCode {
-    let error = crate::platform::launch::replace_with("agentcov", name);
+    let error = crate::sys::launch::replace_with("agentcov", name);
     eprintln!("{name}: error: cannot start agentcov, which must be in the same folder: {error}");
     eprintln!("hint: install the package again");
     ExitCode::from(ERROR)
@@ -78,8 +78,8 @@ pub fn programs() -> [clap::Command; 4] {
 }
 
 /// Has Ctrl-C, TERM and HUP stop the work, and not the program, so that it can clean up and answer.
-fn cancel_on_interrupt() -> Result<crate::probe::Cancel> {
-    let cancel = crate::probe::Cancel::default();
+fn cancel_on_interrupt() -> Result<crate::runner::Cancel> {
+    let cancel = crate::runner::Cancel::default();
     let handle = cancel.clone();
     ctrlc::set_handler(move || {
         if handle.is_cancelled() { std::process::exit(INTERRUPTED.into()) } else { handle.cancel() }
@@ -120,7 +120,7 @@ fn open(start: &Path) -> Result<Workspace> {
 /// As `open`, and also warns of what could not be taken in from `events.jsonl`.
 fn open_for_coverage(start: &Path) -> Result<Workspace> {
     let workspace = open(start)?;
-    crate::ops::events::sync(&workspace)?.iter().for_each(|warning| output::warn(warning));
+    crate::app::events::sync(&workspace)?.iter().for_each(|warning| output::warn(warning));
     if workspace.store.is_blank()? {
         output::warn("no session is recorded here; `agentcov backfill` takes in past ones");
     }

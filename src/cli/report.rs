@@ -5,8 +5,8 @@ use anyhow::Result;
 
 use super::filters::Filters;
 use super::output;
+use crate::app::reports::{self, Format};
 use crate::model::hinted;
-use crate::ops::reports::{self, Format};
 use crate::report::Counts;
 use crate::report::json::Detail;
 

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::output::{self, count, one_line};
+use crate::app::rewind::{self, Options, Rewound, Verb};
 use crate::diagnose::ChangeKind;
-use crate::ops::rewind::{self, Options, Rewound, Verb};
 
 /// Longer lists and patches are cut, except on a dry run, which is there to show them.
 const MOST_LINES: usize = 40;

@@ -5,8 +5,8 @@ use anyhow::Result;
 
 use super::output::Align::{Left, Right};
 use super::output::{self, Table, clipped};
+use crate::app::history;
 use crate::model::Source;
-use crate::ops::history;
 
 /// List the recorded sessions.
 #[derive(Debug, clap::Args)]

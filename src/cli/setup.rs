@@ -6,7 +6,7 @@ use clap::builder::PossibleValuesParser;
 
 use super::output;
 use crate::agents::install::clients::CLIENTS;
-use crate::ops::setup::{self, Request};
+use crate::app::setup::{self, Request};
 
 /// Give an agent the MCP server, a skill that says when to use it, and the hooks if it has them.
 ///
@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 pub fn run(start: &Path, Args { agent, write, repo, remove }: Args) -> Result<ExitCode> {
-    let request = Request { clients: &agent, project: repo.then_some(start), remove, write };
+    let request = Request { clients: &agent, worktree: repo.then_some(start), remove, write };
     let (mut text, mut is_pending) = (String::new(), false);
     for client in setup::setup(request)? {
         text += &format!("{}\n", client.title);

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::output::{self, one_line};
-use crate::ops::manual;
+use crate::app::manual;
 
 /// Record the project's files as a step.
 #[derive(Debug, clap::Args)]

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::output::{self, clipped, count, one_line};
-use crate::ops::history;
+use crate::app::history;
 
 /// Sum up the session that other commands work on.
 #[derive(Debug, clap::Args)]

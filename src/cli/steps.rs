@@ -5,8 +5,8 @@ use anyhow::Result;
 
 use super::output::Align::{Left, Right};
 use super::output::{self, Table, clipped, count};
+use crate::app::history;
 use crate::model::text::cut_start;
-use crate::ops::history;
 
 /// List a session's steps, with the files that each changed.
 #[derive(Debug, clap::Args)]

@@ -5,8 +5,8 @@ use anyhow::Result;
 
 use super::filters::Filters;
 use super::output::{self, count, one_line};
+use crate::app::coverage::{Summary, summary};
 use crate::coverage::{LeftOut, LeftOutReason};
-use crate::ops::coverage::{Summary, summary};
 
 /// Print how much of the project was read.
 #[derive(Debug, clap::Args)]

@@ -8,8 +8,8 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::ops::standalone::Testing;
-use crate::probe::TestCommand;
+use crate::app::standalone::Testing;
+use crate::runner::TestCommand;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use super::filters::Filters;
 use super::output::{self, one_line, ranges};
-use crate::ops::coverage::unread;
+use crate::app::coverage::unread;
 
 /// List the lines that no agent read.
 #[derive(Debug, clap::Args)]

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::filters::{Calls, absolute};
 use super::output::{self, clipped, count, one_line, ranges};
+use crate::app::why::{Touch, why};
 use crate::model::{AccessKind, Confidence, LineRange};
-use crate::ops::why::{Touch, why};
 
 /// Show which steps read and wrote a file or a line, with their commands and prompts.
 #[derive(Debug, clap::Args)]

@@ -5,8 +5,8 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 
 use super::output;
-use crate::ops::manual;
-use crate::platform::process::exit_code;
+use crate::app::manual;
+use crate::sys::process::exit_code;
 
 /// Run a command, and record what it changes as a step. Its output and exit code pass through.
 #[derive(Debug, clap::Args)]

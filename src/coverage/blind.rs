@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::exclusions::Exclusions;
-use super::{Filter, Log, Recall, Record, carry};
+use super::{EventLog, Filter, Recording, SeenLines, carry};
 use crate::model::{FileMode, LineSet, RelPath, SessionId, StateQuality, Step, StepKind, count_lines};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -23,9 +23,9 @@ pub struct BlindEdit {
 }
 
 /// By session, step and path.
-pub fn blind_edits(record: Record<'_>, log: &Log, filter: &Filter) -> Result<Vec<BlindEdit>> {
+pub fn blind_edits(record: Recording<'_>, log: &EventLog, filter: &Filter) -> Result<Vec<BlindEdit>> {
     let mut review =
-        Review { record, filter, exclusions: Exclusions::new(record.project)?, found: Vec::new() };
+        Review { record, filter, exclusions: Exclusions::new(record.worktree)?, found: Vec::new() };
     for session in record
         .store
         .sessions()?
@@ -43,27 +43,28 @@ pub fn blind_edits(record: Record<'_>, log: &Log, filter: &Filter) -> Result<Vec
 }
 
 struct Review<'a> {
-    record: Record<'a>,
+    record: Recording<'a>,
     filter: &'a Filter,
     exclusions: Exclusions<'a>,
     found: Vec<BlindEdit>,
 }
 
 impl Review<'_> {
-    fn session(&mut self, session: &SessionId, log: &Log) -> Result<()> {
-        let mut recall = Recall::new(self.record, log, session, self.filter.min_confidence)?;
+    fn session(&mut self, session: &SessionId, log: &EventLog) -> Result<()> {
+        let mut seen_lines = SeenLines::new(self.record, log, session, self.filter.min_confidence)?;
         for pair in self.record.store.steps(session)?.windows(2) {
             let (before, step) = (&pair[0], &pair[1]);
             if step.kind == StepKind::Call && self.filter.admits_moment(Some(step.number), step.at) {
-                self.step(before, step, recall.go_to(step.number))?;
+                self.step(before, step, seen_lines.go_to(step.number))?;
             }
         }
         Ok(())
     }
 
-    fn step(&mut self, before: &Step, step: &Step, recall: &Recall<'_>) -> Result<()> {
-        let renames: FxHashMap<_, _> = recall.renames().map(|rename| (&rename.from, &rename.to)).collect();
-        let ledger = self.record.ledger;
+    fn step(&mut self, before: &Step, step: &Step, seen_lines: &SeenLines<'_>) -> Result<()> {
+        let renames: FxHashMap<_, _> =
+            seen_lines.renames().map(|rename| (&rename.from, &rename.to)).collect();
+        let snapshots = self.record.snapshots;
         let (Some(old_tree), Some(new_tree)) = (before.tree, step.tree) else { return Ok(()) };
         for path in &step.files {
             let now = renames.get(path).copied().unwrap_or(path);
@@ -71,18 +72,20 @@ impl Review<'_> {
             {
                 continue;
             }
-            let old = ledger
-                .content_or_empty(ledger.entry(old_tree, path)?.filter(|old| old.mode != FileMode::Link))?;
+            let old = snapshots.content_or_empty(
+                snapshots.entry(old_tree, path)?.filter(|old| old.mode != FileMode::Link),
+            )?;
             if count_lines(&old).is_none_or(|lines| lines == 0) {
                 continue;
             }
-            let new = ledger.entry(new_tree, now)?;
+            let new = snapshots.entry(new_tree, now)?;
             let mut changed = LineSet::default();
-            for change in carry::changes(&old, &ledger.content_or_empty(new)?) {
+            for change in carry::changes(&old, &snapshots.content_or_empty(new)?) {
                 changed.add(change.before.start + 1, change.before.end);
             }
-            let lines = recall.unseen(path, &old, &changed)?;
-            let certain = !recall.is_in_doubt(path) && before.state.min(step.state) >= StateQuality::Replayed;
+            let lines = seen_lines.unseen(path, &old, &changed)?;
+            let certain =
+                !seen_lines.is_in_doubt(path) && before.state.min(step.state) >= StateQuality::Replayed;
             if !lines.is_empty() {
                 self.found.push(BlindEdit {
                     step: step.clone(),

@@ -9,7 +9,7 @@ pub(super) const MAX_TASK_LABEL: usize = 240;
 
 /// The call behind an event.
 #[derive(Clone, Debug, Default)]
-pub struct Origin {
+pub struct EventCall {
     pub session: Option<SessionId>,
     pub agent: String,
     /// Absent for an event that another tool recorded.
@@ -36,11 +36,11 @@ pub struct Event {
     pub id: String,
     pub(super) origin: usize,
     pub path: Option<RelPath>,
-    pub finding: Finding,
+    pub detail: EventDetail,
 }
 
 #[derive(Clone, Debug)]
-pub enum Finding {
+pub enum EventDetail {
     /// It has at least one span, and all its spans are of one `EventKind`.
     Lines {
         blob: BlobId,
@@ -80,7 +80,7 @@ impl From<AccessKind> for EventKind {
 
 impl Event {
     pub fn spans(&self) -> &[Span] {
-        if let Finding::Lines { spans, .. } = &self.finding { spans } else { &[] }
+        if let EventDetail::Lines { spans, .. } = &self.detail { spans } else { &[] }
     }
 
     pub fn kind(&self) -> EventKind {
@@ -93,7 +93,7 @@ impl Event {
     }
 
     pub fn blob(&self) -> Option<BlobId> {
-        if let Finding::Lines { blob, .. } = self.finding { Some(blob) } else { None }
+        if let EventDetail::Lines { blob, .. } = self.detail { Some(blob) } else { None }
     }
 
     /// The index of its call in the log.

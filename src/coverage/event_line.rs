@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::event::MAX_TASK_LABEL;
-use super::{Event, EventKind, Finding, Origin, Span, weight};
+use super::{Event, EventCall, EventDetail, EventKind, Span, weight};
 use crate::model::text::{brief, digest};
 use crate::model::{AccessKind, BlobId, Confidence, LineSet, SCHEMA_VERSION, SessionId, Timestamp, TreeId};
 
@@ -92,7 +92,7 @@ impl Default for EventLine {
 
 impl EventLine {
     /// `None` for a write, which the format has no kind for.
-    pub fn of(event: &Event, origin: &Origin, root: &Path) -> Option<Self> {
+    pub fn of(event: &Event, origin: &EventCall, root: &Path) -> Option<Self> {
         let mut ranges = Vec::new();
         for span in event.spans() {
             let (confidence, weight) = (Some(span.confidence), Some(span.weight));
@@ -115,7 +115,7 @@ impl EventLine {
             event_id: event.id.clone(),
             file: event.path.as_ref().map(ToString::to_string),
             ranges,
-            reason: if let Finding::Unknown { reason } = &event.finding {
+            reason: if let EventDetail::Unknown { reason } = &event.detail {
                 Some(reason.clone())
             } else {
                 None
@@ -153,14 +153,14 @@ impl EventLine {
 
     /// Whether this is about `call`, whose id it has. Some models number their calls, and other
     /// tools may know a session by another name.
-    pub(super) fn may_describe(&self, call: &Origin) -> bool {
+    pub(super) fn may_describe(&self, call: &EventCall) -> bool {
         let sessions = self.session_id.as_ref().zip(call.session.as_ref());
         sessions.is_some_and(|(theirs, ours)| theirs.0.contains(&ours.0))
             || call.tool_use_id.as_ref().is_some_and(|id| id.len() >= UNIQUE_ID_LENGTH)
     }
 
     /// `blob` is the content that the ranges are taken to be numbered in.
-    pub(super) fn finding(&self, blob: Option<BlobId>) -> Finding {
+    pub(super) fn detail(&self, blob: Option<BlobId>) -> EventDetail {
         let span = |range: &WeightedRange| {
             let weight = range.weight.unwrap_or(self.weight).max(0.0);
             let kind = match self.kind {
@@ -175,15 +175,15 @@ impl EventLine {
         };
         let spans: Vec<_> = self.ranges.iter().filter_map(span).collect();
         let reason = match blob {
-            Some(blob) if !spans.is_empty() => return Finding::Lines { blob, spans },
+            Some(blob) if !spans.is_empty() => return EventDetail::Lines { blob, spans },
             _ if spans.is_empty() => "the event names no lines",
             _ => "the file, as it was read, is not known to the project",
         };
-        Finding::Unknown { reason: self.reason.clone().unwrap_or_else(|| reason.into()) }
+        EventDetail::Unknown { reason: self.reason.clone().unwrap_or_else(|| reason.into()) }
     }
 
-    pub(super) fn into_origin(self, tree: TreeId) -> Origin {
-        Origin {
+    pub(super) fn into_origin(self, tree: TreeId) -> EventCall {
+        EventCall {
             at: self.time(),
             session: self.session_id,
             agent: self.agent,
@@ -194,7 +194,7 @@ impl EventLine {
             tool: self.tool_name,
             command: self.command,
             task_path: self.task_path.iter().map(|label| brief(label, MAX_TASK_LABEL).into()).collect(),
-            ..Origin::default()
+            ..EventCall::default()
         }
     }
 }

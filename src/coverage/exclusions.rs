@@ -7,7 +7,7 @@ use anyhow::Result;
 use globset::{Glob, GlobSet, GlobSetBuilder};
 
 use crate::model::RelPath;
-use crate::project::{Config, Project, Tracked};
+use crate::repo::{Config, Tracked, Worktree};
 
 /// Folders that hold other people's code, or ours.
 const INSTALLED_FOLDERS: &[&str] = &[".agentcov", ".next", ".venv", "node_modules", "vendor"];
@@ -25,7 +25,7 @@ const LOCK_FILES: &[&str] = &[
 
 /// What one version of the settings leaves out.
 pub(super) struct Exclusions<'a> {
-    project: &'a Project,
+    worktree: &'a Worktree,
     patterns: Patterns,
     uses_defaults: bool,
     /// Read only when a path needs it.
@@ -33,17 +33,17 @@ pub(super) struct Exclusions<'a> {
 }
 
 impl<'a> Exclusions<'a> {
-    pub fn new(project: &'a Project) -> Result<Self> {
-        Self::with_settings(project, &project.config)
+    pub fn new(worktree: &'a Worktree) -> Result<Self> {
+        Self::with_settings(worktree, &worktree.config)
     }
 
-    pub fn with_settings(project: &'a Project, config: &Config) -> Result<Self> {
+    pub fn with_settings(worktree: &'a Worktree, config: &Config) -> Result<Self> {
         let mut patterns: Vec<&str> = config.exclude.iter().flatten().map(String::as_str).collect();
         if !config.include_lockfiles {
             patterns.extend(LOCK_FILES);
         }
         Ok(Self {
-            project,
+            worktree,
             patterns: Patterns::new(&patterns)?,
             uses_defaults: config.exclude.is_none(),
             tracked: OnceLock::new(),
@@ -75,7 +75,7 @@ impl<'a> Exclusions<'a> {
     }
 
     pub fn tracked(&self) -> Option<&Tracked> {
-        self.tracked.get_or_init(|| Tracked::of(self.project)).as_ref()
+        self.tracked.get_or_init(|| Tracked::of(self.worktree)).as_ref()
     }
 
     fn cover_with_defaults(&self, path: &RelPath, is_default_folder: impl Fn(&RelPath) -> bool) -> bool {

@@ -3,7 +3,7 @@
 use globset::{Glob, GlobMatcher};
 use rustc_hash::FxHashSet;
 
-use super::{Finding, Log, Origin};
+use super::{EventCall, EventDetail, EventLog};
 use crate::model::{Confidence, RelPath, SessionId, Timestamp, TreeId};
 
 /// An empty list filters nothing out. Sessions imported from other projects count only when named.
@@ -58,7 +58,7 @@ impl Filter {
         self.paths.is_empty() || self.paths.iter().any(|pattern| pattern.matches(path))
     }
 
-    pub(super) fn admits_session(&self, log: &Log, id: Option<&SessionId>, agent: &str) -> bool {
+    pub(super) fn admits_session(&self, log: &EventLog, id: Option<&SessionId>, agent: &str) -> bool {
         let is_among = |sessions: &[SessionId]| id.is_some_and(|id| sessions.contains(id));
         (self.sessions.is_empty() && !is_among(&log.guests) || is_among(&self.sessions))
             && (self.agents.is_empty() || self.agents.iter().any(|name| name == agent))
@@ -69,7 +69,7 @@ impl Filter {
             && self.since.is_none_or(|since| at >= since)
     }
 
-    fn admits(&self, log: &Log, origin: &Origin) -> bool {
+    fn admits(&self, log: &EventLog, origin: &EventCall) -> bool {
         self.admits_session(log, origin.session.as_ref(), &origin.agent)
             && (self.subagent.is_none() || self.subagent == origin.subagent)
             && self.admits_moment(origin.step, origin.at)
@@ -77,7 +77,7 @@ impl Filter {
 
     /// Drops the events that do not pass; paths are filtered later. A call that is in several of the
     /// remaining sessions counts once.
-    pub fn apply(&self, log: &mut Log) {
+    pub fn apply(&self, log: &mut EventLog) {
         let mut admitted: Vec<bool> = log.origins.iter().map(|origin| self.admits(log, origin)).collect();
         if log.origins.iter().any(|origin| origin.is_copy) {
             let mut calls = FxHashSet::default();
@@ -88,7 +88,8 @@ impl Filter {
             }
         }
         log.events.retain_mut(|event| {
-            if let (Finding::Lines { spans, .. }, Some(least)) = (&mut event.finding, self.min_confidence) {
+            if let (EventDetail::Lines { spans, .. }, Some(least)) = (&mut event.detail, self.min_confidence)
+            {
                 spans.retain(|span| span.confidence >= least);
                 if spans.is_empty() {
                     return false;

@@ -4,19 +4,19 @@
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::{EventLine, Record};
+use super::{EventLine, Recording};
 use crate::ingest::commit_at;
 use crate::model::text::brief;
 use crate::model::{BlobId, FileMode, RelPath, Timestamp, TreeId, path};
-use crate::project::{Checkout, Git, redact};
+use crate::repo::{Checkout, Git, redact};
 use crate::store::ForeignRow;
 
 /// Another tool may have kept a whole patch as a command.
 const MAX_TEXT: usize = 2000;
 
 /// For use within one transaction of the store.
-pub struct Intake<'a> {
-    record: Record<'a>,
+pub struct EventImporter<'a> {
+    record: Recording<'a>,
     present: TreeId,
     repository: Option<Git>,
     checkouts: Vec<Checkout>,
@@ -25,9 +25,9 @@ pub struct Intake<'a> {
     added: usize,
 }
 
-impl<'a> Intake<'a> {
-    pub fn new(record: Record<'a>, present: TreeId) -> Result<Self> {
-        let repository = Git::open(record.project)?;
+impl<'a> EventImporter<'a> {
+    pub fn new(record: Recording<'a>, present: TreeId) -> Result<Self> {
+        let repository = Git::open(record.worktree)?;
         Ok(Self {
             record,
             present,
@@ -59,7 +59,7 @@ impl<'a> Intake<'a> {
 
     /// Writes out the states that events were tied to, and gives how many events were new.
     pub fn finish(self) -> Result<usize> {
-        self.record.ledger.flush()?;
+        self.record.snapshots.flush()?;
         Ok(self.added)
     }
 
@@ -68,7 +68,7 @@ impl<'a> Intake<'a> {
         let file = path::join("", file);
         let inside = root.and_then(|root| path::below(&file, &path::join("", root))).unwrap_or(&file);
         let located = if inside.starts_with('/') {
-            self.record.project.locate(inside.as_ref())
+            self.record.worktree.locate(inside.as_ref())
         } else {
             RelPath::new(inside)
         };
@@ -77,14 +77,14 @@ impl<'a> Intake<'a> {
 
     /// The file as it is, unless it has been written since the event: then as it was committed.
     fn content_then(&mut self, path: &RelPath, event: &EventLine) -> Result<(TreeId, Option<BlobId>)> {
-        let Record { project, ledger, .. } = self.record;
-        let written = path.on_disk(&project.root).metadata().and_then(|file| file.modified()).ok();
+        let Recording { worktree, snapshots, .. } = self.record;
+        let written = path.on_disk(&worktree.root).metadata().and_then(|file| file.modified()).ok();
         let is_untouched = written.is_some_and(|written| Timestamp::from(written) <= event.time());
         let then =
             if is_untouched || !event.time().is_known() { None } else { self.checked_out_at(event.time()) };
         let mut found = (self.present, None);
         for tree in [self.present].into_iter().chain(then) {
-            if let Some(entry) = ledger.entry(tree, path)?.filter(|entry| entry.mode != FileMode::Link) {
+            if let Some(entry) = snapshots.entry(tree, path)?.filter(|entry| entry.mode != FileMode::Link) {
                 found = (tree, Some(entry.blob));
             }
         }
@@ -94,17 +94,17 @@ impl<'a> Intake<'a> {
 
     /// `blob`, if we have that content or can copy it from git.
     fn stored_blob(&self, blob: BlobId) -> Option<BlobId> {
-        let ledger = self.record.ledger;
-        let from_git = || ledger.put_blob(&self.repository.as_ref()?.0.find_blob(blob.0).ok()?.data).ok();
-        ledger.blob(blob).map(|_| blob).ok().or_else(from_git)
+        let snapshots = self.record.snapshots;
+        let from_git = || snapshots.put_blob(&self.repository.as_ref()?.0.find_blob(blob.0).ok()?.data).ok();
+        snapshots.blob(blob).map(|_| blob).ok().or_else(from_git)
     }
 
     fn checked_out_at(&mut self, time: Timestamp) -> Option<TreeId> {
-        let Record { project, ledger, .. } = self.record;
+        let Recording { worktree, snapshots, .. } = self.record;
         let moves = self.checkouts.partition_point(|checkout| checkout.at <= time);
         *self
             .trees
             .entry((moves, time.seconds() / 60))
-            .or_insert_with(|| commit_at(project, ledger, None, time, self.present))
+            .or_insert_with(|| commit_at(worktree, snapshots, None, time, self.present))
     }
 }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::event_line::{IMPORT_SOURCE, LineKind, WeightedRange};
-use super::{EventLine, Intake, Record};
+use super::{EventImporter, EventLine, Recording};
 use crate::model::{Confidence, Timestamp, TreeId, count_lines};
 
 #[derive(Clone, Debug, Default)]
@@ -34,7 +34,7 @@ struct Item {
 }
 
 /// Imports all of `text` or, if it is in neither form, none of it.
-pub fn import(record: Record<'_>, present: TreeId, text: &str) -> Result<Imported> {
+pub fn import(record: Recording<'_>, present: TreeId, text: &str) -> Result<Imported> {
     let text = text.trim_start_matches('\u{feff}');
     let top: Task = if text.trim_start().starts_with('[') {
         Task { coverage: Some(serde_json::from_str(text)?), ..Task::default() }
@@ -46,16 +46,16 @@ pub fn import(record: Record<'_>, present: TreeId, text: &str) -> Result<Importe
     }
     record.store.transaction(|| {
         let mut import =
-            Import { record, present, intake: Intake::new(record, present)?, faults: Vec::new() };
+            Import { record, present, intake: EventImporter::new(record, present)?, faults: Vec::new() };
         import.task(&top, &[], "")?;
         Ok(Imported { new_events: import.intake.finish()?, faults: import.faults })
     })
 }
 
 struct Import<'a> {
-    record: Record<'a>,
+    record: Recording<'a>,
     present: TreeId,
-    intake: Intake<'a>,
+    intake: EventImporter<'a>,
     faults: Vec<String>,
 }
 
@@ -66,7 +66,7 @@ impl Import<'_> {
                 let mut event = EventLine {
                     agent: "import".into(),
                     command: item.cmd.clone().or_else(|| item.command.clone()),
-                    repo_root: Some(self.record.project.root.to_string_lossy().into()),
+                    repo_root: Some(self.record.worktree.root.to_string_lossy().into()),
                     source: IMPORT_SOURCE.into(),
                     task_path: labels.into(),
                     timestamp: Timestamp::now().to_string(),
@@ -97,7 +97,7 @@ impl Import<'_> {
             return Ok(Some("is not path:line or path:start:end, counted from 1"));
         };
         let Some(path) = self.intake.locate(file, None) else { return Ok(Some("lies outside the project")) };
-        match self.record.ledger.content(self.present, &path)?.and_then(|content| count_lines(&content)) {
+        match self.record.snapshots.content(self.present, &path)?.and_then(|content| count_lines(&content)) {
             None => return Ok(Some("names no text file of the project")),
             Some(lines) if lines < start => return Ok(Some("begins after the file's last line")),
             Some(_) => {}

@@ -6,12 +6,12 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Record;
+use super::Recording;
 use super::exclusions::Exclusions;
 use super::file::FileCoverage;
 use super::own_reports::OwnReports;
-use crate::ledger::{Capture, SkipReason, WorkingCopy};
 use crate::model::{FileMode, LineSet, RelPath, count_lines};
+use crate::snapshot::{Capture, SkipReason, WorkingCopy};
 
 /// Endings of files that hold media or data. Any other file may be code, even if it looks binary:
 /// UTF-16 does, and so does a script with one NUL byte in a comment.
@@ -46,18 +46,18 @@ pub enum LeftOutReason {
 }
 
 impl Inventory {
-    pub fn of(record: Record<'_>, state: &Capture) -> Result<Self> {
-        let exclusions = Exclusions::new(record.project)?;
+    pub fn of(record: Recording<'_>, state: &Capture) -> Result<Self> {
+        let exclusions = Exclusions::new(record.worktree)?;
         let reports = OwnReports::load(record.store)?;
-        let known_counts = WorkingCopy::new(record.ledger, record.project).line_counts();
+        let known_counts = WorkingCopy::new(record.snapshots, record.worktree).line_counts();
         let mut inventory = Self::default();
-        for (path, entry) in record.ledger.files(state.tree)? {
-            if entry.mode == FileMode::Link || reports.is_report(record.ledger, &path, entry.blob)? {
+        for (path, entry) in record.snapshots.files(state.tree)? {
+            if entry.mode == FileMode::Link || reports.is_report(record.snapshots, &path, entry.blob)? {
                 continue;
             }
             let line_count = match known_counts.get(&entry.blob) {
                 Some(known) => *known,
-                None => count_lines(&record.ledger.blob(entry.blob)?),
+                None => count_lines(&record.snapshots.blob(entry.blob)?),
             };
             match (line_count, exclusions.cover(&path)) {
                 (Some(count), false) => {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::event::{Event, EventKind, Finding, MAX_TASK_LABEL, Origin, Span};
+use super::event::{Event, EventCall, EventDetail, EventKind, MAX_TASK_LABEL, Span};
 use super::{EventLine, weight};
 use crate::model::text::brief;
 use crate::model::{AccessKind, BlobId, Confidence, RelPath, SessionId, StateQuality};
@@ -16,28 +16,28 @@ use crate::store::{AccessRow, CallKey, CallRow, ForeignRow, PromptKey, Store, Un
 type Calls = FxHashMap<CallKey, (usize, StateQuality)>;
 
 #[derive(Clone, Default)]
-pub struct Log {
-    pub origins: Vec<Origin>,
+pub struct EventLog {
+    pub origins: Vec<EventCall>,
     /// Oldest first.
     pub events: Vec<Event>,
     /// Imported sessions that count only where a filter names them.
     pub(super) guests: Vec<SessionId>,
 }
 
-impl Log {
+impl EventLog {
     pub fn load(store: &Store) -> Result<Self> {
         let mut log = Self::default();
         store.at_one_moment(|| {
             log.guests = store.guests()?;
             let calls = log.add_calls(store)?;
-            log.add_findings(store, &calls)?;
+            log.add_events(store, &calls)?;
             log.add_foreign(store)
         })?;
         log.events.sort_by_key(|event| (log.origins[event.origin].at, event.origin));
         Ok(log)
     }
 
-    pub fn origin(&self, event: &Event) -> &Origin {
+    pub fn origin(&self, event: &Event) -> &EventCall {
         &self.origins[event.origin]
     }
 
@@ -56,7 +56,7 @@ impl Log {
                 shared.text("transcript-backfill")
             };
             places.insert(call.key, (self.origins.len(), call.state));
-            self.origins.push(Origin {
+            self.origins.push(EventCall {
                 session: Some(call.session),
                 agent: call.agent,
                 step: Some(call.step),
@@ -76,7 +76,7 @@ impl Log {
         Ok(places)
     }
 
-    fn add_findings(&mut self, store: &Store, calls: &Calls) -> Result<()> {
+    fn add_events(&mut self, store: &Store, calls: &Calls) -> Result<()> {
         let prefix = store.event_prefix()?;
         // The events of the call whose accesses are being read.
         let mut open: FxHashMap<(RelPath, BlobId, EventKind), usize> = FxHashMap::default();
@@ -94,12 +94,12 @@ impl Log {
             let place =
                 *open.entry((access.path.clone(), blob, span.kind.into())).or_insert(self.events.len());
             match self.events.get_mut(place) {
-                Some(Event { finding: Finding::Lines { spans, .. }, .. }) => spans.push(span),
+                Some(Event { detail: EventDetail::Lines { spans, .. }, .. }) => spans.push(span),
                 _ => self.events.push(Event {
                     id: format!("{prefix}0{key:015x}"),
                     origin,
                     path: Some(access.path),
-                    finding: Finding::Lines { blob, spans: vec![span] },
+                    detail: EventDetail::Lines { blob, spans: vec![span] },
                 }),
             }
         })?;
@@ -108,7 +108,7 @@ impl Log {
                 id: format!("{prefix}1{key:015x}"),
                 origin,
                 path: unresolved.path,
-                finding: Finding::Unknown { reason: unresolved.reason },
+                detail: EventDetail::Unknown { reason: unresolved.reason },
             }));
         }
         Ok(())
@@ -117,7 +117,7 @@ impl Log {
     /// Adds other tools' events, except for calls that we recorded ourselves.
     fn add_foreign(&mut self, store: &Store) -> Result<()> {
         let recorded = LazyCell::new(|| {
-            let mut by_id: FxHashMap<&str, Vec<&Origin>> = FxHashMap::default();
+            let mut by_id: FxHashMap<&str, Vec<&EventCall>> = FxHashMap::default();
             for origin in &self.origins {
                 by_id.entry(origin.tool_use_id.as_deref().unwrap_or_default()).or_default().push(origin);
             }
@@ -130,9 +130,9 @@ impl Log {
             if same_id.is_some_and(|calls| calls.iter().any(|call| event.may_describe(call))) {
                 return;
             }
-            let (path, finding) = (event.file.clone().and_then(RelPath::new), event.finding(blob));
+            let (path, detail) = (event.file.clone().and_then(RelPath::new), event.detail(blob));
             let origin = self.origins.len() + origins.len();
-            self.events.push(Event { id: event.event_id.clone(), origin, path, finding });
+            self.events.push(Event { id: event.event_id.clone(), origin, path, detail });
             origins.push(event.into_origin(tree));
         })?;
         drop(recorded);

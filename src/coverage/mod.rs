@@ -18,8 +18,8 @@ mod inventory;
 mod log;
 mod moves;
 mod own_reports;
-mod recall;
 mod record;
+mod seen_lines;
 mod totals;
 mod weight;
 
@@ -27,27 +27,28 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 pub use blind::{BlindEdit, blind_edits};
-pub use event::{Event, EventKind, Finding, Origin, Span};
+pub use event::{Event, EventCall, EventDetail, EventKind, Span};
 pub use event_line::EventLine;
 pub use file::{FileCoverage, Mark, Stretch};
 pub use filter::{DiffBase, Filter, PathPattern};
-pub use foreign::Intake;
+pub use foreign::EventImporter;
 pub use import::{Imported, import};
 pub use inventory::{LeftOut, LeftOutReason};
-pub use log::Log;
+pub use log::EventLog;
 pub use own_reports::OwnReports;
-pub use recall::Recall;
-pub use record::Record;
+pub use record::Recording;
+pub use seen_lines::SeenLines;
 pub use totals::{LineTotals, Totals, percent};
 
 use self::carry::LineMap;
 use self::inventory::Inventory;
-use crate::ledger::{Capture, Ledger};
-use crate::model::{BlobId, RelPath, parallel};
+use crate::model::{BlobId, RelPath};
+use crate::snapshot::{Capture, SnapshotStore};
+use crate::sys::parallel;
 
 pub struct Coverage {
     /// Holds only the events that the filter let through.
-    pub log: Log,
+    pub log: EventLog,
     /// Sorted by path.
     pub files: Vec<FileCoverage>,
     /// Files that may hold code but are not counted, sorted by path.
@@ -56,7 +57,7 @@ pub struct Coverage {
 
 impl Coverage {
     /// The coverage of the files of `state`.
-    pub fn of(record: Record<'_>, state: &Capture, filter: &Filter, mut log: Log) -> Result<Self> {
+    pub fn of(record: Recording<'_>, state: &Capture, filter: &Filter, mut log: EventLog) -> Result<Self> {
         filter.apply(&mut log);
         let Inventory { mut files, mut left_out } = match filter.changed_since {
             Some(base) => changed::since(record, base, state, filter)?,
@@ -84,18 +85,18 @@ impl Coverage {
                 } else {
                     "the file is gone, or is not text"
                 };
-                event.finding = Finding::Unknown { reason: reason.into() };
+                event.detail = EventDetail::Unknown { reason: reason.into() };
             }
             let kept = file_index.is_some() || path.is_none() || !narrowed;
             file_indexes.extend(kept.then_some(file_index));
             kept
         });
 
-        let maps = line_maps(record.ledger, &log, &file_indexes, &files)?;
+        let maps = line_maps(record.snapshots, &log, &file_indexes, &files)?;
         for (number, (event, file_index)) in log.events.iter().zip(file_indexes).enumerate() {
             let Some(file) = file_index.map(|file_index| &mut files[file_index]) else { continue };
             file.events.push(number);
-            let Finding::Lines { blob, spans } = &event.finding else { continue };
+            let EventDetail::Lines { blob, spans } = &event.detail else { continue };
             for span in spans {
                 let lines = match maps.get(&(*blob, file.blob)) {
                     Some(map) => map.carry(&span.lines).within(&file.counted),
@@ -113,7 +114,7 @@ impl Coverage {
         self.files.binary_search_by(|file| file.path.cmp(path)).ok().map(|index| &self.files[index])
     }
 
-    pub fn event(&self, mark: &Mark) -> (&Event, &Origin) {
+    pub fn event(&self, mark: &Mark) -> (&Event, &EventCall) {
         let event = &self.log.events[mark.event];
         (event, self.log.origin(event))
     }
@@ -121,8 +122,8 @@ impl Coverage {
 
 /// One line map for each pair of a content that was seen and that file's content now.
 fn line_maps(
-    ledger: &Ledger,
-    log: &Log,
+    snapshots: &SnapshotStore,
+    log: &EventLog,
     file_indexes: &[Option<usize>],
     files: &[FileCoverage],
 ) -> Result<FxHashMap<(BlobId, BlobId), LineMap>> {
@@ -134,6 +135,7 @@ fn line_maps(
     let mut pairs: Vec<_> = pairs.filter(|(seen, now)| seen != now).collect();
     pairs.sort_unstable();
     pairs.dedup();
-    let map = |&(seen, now): &_| Ok(((seen, now), LineMap::between(&ledger.blob(seen)?, &ledger.blob(now)?)));
+    let map =
+        |&(seen, now): &_| Ok(((seen, now), LineMap::between(&snapshots.blob(seen)?, &snapshots.blob(now)?)));
     parallel::map(&pairs, 8, map).into_iter().collect()
 }

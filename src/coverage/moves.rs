@@ -4,9 +4,9 @@
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Log, Record};
-use crate::ledger::{FileChange, Ledger, Rename};
+use super::{EventLog, Recording};
 use crate::model::{Entry, FileMode, RelPath, SessionId, TreeId};
+use crate::snapshot::{FileChange, Rename, SnapshotStore};
 
 /// One session's renames, by the path that went, with the numbers of their steps in order.
 #[derive(Default)]
@@ -26,8 +26,8 @@ impl Renames {
 
 /// For each event, the path that its file has in `state`, where that is not the event's own.
 pub(super) fn follow(
-    record: Record<'_>,
-    log: &Log,
+    record: Recording<'_>,
+    log: &EventLog,
     state: TreeId,
     last_step: Option<u32>,
 ) -> Result<Vec<Option<RelPath>>> {
@@ -36,7 +36,7 @@ pub(super) fn follow(
     for (index, event) in log.events.iter().enumerate() {
         let (origin, Some(path)) = (log.origin(event), &event.path) else { continue };
         match (origin.tree, &origin.session) {
-            (Some(tree), _) if record.ledger.entry(state, path)?.is_none() => {
+            (Some(tree), _) if record.snapshots.entry(state, path)?.is_none() => {
                 by_tree.entry(tree).or_default().push((index, path))
             }
             (None, Some(session)) => by_session.entry(session).or_default().push(index),
@@ -45,7 +45,7 @@ pub(super) fn follow(
     }
     let mut places = vec![None; log.events.len()];
     for (tree, lost) in by_tree {
-        let moved = moved_between(record.ledger, tree, state)?;
+        let moved = moved_between(record.snapshots, tree, state)?;
         lost.into_iter().for_each(|(index, path)| places[index] = moved.get(path).cloned());
     }
     for (session, events) in by_session {
@@ -55,15 +55,15 @@ pub(super) fn follow(
 }
 
 struct Trail<'a> {
-    record: Record<'a>,
-    log: &'a Log,
+    record: Recording<'a>,
+    log: &'a EventLog,
     state: TreeId,
     session: &'a SessionId,
 }
 
 impl Trail<'_> {
     fn follow(&self, events: &[usize], last_step: u32, places: &mut [Option<RelPath>]) -> Result<()> {
-        let Record { store, ledger, .. } = self.record;
+        let Recording { store, snapshots, .. } = self.record;
         let mut renames = Renames::default();
         for (step, Rename { from, to }) in store.renames(self.session)? {
             if step <= last_step {
@@ -75,7 +75,7 @@ impl Trail<'_> {
             let event = &self.log.events[index];
             let (Some(seen), Some(step)) = (&event.path, self.log.origin(event).step) else { continue };
             let path = renames.follow(seen, step);
-            if ledger.entry(self.state, path)?.is_some() {
+            if snapshots.entry(self.state, path)?.is_some() {
                 places[index] = (path != seen).then(|| path.clone());
             } else {
                 lost.push((index, step, path));
@@ -84,7 +84,7 @@ impl Trail<'_> {
         let Some(last) = store.tree_up_to(self.session, last_step)?.filter(|_| !lost.is_empty()) else {
             return Ok(());
         };
-        let later = moved_between(ledger, last, self.state)?;
+        let later = moved_between(snapshots, last, self.state)?;
         lost.retain(|(index, _, path)| {
             places[*index] = later.get(*path).cloned();
             places[*index].is_none()
@@ -100,11 +100,11 @@ impl Trail<'_> {
         taken: &FxHashSet<&RelPath>,
         places: &mut [Option<RelPath>],
     ) -> Result<()> {
-        let Record { store, ledger, .. } = self.record;
+        let Recording { store, snapshots, .. } = self.record;
         let Some(start) = store.tree_up_to(self.session, 0)?.filter(|_| !lost.is_empty()) else {
             return Ok(());
         };
-        let mut changes = ledger.diff(start, self.state)?;
+        let mut changes = snapshots.diff(start, self.state)?;
         changes.retain(|change| change.before.is_none() && !taken.contains(&change.path));
         let last_seen: std::collections::BTreeMap<_, _> = lost
             .iter()
@@ -115,12 +115,12 @@ impl Trail<'_> {
             before: Some(Entry { mode: FileMode::Regular, blob }),
             after: None,
         }));
-        let copies = by_source(ledger.renames(&changes)?);
+        let copies = by_source(snapshots.renames(&changes)?);
         for (index, step, path) in lost {
             let Some(copy) = copies.get(*path) else { continue };
             // A file that was there beside the one that was read is another file, however alike.
             let then = store.tree_up_to(self.session, step.saturating_sub(1))?.unwrap_or(start);
-            if ledger.entry(then, copy)?.is_none() {
+            if snapshots.entry(then, copy)?.is_none() {
                 places[*index] = Some(copy.clone());
             }
         }
@@ -128,8 +128,12 @@ impl Trail<'_> {
     }
 }
 
-fn moved_between(ledger: &Ledger, earlier: TreeId, later: TreeId) -> Result<FxHashMap<RelPath, RelPath>> {
-    Ok(by_source(ledger.renames(&ledger.diff(earlier, later)?)?))
+fn moved_between(
+    snapshots: &SnapshotStore,
+    earlier: TreeId,
+    later: TreeId,
+) -> Result<FxHashMap<RelPath, RelPath>> {
+    Ok(by_source(snapshots.renames(&snapshots.diff(earlier, later)?)?))
 }
 
 fn by_source(renames: Vec<Rename>) -> FxHashMap<RelPath, RelPath> {

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::ledger::Ledger;
 use crate::model::{BlobId, RelPath};
+use crate::snapshot::SnapshotStore;
 use crate::store::Store;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -43,11 +43,11 @@ impl OwnReports {
     }
 
     /// Also looks at the content, since the user may have put their own file where a report once was.
-    pub(super) fn is_report(&self, ledger: &Ledger, path: &RelPath, blob: BlobId) -> Result<bool> {
+    pub(super) fn is_report(&self, snapshots: &SnapshotStore, path: &RelPath, blob: BlobId) -> Result<bool> {
         if !self.holds(path) {
             return Ok(false);
         }
-        let content = ledger.blob(blob)?;
+        let content = snapshots.blob(blob)?;
         let start = &content[..content.len().min(512)];
         let marks = ["TN:agentcov\n", "0:Source:", "{\n  \"files\": {", "content=\"agentcov\""];
         Ok(start.is_empty()

@@ -1,13 +1,13 @@
 //! The inputs of coverage and of the reports.
 
-use crate::ledger::Ledger;
-use crate::project::Project;
+use crate::repo::Worktree;
+use crate::snapshot::SnapshotStore;
 use crate::store::Store;
 
 /// Everything that is recorded about a project: its database and its snapshots.
 #[derive(Clone, Copy)]
-pub struct Record<'a> {
-    pub project: &'a Project,
+pub struct Recording<'a> {
+    pub worktree: &'a Worktree,
     pub store: &'a Store,
-    pub ledger: &'a Ledger,
+    pub snapshots: &'a SnapshotStore,
 }

@@ -2,7 +2,6 @@
 
 pub mod find;
 mod reduce;
-pub mod rewind;
 mod undo;
 
 pub use reduce::{ChangeKind, Culprit, Extent, KeptHunk, ReduceOptions, Reduced, Stage, Tested, reduce};

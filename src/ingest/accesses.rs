@@ -7,13 +7,13 @@ use anyhow::Result;
 
 use super::places::Places;
 use crate::evidence::{self, Files};
-use crate::ledger::Ledger;
 use crate::model::diff::line_changes;
 use crate::model::{
     AccessKind, Action, BlobId, Call, Confidence, FileMode, LineAccess, LineSet, RelPath, TreeId, Unresolved,
     count_lines, path,
 };
-use crate::project::redact;
+use crate::repo::redact;
+use crate::snapshot::SnapshotStore;
 use crate::store::{CallKey, States, Store};
 
 /// A command is kept up to this many characters, since one may hold a whole file.
@@ -59,7 +59,12 @@ pub(super) struct Findings {
 }
 
 impl Findings {
-    pub fn of(call: &Call, states: Option<States>, ledger: &Ledger, places: &Places<'_>) -> Result<Self> {
+    pub fn of(
+        call: &Call,
+        states: Option<States>,
+        snapshots: &SnapshotStore,
+        places: &Places<'_>,
+    ) -> Result<Self> {
         let Some(States { before, after }) = states else {
             let shows =
                 matches!(call.action, Action::Read { .. } | Action::Search { .. } | Action::Shell { .. });
@@ -67,14 +72,14 @@ impl Findings {
                 shows.then(|| Unresolved { path: None, reason: "the project has no file states".into() });
             return Ok(Self { accesses: Vec::new(), unresolved: unresolved.into_iter().collect() });
         };
-        let mut found = Self::in_state(call, after, ledger, places)?;
+        let mut found = Self::in_state(call, after, snapshots, places)?;
         if before == after {
             return Ok(found);
         }
         // A command may print a file before it changes it, or after.
-        let changes = ledger.diff(before, after)?;
+        let changes = snapshots.diff(before, after)?;
         if matches!(call.action, Action::Shell { .. }) {
-            let mut earlier = Self::in_state(call, before, ledger, places)?;
+            let mut earlier = Self::in_state(call, before, snapshots, places)?;
             for change in changes.iter().filter(|change| change.before.is_some()) {
                 if earlier.lines_in(&change.path) > found.lines_in(&change.path) {
                     found.accesses.retain(|(access, _)| access.path != change.path);
@@ -86,28 +91,28 @@ impl Findings {
             found.unresolved.retain(|unresolved| earlier.unresolved.contains(unresolved));
         }
         if changes.len() <= MAX_WRITTEN_FILES {
-            let renames = ledger.renames(&changes)?;
+            let renames = snapshots.renames(&changes)?;
             for change in &changes {
                 let source = renames
                     .iter()
                     .find(|rename| rename.to == change.path)
                     .map_or(&change.path, |rename| &rename.from);
                 if let Some(new) = change.after.filter(|new| new.mode != FileMode::Link) {
-                    let old = ledger.content_or_empty(ledger.entry(before, source)?)?;
-                    found.add_written(&change.path, new.blob, &old, &ledger.blob(new.blob)?);
+                    let old = snapshots.content_or_empty(snapshots.entry(before, source)?)?;
+                    found.add_written(&change.path, new.blob, &old, &snapshots.blob(new.blob)?);
                 }
             }
         }
         Ok(found)
     }
 
-    fn in_state(call: &Call, tree: TreeId, ledger: &Ledger, places: &Places<'_>) -> Result<Self> {
-        let files = StateFiles { ledger, places, tree, failure: RefCell::default() };
+    fn in_state(call: &Call, tree: TreeId, snapshots: &SnapshotStore, places: &Places<'_>) -> Result<Self> {
+        let files = StateFiles { snapshots, places, tree, failure: RefCell::default() };
         let shown = evidence::shown(call, &files);
         files.failure.into_inner().map_or(Ok(()), Err)?;
         let mut accesses = Vec::new();
         for access in shown.accesses {
-            accesses.extend(ledger.entry(tree, &access.path)?.map(|entry| (access, entry.blob)));
+            accesses.extend(snapshots.entry(tree, &access.path)?.map(|entry| (access, entry.blob)));
         }
         Ok(Self { accesses, unresolved: shown.unresolved })
     }
@@ -157,10 +162,10 @@ impl Findings {
 }
 
 struct StateFiles<'a> {
-    ledger: &'a Ledger,
+    snapshots: &'a SnapshotStore,
     places: &'a Places<'a>,
     tree: TreeId,
-    /// `Files` cannot fail, and a damaged ledger must not pass for a missing file.
+    /// `Files` cannot fail, and a damaged snapshot store must not pass for a missing file.
     failure: RefCell<Option<anyhow::Error>>,
 }
 
@@ -175,33 +180,34 @@ impl StateFiles<'_> {
 
 impl Files for StateFiles<'_> {
     fn locate(&self, path: &str) -> Option<RelPath> {
-        self.checked(follow_links(self.ledger, self.places, self.tree, self.places.locate(path)?))
+        self.checked(follow_links(self.snapshots, self.places, self.tree, self.places.locate(path)?))
     }
 
     fn content(&self, path: &RelPath) -> Option<Arc<[u8]>> {
-        let entry =
-            self.checked(self.ledger.entry(self.tree, path)).filter(|entry| entry.mode != FileMode::Link)?;
-        self.checked(self.ledger.blob(entry.blob).map(Some))
+        let entry = self
+            .checked(self.snapshots.entry(self.tree, path))
+            .filter(|entry| entry.mode != FileMode::Link)?;
+        self.checked(self.snapshots.blob(entry.blob).map(Some))
     }
 
     fn list(&self, folder: &RelPath) -> Vec<RelPath> {
-        let files = self.checked(self.ledger.files_at(self.tree, folder));
+        let files = self.checked(self.snapshots.files_at(self.tree, folder));
         files.into_iter().map(|(path, _)| path).filter(|path| path != folder).collect()
     }
 }
 
 /// Where `path` leads through the links of a state, spelled as there; `None` when out of the project.
 pub(super) fn follow_links(
-    ledger: &Ledger,
+    snapshots: &SnapshotStore,
     places: &Places<'_>,
     tree: TreeId,
     mut path: RelPath,
 ) -> Result<Option<RelPath>> {
     for _ in 0..MAX_LINKS {
-        path = ledger.spelled(tree, &path, places.folding)?;
+        path = snapshots.spelled(tree, &path, places.folding)?;
         let mut nearest = None;
         for part in std::iter::successors(Some(path.clone()), RelPath::parent) {
-            if let Some(entry) = ledger.entry(tree, &part)? {
+            if let Some(entry) = snapshots.entry(tree, &part)? {
                 nearest = Some((part, entry));
                 break;
             }
@@ -210,7 +216,7 @@ pub(super) fn follow_links(
             return Ok(Some(path));
         };
         let folder = path::join(&places.root, link.parent().unwrap_or_default().as_str());
-        let target = path::join(&folder, &String::from_utf8_lossy(&ledger.blob(entry.blob)?));
+        let target = path::join(&folder, &String::from_utf8_lossy(&snapshots.blob(entry.blob)?));
         match places.locate(&path::join(&target, path.below(&link).unwrap_or_default())) {
             Some(next) => path = next,
             None => break,

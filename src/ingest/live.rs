@@ -17,11 +17,11 @@ use super::Ingest;
 use super::accesses::{Findings, command_of, follow_links, summary_of};
 use super::places::Places;
 use super::timeline::{START, Timeline};
+use crate::hook::inbox::{self, Captured};
+use crate::hook::{Writes, log};
 use crate::model::{
     Call, Entry, HookEvent, HookKind, RelPath, SessionId, StateQuality, StepKind, Timestamp, TreeId,
 };
-use crate::record::inbox::{self, Captured};
-use crate::record::{Writes, log};
 use crate::shell::Reach;
 use crate::store::{NewCall, NewStep, OpenCall, States};
 
@@ -58,14 +58,14 @@ pub(super) fn take_in(ingest: &Ingest<'_>, batch: &Path, latest: Option<&Capture
             let torn = commit(ingest, batch, latest, is_kept)?;
             if lost.get() {
                 log::append(
-                    ingest.project,
+                    ingest.worktree,
                     &format!("some calls were taken in without their states: {error:#}"),
                 );
             }
             anyhow::Ok(torn)
         })?;
         if torn > 0 {
-            log::append(ingest.project, &format!("{torn} unfinished record(s) of the inbox were skipped"));
+            log::append(ingest.worktree, &format!("{torn} unfinished record(s) of the inbox were skipped"));
         }
     }
     Ok(fs::remove_file(batch)?)
@@ -98,17 +98,17 @@ fn commit(
     Ok(torn)
 }
 
-/// Reads all that a capture added to the ledger.
+/// Reads all that a capture added to the snapshot store.
 fn read_back(ingest: &Ingest<'_>, captured: &Captured) -> Result<()> {
-    let (ledger, present) = (ingest.ledger, ingest.present_tree().unwrap_or(TreeId::empty()));
+    let (snapshots, present) = (ingest.snapshots, ingest.present_tree().unwrap_or(TreeId::empty()));
     // Comparing with today's files opens every folder of the state that they do not share.
-    ledger.diff(present, captured.tree)?;
-    let changes = ledger.diff(captured.before.unwrap_or(present), captured.tree)?;
+    snapshots.diff(present, captured.tree)?;
+    let changes = snapshots.diff(captured.before.unwrap_or(present), captured.tree)?;
     changes
         .iter()
         .flat_map(|change| [change.before, change.after])
         .flatten()
-        .try_for_each(|entry| ledger.blob(entry.blob).map(drop))
+        .try_for_each(|entry| snapshots.blob(entry.blob).map(drop))
 }
 
 fn parse(line: &[u8]) -> Option<Told> {
@@ -165,13 +165,13 @@ impl<'a, 'i> Chunk<'a, 'i> {
             for (path, time) in &capture.changed {
                 let made_at = records[..seen_at].partition_point(|told| told.at.0 <= *time);
                 if made_at < seen_at {
-                    made_before[made_at].push((path.clone(), ingest.ledger.entry(capture.tree, path)?));
+                    made_before[made_at].push((path.clone(), ingest.snapshots.entry(capture.tree, path)?));
                 }
             }
         }
         let mut chunk = Self {
             ingest,
-            places: Places::here(ingest.project),
+            places: Places::here(ingest.worktree),
             captured,
             unseen: FxHashMap::default(),
             on_disk: captured,
@@ -219,7 +219,8 @@ impl<'a, 'i> Chunk<'a, 'i> {
         }
         self.unseen.extend(made);
         let unseen: Vec<_> = self.unseen.iter().map(|(path, entry)| (path.clone(), *entry)).collect();
-        self.on_disk = self.captured.map(|tree| self.ingest.ledger.edit_tree(tree, &unseen)).transpose()?;
+        self.on_disk =
+            self.captured.map(|tree| self.ingest.snapshots.edit_tree(tree, &unseen)).transpose()?;
         Ok(())
     }
 
@@ -279,7 +280,7 @@ impl<'a, 'i> Chunk<'a, 'i> {
         for path in paths.clone() {
             paths.extend(
                 self.captured
-                    .map(|tree| follow_links(self.ingest.ledger, &self.places, tree, path))
+                    .map(|tree| follow_links(self.ingest.snapshots, &self.places, tree, path))
                     .transpose()?
                     .flatten(),
             );
@@ -300,13 +301,13 @@ impl<'a, 'i> Chunk<'a, 'i> {
         told: &Told,
         own: Option<&Running>,
     ) -> Result<Option<TreeId>> {
-        let ledger = self.ingest.ledger;
+        let snapshots = self.ingest.snapshots;
         let Some(captured) = &told.captured else { return Ok(session.timeline.tree()) };
         let base = session.timeline.tree().unwrap_or(captured.tree);
         let times: FxHashMap<_, _> =
             captured.changed.iter().map(|(path, time)| (path, Timestamp(*time))).collect();
         let (mut outside, mut owned) = (Vec::new(), Vec::new());
-        let changes = ledger.diff(base, captured.tree)?;
+        let changes = snapshots.diff(base, captured.tree)?;
         let is_contested = changes.iter().any(|change| own.is_none_or(|own| !own.names(&change.path)));
         let writers = match is_contested {
             true => self.ingest.store.writers_open_since(told.at.plus_seconds(-CLAIM_SECONDS))?,
@@ -337,13 +338,13 @@ impl<'a, 'i> Chunk<'a, 'i> {
                 outside.push((path, change.after));
             }
         }
-        let before = ledger.edit_tree(base, &outside)?;
+        let before = snapshots.edit_tree(base, &outside)?;
         session.timeline.reach(before, told.at)?;
-        ledger.edit_tree(before, &owned).map(Some)
+        snapshots.edit_tree(before, &owned).map(Some)
     }
 
     fn end_call(&self, session: &mut Session<'_>, told: &Told, call: &Call) -> Result<()> {
-        let Ingest { store, ledger, .. } = self.ingest;
+        let Ingest { store, snapshots, .. } = self.ingest;
         let (key, name) = (session.timeline.key, self.name_of(call));
         let open = store.close_call(key, &name)?;
         let call = &Call { cwd: open.as_ref().map_or(&call.cwd, |open| &open.cwd).clone(), ..call.clone() };
@@ -399,6 +400,6 @@ impl<'a, 'i> Chunk<'a, 'i> {
             transcript_at: None,
             states,
         };
-        Findings::of(call, states, ledger, &self.places)?.save(store, store.add_call(key, step, &new)?)
+        Findings::of(call, states, snapshots, &self.places)?.save(store, store.add_call(key, step, &new)?)
     }
 }

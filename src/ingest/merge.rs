@@ -58,8 +58,8 @@ impl<'a, 'i> Merge<'a, 'i> {
             }
             let mut activity = std::mem::take(&mut reading.activity);
             let places = match &followed.root {
-                Some(root) => Places::at(self.ingest.project, root.clone()),
-                None if self.timeline.last().is_some() => Places::here(self.ingest.project),
+                Some(root) => Places::at(self.ingest.worktree, root.clone()),
+                None if self.timeline.last().is_some() => Places::here(self.ingest.worktree),
                 None => places_of(self.ingest.scene(), self.transcript, &activity)?,
             };
             followed.root = Some(places.root.clone());
@@ -147,7 +147,7 @@ impl<'a, 'i> Merge<'a, 'i> {
                 // The transcript decides what the model saw, if it says.
                 if told.call.output != Output::NotRecorded {
                     store.forget_evidence(known.key)?;
-                    let findings = Findings::of(&told.call, known.states, self.ingest.ledger, places)?;
+                    let findings = Findings::of(&told.call, known.states, self.ingest.snapshots, places)?;
                     findings.without_written().save(store, known.key)?;
                 }
             }
@@ -246,7 +246,7 @@ impl<'a, 'i> Merge<'a, 'i> {
                 step,
                 told,
                 states,
-                &Findings::of(&told.call, states, self.ingest.ledger, places)?,
+                &Findings::of(&told.call, states, self.ingest.snapshots, places)?,
             )?;
         }
         Ok(())

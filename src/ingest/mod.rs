@@ -22,17 +22,17 @@ pub(crate) use timeline::Timeline;
 pub use transcript::{EarlyReading, Imported};
 
 use self::replay::{Recalled, Scene};
-use crate::ledger::{Capture, Ledger, NoStates, PRESENT_BRANCH};
+use crate::hook::inbox::{self, Captured};
 use crate::model::{SessionId, StepKind, Timestamp, TreeId};
-use crate::project::{Lock, Project, redact};
-use crate::record::inbox::{self, Captured};
+use crate::repo::{Lock, Worktree, redact};
+use crate::snapshot::{Capture, NoStates, PRESENT_BRANCH, SnapshotStore};
 use crate::store::Store;
 
 /// The right to add to the store, which is then up to date. One process has it at a time.
 pub struct Ingest<'a> {
-    pub project: &'a Project,
+    pub worktree: &'a Worktree,
     pub store: &'a Store,
-    pub ledger: &'a Ledger,
+    pub snapshots: &'a SnapshotStore,
     /// The project's files when the inbox was taken.
     pub present: Result<Capture, NoStates>,
     /// Just before they were captured.
@@ -45,16 +45,16 @@ pub struct Ingest<'a> {
 
 impl<'a> Ingest<'a> {
     /// Captures the project, then takes in the inbox and the new bytes of the known transcripts.
-    pub fn catch_up(project: &'a Project, store: &'a Store, ledger: &'a Ledger) -> Result<Self> {
-        let lock = Lock::wait(&project.store_dir().join("ingest.lock"))?;
+    pub fn catch_up(worktree: &'a Worktree, store: &'a Store, snapshots: &'a SnapshotStore) -> Result<Self> {
+        let lock = Lock::wait(&worktree.repository.store_dir().join("ingest.lock"))?;
         // Under one lock, so that the records taken are older than this state and all others newer.
-        let recorder = crate::ledger::WorkingCopy::new(ledger, project).lock()?;
+        let recorder = crate::snapshot::WorkingCopy::new(snapshots, worktree).lock()?;
         let (began, before) = (Timestamp::now(), recorder.last_reported()?);
         let present = match recorder.capture() {
             Ok(capture) => Ok(capture),
             Err(error) => Err(error.downcast::<NoStates>()?),
         };
-        let batches = inbox::take(project)?;
+        let batches = inbox::take(worktree)?;
         let latest = present.as_ref().ok().filter(|_| !batches.is_empty());
         let latest = latest.map(|present| Captured::new(&recorder, before, present.tree)).transpose()?;
         if let Some(first) = latest.as_ref().filter(|latest| latest.before.is_none()) {
@@ -64,9 +64,9 @@ impl<'a> Ingest<'a> {
         drop(recorder);
 
         let mut ingest = Self {
-            project,
+            worktree,
             store,
-            ledger,
+            snapshots,
             present,
             began,
             problems: Vec::new(),
@@ -74,7 +74,8 @@ impl<'a> Ingest<'a> {
             _lock: lock,
         };
         if let Ok(present) = &ingest.present {
-            ledger.extend_branch(PRESENT_BRANCH, &[(present.tree, began, "The project's files".into())])?;
+            snapshots
+                .extend_branch(PRESENT_BRANCH, &[(present.tree, began, "The project's files".into())])?;
         }
         for batch in &batches {
             live::take_in(&ingest, batch, latest.as_ref())?;
@@ -116,8 +117,8 @@ impl<'a> Ingest<'a> {
     }
 
     fn scene(&self) -> Scene<'_> {
-        let Self { project, ledger, recalled, .. } = self;
-        Scene { project, ledger, present: self.present.as_ref().ok(), recalled }
+        let Self { worktree, snapshots, recalled, .. } = self;
+        Scene { worktree, snapshots, present: self.present.as_ref().ok(), recalled }
     }
 
     fn present_tree(&self) -> Option<TreeId> {

@@ -6,10 +6,10 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::ledger::Ledger;
 use crate::model::{Action, Call, RelPath, TreeId, path};
-use crate::platform::names::Folding;
-use crate::project::Project;
+use crate::repo::Worktree;
+use crate::snapshot::SnapshotStore;
+use crate::sys::names::Folding;
 
 /// How many of a session's calls are asked where its project lay.
 const CALLS_SAMPLED: usize = 400;
@@ -17,7 +17,7 @@ const CALLS_SAMPLED: usize = 400;
 const FOLDERS_TRIED: usize = 60;
 
 pub(super) struct Places<'a> {
-    project: &'a Project,
+    worktree: &'a Worktree,
     /// The project's folder, as the session knew it.
     pub root: String,
     /// Which spellings of a name its disk took for one.
@@ -26,37 +26,37 @@ pub(super) struct Places<'a> {
 
 impl<'a> Places<'a> {
     /// For a session that ran in the project itself.
-    pub fn here(project: &'a Project) -> Self {
-        Self::at(project, project.root.to_string_lossy().into_owned())
+    pub fn here(worktree: &'a Worktree) -> Self {
+        Self::at(worktree, worktree.root.to_string_lossy().into_owned())
     }
 
-    pub fn at(project: &'a Project, root: String) -> Self {
-        let folding = if project.root == Path::new(&root) {
-            Folding::at(&project.root)
+    pub fn at(worktree: &'a Worktree, root: String) -> Self {
+        let folding = if worktree.root == Path::new(&root) {
+            Folding::at(&worktree.root)
         } else {
             Folding::usual_at(&root)
         };
-        Self { project, root, folding }
+        Self { worktree, root, folding }
     }
 
     /// Finds the folder that makes a session's paths fit the files of `present`. `None` when no
     /// folder does.
     pub fn fit<'c>(
-        project: &'a Project,
-        ledger: &Ledger,
+        worktree: &'a Worktree,
+        snapshots: &SnapshotStore,
         present: Option<TreeId>,
         cwd: &str,
         calls: impl Iterator<Item = &'c Call>,
     ) -> Result<Option<Self>> {
-        let here = Self::here(project);
+        let here = Self::here(worktree);
         let cwd = if path::is_within_limits(cwd) { cwd } else { "" };
-        if path::is_absolute(cwd) && project.owns_folder(Path::new(cwd)) {
+        if path::is_absolute(cwd) && worktree.owns_folder(Path::new(cwd)) {
             return Ok(Some(here));
         }
         let (files, words) = named_paths(cwd, calls.take(CALLS_SAMPLED));
         let is_placed = path::is_absolute(cwd);
         if is_placed && files.is_empty() && words.is_empty() {
-            return Ok(Some(Self::at(project, path::join(cwd, "."))));
+            return Ok(Some(Self::at(worktree, path::join(cwd, "."))));
         }
         // A session that does not say where it ran is from here, unless its paths lead elsewhere.
         let is_foreign = |file: &&String| path::is_absolute(file) && here.locate(file).is_none();
@@ -70,14 +70,14 @@ impl<'a> Places<'a> {
         folders.extend(folders_below("/", files.iter().filter(|file| path::below(file, start).is_none())));
         let mut best = (0, None);
         let candidates =
-            [here].into_iter().chain(folders.into_iter().map(|folder| Self::at(project, folder.to_owned())));
+            [here].into_iter().chain(folders.into_iter().map(|folder| Self::at(worktree, folder.to_owned())));
         for (index, places) in candidates.enumerate() {
             let (mut found, mut missing) = (0, 0);
             for (named, is_file) in
                 files.iter().map(|file| (file, true)).chain(words.iter().map(|word| (word, false)))
             {
                 let named = path::join(&places.root, named);
-                match places.below_root(&named).map(|file| ledger.entry(present, &file)).transpose()? {
+                match places.below_root(&named).map(|file| snapshots.entry(present, &file)).transpose()? {
                     Some(Some(_)) => found += 1,
                     Some(None) if is_file => missing += 1,
                     // Away from the starting folder, a project must account for most of the session's files.
@@ -90,14 +90,14 @@ impl<'a> Places<'a> {
                 best = (found, Some(places));
             }
         }
-        Ok(best.1.or_else(|| may_be_here.then(|| Self::here(project))))
+        Ok(best.1.or_else(|| may_be_here.then(|| Self::here(worktree))))
     }
 
     /// Where a path made by `model::path::join` lies in the project.
     pub fn locate(&self, path: &str) -> Option<RelPath> {
-        let is_here = self.project.root == Path::new(&self.root);
+        let is_here = self.worktree.root == Path::new(&self.root);
         let Some(in_home) = path.strip_prefix('~') else {
-            let through_links = || self.project.locate(Path::new(path));
+            let through_links = || self.worktree.locate(Path::new(path));
             return self
                 .below_root(path)
                 .or_else(|| (is_here && path.starts_with('/')).then(through_links)?);

@@ -7,9 +7,10 @@ use super::accesses::{Findings, command_of};
 use super::places::Places;
 use super::replay::{self, Ending, Opening, Rebuilt, Scene};
 use crate::agents::Transcript;
-use crate::model::{Activity, Call, Event, Timestamp, hinted, parallel, path};
-use crate::record::Writes;
+use crate::hook::Writes;
+use crate::model::{Activity, Call, Event, Timestamp, hinted, path};
 use crate::store::PromptKey;
+use crate::sys::parallel;
 
 /// One call of the transcript.
 pub(super) struct Told {
@@ -77,7 +78,7 @@ impl Replayed {
         let rebuilt = replay::rebuild(scene, places, calls, opening, ending)?;
         let pairs: Vec<_> = calls.iter().zip(&rebuilt.calls).collect();
         let findings = parallel::map(&pairs, 64, |(told, rebuilt)| {
-            Findings::of(&told.call, rebuilt.states, scene.ledger, places)
+            Findings::of(&told.call, rebuilt.states, scene.snapshots, places)
         });
         Ok(Self { findings: findings.into_iter().collect::<Result<_>>()?, rebuilt })
     }
@@ -106,7 +107,7 @@ pub(super) fn places_of<'a>(
     transcript: &Transcript,
     activity: &[Activity],
 ) -> Result<Places<'a>> {
-    let Scene { project, ledger, .. } = scene;
+    let Scene { worktree, snapshots, .. } = scene;
     let calls = || {
         activity.iter().filter_map(|activity| match &activity.event {
             Event::Call(call) => Some(call),
@@ -115,14 +116,14 @@ pub(super) fn places_of<'a>(
     };
     let first_named = || calls().map(|call| &*call.cwd).find(|cwd| path::is_absolute(cwd));
     let cwd = transcript.cwd.as_deref().or_else(first_named).unwrap_or_default();
-    let fit = |tree| Places::fit(project, ledger, tree, cwd, calls());
+    let fit = |tree| Places::fit(worktree, snapshots, tree, cwd, calls());
     let present = scene.present.map(|present| present.tree);
     // The project may have been rearranged since.
     let then =
-        || replay::commit_at(project, ledger, transcript.commit.as_deref(), transcript.started, present?);
+        || replay::commit_at(worktree, snapshots, transcript.commit.as_deref(), transcript.started, present?);
     fit(present)?.map_or_else(|| fit(then()), |places| Ok(Some(places)))?.ok_or_else(|| {
         let cwd = if cwd.is_empty() { "another folder" } else { cwd };
-        let (session, root) = (&transcript.session, project.root.display());
+        let (session, root) = (&transcript.session, worktree.root.display());
         hinted(
             format!("session {session} ran in {cwd}, and the files that it names are not those of {root}"),
             "run this in that session's project",

@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::agents::{self, Transcript};
-use crate::project::Config;
+use crate::repo::Config;
 
 /// A project in which Claude Code has written `early.py`.
 struct Scratch {
     _top: tempfile::TempDir,
-    project: Project,
+    worktree: Worktree,
     store: Store,
-    ledger: Ledger,
+    snapshots: SnapshotStore,
     path: PathBuf,
 }
 
@@ -25,11 +25,13 @@ impl Scratch {
         let top = tempfile::tempdir().unwrap();
         let (root, path) = (top.path().canonicalize().unwrap().join("shop"), top.path().join("late.jsonl"));
         fs::create_dir(&root).unwrap();
-        let project = Project::new(root, Config::default());
-        project.create_store().unwrap();
-        let (ledger, store) =
-            (Ledger::open(&project.ledger_dir()).unwrap(), Store::open(&project.database_file()).unwrap());
-        let scratch = Self { _top: top, project, store, ledger, path };
+        let worktree = Worktree::new(root, Config::default());
+        worktree.create_store().unwrap();
+        let (snapshots, store) = (
+            SnapshotStore::open(&worktree.repository.snapshots_dir()).unwrap(),
+            Store::open(&worktree.repository.database_file()).unwrap(),
+        );
+        let scratch = Self { _top: top, worktree, store, snapshots, path };
         scratch.append(&scratch.write("early.py"));
         let transcript = agents::named("claude").unwrap().identify(&scratch.path).unwrap().remove(0);
         (scratch, transcript)
@@ -37,7 +39,7 @@ impl Scratch {
 
     /// Writes a file, and gives the rows that tell of it.
     fn write(&self, name: &str) -> String {
-        let root = &self.project.root;
+        let root = &self.worktree.root;
         fs::write(root.join(name), "new\n").unwrap();
         let row = |kind: &str, block: Value| {
             let message = json!({"role": kind, "content": [block]});
@@ -57,7 +59,7 @@ impl Scratch {
     }
 
     fn ingest(&self) -> Ingest<'_> {
-        Ingest::catch_up(&self.project, &self.store, &self.ledger).unwrap()
+        Ingest::catch_up(&self.worktree, &self.store, &self.snapshots).unwrap()
     }
 
     /// Sorted, since they are made too close together for the clock to order them.
@@ -75,7 +77,7 @@ fn an_edit_that_reaches_the_transcript_after_the_capture_keeps_its_change() {
     scratch.ingest().backfill(&transcript).unwrap();
 
     let late = scratch.write("late.py");
-    fs::write(scratch.project.root.join("yours.py"), "by hand\n").unwrap();
+    fs::write(scratch.worktree.root.join("yours.py"), "by hand\n").unwrap();
     let ingest = scratch.ingest();
     scratch.append(&late);
     ingest.add_present(&transcript.session, "claude", StepKind::Outside, "").unwrap();

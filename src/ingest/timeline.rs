@@ -4,8 +4,8 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::Ingest;
-use crate::ledger::{Ledger, session_branch};
 use crate::model::{SessionId, StateQuality, StepId, StepKind, Timestamp, TreeId};
+use crate::snapshot::{SnapshotStore, session_branch};
 use crate::store::{LastStep, NewStep, SessionKey, Store};
 
 pub(super) const START: &str = "start";
@@ -13,7 +13,7 @@ pub(super) const OUTSIDE: &str = "changes from outside the session";
 
 pub(crate) struct Timeline<'a> {
     store: &'a Store,
-    ledger: &'a Ledger,
+    snapshots: &'a SnapshotStore,
     pub key: SessionKey,
     branch: String,
     last: Option<LastStep>,
@@ -22,10 +22,10 @@ pub(crate) struct Timeline<'a> {
 
 impl<'a> Timeline<'a> {
     pub fn open(ingest: &Ingest<'a>, session: &SessionId, agent: &str) -> Result<Self> {
-        let (store, ledger) = (ingest.store, ingest.ledger);
+        let (store, snapshots) = (ingest.store, ingest.snapshots);
         let key = store.session_key(session, agent)?;
         let last = store.step_up_to(key, u32::MAX)?;
-        Ok(Self { store, ledger, key, branch: session_branch(session), last, new_states: Vec::new() })
+        Ok(Self { store, snapshots, key, branch: session_branch(session), last, new_states: Vec::new() })
     }
 
     pub fn last(&self) -> Option<LastStep> {
@@ -44,8 +44,8 @@ impl<'a> Timeline<'a> {
         }
         let id = self.store.add_step(self.key, number, &step)?;
         if let Some((before, after)) = self.tree().zip(step.tree).filter(|(before, after)| before != after) {
-            let changes = self.ledger.diff(before, after)?;
-            let renames = self.ledger.renames(&changes)?;
+            let changes = self.snapshots.diff(before, after)?;
+            let renames = self.snapshots.renames(&changes)?;
             let sources: FxHashMap<_, _> = renames.iter().map(|rename| (&rename.to, &rename.from)).collect();
             for change in &changes {
                 self.store.add_change(id, &change.path, sources.get(&change.path).copied())?;
@@ -96,6 +96,6 @@ impl<'a> Timeline<'a> {
 
     /// Writes the states out, which must come before the store's commit.
     pub fn finish(self) -> Result<()> {
-        self.ledger.extend_branch(&self.branch, &self.new_states)
+        self.snapshots.extend_branch(&self.branch, &self.new_states)
     }
 }

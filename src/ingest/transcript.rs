@@ -17,8 +17,9 @@ use super::replay::ReadsChecked;
 use super::telling::NewSession;
 use super::timeline::Timeline;
 use crate::agents::{self, Agent, Reading, Transcript};
-use crate::model::{SessionId, Timestamp, TreeId, parallel};
+use crate::model::{SessionId, Timestamp, TreeId};
 use crate::store::{FileStamp, TranscriptCursor};
+use crate::sys::parallel;
 
 /// The largest transcript that is worked on ahead of the store, to bound memory.
 const AHEAD_BYTES: u64 = 16 << 20;
@@ -93,8 +94,8 @@ pub(super) fn await_late_calls(ingest: &Ingest<'_>, session: &SessionId, present
     let followed = ingest.store.followed(None)?.into_iter().find(|followed| followed.session == *session);
     let Some(followed) = followed else { return Ok(()) };
     let Some(known) = Timeline::open(ingest, session, &followed.agent)?.tree() else { return Ok(()) };
-    let changes = ingest.ledger.diff(known, present)?;
-    if let Some(latest) = crate::ledger::WorkingCopy::new(ingest.ledger, ingest.project)
+    let changes = ingest.snapshots.diff(known, present)?;
+    if let Some(latest) = crate::snapshot::WorkingCopy::new(ingest.snapshots, ingest.worktree)
         .change_times(known, &changes)?
         .into_iter()
         .max()

@@ -83,7 +83,7 @@ pub struct Step {
     pub files: Vec<RelPath>,
     /// How well the files after the step are known.
     pub state: StateQuality,
-    /// The files after the step, as a tree in the ledger. Absent when the project is too large.
+    /// The files after the step, as a tree in the snapshot store. Absent when the project is too large.
     #[schemars(with = "Option<String>")]
     pub tree: Option<TreeId>,
 }

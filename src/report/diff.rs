@@ -6,12 +6,12 @@ use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use crate::coverage::Recall;
+use crate::coverage::SeenLines;
 use crate::diagnose::ChangeKind;
-use crate::ledger::{FileChange, Ledger, Rename};
 use crate::model::diff::{LineChange, line_changes};
 use crate::model::{Entry, FileMode, LineSet, RelPath, count_lines};
 use crate::secrets::{is_secret_file, redact_by_line};
+use crate::snapshot::{FileChange, Rename, SnapshotStore};
 
 const CONTEXT: u32 = 5;
 const MOST_LINE_BYTES: usize = 4000;
@@ -66,12 +66,12 @@ impl FileDiff {
     }
 }
 
-/// `recall` stands at the step that made the changes, if an agent did.
+/// `seen_lines` stands at the step that made the changes, if an agent did.
 pub fn file_diffs(
-    ledger: &Ledger,
+    snapshots: &SnapshotStore,
     changes: &[FileChange],
     renames: &[Rename],
-    recall: Option<&Recall<'_>>,
+    seen_lines: Option<&SeenLines<'_>>,
     extent: &Extent,
 ) -> Result<Vec<FileDiff>> {
     let by_path: FxHashMap<_, _> = changes.iter().map(|change| (&change.path, change)).collect();
@@ -99,14 +99,14 @@ pub fn file_diffs(
             diff.is_cut = true;
         } else {
             let (old, new) =
-                (ledger.content_or_empty(source.before)?, ledger.content_or_empty(change.after)?);
+                (snapshots.content_or_empty(source.before)?, snapshots.content_or_empty(change.after)?);
             diff.compare(&old, &new, if extent.whole { u32::MAX } else { CONTEXT }, &mut room);
-            if let Some(recall) =
-                recall.filter(|_| source.before.is_some_and(|old| old.mode != FileMode::Link))
+            if let Some(seen_lines) =
+                seen_lines.filter(|_| source.before.is_some_and(|old| old.mode != FileMode::Link))
             {
                 let shown = diff.blocks.iter().flat_map(|block| (block.starts[0]..).take(block.old.len()));
-                diff.unread = Some(recall.unseen(&source.path, &old, &shown.collect())?);
-                diff.is_in_doubt = recall.is_in_doubt(&source.path);
+                diff.unread = Some(seen_lines.unseen(&source.path, &old, &shown.collect())?);
+                diff.is_in_doubt = seen_lines.is_in_doubt(&source.path);
             }
         }
         diffs.push(diff);

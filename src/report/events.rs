@@ -16,11 +16,11 @@ use serde::{Deserialize, Serialize};
 
 use super::secrets;
 use crate::agents::mend_json;
-use crate::coverage::{EventLine, Filter, Intake, Log, Record};
+use crate::coverage::{EventImporter, EventLine, EventLog, Filter, Recording};
 use crate::model::text::digest;
 use crate::model::{Confidence, SCHEMA_VERSION, TreeId};
-use crate::platform::disk::not_through_link;
 use crate::store::ForeignRow;
+use crate::sys::disk::not_through_link;
 
 const FILE_NAME: &str = "events.jsonl";
 const FACT: &str = "events-file";
@@ -36,27 +36,27 @@ struct Version {
 }
 
 impl Version {
-    fn now(record: Record<'_>) -> Result<Self> {
+    fn now(record: Recording<'_>) -> Result<Self> {
         let stamp = |path: PathBuf| {
             fs::metadata(path).ok().map(|file| [file.size().cast_signed(), file.ctime(), file.ctime_nsec()])
         };
-        let files = [record.project.storage.join(FILE_NAME)].into_iter().chain(shared_file(record));
+        let files = [record.worktree.storage.join(FILE_NAME)].into_iter().chain(shared_file(record));
         Ok(Self { files: files.map(stamp).collect(), events: record.store.events_version()? })
     }
 }
 
 /// In a storage folder outside the project we keep a folder of our own, where other tools put the
 /// events of all projects in one file.
-fn shared_file(Record { project, .. }: Record<'_>) -> Option<PathBuf> {
-    (!project.storage.starts_with(&project.root)).then(|| project.storage.with_file_name(FILE_NAME))
+fn shared_file(Recording { worktree, .. }: Recording<'_>) -> Option<PathBuf> {
+    (!worktree.storage.starts_with(&worktree.root)).then(|| worktree.storage.with_file_name(FILE_NAME))
 }
 
 /// Brings the file and the store into agreement. Gives a warning for lines that cannot be read.
-pub fn sync(record: Record<'_>, present: TreeId) -> Result<Vec<String>> {
+pub fn sync(record: Recording<'_>, present: TreeId) -> Result<Vec<String>> {
     if record.store.fact(FACT)? == Some(Version::now(record)?) {
         return Ok(Vec::new());
     }
-    let path = record.project.storage.join(FILE_NAME);
+    let path = record.worktree.storage.join(FILE_NAME);
     let sync = || -> Result<_> {
         // A repository may have planted a link here, to have us write to another file.
         let file = not_through_link().read(true).write(true).create(true).mode(0o600).open(&path)?;
@@ -67,11 +67,11 @@ pub fn sync(record: Record<'_>, present: TreeId) -> Result<Vec<String>> {
 }
 
 struct Export<'a> {
-    record: Record<'a>,
+    record: Recording<'a>,
     file: &'a File,
     /// Of the store's events, just before the log was read.
     version: Vec<(i64, Option<i64>)>,
-    log: Log,
+    log: EventLog,
     /// Marks a line as ours.
     own_id: String,
 }
@@ -87,8 +87,8 @@ struct Contents {
 }
 
 impl<'a> Export<'a> {
-    fn new(record: Record<'a>, file: &'a File) -> Result<Self> {
-        let (version, mut log) = (record.store.events_version()?, Log::load(record.store)?);
+    fn new(record: Recording<'a>, file: &'a File) -> Result<Self> {
+        let (version, mut log) = (record.store.events_version()?, EventLog::load(record.store)?);
         Filter::default().apply(&mut log);
         secrets::filter_log(&mut log, &secrets::filter(record)?);
         Ok(Self {
@@ -105,13 +105,13 @@ impl<'a> Export<'a> {
         let mut contents = Contents::default();
         let events = store.transaction(|| {
             let is_current = store.events_version()? == self.version;
-            let mut intake = Intake::new(self.record, present)?;
+            let mut intake = EventImporter::new(self.record, present)?;
             self.scan(path, self.file, &mut contents, |event| intake.take(event).map(Some))?;
             if let Some((path, file)) =
                 shared_file(self.record).and_then(|path| Some((path.clone(), File::open(path).ok()?)))
             {
                 let is_ours = |event: &EventLine| {
-                    event.repo_root.as_ref().is_some_and(|root| self.record.project.root == Path::new(root))
+                    event.repo_root.as_ref().is_some_and(|root| self.record.worktree.root == Path::new(root))
                 };
                 self.scan(&path, &file, &mut contents, |event| {
                     is_ours(&event).then(|| intake.take(event)).transpose().map(|_| None)
@@ -139,7 +139,7 @@ impl<'a> Export<'a> {
     fn own_lines(&self) -> impl Iterator<Item = serde_json::Result<Vec<u8>>> {
         let witnessed = self.log.events.iter().filter(|event| self.log.origin(event).step.is_some());
         let lines = witnessed
-            .filter_map(|event| EventLine::of(event, self.log.origin(event), &self.record.project.root));
+            .filter_map(|event| EventLine::of(event, self.log.origin(event), &self.record.worktree.root));
         lines.map(|line| serde_json::to_vec(&line))
     }
 

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use crate::platform::folder::{Replace, if_present};
-use crate::project::Worktree;
+use crate::repo::Worktree;
+use crate::sys::folder::{Replace, if_present};
 
 /// Replaces the file at `path` whole, so that a reader sees the old report or the new one. No link
 /// in the worktree is followed, since a repository may have planted it. A pipe or a device, such as

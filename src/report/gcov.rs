@@ -8,24 +8,25 @@ use rustc_hash::FxHashSet;
 
 use super::{Counts, replace};
 use crate::coverage::{Coverage, FileCoverage};
-use crate::ledger::Ledger;
 use crate::model::text::digest;
-use crate::model::{RelPath, parallel, split_lines, without_ending};
-use crate::project::Worktree;
+use crate::model::{RelPath, split_lines, without_ending};
+use crate::repo::Worktree;
 use crate::secrets::{Filter, REDACTED};
+use crate::snapshot::SnapshotStore;
+use crate::sys::parallel;
 
 pub fn write(
     worktree: &Worktree,
     folder: &Path,
     coverage: &Coverage,
-    ledger: &Ledger,
+    snapshots: &SnapshotStore,
     filter: &Filter,
     counts: Counts,
 ) -> Result<()> {
     let mut taken = FxHashSet::default();
     let named = coverage.files.iter().map(|file| Ok((file, unused_name(&file.path, &mut taken)?)));
     let written = parallel::map(&named.collect::<Result<Vec<_>>>()?, 64, |(file, name)| {
-        let blob = ledger.blob(file.blob)?;
+        let blob = snapshots.blob(file.blob)?;
         let hidden = format!("{REDACTED}\n");
         let text = filter
             .source(file.path.as_str(), &blob)

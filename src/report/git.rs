@@ -6,9 +6,9 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::coverage::{Coverage, Record};
+use crate::coverage::{Coverage, Recording};
 use crate::model::TreeId;
-use crate::project::Git;
+use crate::repo::Git;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct GitState {
@@ -26,7 +26,7 @@ pub struct GitState {
 impl GitState {
     /// `present` is the project's state now.
     pub fn of(
-        Record { project, ledger, .. }: Record<'_>,
+        Recording { worktree, snapshots, .. }: Recording<'_>,
         coverage: &Coverage,
         present: TreeId,
     ) -> Result<Self> {
@@ -40,17 +40,17 @@ impl GitState {
             branch: None,
             dirty: None,
             head: None,
-            root: project.root.clone(),
+            root: worktree.root.clone(),
             tracked_file_count: coverage.files.len(),
             tracked_file_inventory_hash: hasher.try_finalize()?.to_string(),
         };
-        if let Some(repository) = Git::open(project)? {
+        if let Some(repository) = Git::open(worktree)? {
             git.branch = repository.0.head_name().ok().flatten().map(|name| name.shorten().to_string());
             if let Some(head) = repository.commit("HEAD") {
                 git.head = Some(head.to_string());
                 // A partial clone may lack the commit's files.
-                git.dirty = ledger
-                    .import_commit(project, &repository, head, present)
+                git.dirty = snapshots
+                    .import_commit(worktree, &repository, head, present)
                     .ok()
                     .map(|tree| tree != present);
             }

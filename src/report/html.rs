@@ -12,9 +12,10 @@ use serde::Serialize;
 use super::page::{self, BASE, COVERAGE, COVERAGE_PAGE, Reach};
 use super::view::View;
 use crate::coverage::{Coverage, FileCoverage, Totals};
-use crate::ledger::Ledger;
-use crate::model::{SCHEMA_VERSION, parallel};
+use crate::model::SCHEMA_VERSION;
 use crate::secrets::Filter;
+use crate::snapshot::SnapshotStore;
+use crate::sys::parallel;
 
 const BLOCK_LINES: u32 = 20_000;
 
@@ -30,7 +31,7 @@ pub fn write(
     out: &mut impl Write,
     coverage: &Coverage,
     view: &View<'_>,
-    ledger: &Ledger,
+    snapshots: &SnapshotStore,
     filter: &Filter,
 ) -> Result<()> {
     let mut lines = 0;
@@ -41,7 +42,7 @@ pub fn write(
         is_full
     });
     let blocks = parallel::map(&blocks.enumerate().collect::<Vec<_>>(), 1, |(block, files)| {
-        source_block(*block, files, ledger, filter)
+        source_block(*block, files, snapshots, filter)
     });
     page::write(out, "Read coverage", &[BASE, COVERAGE, COVERAGE_PAGE], Reach::Nothing, |out| {
         let mut sources = Vec::new();
@@ -66,13 +67,13 @@ type Places = Vec<Option<[usize; 3]>>;
 fn source_block(
     block: usize,
     files: &[FileCoverage],
-    ledger: &Ledger,
+    snapshots: &SnapshotStore,
     filter: &Filter,
 ) -> Result<(Vec<u8>, Places)> {
     let (mut places, mut start) = (Vec::new(), 0);
     let packed = pack(|out| {
         for file in files {
-            let blob = ledger.blob(file.blob)?;
+            let blob = snapshots.blob(file.blob)?;
             let Some(content) = filter.source(file.path.as_str(), &blob) else {
                 places.push(None);
                 continue;

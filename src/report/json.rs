@@ -16,7 +16,7 @@ use serde_json::value::RawValue;
 
 use super::GitState;
 use crate::coverage::{
-    Coverage, Event, EventKind, FileCoverage, Finding, LeftOut, Mark, Origin, Stretch, Totals, percent,
+    Coverage, Event, EventCall, EventDetail, EventKind, FileCoverage, LeftOut, Mark, Stretch, Totals, percent,
 };
 use crate::model::text::brief;
 use crate::model::{
@@ -366,8 +366,8 @@ struct UnknownEvent<'a> {
 }
 
 impl<'a> UnknownEvent<'a> {
-    fn of(event: &'a Event, origin: &'a Origin) -> Option<Self> {
-        let Finding::Unknown { reason } = &event.finding else { return None };
+    fn of(event: &'a Event, origin: &'a EventCall) -> Option<Self> {
+        let EventDetail::Unknown { reason } = &event.detail else { return None };
         Some(Self {
             agent: &origin.agent,
             command: command(origin, UNKNOWN_COMMAND),
@@ -425,6 +425,6 @@ fn sessions(coverage: &Coverage) -> Vec<SessionReport<'_>> {
     sessions.into_values().collect()
 }
 
-fn command(origin: &Origin, most: usize) -> Option<Cow<'_, str>> {
+fn command(origin: &EventCall, most: usize) -> Option<Cow<'_, str>> {
     origin.command.as_deref().map(|command| brief(command, most)).filter(|command| !command.is_empty())
 }

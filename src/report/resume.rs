@@ -3,9 +3,9 @@
 use std::fmt::{Result, Write};
 
 use crate::diagnose::find::{Cause, Finding};
-use crate::diagnose::rewind::Obstacle;
 use crate::model::text::{cut_middle, is_control};
 use crate::model::{StateQuality, Step, StepKind};
+use crate::rewind::Obstacle;
 use crate::secrets::Filter;
 
 /// The first line, by which a later fork knows that the file is not the user's own.

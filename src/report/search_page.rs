@@ -13,11 +13,11 @@ use super::diff::{Extent, source_text};
 use super::page::{self, BASE, COVERAGE, SEARCH_PAGE, SESSION};
 use super::session::{Outline, Overview, SearchView, StepView, step_row};
 use super::view::View;
-use crate::coverage::{Coverage, Filter, Log, PathPattern, Recall, Record};
+use crate::coverage::{Coverage, EventLog, Filter, PathPattern, Recording, SeenLines};
 use crate::diagnose::find::Finding;
-use crate::ledger::Capture;
 use crate::model::{BlobId, RelPath, SessionId, Timestamp};
 use crate::secrets::is_secret_file;
+use crate::snapshot::Capture;
 use crate::store::StepRow;
 
 /// So many steps around each cause are given in full, while their diffs, and the files that were
@@ -49,8 +49,13 @@ struct SessionData {
 }
 
 /// `finding` is the last search of `session`.
-pub fn write(out: &mut impl Write, record: Record<'_>, session: &SessionId, finding: &Finding) -> Result<()> {
-    let log = Log::load(record.store)?;
+pub fn write(
+    out: &mut impl Write,
+    record: Recording<'_>,
+    session: &SessionId,
+    finding: &Finding,
+) -> Result<()> {
+    let log = EventLog::load(record.store)?;
     let mut sessions = BTreeMap::new();
     for id in finding.causes().map(|cause| &cause.step.session).chain([session]) {
         if !sessions.contains_key(id) {
@@ -81,7 +86,7 @@ pub fn write(out: &mut impl Write, record: Record<'_>, session: &SessionId, find
     for (number, covered) in &covered {
         for file in covered.files.iter().filter(|file| !is_secret_file(file.path.as_str())) {
             if let Entry::Vacant(place) = sources.entry(file.blob) {
-                place.insert(source_text(&record.ledger.blob(file.blob)?));
+                place.insert(source_text(&record.snapshots.blob(file.blob)?));
             }
         }
         let view = View::of(covered, overview.project.clone(), Vec::new());
@@ -96,8 +101,8 @@ pub fn write(out: &mut impl Write, record: Record<'_>, session: &SessionId, find
 }
 
 fn session_data(
-    record: Record<'_>,
-    log: &Log,
+    record: Recording<'_>,
+    log: &EventLog,
     session: &SessionId,
     finding: &Finding,
 ) -> Result<SessionData> {
@@ -108,7 +113,7 @@ fn session_data(
     let middle = guilty.first().copied().unwrap_or(last);
     let first = middle.saturating_sub(MOST_STEPS / 2).min(last.saturating_sub(MOST_STEPS));
 
-    let mut recall = Recall::new(record, log, session, None)?;
+    let mut seen_lines = SeenLines::new(record, log, session, None)?;
     let (mut steps, mut lines, mut compared) = (BTreeMap::new(), 0, 0);
     for number in 0..=last {
         let is_near = (first..=first + MOST_STEPS).contains(&number)
@@ -116,7 +121,7 @@ fn session_data(
             && compared < MOST_COMPARED_LINES;
         if is_near || number == last || guilty.contains(&number) {
             let step = step_row(record.store, session, number)?;
-            let view = StepView::of(record, session, step, Some(&mut recall), &Extent::default())?;
+            let view = StepView::of(record, session, step, Some(&mut seen_lines), &Extent::default())?;
             for file in view.files.iter().flatten() {
                 lines += file.line_count();
                 compared += u64::from(file.old_lines);

@@ -6,27 +6,27 @@ use std::sync::Arc;
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::coverage::{Log, Record};
-use crate::ledger::secret_files;
+use crate::coverage::{EventLog, Recording};
 use crate::secrets::{Filter, is_secret_file};
+use crate::snapshot::secret_files;
 
 /// A filter that knows the secret files on disk, and every version of one that a step wrote or replaced.
-pub fn filter(Record { project, store, ledger }: Record<'_>) -> Result<Filter> {
+pub fn filter(Recording { worktree, store, snapshots }: Recording<'_>) -> Result<Filter> {
     let mut contents: Vec<Arc<[u8]>> =
-        secret_files(project)?.into_iter().map(|(_, content)| content.into()).collect();
+        secret_files(worktree)?.into_iter().map(|(_, content)| content.into()).collect();
     let mut seen = FxHashSet::default();
     for (path, tree) in store.trees_around_changes(is_secret_file)? {
         // `gc` may have dropped an old version, and then no output can show it as a file either.
-        let Ok(Some(entry)) = ledger.entry(tree, &path) else { continue };
+        let Ok(Some(entry)) = snapshots.entry(tree, &path) else { continue };
         if seen.insert(entry.blob) {
-            contents.extend(ledger.blob(entry.blob).ok());
+            contents.extend(snapshots.blob(entry.blob).ok());
         }
     }
     Filter::new(&contents)
 }
 
 /// Filters the commands and prompts of `log` once, for the reports that repeat them on many lines.
-pub fn filter_log(log: &mut Log, filter: &Filter) {
+pub fn filter_log(log: &mut EventLog, filter: &Filter) {
     let mut task_paths: FxHashMap<Arc<[String]>, Arc<[String]>> = FxHashMap::default();
     for origin in &mut log.origins {
         if let Some(Cow::Owned(filtered)) =

@@ -5,7 +5,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::diff::{Extent, FileDiff, file_diffs};
-use crate::coverage::{Recall, Record};
+use crate::coverage::{Recording, SeenLines};
 use crate::diagnose::find::Finding;
 use crate::model::text::brief;
 use crate::model::{
@@ -28,13 +28,13 @@ pub struct Overview {
 }
 
 impl Overview {
-    pub fn of(Record { project, store, .. }: Record<'_>) -> Result<Self> {
+    pub fn of(Recording { worktree, store, .. }: Recording<'_>) -> Result<Self> {
         let mut sessions = store.sessions()?;
         for prompt in sessions.iter_mut().flat_map(|session| &mut session.prompt) {
             *prompt = brief(prompt, MOST_PROMPT).into_owned();
         }
         Ok(Self {
-            project: project.name(),
+            project: worktree.name(),
             sessions,
             default_session: store.latest_session()?,
             searches: store.search_rows()?,
@@ -122,20 +122,21 @@ pub struct Shown {
 }
 
 impl StepView {
-    /// `recall` must not have gone past the step. Without one, no line is marked as unread.
+    /// `seen_lines` must not have gone past the step. Without one, no line is marked as unread.
     pub fn of(
-        Record { store, ledger, .. }: Record<'_>,
+        Recording { store, snapshots, .. }: Recording<'_>,
         session: &SessionId,
         step: StepRow,
-        recall: Option<&mut Recall<'_>>,
+        seen_lines: Option<&mut SeenLines<'_>>,
         extent: &Extent,
     ) -> Result<Self> {
         let before = step_row(store, session, step.number.saturating_sub(1))?;
         let is_call = step.kind == StepKind::Call;
         let files = before.tree.zip(step.tree).map(|(old, new)| -> Result<_> {
-            let recall = recall.filter(|_| is_call).map(|recall| recall.go_to(step.number));
-            let changes = ledger.diff(old, new)?;
-            let mut files = file_diffs(ledger, &changes, &ledger.renames(&changes)?, recall, extent)?;
+            let seen_lines = seen_lines.filter(|_| is_call).map(|seen_lines| seen_lines.go_to(step.number));
+            let changes = snapshots.diff(old, new)?;
+            let mut files =
+                file_diffs(snapshots, &changes, &snapshots.renames(&changes)?, seen_lines, extent)?;
             let is_guess = before.state.min(step.state) < StateQuality::Replayed;
             files.iter_mut().for_each(|file| file.is_in_doubt |= is_guess);
             Ok(files)

@@ -7,7 +7,7 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
 
-use crate::coverage::{Coverage, Event, Finding, LeftOut};
+use crate::coverage::{Coverage, Event, EventDetail, LeftOut};
 use crate::model::text::cut;
 use crate::model::{AccessKind, Confidence, LineSet, RelPath, SessionId};
 
@@ -125,12 +125,10 @@ impl<'a> View<'a> {
             }
         });
         let unknown =
-            log.events.iter().zip(&call_of).filter_map(
-                |(Event { path, finding, .. }, &call)| match finding {
-                    Finding::Unknown { reason } => Some(Unknown { call, path: path.as_ref(), reason }),
-                    Finding::Lines { .. } => None,
-                },
-            );
+            log.events.iter().zip(&call_of).filter_map(|(Event { path, detail, .. }, &call)| match detail {
+                EventDetail::Unknown { reason } => Some(Unknown { call, path: path.as_ref(), reason }),
+                EventDetail::Lines { .. } => None,
+            });
         Self {
             project,
             facts,

@@ -70,7 +70,7 @@ impl Store {
             return Ok(());
         }
         // SQLite does not wait for another process that is also changing the journal mode.
-        let _alone = crate::project::Lock::wait(&path.with_extension("migration-lock"))?;
+        let _alone = crate::repo::Lock::wait(&path.with_extension("migration-lock"))?;
         self.0.pragma_update(None, "journal_mode", "WAL")?;
         self.transaction(|| {
             pending()?.iter().try_for_each(|script| self.0.execute_batch(script))?;

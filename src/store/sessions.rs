@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Store;
 use super::columns::Json;
 use crate::model::{Session, SessionId, Source, Timestamp, Tokens};
-use crate::project::redact;
+use crate::repo::redact;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SessionKey(pub(super) i64);

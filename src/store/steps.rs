@@ -5,8 +5,8 @@ use anyhow::Result;
 use super::browse::ShortPrompts;
 use super::columns::Json;
 use super::{SessionKey, Store};
-use crate::ledger::Rename;
 use crate::model::{RelPath, SessionId, StateQuality, Step, StepId, StepKind, Timestamp, TreeId};
+use crate::snapshot::Rename;
 
 #[derive(Clone, Debug)]
 pub struct NewStep {

@@ -5,8 +5,8 @@ use gix::ObjectId;
 use rustc_hash::FxHashMap;
 
 use super::Store;
-use crate::ledger::Roots;
 use crate::model::{SessionId, Timestamp};
+use crate::snapshot::Roots;
 
 impl Store {
     /// Removes the sessions, and remembers that they went.
@@ -64,7 +64,7 @@ impl Store {
         Ok(self.0.execute_batch("PRAGMA fullfsync = ON; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)
     }
 
-    /// Every object of the ledger that a column or a stored result names.
+    /// Every object of the snapshot store that a column or a stored result names.
     pub fn roots(&self) -> Result<Roots> {
         let columns = "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c
                        WHERE t.type = 'table' AND (c.name LIKE 'tree%' OR c.name LIKE 'blob%')";

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::process::Stdio;
 
-use agentcov::project::Lock;
+use agentcov::repo::Lock;
 use serde_json::{Value, json};
 
 use crate::support::Place;

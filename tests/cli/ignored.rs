@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use agentcov::ledger::Ledger;
 use agentcov::model::{Entry, FileMode, RelPath};
+use agentcov::snapshot::SnapshotStore;
 
 use crate::support::Place;
 
@@ -70,13 +70,13 @@ fn a_fork_leaves_them_alone_even_if_an_old_state_holds_them() {
     let place = started();
     place.sh("printf 'local.cfg\\ngone.cfg\\n' > ~/rules; git config core.excludesFile ~/rules
               mkdir .jj; echo new | tee .jj/op local.cfg a; agentbisect snapshot");
-    let ledger = Ledger::open(&place.root.join(".agentcov/store/shadow_git")).unwrap();
-    let old = Entry { mode: FileMode::Regular, blob: ledger.put_blob(b"old\n").unwrap() };
+    let snapshots = SnapshotStore::open(&place.root.join(".agentcov/store/shadow_git")).unwrap();
+    let old = Entry { mode: FileMode::Regular, blob: snapshots.put_blob(b"old\n").unwrap() };
     let files =
         [".jj/op", ".jj/gone", "local.cfg", "gone.cfg"].map(|path| (RelPath::new(path).unwrap(), Some(old)));
     let start = place.steps()[0]["tree"].as_str().unwrap().parse().unwrap();
-    let tree = ledger.edit_tree(start, &files).unwrap();
-    ledger.flush().unwrap();
+    let tree = snapshots.edit_tree(start, &files).unwrap();
+    snapshots.flush().unwrap();
     place.sql(&format!("UPDATE steps SET tree = '{tree}' WHERE number = 0"));
 
     let mut expected = place.contents();

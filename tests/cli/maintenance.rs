@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 use std::time::{Duration, SystemTime};
 
-use agentcov::project::Lock;
+use agentcov::repo::Lock;
 use serde_json::{Value, json};
 
 use crate::support::{Place, eventually};
@@ -190,11 +190,11 @@ fn a_killed_gc_loses_nothing_and_the_next_brings_the_store_within_its_budget() {
     let dry = gc(&place, &["--dry-run"]);
     assert_eq!((ids(&dry)[0], ids(&sessions(&place)).len()), ("s0", 10));
 
-    let ledger = place.root.join(LEDGER);
-    place.write(ledger.join("objects/pack/tmp_pack_left"), noise(0, 900_000));
-    place.write(ledger.join("refs/heads/.tmpleft.lock"), "");
+    let snapshots = place.root.join(LEDGER);
+    place.write(snapshots.join("objects/pack/tmp_pack_left"), noise(0, 900_000));
+    place.write(snapshots.join("refs/heads/.tmpleft.lock"), "");
     for sign in ["objects-next", "objects-old"] {
-        kill_when(spawn(&place, &["agentbisect", "gc"]), || ledger.join(sign).exists());
+        kill_when(spawn(&place, &["agentbisect", "gc"]), || snapshots.join(sign).exists());
         assert_sound(&place);
     }
     // As a kill between the two renames leaves it.

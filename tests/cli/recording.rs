@@ -152,7 +152,7 @@ fn a_hook_exits_0_in_silence_whatever_it_is_given() {
             assert_eq!((ran.code, ran.stdout, ran.stderr), (0, String::new(), String::new()));
         }
     }
-    // A ledger that cannot be written is logged, and the call is kept without its files.
+    // A snapshot store that cannot be written is logged, and the call is kept without its files.
     fs::remove_dir_all(place.root.join(".agentcov/store/shadow_git/objects")).unwrap();
     place.write(".agentcov/store/shadow_git/objects", "");
     place.shell_call("kept", "./nothing");

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use agentcov::{agents, coverage, ops, report};
+use agentcov::{agents, app, coverage, report};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 
@@ -18,26 +18,26 @@ fn schema<T: JsonSchema>() -> String {
 #[test]
 fn the_schemas_are_those_of_the_types() {
     let wanted = [
-        ("backfill", schema::<ops::backfill::Backfilled>()),
-        ("bayesect-status", schema::<ops::bayesect::BayesectStatus>()),
-        ("blind-edits", schema::<ops::coverage::BlindEdits>()),
+        ("backfill", schema::<app::backfill::Backfilled>()),
+        ("bayesect-status", schema::<app::bayesect::BayesectStatus>()),
+        ("blind-edits", schema::<app::coverage::BlindEdits>()),
         ("bundle", text_of::<agentcov::bundle::format::Bundle>(SchemaSettings::draft2020_12())),
-        ("bundle-export", schema::<ops::bundle::Exported>()),
-        ("bundle-import", schema::<ops::bundle::Imported>()),
-        ("commit-delta", schema::<ops::delta::DeltaReport>()),
+        ("bundle-export", schema::<app::bundle::Exported>()),
+        ("bundle-import", schema::<app::bundle::Imported>()),
+        ("commit-delta", schema::<app::delta::DeltaReport>()),
         ("coverage", schema::<report::json::CoverageReport<'_>>()),
-        ("doctor", schema::<ops::doctor::Diagnosis>()),
+        ("doctor", schema::<app::doctor::Diagnosis>()),
         ("event", schema::<coverage::EventLine>()),
-        ("find", schema::<ops::find::Found>()),
-        ("fork-and-revert", schema::<ops::rewind::Rewound>()),
-        ("gc", schema::<ops::gc::Collected>()),
-        ("sessions", schema::<ops::history::Sessions>()),
-        ("status", schema::<ops::history::Status>()),
-        ("steps", schema::<ops::history::Steps>()),
-        ("summary", schema::<ops::coverage::Summary>()),
+        ("find", schema::<app::find::Found>()),
+        ("fork-and-revert", schema::<app::rewind::Rewound>()),
+        ("gc", schema::<app::gc::Collected>()),
+        ("sessions", schema::<app::history::Sessions>()),
+        ("status", schema::<app::history::Status>()),
+        ("steps", schema::<app::history::Steps>()),
+        ("summary", schema::<app::coverage::Summary>()),
         ("trajectory", text_of::<agents::trajectory::Trajectory>(SchemaSettings::draft2020_12())),
-        ("unread", schema::<ops::coverage::Unread>()),
-        ("why", schema::<ops::why::Why>()),
+        ("unread", schema::<app::coverage::Unread>()),
+        ("why", schema::<app::why::Why>()),
     ];
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("schemas");
     for (name, text) in &wanted {

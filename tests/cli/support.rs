@@ -186,7 +186,7 @@ impl Place {
         self.fire("codex", "PostToolUse", call);
     }
 
-    /// The ledger's file for a content that is in no pack.
+    /// The snapshot store's file for a content that is in no pack.
     pub fn loose_object(&self, content: &str) -> PathBuf {
         let id = self.sh(&format!("printf '{content}' | git hash-object --stdin"));
         self.root.join(".agentcov/store/shadow_git/objects").join(&id[..2]).join(id[2..].trim())

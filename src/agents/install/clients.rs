@@ -174,5 +174,5 @@ impl Place {
 /// Where desktop programs keep their settings.
 fn applications(home: &Path) -> PathBuf {
     let usual = || from_environment("XDG_CONFIG_HOME", home).unwrap_or_else(|| home.join(".config"));
-    crate::platform::APPLICATION_SETTINGS.map_or_else(usual, |folder| home.join(folder))
+    crate::sys::APPLICATION_SETTINGS.map_or_else(usual, |folder| home.join(folder))
 }

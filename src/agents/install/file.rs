@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::agents::shared::folders;
 use crate::model::{Timestamp, hinted};
-use crate::platform::folder::{self, Replace};
+use crate::sys::folder::{self, Replace};
 
 /// A file as it is and as it should be; `None` is no file.
 #[derive(Clone, Debug)]

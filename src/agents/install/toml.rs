@@ -12,7 +12,7 @@ use serde_json::Value;
 use toml_edit::ser::ValueSerializer;
 use toml_edit::{Document, Item, TableLike};
 
-use crate::project::toml_fault;
+use crate::repo::toml_fault;
 
 pub struct TomlSettings(Document<String>);
 

@@ -11,8 +11,8 @@ use anyhow::Result;
 use clap::{ArgGroup, Parser, Subcommand};
 
 use super::{output, testing};
-use crate::ops::bayesect::{Bisection, Observation, Rule, RunRequest, Standing};
-use crate::probe::Interrupted;
+use crate::app::bayesect::{Bisection, Observation, Rule, RunRequest, Standing};
+use crate::runner::Interrupted;
 use crate::search::DEFAULT_CONFIDENCE;
 
 /// An error, or a run that named no commit.

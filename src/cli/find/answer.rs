@@ -5,10 +5,10 @@ use std::path::Path;
 
 use clap::builder::styling::{AnsiColor, Style};
 
+use crate::app::find::Found;
 use crate::cli::output::{clipped, count, filtered, one_line};
 use crate::diagnose::find::{Cause, Classification, Finding, LinesRead, UndoExtent};
 use crate::model::Step;
-use crate::ops::find::Found;
 
 const WIDTH: usize = 100;
 const LABEL: usize = 10;

@@ -10,10 +10,10 @@ use clap::builder::RangedU64ValueParser;
 
 use super::output::{self, count};
 use super::testing;
+use crate::app::find::{Found, Request, find};
+use crate::app::{Workspace, reports};
 use crate::diagnose::find::{FindOptions, Progress, Stability};
-use crate::ops::find::{Found, Request, find};
-use crate::ops::{Workspace, reports};
-use crate::probe::Verdict;
+use crate::runner::Verdict;
 
 /// Find the step, and the lines, that made a test fail. Your files are left alone.
 #[derive(Debug, clap::Args)]

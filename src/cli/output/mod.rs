@@ -23,7 +23,7 @@ static PROJECT: OnceLock<PathBuf> = OnceLock::new();
 
 /// Built when it is first needed, which is after the command has imported what it is about to show.
 static FILTER: LazyLock<Filter> =
-    LazyLock::new(|| crate::ops::secrets::filter(PROJECT.get().map_or(Path::new("."), PathBuf::as_path)));
+    LazyLock::new(|| crate::app::secrets::filter(PROJECT.get().map_or(Path::new("."), PathBuf::as_path)));
 
 /// Names a folder of the project whose secrets are hidden. The default is the current folder.
 pub fn set_project(start: &Path) {

@@ -9,7 +9,7 @@ use super::finding::{Cause, Classification, Finding, StepRange, Undo, UndoExtent
 use super::lab::named;
 use super::later_work;
 use crate::model::{StateQuality, StepKind};
-use crate::probe::Fault;
+use crate::runner::Fault;
 
 /// What is left of the confidence when steps are told apart by who wrote the lines, not by runs.
 const BY_AUTHORSHIP: f64 = 0.9;
@@ -44,7 +44,12 @@ pub(super) fn add_causes(
         };
         if let Some(undone) = check.undone.filter(|_| outcome.fixes()) {
             let own = found.line.change_of(&cause.step);
-            finding.undo_removes.extend(later_work::removed_by(context.ledger, undone, &cause.hunks, own)?);
+            finding.undo_removes.extend(later_work::removed_by(
+                context.snapshots,
+                undone,
+                &cause.hunks,
+                own,
+            )?);
         }
         if finding.culprit.is_none() {
             classify(context, finding, found, outcome, &cause);
@@ -64,11 +69,11 @@ pub(super) fn add_causes(
 /// Writes out the patch that `revert` would apply.
 pub(super) fn describe_undo(context: &SearchContext<'_>, finding: &mut Finding) -> Result<()> {
     let Some(undo) = finding.undo.filter(|undo| undo.with == context.last) else { return Ok(()) };
-    let patch = context.ledger.patch(undo.with, undo.without)?;
+    let patch = context.snapshots.patch(undo.with, undo.without)?;
     finding.undo_patch = String::from_utf8_lossy(&patch).into_owned();
-    for file in context.ledger.diff(undo.with, undo.without)? {
+    for file in context.snapshots.diff(undo.with, undo.without)? {
         for side in [file.before, file.after] {
-            let secrets = secret_lines(&file.path, &context.ledger.content_or_empty(side)?);
+            let secrets = secret_lines(&file.path, &context.snapshots.content_or_empty(side)?);
             if let Some(culprit) = &mut finding.culprit {
                 culprit.secret_lines.extend(secrets);
             }
@@ -87,18 +92,18 @@ fn describe_cause(
     let (good, bad) = found.steps();
     let writers = match boundary.bad - boundary.good {
         1 => Vec::new(),
-        _ => line.writers(context.ledger, good + 1..=bad, &change.hunks)?,
+        _ => line.writers(context.snapshots, good + 1..=bad, &change.hunks)?,
     };
     let mut secrets = Vec::new();
-    for file in context.ledger.diff(change.before, change.only)? {
+    for file in context.snapshots.diff(change.before, change.only)? {
         for side in [file.before, file.after] {
-            secrets.extend(secret_lines(&file.path, &context.ledger.content_or_empty(side)?));
+            secrets.extend(secret_lines(&file.path, &context.snapshots.content_or_empty(side)?));
         }
     }
     let is_in_chain = is_fixed && !check.fixes();
     Ok(Cause {
         step: line.steps[writers.last().copied().unwrap_or(bad)].clone(),
-        patch: String::from_utf8_lossy(&context.ledger.patch(change.before, change.only)?).into_owned(),
+        patch: String::from_utf8_lossy(&context.snapshots.patch(change.before, change.only)?).into_owned(),
         hunks: change.hunks.clone(),
         undo_fixes: false,
         undo_extent: if check.tree.is_some() { check.extent } else { change.without[0].0 },

@@ -16,7 +16,7 @@ pub(super) fn answer_without_step(
     finding: &mut Finding,
 ) -> Result<()> {
     let line = Timeline::new(&context.past.steps[context.past.starts[0]..])
-        .pinning(context.ledger, &finding.pinned)?;
+        .pinning(context.snapshots, &finding.pinned)?;
     let tallies: Vec<Tally> = line.states.iter().map(|state| lab.tally(state.tree)).collect();
     let all: Tally = tallies.iter().copied().sum();
     let commit_fails = context.past.commit.is_some_and(|commit| lab.tally(commit).failures > 0);

@@ -8,7 +8,7 @@ use super::finding::{Purpose, Undo, UndoExtent};
 use super::lab::Lab;
 use crate::diagnose::reduce::{KeptHunk, ReduceOptions, Stage, Tested, reduce};
 use crate::model::{Hinted, TreeId};
-use crate::probe::Fault;
+use crate::runner::Fault;
 use crate::search::{Evidence, Outcome};
 
 /// The part of the difference between two states that makes the test fail.
@@ -70,7 +70,7 @@ impl Reductions {
             ..ReduceOptions::default()
         };
         let reduced =
-            reduce(context.ledger, before, after, &options, |trees, stage| test(lab, trees, stage))?;
+            reduce(context.snapshots, before, after, &options, |trees, stage| test(lab, trees, stage))?;
         let evidence = reduced.flakiness.unwrap_or(evidence);
         let change = match reduced.stopped {
             Some(error) if error.is::<Hinted>() => {

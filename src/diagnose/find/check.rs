@@ -10,7 +10,7 @@ use super::finding::{Undo, UndoExtent};
 use super::lab::{Lab, named};
 use crate::diagnose::undo::{Undone, undo_within_lines};
 use crate::model::TreeId;
-use crate::probe::{Fault, Run, Verdict};
+use crate::runner::{Fault, Run, Verdict};
 use crate::search::Outcome;
 
 /// What came of undoing a change on the last state.
@@ -59,7 +59,7 @@ pub(super) fn check_undo(
 ) -> Result<Check> {
     let mut narrowest: Option<Check> = None;
     for &(extent, without) in &change.without {
-        let tree = match undo_within_lines(context.ledger, without, change.after, base)? {
+        let tree = match undo_within_lines(context.snapshots, without, change.after, base)? {
             Undone::Clean(tree) => tree,
             Undone::Conflicts(conflicts) => {
                 let obstacles = conflicts.iter().map(ToString::to_string).collect();

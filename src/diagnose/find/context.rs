@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::options::{FindOptions, Past};
-use crate::ledger::Ledger;
 use crate::model::{RelPath, TreeId};
-use crate::probe::{Run, is_test_file};
+use crate::runner::{Run, is_test_file};
+use crate::snapshot::SnapshotStore;
 
 pub(super) struct SearchContext<'a> {
-    pub ledger: &'a Ledger,
+    pub snapshots: &'a SnapshotStore,
     pub past: &'a Past,
     pub options: &'a FindOptions,
     /// The state whose failure is looked for, and the run that showed it.

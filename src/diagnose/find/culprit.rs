@@ -14,7 +14,7 @@ use super::lab::Lab;
 use super::timeline::Timeline;
 use crate::diagnose::undo::{Undone, undo};
 use crate::model::{RelPath, StateQuality, TreeId};
-use crate::probe::{Target, Verdict, is_test_file};
+use crate::runner::{Target, Verdict, is_test_file};
 use crate::search::Outcome;
 
 /// How many changes may have to be undone together for one failure.
@@ -163,7 +163,7 @@ impl<'a> CulpritSearch<'_, 'a> {
                 _ => break,
             };
             let line =
-                found.line.undoing(self.context.ledger, found.change.narrowest(), found.boundary.good)?;
+                found.line.undoing(self.context.snapshots, found.change.narrowest(), found.boundary.good)?;
             self.lab.target = revealed.clone().unwrap_or_else(|| self.lab.target.clone());
             let Some(next) = self.latest_break(&line)? else { break };
             // A later test of the guilty change is no second bug.
@@ -200,13 +200,13 @@ impl<'a> CulpritSearch<'_, 'a> {
         let adds_test = self.adds_failing_test(&found.change);
         let mut with_test = Vec::new();
         if tests.is_some() {
-            let changed = self.context.ledger.diff(found.change.before, found.change.after)?;
+            let changed = self.context.snapshots.diff(found.change.before, found.change.after)?;
             let pins: Vec<_> = changed
                 .into_iter()
                 .map(|change| change.path)
                 .filter(|file| self.context.is_test(file))
                 .collect();
-            with_test.push((line.pinning(self.context.ledger, &pins)?, pins));
+            with_test.push((line.pinning(self.context.snapshots, &pins)?, pins));
         }
         if adds_test {
             let hunks = found.change.without.iter().rfind(|(extent, _)| *extent != UndoExtent::Step);
@@ -214,7 +214,7 @@ impl<'a> CulpritSearch<'_, 'a> {
                 without: hunks.map_or(found.change.before, |&(_, tree)| tree),
                 with: found.change.after,
             };
-            with_test.push((line.backdating(self.context.ledger, test, found.boundary.bad)?, Vec::new()));
+            with_test.push((line.backdating(self.context.snapshots, test, found.boundary.bad)?, Vec::new()));
         }
         for (line, pins) in with_test {
             if bisect::may_have_passed(self.lab, &line)?
@@ -238,7 +238,7 @@ impl<'a> CulpritSearch<'_, 'a> {
     fn test_files(&self, change: &Change) -> Result<Option<Vec<RelPath>>> {
         let files: Vec<_> = self
             .context
-            .ledger
+            .snapshots
             .diff(change.before, change.only)?
             .into_iter()
             .map(|change| change.path)
@@ -296,20 +296,20 @@ impl<'a> CulpritSearch<'_, 'a> {
     /// A later state that passes, among those in which the guilty lines were changed or put back.
     fn fixed_later(&mut self, found: &Break<'a>) -> Result<Option<usize>> {
         let (line, change) = (&found.line, found.change.narrowest());
-        let files = self.context.ledger.diff(change.without, change.with)?;
+        let files = self.context.snapshots.diff(change.without, change.with)?;
         let mut tried = 0;
         for at in (found.boundary.bad + 1..line.last()).rev().filter(|&at| line.states[at].testable) {
             let entries = |at| {
                 files
                     .iter()
-                    .map(|file| self.context.ledger.entry(line.tree(at), &file.path))
+                    .map(|file| self.context.snapshots.entry(line.tree(at), &file.path))
                     .collect::<Result<Vec<_>>>()
             };
             // Of states that agree in these files, the first has the fewest other reasons to fail.
             if entries(at)? == entries(at - 1)? {
                 continue;
             }
-            let undone = undo(self.context.ledger, change.without, change.with, line.tree(at))?;
+            let undone = undo(self.context.snapshots, change.without, change.with, line.tree(at))?;
             if matches!(undone, Undone::Clean(tree) if tree != line.tree(at)) {
                 continue;
             }

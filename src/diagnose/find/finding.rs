@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::diagnose::KeptHunk;
 use crate::model::{LineSet, RelPath, SessionId, Step, Timestamp, Tokens, TreeId};
-use crate::probe::Verdict;
+use crate::runner::Verdict;
 use crate::secrets::{REDACTED, is_secret_file, redact, redact_by_line, redact_patch};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -150,7 +150,7 @@ pub struct LinesRead {
     pub of: u32,
 }
 
-/// A change as two states of the ledger. `diagnose::undo(ledger, without, with, later)` takes it back.
+/// A change as two states of the snapshot store. `diagnose::undo(snapshot store, without, with, later)` takes it back.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Undo {
     #[schemars(with = "String")]

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::finding::{Classification, Finding, Purpose};
 use super::lab::{Lab, Subject, excerpt, named};
 use super::options::FindOptions;
-use crate::probe::{Ending, Fault, Run, Target};
+use crate::runner::{Ending, Fault, Run, Target};
 
 /// How many runs a last state must pass to be called good: the fewest, and the most while they are quick.
 const PASSING_RUNS: std::ops::RangeInclusive<u32> = 8..=60;

@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use super::finding::{Purpose, RunRecord, Suspect};
 use super::options::{FindOptions, Progress, Stability};
 use crate::model::{Step, TreeId};
-use crate::probe::{Fault, Prober, Run, Target, Verdict};
-use crate::project::redact;
+use crate::repo::redact;
+use crate::runner::{Fault, Prober, Run, Target, Verdict};
 use crate::search::{Evidence, Outcome, Tally};
 
 const KEPT_START: usize = 2_000;

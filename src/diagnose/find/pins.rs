@@ -11,7 +11,7 @@ use super::finding::Purpose;
 use super::lab::Lab;
 use super::timeline::Timeline;
 use crate::model::RelPath;
-use crate::probe::is_test_file;
+use crate::runner::is_test_file;
 
 /// The timeline under each set of pins that is worth a search, the most promising first.
 pub(super) fn pinnings<'a>(
@@ -23,7 +23,7 @@ pub(super) fn pinnings<'a>(
     // A new file that the command names is the test, unless it is what broke.
     let mut new = given.clone();
     for file in &context.in_command {
-        new.extend(context.ledger.entry(whole.tree(0), file)?.is_none().then(|| file.clone()));
+        new.extend(context.snapshots.entry(whole.tree(0), file)?.is_none().then(|| file.clone()));
     }
     // An old file may lack the test that the command selects.
     let named = context.in_command.iter().chain(&context.traced);
@@ -31,7 +31,7 @@ pub(super) fn pinnings<'a>(
 
     let mut pinnings: Vec<(Timeline<'a>, Vec<RelPath>)> = Vec::new();
     for pins in [new, given, tests] {
-        let line = whole.pinning(context.ledger, &pins)?;
+        let line = whole.pinning(context.snapshots, &pins)?;
         if pinnings.iter().any(|(other, _)| other.states == line.states) {
             continue;
         }
@@ -49,7 +49,7 @@ pub(super) fn pinnings<'a>(
 pub(super) fn given_pins(context: &SearchContext<'_>, line: &Timeline<'_>) -> Result<Vec<RelPath>> {
     let mut files = BTreeSet::new();
     for pin in &context.options.pins {
-        files.extend(context.ledger.files_at(context.last, pin)?.into_iter().map(|(path, _)| path));
+        files.extend(context.snapshots.files_at(context.last, pin)?.into_iter().map(|(path, _)| path));
         let changed = line.steps.iter().flat_map(|step| &step.files);
         files.extend(changed.filter(|file| file.below(pin).is_some()).cloned());
     }

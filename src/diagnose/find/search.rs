@@ -15,18 +15,18 @@ use super::lab::{Lab, OutOfRuns, named};
 use super::options::{FindOptions, Past, Progress};
 use super::timeline::{State, Timeline};
 use super::{answer, baseline, first_run, pins};
-use crate::ledger::Ledger;
 use crate::model::{RelPath, StateQuality, TreeId};
-use crate::probe::{self, Fault, Interrupted, Prober, Run, Target, Verdict};
+use crate::runner::{self, Fault, Interrupted, Prober, Run, Target, Verdict};
 use crate::search::{Evidence, Outcome};
 use crate::secrets::redact;
+use crate::snapshot::SnapshotStore;
 
 /// How many failures are traced to a cause, each by a search of its own.
 const MOST_SEARCHES: usize = 6;
 
 /// Cancelling the prober ends the search with what is known so far. New states are not flushed.
 pub fn find<'a>(
-    ledger: &'a Ledger,
+    snapshots: &'a SnapshotStore,
     prober: Prober<'a>,
     past: &'a Past,
     options: &'a FindOptions,
@@ -36,7 +36,7 @@ pub fn find<'a>(
     let command = redact(&prober.setup().command.to_string()).into_owned();
     let mut finding = Finding { command, ..Finding::default() };
     let mut lab = Lab::new(prober, options, watch);
-    if let Err(error) = search(ledger, past, options, &mut lab, &mut finding) {
+    if let Err(error) = search(snapshots, past, options, &mut lab, &mut finding) {
         if error.is::<Interrupted>() {
             finding.interrupted = true;
             finding.note("The search was interrupted.");
@@ -58,7 +58,7 @@ pub fn find<'a>(
 }
 
 fn search<'a>(
-    ledger: &'a Ledger,
+    snapshots: &'a SnapshotStore,
     past: &'a Past,
     options: &'a FindOptions,
     lab: &mut Lab<'a>,
@@ -68,14 +68,14 @@ fn search<'a>(
     let Some(failed) = first_run::see_it_fail(lab, (last, past.steps.last()), options, finding)? else {
         return Ok(());
     };
-    let files: Vec<RelPath> = ledger.files(last)?.into_iter().map(|(path, _)| path).collect();
+    let files: Vec<RelPath> = snapshots.files(last)?.into_iter().map(|(path, _)| path).collect();
     let setup = lab.prober.setup();
-    let trace = probe::files_in_failure(&failed.output, setup.root(), &setup.cwd, &files);
-    let in_command = probe::files_in_command(&setup.command.to_string(), setup.root(), &setup.cwd, &files);
+    let trace = runner::files_in_failure(&failed.output, setup.root(), &setup.cwd, &files);
+    let in_command = runner::files_in_command(&setup.command.to_string(), setup.root(), &setup.cwd, &files);
     let traced = trace.keys().cloned().collect();
     finding.trace = trace.into_iter().map(|(path, lines)| TracedFile::new(path, &lines)).collect();
 
-    let context = SearchContext { ledger, past, options, last, failed, traced, in_command };
+    let context = SearchContext { snapshots, past, options, last, failed, traced, in_command };
     let mut search =
         Search { context: &context, lab, finding, reductions: Reductions::default(), reverted: last };
     let searched = search.run();
@@ -200,7 +200,7 @@ impl<'a> Search<'_, 'a> {
                 end,
             ],
         };
-        let line = line.pinning(self.context.ledger, &self.finding.pinned)?;
+        let line = line.pinning(self.context.snapshots, &self.finding.pinned)?;
         let (before, bad) = (line.tree(0), self.lab.tally(self.context.last));
         self.lab.observe_new(Purpose::Search, &[(before, None)])?;
         let evidence = Evidence { good: self.lab.tally(before), bad };
@@ -208,7 +208,7 @@ impl<'a> Search<'_, 'a> {
             return Ok(false);
         }
         let change = self.reductions.reduce(self.context, self.lab, [before, self.context.last], evidence)?;
-        if line.writers(self.context.ledger, 1..=steps.len() - 1, &change.hunks)?.is_empty() {
+        if line.writers(self.context.snapshots, 1..=steps.len() - 1, &change.hunks)?.is_empty() {
             let files: std::collections::BTreeSet<_> =
                 change.hunks.iter().map(|hunk| hunk.path.as_str()).collect();
             self.finding.note(format!(

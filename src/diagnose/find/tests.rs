@@ -4,8 +4,8 @@ use super::*;
 use crate::diagnose::reduce::tests::Scratch;
 use crate::model::StateQuality::{Inferred, Replayed, Unknown};
 use crate::model::{SessionId, StateQuality, Step, StepId, StepKind, Timestamp, TreeId};
-use crate::probe::{Prober, Setup, TestCommand};
-use crate::project::{Config, Project};
+use crate::repo::{Config, Worktree};
+use crate::runner::{Prober, Setup, TestCommand};
 
 /// Each state is the words of the one file, which must have no `bug` and no `half`.
 fn search(commit: Option<&str>, states: &[(&str, StateQuality)]) -> Finding {
@@ -34,10 +34,10 @@ fn search(commit: Option<&str>, states: &[(&str, StateQuality)]) -> Finding {
         commit: commit.map(tree),
     };
     let command = TestCommand::Shell("! grep -q half * || exit 125; ! grep -q bug *".into());
-    let setup =
-        Setup::new(&Project::new(root, Config::default()), command, Some(&home.path().join("pool"))).unwrap();
-    let prober = Prober::new(&scratch.ledger, TreeId::empty(), setup).unwrap();
-    find(&scratch.ledger, prober, &past, &FindOptions::default(), &mut |_| {}).unwrap()
+    let setup = Setup::new(&Worktree::new(root, Config::default()), command, Some(&home.path().join("pool")))
+        .unwrap();
+    let prober = Prober::new(&scratch.snapshots, TreeId::empty(), setup).unwrap();
+    find(&scratch.snapshots, prober, &past, &FindOptions::default(), &mut |_| {}).unwrap()
 }
 
 fn range(finding: &Finding) -> Option<[u32; 2]> {

@@ -10,8 +10,8 @@ use super::finding::Undo;
 use super::lab::Subject;
 use crate::diagnose::reduce::KeptHunk;
 use crate::diagnose::undo::{Undone, undo_within_lines};
-use crate::ledger::Ledger;
 use crate::model::{Entry, RelPath, StateQuality, Step, TreeId};
+use crate::snapshot::SnapshotStore;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct State {
@@ -86,24 +86,32 @@ impl<'a> Timeline<'a> {
     }
 
     /// With `files` in every state as they are in the last.
-    pub fn pinning(&self, ledger: &Ledger, files: &[RelPath]) -> Result<Self> {
+    pub fn pinning(&self, snapshots: &SnapshotStore, files: &[RelPath]) -> Result<Self> {
         let last = self.tree(self.last());
-        let pins: Vec<(RelPath, Option<Entry>)> =
-            files.iter().map(|file| Ok((file.clone(), ledger.entry(last, file)?))).collect::<Result<_>>()?;
+        let pins: Vec<(RelPath, Option<Entry>)> = files
+            .iter()
+            .map(|file| Ok((file.clone(), snapshots.entry(last, file)?)))
+            .collect::<Result<_>>()?;
         self.changing(0, |_, tree| {
-            if pins.is_empty() { Ok(Some(tree)) } else { ledger.edit_tree(tree, &pins).map(Some) }
+            if pins.is_empty() { Ok(Some(tree)) } else { snapshots.edit_tree(tree, &pins).map(Some) }
         })
     }
 
     /// From the state `good` on, with a change taken back from the states after it.
-    pub fn undoing(&self, ledger: &Ledger, change: Undo, good: usize) -> Result<Self> {
-        self.changing(good, |at, tree| if at == good { Ok(Some(tree)) } else { undone(ledger, change, tree) })
+    pub fn undoing(&self, snapshots: &SnapshotStore, change: Undo, good: usize) -> Result<Self> {
+        self.changing(
+            good,
+            |at, tree| if at == good { Ok(Some(tree)) } else { undone(snapshots, change, tree) },
+        )
     }
 
     /// With a change made in every state before `made`, where it first came.
-    pub fn backdating(&self, ledger: &Ledger, change: Undo, made: usize) -> Result<Self> {
+    pub fn backdating(&self, snapshots: &SnapshotStore, change: Undo, made: usize) -> Result<Self> {
         let reversed = Undo { without: change.with, with: change.without };
-        self.changing(0, |at, tree| if at >= made { Ok(Some(tree)) } else { undone(ledger, reversed, tree) })
+        self.changing(
+            0,
+            |at, tree| if at >= made { Ok(Some(tree)) } else { undone(snapshots, reversed, tree) },
+        )
     }
 
     fn changing(
@@ -136,7 +144,7 @@ impl<'a> Timeline<'a> {
     /// The steps among `span` that last wrote each of the lines, in order.
     pub fn writers(
         &self,
-        ledger: &Ledger,
+        snapshots: &SnapshotStore,
         span: RangeInclusive<usize>,
         hunks: &[KeptHunk],
     ) -> Result<Vec<usize>> {
@@ -150,7 +158,7 @@ impl<'a> Timeline<'a> {
             for at in span.clone().rev() {
                 let before = self.steps[..at].iter().rev().find_map(|step| step.tree);
                 let Some((before, after)) = before.zip(self.steps[at].tree) else { continue };
-                let (mut old, new) = (ledger.entry(before, &path)?, ledger.entry(after, &path)?);
+                let (mut old, new) = (snapshots.entry(before, &path)?, snapshots.entry(after, &path)?);
                 if old == new {
                     continue;
                 } else if lines.is_empty() {
@@ -158,15 +166,15 @@ impl<'a> Timeline<'a> {
                     break;
                 }
                 if old.is_none()
-                    && let Some(rename) = ledger
-                        .renames(&ledger.diff(before, after)?)?
+                    && let Some(rename) = snapshots
+                        .renames(&snapshots.diff(before, after)?)?
                         .into_iter()
                         .find(|rename| rename.to == path)
                 {
                     path = rename.from;
-                    old = ledger.entry(before, &path)?;
+                    old = snapshots.entry(before, &path)?;
                 }
-                let (old, new) = (ledger.content_or_empty(old)?, ledger.content_or_empty(new)?);
+                let (old, new) = (snapshots.content_or_empty(old)?, snapshots.content_or_empty(new)?);
                 let count = |text: &[u8], wanted: &str| {
                     text.lines().filter(|line| line.to_str_lossy().trim() == wanted).count()
                 };
@@ -188,8 +196,8 @@ impl<'a> Timeline<'a> {
 }
 
 /// `None` on a conflict.
-fn undone(ledger: &Ledger, change: Undo, later: TreeId) -> Result<Option<TreeId>> {
-    Ok(match undo_within_lines(ledger, change.without, change.with, later)? {
+fn undone(snapshots: &SnapshotStore, change: Undo, later: TreeId) -> Result<Option<TreeId>> {
+    Ok(match undo_within_lines(snapshots, change.without, change.with, later)? {
         Undone::Clean(tree) => Some(tree),
         Undone::Conflicts(_) => None,
     })

@@ -5,9 +5,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::file::{File, Side};
 use super::pairing;
-use crate::ledger::Ledger;
 use crate::model::diff::{LineChange, line_changes};
 use crate::model::{Entry, TreeId};
+use crate::snapshot::SnapshotStore;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Part {
@@ -42,23 +42,23 @@ impl Atom {
 }
 
 pub(super) struct Delta<'a> {
-    ledger: &'a Ledger,
+    snapshots: &'a SnapshotStore,
     before: TreeId,
     pub files: Vec<File>,
     pub hunks: Vec<Atom>,
 }
 
 impl<'a> Delta<'a> {
-    pub fn new(ledger: &'a Ledger, before: TreeId, after: TreeId) -> Result<Self> {
-        let changes = ledger.diff(before, after)?;
-        let renames = ledger.renames(&changes)?;
+    pub fn new(snapshots: &'a SnapshotStore, before: TreeId, after: TreeId) -> Result<Self> {
+        let changes = snapshots.diff(before, after)?;
+        let renames = snapshots.renames(&changes)?;
         let sources: FxHashMap<_, _> = renames.iter().map(|rename| (&rename.to, &rename.from)).collect();
         let moved: FxHashSet<_> = sources.values().copied().collect();
         let (mut files, mut hunks) = (Vec::new(), Vec::new());
         for change in changes.iter().filter(|change| !moved.contains(&change.path)) {
             let source = sources.get(&change.path).copied().unwrap_or(&change.path);
-            let old = Side::new(ledger, source, ledger.entry(before, source)?)?;
-            let new = Side::new(ledger, &change.path, change.after)?;
+            let old = Side::new(snapshots, source, snapshots.entry(before, source)?)?;
+            let new = Side::new(snapshots, &change.path, change.after)?;
             let (parts, file) = (parts(&old, &new), files.len());
             files.push(File { old, new, hunks: parts.len() });
             hunks.extend(parts.into_iter().zip(1..).map(|((part, lines), hunk)| Atom {
@@ -68,7 +68,7 @@ impl<'a> Delta<'a> {
                 lines,
             }));
         }
-        Ok(Self { ledger, before, files, hunks })
+        Ok(Self { snapshots, before, files, hunks })
     }
 
     /// A hunk's lines, with those that replace one another kept together.
@@ -91,7 +91,7 @@ impl<'a> Delta<'a> {
             }
             edits.push((if renamed { &file.new } else { &file.old }.path.clone(), self.entry(file, atoms)?));
         }
-        self.ledger.edit_tree(self.before, &edits)
+        self.snapshots.edit_tree(self.before, &edits)
     }
 
     fn entry(&self, file: &File, atoms: &[&Atom]) -> Result<Option<Entry>> {
@@ -116,7 +116,7 @@ impl<'a> Delta<'a> {
                 done = atom.lines.before.end;
             }
             append(file.old.text(done..file.old.all_lines().end));
-            entry.blob = self.ledger.put_blob(&text)?;
+            entry.blob = self.snapshots.put_blob(&text)?;
         }
         if has(Part::Mode)
             && let Some(new) = new

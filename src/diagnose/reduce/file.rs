@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::ledger::Ledger;
 use crate::model::{Entry, FileMode, RelPath, count_lines, split_lines};
+use crate::snapshot::SnapshotStore;
 
 /// One side of a changed file.
 pub(super) struct Side {
@@ -18,8 +18,8 @@ pub(super) struct Side {
 }
 
 impl Side {
-    pub fn new(ledger: &Ledger, path: &RelPath, entry: Option<Entry>) -> Result<Self> {
-        let content = ledger.content_or_empty(entry)?;
+    pub fn new(snapshots: &SnapshotStore, path: &RelPath, entry: Option<Entry>) -> Result<Self> {
+        let content = snapshots.content_or_empty(entry)?;
         let is_text =
             count_lines(&content).is_some() && entry.is_none_or(|entry| entry.mode != FileMode::Link);
         let ends = split_lines(&content).scan(0, |end, line| {

@@ -19,9 +19,9 @@ pub use summary::{ChangeKind, Extent, KeptHunk};
 use self::atoms::{Atom, Delta};
 use self::needs::Needs;
 use self::repeat::{Halt, Judge};
-use crate::ledger::Ledger;
 use crate::model::{TreeId, hinted};
 use crate::search::{self, Evidence, Item, Outcome, Trial};
+use crate::snapshot::SnapshotStore;
 
 /// Where nearly every line of a large hunk is needed, proving so is not worth more states than this.
 const MAX_LINE_TRIALS: usize = 200;
@@ -36,13 +36,13 @@ const MAX_RESTARTS: usize = 4;
 /// A part of the difference, as two states.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Culprit {
-    /// The good state with only this part. `Ledger::patch(before, only)` is its patch.
+    /// The good state with only this part. `SnapshotStore::patch(before, only)` is its patch.
     pub only: TreeId,
-    /// The bad state without this part. `undo(ledger, without, after, later)` takes it back.
+    /// The bad state without this part. `undo(snapshot store, without, after, later)` takes it back.
     pub without: TreeId,
 }
 
-/// The states in it are in the ledger, which is not flushed.
+/// The states in it are in the snapshot store, which is not flushed.
 #[derive(Debug)]
 pub struct Reduced {
     /// The smallest change seen to fail.
@@ -64,13 +64,13 @@ pub struct Reduced {
 ///
 /// `test` runs each state it is given once, and answers in order. The same state may come twice.
 pub fn reduce(
-    ledger: &Ledger,
+    snapshots: &SnapshotStore,
     before: TreeId,
     after: TreeId,
     options: &ReduceOptions,
     mut test: impl FnMut(&[TreeId], Stage) -> Result<Vec<Tested>>,
 ) -> Result<Reduced> {
-    let delta = Delta::new(ledger, before, after)?;
+    let delta = Delta::new(snapshots, before, after)?;
     let judge = Judge::new(&mut test, [before, after], options);
     let mut search = Reducer { delta: &delta, options, judge, best: Best::default() };
     let mut restarts = 0;

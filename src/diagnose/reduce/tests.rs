@@ -7,7 +7,7 @@ use crate::model::{Entry, FileMode, RelPath};
 use crate::search::Tally;
 
 pub struct Scratch {
-    pub ledger: Ledger,
+    pub snapshots: SnapshotStore,
     _dir: tempfile::TempDir,
 }
 
@@ -16,7 +16,7 @@ type Files = BTreeMap<String, String>;
 impl Scratch {
     pub fn new() -> Self {
         let dir = tempfile::tempdir().unwrap();
-        Self { ledger: Ledger::open(dir.path()).unwrap(), _dir: dir }
+        Self { snapshots: SnapshotStore::open(dir.path()).unwrap(), _dir: dir }
     }
 
     /// As `ls -F` shows them, an executable's name ends in `*` and a link's in `@`.
@@ -27,11 +27,11 @@ impl Scratch {
                 Some('@') => FileMode::Link,
                 _ => FileMode::Regular,
             };
-            let blob = self.ledger.put_blob(text.as_bytes()).unwrap();
+            let blob = self.snapshots.put_blob(text.as_bytes()).unwrap();
             (RelPath::new(name.trim_end_matches(['*', '@'])).unwrap(), Some(Entry { mode, blob }))
         };
         let files: Vec<_> = files.iter().map(|(name, text)| file(name.as_ref(), text.as_ref())).collect();
-        self.ledger.edit_tree(TreeId::empty(), &files).unwrap()
+        self.snapshots.edit_tree(TreeId::empty(), &files).unwrap()
     }
 
     fn read(&self, tree: TreeId) -> Files {
@@ -39,10 +39,10 @@ impl Scratch {
             let mark = ["", "*", "@"][entry.mode as usize];
             (
                 format!("{path}{mark}"),
-                String::from_utf8(self.ledger.blob(entry.blob).unwrap().to_vec()).unwrap(),
+                String::from_utf8(self.snapshots.blob(entry.blob).unwrap().to_vec()).unwrap(),
             )
         };
-        self.ledger.files(tree).unwrap().into_iter().map(file).collect()
+        self.snapshots.files(tree).unwrap().into_iter().map(file).collect()
     }
 
     /// The reduction, and how many runs it took.
@@ -57,7 +57,7 @@ impl Scratch {
             bad: Tally { failures: 1, ..Tally::default() },
         };
         let (options, mut runs) = (ReduceOptions { jobs, evidence, ..ReduceOptions::default() }, 0);
-        let reduced = reduce(&self.ledger, ends[0], ends[1], &options, |trees, _| {
+        let reduced = reduce(&self.snapshots, ends[0], ends[1], &options, |trees, _| {
             assert!(trees.len() <= jobs);
             runs += trees.len();
             Ok(trees.iter().map(|&tree| test(&self.read(tree))).collect())
@@ -171,7 +171,7 @@ fn errors_of_many_languages_show_what_a_change_lacks() {
     let scratch = Scratch::new();
     let before = scratch.tree(&[("a", "1\n"), ("b", "2\n"), ("c", "gone\n"), ("d", "gone()\n")]);
     let after = scratch.tree(&[("a", "rate()\n"), ("b", "(rate)\n"), ("c", "3\n"), ("d", "4\n")]);
-    let delta = Delta::new(&scratch.ledger, before, after).unwrap();
+    let delta = Delta::new(&scratch.snapshots, before, after).unwrap();
     let needs = Needs::new(&delta, &delta.hunks);
     for error in [
         "NameError: name 'rate' is not defined",
@@ -262,7 +262,7 @@ fn a_test_that_fails_as_often_without_the_changes_blames_none() {
 fn an_error_of_the_test_leaves_the_best_so_far() {
     let (scratch, mut runs) = (Scratch::new(), 0);
     let [before, after] = many(&scratch, |n| format!("change {n}.\n"));
-    let reduced = reduce(&scratch.ledger, before, after, &ReduceOptions::default(), |trees, _| {
+    let reduced = reduce(&scratch.snapshots, before, after, &ReduceOptions::default(), |trees, _| {
         runs += 1;
         anyhow::ensure!(runs < 3, "interrupted");
         Ok(vec![fails_if(holds(&scratch.read(trees[0]), "change 2."))])
@@ -283,7 +283,7 @@ proptest! {
     fn all_the_hunks_or_all_the_lines_make_the_second_state(before in states(), after in states()) {
         let scratch = Scratch::new();
         let (before, after) = (scratch.tree(&before), scratch.tree(&after));
-        let delta = Delta::new(&scratch.ledger, before, after).unwrap();
+        let delta = Delta::new(&scratch.snapshots, before, after).unwrap();
         let lines: Vec<Atom> = delta.hunks.iter().flat_map(|hunk| delta.split(hunk)).collect();
         prop_assert!(lines.is_sorted_by_key(Atom::place));
         prop_assert_eq!([delta.tree(&[]).unwrap(), delta.tree(&delta.hunks).unwrap(), delta.tree(&lines).unwrap()], [before, after, after]);

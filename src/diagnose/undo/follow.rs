@@ -13,9 +13,9 @@ use rustc_hash::FxHashMap;
 
 use super::rewrite::{Rewrite, Tolerance};
 use super::tokens::{Alignment, Text, indentation, newlines};
-use crate::ledger::{FileChange, Ledger};
 use crate::model::diff::LineChange;
 use crate::model::{BlobId, Entry, FileMode, RelPath, TreeId, count_lines};
+use crate::snapshot::{FileChange, SnapshotStore};
 
 /// Aligning takes time in the square of a hunk's length, so longer ones are not followed.
 const MOST_TOKENS: usize = 1500;
@@ -44,7 +44,7 @@ struct Place {
 }
 
 pub(super) struct Follower<'a> {
-    ledger: &'a Ledger,
+    snapshots: &'a SnapshotStore,
     /// The snapshot that the hunks are in, and what has changed since. Code can have moved only
     /// into a file that changed.
     then: TreeId,
@@ -54,8 +54,13 @@ pub(super) struct Follower<'a> {
 }
 
 impl<'a> Follower<'a> {
-    pub fn new(ledger: &'a Ledger, then: TreeId, since: &'a [FileChange], tolerance: Tolerance) -> Self {
-        Self { ledger, then, since, tolerance, texts: FxHashMap::default() }
+    pub fn new(
+        snapshots: &'a SnapshotStore,
+        then: TreeId,
+        since: &'a [FileChange],
+        tolerance: Tolerance,
+    ) -> Self {
+        Self { snapshots, then, since, tolerance, texts: FxHashMap::default() }
     }
 
     /// The file of `now` that holds the hunk, with the hunk undone. `home` is the present name of the
@@ -85,7 +90,7 @@ impl<'a> Follower<'a> {
         };
         let Some(content) = rewrite.undo(added, removed) else { return Ok(None) };
         tracing::debug!(from = %home, to = %place.path, "followed a moved or reformatted hunk");
-        Ok(Some((place.path, Entry { blob: self.ledger.put_blob(&content)?, ..place.entry })))
+        Ok(Some((place.path, Entry { blob: self.snapshots.put_blob(&content)?, ..place.entry })))
     }
 
     /// The file and line, counted from 1, that the line `index` of `blob` has become.
@@ -103,7 +108,7 @@ impl<'a> Follower<'a> {
 
     fn text(&mut self, blob: BlobId) -> Result<Rc<Text>> {
         if !self.texts.contains_key(&blob) {
-            self.texts.insert(blob, Rc::new(Text::new(&self.ledger.blob(blob)?)));
+            self.texts.insert(blob, Rc::new(Text::new(&self.snapshots.blob(blob)?)));
         }
         Ok(self.texts[&blob].clone())
     }
@@ -123,8 +128,8 @@ impl<'a> Follower<'a> {
         let others = self.since.iter().map(|change| &change.path).filter(|&path| path != home);
         let mut places = Vec::new();
         for path in std::iter::once(home).chain(others) {
-            let Some(entry) = self.ledger.entry(now, path)? else { continue };
-            let content = self.ledger.blob(entry.blob)?;
+            let Some(entry) = self.snapshots.entry(now, path)? else { continue };
+            let content = self.snapshots.blob(entry.blob)?;
             let shared_words = words.iter().filter(|word| content.contains_str(word)).count();
             if entry.mode == FileMode::Link
                 || 2 * shared_words < words.len()
@@ -182,7 +187,7 @@ impl<'a> Follower<'a> {
             let best = if is_ours { &mut ours } else { &mut theirs };
             *best = origin.score.max(*best);
         }
-        if let Some(entry) = self.ledger.entry(self.then, &place.path)? {
+        if let Some(entry) = self.snapshots.entry(self.then, &place.path)? {
             let earlier = self.text(entry.blob)?;
             if earlier.content() != source.content() {
                 let origins = place.text.align(&place.tokens, &earlier);

@@ -19,9 +19,9 @@ use rustc_hash::FxHashMap;
 use self::follow::Follower;
 use self::merge::{Doubt, changed_side};
 use self::rewrite::Tolerance;
-use crate::ledger::Ledger;
 use crate::model::diff::{LineChange, line_changes};
 use crate::model::{Entry, FileMode, LineSet, RelPath, TreeId, count_lines};
+use crate::snapshot::SnapshotStore;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Undone {
@@ -65,31 +65,36 @@ impl fmt::Display for Conflict {
 
 /// Undoes, on `later`, the change that led from `before` to `after`. It follows renamed files, and
 /// moved and reformatted code. Later edits to the same lines are a conflict.
-pub fn undo(ledger: &Ledger, before: TreeId, after: TreeId, later: TreeId) -> Result<Undone> {
-    undo_with(ledger, [before, after, later], Tolerance::Formatting)
+pub fn undo(snapshots: &SnapshotStore, before: TreeId, after: TreeId, later: TreeId) -> Result<Undone> {
+    undo_with(snapshots, [before, after, later], Tolerance::Formatting)
 }
 
 /// Like `undo`, but also merges within a line that was edited since, as by renaming a variable. The
 /// result is a guess, so the caller must test it.
-pub fn undo_within_lines(ledger: &Ledger, before: TreeId, after: TreeId, later: TreeId) -> Result<Undone> {
-    undo_with(ledger, [before, after, later], Tolerance::Edits)
+pub fn undo_within_lines(
+    snapshots: &SnapshotStore,
+    before: TreeId,
+    after: TreeId,
+    later: TreeId,
+) -> Result<Undone> {
+    undo_with(snapshots, [before, after, later], Tolerance::Edits)
 }
 
 /// Where a line of `then`, counted from 1, is in `now`. `None` if it is gone.
 pub fn locate(
-    ledger: &Ledger,
+    snapshots: &SnapshotStore,
     then: TreeId,
     path: &RelPath,
     line: u32,
     now: TreeId,
 ) -> Result<Option<(RelPath, u32)>> {
-    let Some(old) = ledger.entry(then, path)? else { return Ok(None) };
-    let since = ledger.diff(then, now)?;
-    let renamed = ledger.renames(&since)?.into_iter().find(|rename| rename.from == *path);
+    let Some(old) = snapshots.entry(then, path)? else { return Ok(None) };
+    let since = snapshots.diff(then, now)?;
+    let renamed = snapshots.renames(&since)?.into_iter().find(|rename| rename.from == *path);
     let path_now = renamed.map_or_else(|| path.clone(), |rename| rename.to);
     let index = line.saturating_sub(1);
-    if let Some(content) = ledger.content(now, &path_now)? {
-        let changes = line_changes(&ledger.blob(old.blob)?, &content);
+    if let Some(content) = snapshots.content(now, &path_now)? {
+        let changes = line_changes(&snapshots.blob(old.blob)?, &content);
         match changes.iter().rfind(|change| change.before.start <= index) {
             None => return Ok(Some((path_now, line))),
             Some(above) if above.before.end <= index => {
@@ -98,7 +103,7 @@ pub fn locate(
             Some(_) => {}
         }
     }
-    Follower::new(ledger, then, &since, Tolerance::Edits).locate_line(old.blob, index, &path_now, now)
+    Follower::new(snapshots, then, &since, Tolerance::Edits).locate_line(old.blob, index, &path_now, now)
 }
 
 /// A hunk that is undone by following its tokens, once all the others have been merged by lines.
@@ -108,16 +113,20 @@ struct Displaced {
     hunk: follow::Hunk,
 }
 
-fn undo_with(ledger: &Ledger, [before, after, later]: [TreeId; 3], tolerance: Tolerance) -> Result<Undone> {
-    let changes = ledger.diff(before, after)?;
-    let renames = ledger.renames(&changes)?;
+fn undo_with(
+    snapshots: &SnapshotStore,
+    [before, after, later]: [TreeId; 3],
+    tolerance: Tolerance,
+) -> Result<Undone> {
+    let changes = snapshots.diff(before, after)?;
+    let renames = snapshots.renames(&changes)?;
     let sources: FxHashMap<_, _> = renames.iter().map(|rename| (&rename.to, &rename.from)).collect();
     let targets: FxHashMap<_, _> = renames.iter().map(|rename| (&rename.from, &rename.to)).collect();
-    let since = ledger.diff(after, later)?;
-    let renames_since = ledger.renames(&since)?;
+    let since = snapshots.diff(after, later)?;
+    let renames_since = snapshots.renames(&since)?;
     let moved_since: FxHashMap<_, _> =
         renames_since.iter().map(|rename| (&rename.from, &rename.to)).collect();
-    let mut follower = Follower::new(ledger, after, &since, tolerance);
+    let mut follower = Follower::new(snapshots, after, &since, tolerance);
 
     let (mut removals, mut files, mut conflicts, mut displaced) = (vec![], vec![], vec![], vec![]);
     for change in changes.iter().filter(|change| !targets.contains_key(&change.path)) {
@@ -129,8 +138,8 @@ fn undo_with(ledger: &Ledger, [before, after, later]: [TreeId; 3], tolerance: To
             continue;
         }
         let new_path = if was_renamed { old_path } else { path };
-        let versions = [ledger.entry(before, old_path)?, change.after, ledger.entry(later, path)?];
-        let merged = merge_entries(ledger, versions, |hunk, doubt| {
+        let versions = [snapshots.entry(before, old_path)?, change.after, snapshots.entry(later, path)?];
+        let merged = merge_entries(snapshots, versions, |hunk, doubt| {
             // Later work may have put back its own version of the missing lines.
             if doubt == Doubt::RivalInsertion && tolerance == Tolerance::Formatting {
                 return Ok(false);
@@ -150,11 +159,11 @@ fn undo_with(ledger: &Ledger, [before, after, later]: [TreeId; 3], tolerance: To
         }
     }
 
-    let cleared = ledger.edit_tree(later, &removals)?;
+    let cleared = snapshots.edit_tree(later, &removals)?;
     for (path, _) in &files {
-        let mut is_occupied = ledger.is_folder(cleared, path)?;
+        let mut is_occupied = snapshots.is_folder(cleared, path)?;
         for place in std::iter::successors(Some(path.clone()), RelPath::parent) {
-            is_occupied |= ledger.entry(cleared, &place)?.is_some();
+            is_occupied |= snapshots.entry(cleared, &place)?.is_some();
         }
         if is_occupied {
             conflicts.push(Conflict { path: path.clone(), kind: ConflictKind::Occupied });
@@ -163,10 +172,10 @@ fn undo_with(ledger: &Ledger, [before, after, later]: [TreeId; 3], tolerance: To
     if !conflicts.is_empty() {
         return Ok(Undone::Conflicts(conflicts));
     }
-    let mut undone = ledger.edit_tree(cleared, &files)?;
+    let mut undone = snapshots.edit_tree(cleared, &files)?;
     for Displaced { paths: [path, new_path], hunk } in displaced {
         match follower.undo_hunk(&hunk, &new_path, undone)? {
-            Some((file, entry)) => undone = ledger.edit_tree(undone, &[(file, Some(entry))])?,
+            Some((file, entry)) => undone = snapshots.edit_tree(undone, &[(file, Some(entry))])?,
             None => return Ok(Undone::Conflicts(vec![Conflict { path, kind: ConflictKind::Changed }])),
         }
     }
@@ -176,7 +185,7 @@ fn undo_with(ledger: &Ledger, [before, after, later]: [TreeId; 3], tolerance: To
 /// Merges one file. `follow` is offered each hunk that a merge by lines cannot place with certainty,
 /// and says whether it will undo that hunk itself.
 fn merge_entries(
-    ledger: &Ledger,
+    snapshots: &SnapshotStore,
     [before, after, later]: [Option<Entry>; 3],
     mut follow: impl FnMut(follow::Hunk, Doubt) -> Result<bool>,
 ) -> Result<Result<Option<Entry>, ConflictKind>> {
@@ -195,7 +204,8 @@ fn merge_entries(
     if let Some(blob) = later.and_then(|later| changed_side(before.blob, after.blob, later.blob)) {
         return Ok(Ok(Some(Entry { mode, blob })));
     }
-    let texts = [ledger.blob(before.blob)?, ledger.blob(after.blob)?, ledger.content_or_empty(later)?];
+    let texts =
+        [snapshots.blob(before.blob)?, snapshots.blob(after.blob)?, snapshots.content_or_empty(later)?];
     if texts.iter().any(|text| count_lines(text).is_none()) {
         return Ok(Err(whole_file_conflict));
     }
@@ -220,7 +230,7 @@ fn merge_entries(
     });
     match (failure, merged) {
         (Some(error), _) => Err(error),
-        (None, Ok(text)) => Ok(Ok(Some(Entry { mode, blob: ledger.put_blob(&text)? }))),
+        (None, Ok(text)) => Ok(Ok(Some(Entry { mode, blob: snapshots.put_blob(&text)? }))),
         (None, Err(lines)) => Ok(Err(ConflictKind::Lines(lines))),
     }
 }

@@ -48,7 +48,7 @@ fn renames_modes_and_whole_files_are_undone() {
         [("dir/b", bad), ("new", "moved\nby\nthe step\n+\n"), ("made", "\0"), ("run", "s\n"), ("z", "")];
     let undone =
         [("dir/b", good), ("old", "moved\nby\nthe step\n+\n"), ("gone", "x"), ("run*", "s\n"), ("z", "")];
-    let found = undo(&scratch.ledger, before, after, scratch.tree(&later)).unwrap();
+    let found = undo(&scratch.snapshots, before, after, scratch.tree(&later)).unwrap();
     assert_eq!(found, Undone::Clean(scratch.tree(&undone)));
 }
 
@@ -58,7 +58,9 @@ fn later_files_are_never_overwritten_or_dropped() {
     let before = scratch.tree(&[("a", "1"), ("b", "2"), ("c/d", "3"), ("e", "4"), ("image", "\0a")]);
     let after = scratch.tree(&[("e", "44"), ("image", "\0b"), ("made", "5\n")]);
     let later = scratch.tree(&[("a", "x"), ("b/x", "y"), ("c", "z"), ("image", "\0c"), ("made", "5\n6\n")]);
-    let Undone::Conflicts(conflicts) = undo(&scratch.ledger, before, after, later).unwrap() else { panic!() };
+    let Undone::Conflicts(conflicts) = undo(&scratch.snapshots, before, after, later).unwrap() else {
+        panic!()
+    };
     let mut paths: Vec<_> = conflicts.iter().map(|conflict| conflict.path.as_str()).collect();
     paths.sort_unstable();
     assert_eq!(paths, ["a", "b", "c/d", "e", "image", "made"]);
@@ -95,9 +97,9 @@ type Files<'a> = &'a [(&'a str, &'a str)];
 fn undone(tolerance: Tolerance, before: &str, after: &str, later: Files<'_>) -> Option<Vec<String>> {
     let scratch = Scratch::new();
     let trees = [scratch.tree(&[("a", before)]), scratch.tree(&[("a", after)]), scratch.tree(later)];
-    let Undone::Clean(tree) = undo_with(&scratch.ledger, trees, tolerance).unwrap() else { return None };
-    let content = |(_, entry): (RelPath, Entry)| scratch.ledger.blob(entry.blob).unwrap().to_vec();
-    let files = scratch.ledger.files(tree).unwrap();
+    let Undone::Clean(tree) = undo_with(&scratch.snapshots, trees, tolerance).unwrap() else { return None };
+    let content = |(_, entry): (RelPath, Entry)| scratch.snapshots.blob(entry.blob).unwrap().to_vec();
+    let files = scratch.snapshots.files(tree).unwrap();
     Some(files.into_iter().map(|file| String::from_utf8(content(file)).unwrap()).collect())
 }
 
@@ -206,7 +208,7 @@ fn a_line_is_located_after_renames_and_moves() {
     let scratch = Scratch::new();
     let then = scratch.tree(&[("a", rules(&[1, 2, 3]))]);
     let place = |now: &[(&str, String)]| {
-        let found = locate(&scratch.ledger, then, &RelPath::new("a").unwrap(), 8, scratch.tree(now));
+        let found = locate(&scratch.snapshots, then, &RelPath::new("a").unwrap(), 8, scratch.tree(now));
         found.unwrap().map(|(path, line)| format!("{path}:{line}"))
     };
     assert_eq!(place(&[("b", format!("# top\n{}", rules(&[1, 2, 3])))]).as_deref(), Some("b:9"));

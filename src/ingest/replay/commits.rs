@@ -8,8 +8,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use gix::ObjectId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{Memo, RelPath, Timestamp, TreeId};
-use crate::project::{Checkout, Git};
+use crate::model::{RelPath, Timestamp, TreeId};
+use crate::repo::{Checkout, Git};
+use crate::sys::memo::Memo;
 
 /// Commits made this long before the session are not looked at.
 const HORIZON_SECONDS: i64 = 365 * 24 * 3600;

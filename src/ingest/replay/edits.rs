@@ -55,12 +55,12 @@ impl<'a> Replay<'a> {
                 self.check_before(&path, &edit.before, slot)?;
                 let fits = |content: &[u8]| change.apply(content).is_some();
                 if self.is_first_write(&path, slot)
-                    && !fits(&self.ledger.content_or_empty(self.history.latest(&path)?)?)
+                    && !fits(&self.snapshots.content_or_empty(self.history.latest(&path)?)?)
                 {
                     self.repair_for_edit(index, &path, fits)?;
                 }
                 let old = self.history.latest(&path)?;
-                let (entry, origin) = match change.apply(&self.ledger.content_or_empty(old)?) {
+                let (entry, origin) = match change.apply(&self.snapshots.content_or_empty(old)?) {
                     Some(new) if matches!(change, Change::Write(_)) => {
                         (Some(self.with_content(old, &new)?), Origin::Known)
                     }
@@ -76,7 +76,8 @@ impl<'a> Replay<'a> {
     /// Where `named` leads, through links and whatever its spelling.
     pub(super) fn locate_file(&self, named: &str) -> Result<Option<RelPath>> {
         let Some(given) = self.places.locate(named) else { return Ok(None) };
-        let Some(path) = follow_links(self.ledger, self.places, self.history.base(), given.clone())? else {
+        let Some(path) = follow_links(self.snapshots, self.places, self.history.base(), given.clone())?
+        else {
             return Ok(None);
         };
         // The spelling of the start may have gone with its file.
@@ -92,7 +93,7 @@ impl<'a> Replay<'a> {
     /// The file that a write to `named` changes, if states cover it.
     pub(super) fn file_to_edit(&self, named: &str) -> Result<Option<RelPath>> {
         let Some(path) = self.locate_file(named)? else { return Ok(None) };
-        let is_folder = self.ledger.is_folder(self.history.base(), &path)?;
+        let is_folder = self.snapshots.is_folder(self.history.base(), &path)?;
         Ok((!is_folder && (self.history.latest(&path)?.is_some() || self.rules.covers(&path)))
             .then_some(path))
     }
@@ -100,7 +101,7 @@ impl<'a> Replay<'a> {
     pub(super) fn with_content(&self, old: Option<Entry>, content: &[u8]) -> Result<Entry> {
         Ok(Entry {
             mode: old.map_or(FileMode::Regular, |old| old.mode),
-            blob: self.ledger.put_blob(content)?,
+            blob: self.snapshots.put_blob(content)?,
         })
     }
 
@@ -111,7 +112,7 @@ impl<'a> Replay<'a> {
             Before::Absent => return Ok(Some(None)),
             Before::Text(text) => text,
         };
-        let content = self.ledger.content_or_empty(ours)?;
+        let content = self.snapshots.content_or_empty(ours)?;
         let as_recorded = |text: &str| text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         if ours.is_some() && as_recorded(&String::from_utf8_lossy(&content)) == as_recorded(text) {
             return Ok(Some(ours));
@@ -177,7 +178,7 @@ impl<'a> Replay<'a> {
                 let holds_files =
                     self.history.latest(target)?.is_none() && !self.history.latest_at(target)?.is_empty();
                 // A folder made empty is in no state, but may be there today.
-                let is_made = files[0].0 == source && target.on_disk(&self.scene.project.root).is_dir();
+                let is_made = files[0].0 == source && target.on_disk(&self.scene.worktree.root).is_dir();
                 holds_files || is_made || files[0].0.below(&source).is_none()
             }
             None => false,
@@ -220,7 +221,7 @@ impl<'a> Replay<'a> {
                 .and_then(|commits| self.import(commits.as_of(revision, self.calls[index].at)?)),
         };
         if let (Some(Head { tree, .. }), Some(path)) = (from, self.places.locate(&edit.path)) {
-            for (file, entry) in self.ledger.files_at(tree, &path)? {
+            for (file, entry) in self.snapshots.files_at(tree, &path)? {
                 if self.history.latest(&file)? != Some(entry) {
                     self.history.push(&file, slot, Some(entry), Origin::Known);
                 }

@@ -17,7 +17,7 @@ impl Replay<'_> {
         let mut is_unchecked = ending == Ending::Unknown;
         if !is_unchecked {
             for path in self.history.differing_from(self.end_tree)? {
-                let truth = self.ledger.entry(self.end_tree, &path)?;
+                let truth = self.snapshots.entry(self.end_tree, &path)?;
                 let modified = self.modified(&path).filter(|_| ending == Ending::Present);
                 let is_later_work = modified.is_some_and(|modified| modified > self.time_of(end))
                     && self.is_committed_since(&path);
@@ -54,7 +54,7 @@ impl Replay<'_> {
     /// When the file was last written. For one that is gone, the latest time at which it went.
     pub(super) fn modified(&self, path: &RelPath) -> Option<Timestamp> {
         let on_disk =
-            |path: RelPath| path.on_disk(&self.scene.project.root).symlink_metadata().ok()?.modified().ok();
+            |path: RelPath| path.on_disk(&self.scene.worktree.root).symlink_metadata().ok()?.modified().ok();
         let times = &self.scene.recalled.times;
         times.get(path).unwrap_or_else(|| {
             let nearest = std::iter::successors(Some(path.clone()), RelPath::parent).find_map(on_disk);

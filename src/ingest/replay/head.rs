@@ -12,7 +12,7 @@ use super::history::{Origin, Slot};
 use super::repair::Source;
 use super::{Replay, Scene};
 use crate::model::{Entry, RelPath, Timestamp, TreeId};
-use crate::project::CheckoutKind;
+use crate::repo::CheckoutKind;
 
 #[derive(Clone, Copy)]
 pub(super) struct Head {
@@ -23,14 +23,15 @@ pub(super) struct Head {
 impl Replay<'_> {
     /// `None` too for a commit whose files are not all here, as in a partial clone.
     pub(super) fn import(&self, commit: Commit) -> Option<Head> {
-        let Scene { project, ledger, present, recalled } = self.scene;
+        let Scene { worktree, snapshots, present, recalled } = self.scene;
         let (commits, present) = (self.commits.as_ref()?, present?);
         let import = || {
-            let tree = ledger.import_commit(project, &commits.repository, commit.id, present.tree).ok()?;
+            let tree =
+                snapshots.import_commit(worktree, &commits.repository, commit.id, present.tree).ok()?;
             // A file that is too large to capture today is not thereby deleted.
             let skipped: Vec<_> =
                 present.skipped.iter().filter_map(|(path, _)| Some((RelPath::new(path)?, None))).collect();
-            Some(recalled.states.keep(commit.id, ledger.edit_tree(tree, &skipped).ok()?, 0))
+            Some(recalled.states.keep(commit.id, snapshots.edit_tree(tree, &skipped).ok()?, 0))
         };
         let known = || recalled.states.get(&commit.id);
         let tree = known().or_else(|| {
@@ -63,7 +64,7 @@ impl Replay<'_> {
             let (mut ours, mut is_guess) = (None, false);
             let recent = children.iter().filter(|child| (since..until).contains(&child.committed));
             for child in recent.filter_map(|child| self.import(**child)) {
-                for change in self.ledger.diff(head.tree, child.tree)? {
+                for change in self.snapshots.diff(head.tree, child.tree)? {
                     ours = ours.or((self.history.latest(&change.path)? == change.after).then_some(child));
                 }
                 if ours.is_none()
@@ -224,18 +225,21 @@ impl Replay<'_> {
             return if self.calls[index].call.failed { Ok(()) } else { self.lost_commit(head) };
         };
         let mut same = Vec::new();
-        for change in self.ledger.diff(below.tree, new.tree)? {
-            if self.ledger.entry(head.tree, &change.path)? == change.before {
+        for change in self.snapshots.diff(below.tree, new.tree)? {
+            if self.snapshots.entry(head.tree, &change.path)? == change.before {
                 same.push((change.path, change.after));
             }
         }
-        self.committed(Head { tree: self.ledger.edit_tree(head.tree, &same)?, ..head }, Slot::of_call(index))
+        self.committed(
+            Head { tree: self.snapshots.edit_tree(head.tree, &same)?, ..head },
+            Slot::of_call(index),
+        )
     }
 
     fn lost_commit(&mut self, head: Head) -> Result<()> {
         self.has_lost_commit = true;
         for path in self.history.differing_from(head.tree)? {
-            if self.history.latest(&path)? != self.ledger.entry(head.tree, &path)? {
+            if self.history.latest(&path)? != self.snapshots.entry(head.tree, &path)? {
                 return Ok(());
             }
         }
@@ -263,7 +267,7 @@ impl Replay<'_> {
 
     fn committed(&mut self, new: Head, slot: Slot) -> Result<()> {
         let old = self.head.replace(new).map_or(TreeId::empty(), |old| old.tree);
-        for change in self.ledger.diff(old, new.tree)? {
+        for change in self.snapshots.diff(old, new.tree)? {
             self.learn(&change.path, slot, change.after, Source::Record)?;
         }
         Ok(())
@@ -271,7 +275,7 @@ impl Replay<'_> {
 
     fn moved(&mut self, new: Head, slot: Slot) -> Result<()> {
         let Some(old) = self.head.replace(new) else { return Ok(()) };
-        for change in self.ledger.diff(old.tree, new.tree)? {
+        for change in self.snapshots.diff(old.tree, new.tree)? {
             self.history.push(&change.path, slot, change.after, Origin::Known);
         }
         Ok(())
@@ -282,13 +286,13 @@ impl Replay<'_> {
     pub(super) fn had_moved(&mut self, new: Head, index: usize, is_certain: bool) -> Result<bool> {
         let Some(old) = self.head else { return Ok(false) };
         let mut truths = Vec::new();
-        for change in self.ledger.diff(old.tree, new.tree)? {
+        for change in self.snapshots.diff(old.tree, new.tree)? {
             let ours = self.history.latest(&change.path)?;
             let last_slot = self.history.versions(&change.path).last().map_or(Slot::START, |last| last.slot);
             // Edits that came after the commit were made to its version of the file.
             let redone = match change.after {
                 Some(entry) if ours != change.before && self.time_of(last_slot) > new.commit.committed => {
-                    let content = self.history.redo(&change.path, &self.ledger.blob(entry.blob)?);
+                    let content = self.history.redo(&change.path, &self.snapshots.blob(entry.blob)?);
                     content.map(|content| self.with_content(change.after, &content)).transpose()?.or(ours)
                 }
                 after => after,
@@ -315,11 +319,11 @@ impl Replay<'_> {
         let chosen: Vec<_> = paths.iter().filter_map(|path| self.places.locate(path)).collect();
         let mut discarded = Vec::new();
         for path in self.history.differing_from(head.tree)? {
-            let (ours, clean) = (self.history.latest(&path)?, self.ledger.entry(head.tree, &path)?);
+            let (ours, clean) = (self.history.latest(&path)?, self.snapshots.entry(head.tree, &path)?);
             let is_chosen = paths.is_empty() || chosen.iter().any(|chosen| path.below(chosen).is_some());
             if is_chosen
                 && ours != clean
-                && (clean.is_some() || self.ledger.entry(tracked.tree, &path)?.is_some())
+                && (clean.is_some() || self.snapshots.entry(tracked.tree, &path)?.is_some())
             {
                 self.history.push(&path, slot, clean, Origin::Known);
                 discarded.push((path, ours));

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use crate::ledger::Ledger;
 use crate::model::{Change, Entry, RelPath, StateQuality, TreeId};
-use crate::platform::names::Folding;
+use crate::snapshot::SnapshotStore;
+use crate::sys::names::Folding;
 
 /// A place in the session where a change can go: the start, a call, or the time before a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,7 +66,7 @@ pub(super) enum Origin<'a> {
 }
 
 pub(super) struct History<'a> {
-    ledger: &'a Ledger,
+    snapshots: &'a SnapshotStore,
     base: TreeId,
     /// In order. A file with none is as in `base`.
     versions: BTreeMap<RelPath, Vec<Version<'a>>>,
@@ -77,8 +77,8 @@ pub(super) struct History<'a> {
 }
 
 impl<'a> History<'a> {
-    pub fn new(ledger: &'a Ledger, base: TreeId) -> Self {
-        Self { ledger, base, versions: BTreeMap::new(), suspects: BTreeSet::new(), doubts: Vec::new() }
+    pub fn new(snapshots: &'a SnapshotStore, base: TreeId) -> Self {
+        Self { snapshots, base, versions: BTreeMap::new(), suspects: BTreeSet::new(), doubts: Vec::new() }
     }
 
     pub fn base(&self) -> TreeId {
@@ -95,7 +95,7 @@ impl<'a> History<'a> {
 
     /// Every file that may be otherwise in `tree` than replay has it.
     pub fn differing_from(&self, tree: TreeId) -> Result<BTreeSet<RelPath>> {
-        let changed = self.ledger.diff(self.base, tree)?.into_iter().map(|change| change.path);
+        let changed = self.snapshots.diff(self.base, tree)?.into_iter().map(|change| change.path);
         Ok(changed.chain(self.versions.keys().cloned()).collect())
     }
 
@@ -147,13 +147,13 @@ impl<'a> History<'a> {
     pub fn latest(&self, path: &RelPath) -> Result<Option<Entry>> {
         self.versions(path)
             .last()
-            .map_or_else(|| self.ledger.entry(self.base, path), |version| Ok(version.entry))
+            .map_or_else(|| self.snapshots.entry(self.base, path), |version| Ok(version.entry))
     }
 
     /// The file at `path`, or the files below it, as replay has them so far.
     pub fn latest_at(&self, path: &RelPath) -> Result<Vec<(RelPath, Entry)>> {
         let mut files: BTreeMap<_, _> = self
-            .ledger
+            .snapshots
             .files_at(self.base, path)?
             .into_iter()
             .map(|(file, entry)| (file, Some(entry)))
@@ -186,7 +186,7 @@ impl<'a> History<'a> {
                 .and_then(RelPath::new)
         };
         let mut twins: BTreeSet<_> = self.versions.keys().filter_map(twin_above).collect();
-        twins.insert(self.ledger.spelled(self.base, &given, folding)?);
+        twins.insert(self.snapshots.spelled(self.base, &given, folding)?);
         twins.remove(&given);
         for twin in twins {
             if !self.latest_at(&twin)?.is_empty() && self.latest_at(&given)?.is_empty() {
@@ -221,7 +221,7 @@ impl<'a> History<'a> {
         let (mut tree, mut states) = (self.base, Vec::with_capacity(end.0));
         for (changes, quality) in changes.iter().zip(quality) {
             if !changes.is_empty() {
-                tree = self.ledger.edit_tree(tree, changes)?;
+                tree = self.snapshots.edit_tree(tree, changes)?;
             }
             states.push((tree, quality));
         }

@@ -31,10 +31,11 @@ use super::places::Places;
 use super::telling::Told;
 use crate::agents::Transcript;
 use crate::evidence::{Testimony, testimony};
-use crate::ledger::{Capture, Ledger, Rules};
-use crate::model::{Entry, RelPath, StateQuality, Timestamp, TreeId, parallel};
-use crate::project::{Git, Project};
+use crate::model::{Entry, RelPath, StateQuality, Timestamp, TreeId};
+use crate::repo::{Git, Worktree};
+use crate::snapshot::{Capture, Rules, SnapshotStore};
 use crate::store::{LastStep, States};
+use crate::sys::parallel;
 
 /// How replay fared against what the agent read.
 #[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
@@ -48,8 +49,8 @@ pub struct ReadsChecked {
 /// What replay works from, besides the transcript.
 #[derive(Clone, Copy)]
 pub(super) struct Scene<'a> {
-    pub project: &'a Project,
-    pub ledger: &'a Ledger,
+    pub worktree: &'a Worktree,
+    pub snapshots: &'a SnapshotStore,
     pub present: Option<&'a Capture>,
     pub recalled: &'a Recalled,
 }
@@ -92,7 +93,7 @@ pub(super) struct Rebuilt {
 
 struct Replay<'a> {
     scene: Scene<'a>,
-    ledger: &'a Ledger,
+    snapshots: &'a SnapshotStore,
     places: &'a Places<'a>,
     rules: Rules<'a>,
     commits: Option<Commits<'a>>,
@@ -127,15 +128,15 @@ struct Replay<'a> {
 
 /// The files of the commit that is `named`, else of the one that was checked out at `time`.
 pub fn commit_at(
-    project: &Project,
-    ledger: &Ledger,
+    worktree: &Worktree,
+    snapshots: &SnapshotStore,
     named: Option<&str>,
     time: Timestamp,
     present: TreeId,
 ) -> Option<TreeId> {
     let recalled = Recalled::default();
-    let commits = Commits::new(Git::open(project).ok()??, time, &recalled);
-    ledger.import_commit(project, &commits.repository, commits.at_start(named, || None)?.id, present).ok()
+    let commits = Commits::new(Git::open(worktree).ok()??, time, &recalled);
+    snapshots.import_commit(worktree, &commits.repository, commits.at_start(named, || None)?.id, present).ok()
 }
 
 pub(super) fn start_time(transcript: &Transcript, calls: &[Told]) -> Timestamp {
@@ -163,7 +164,7 @@ pub(super) fn rebuild(
         Opening::After(last) => last.at,
     };
     // A repository that cannot be opened leaves the files themselves to go by.
-    let commits = Git::open(scene.project)
+    let commits = Git::open(scene.worktree)
         .ok()
         .flatten()
         .map(|repository| Commits::new(repository, began, scene.recalled));
@@ -173,9 +174,9 @@ pub(super) fn rebuild(
             .unzip();
     let mut replay = Replay {
         scene,
-        ledger: scene.ledger,
+        snapshots: scene.snapshots,
         places,
-        rules: Rules::new(scene.project),
+        rules: Rules::new(scene.worktree),
         head_today: commits.as_ref().and_then(|commits| commits.get(commits.repository.commit("HEAD")?)),
         checkouts_done: commits.as_ref().map_or(0, |commits| commits.checkouts_before().len()),
         commits,
@@ -188,7 +189,7 @@ pub(super) fn rebuild(
         began,
         is_start_fixed: matches!(opening, Opening::After(_)),
         end_tree: if let Ending::At(tree) = ending { tree } else { present },
-        history: History::new(scene.ledger, present),
+        history: History::new(scene.snapshots, present),
         head: None,
         has_lost_commit: false,
         stashes: Vec::new(),
@@ -222,7 +223,7 @@ impl Replay<'_> {
             (Opening::Unknown(_), Some(head)) => (head.tree, StateQuality::Replayed),
             _ => (self.unwind()?, StateQuality::Inferred),
         };
-        self.history = History::new(self.ledger, start);
+        self.history = History::new(self.snapshots, start);
         if !self.is_start_fixed && self.head.is_some() && ending == Ending::Present {
             self.take_old_files(self.end_tree)?;
         }

@@ -9,8 +9,9 @@ use super::Replay;
 use super::history::Slot;
 use super::repair::Source;
 use crate::evidence::{self, Evidence, Files, Testimony};
-use crate::model::{AccessKind, Action, Entry, FileMode, RelPath, parallel};
+use crate::model::{AccessKind, Action, Entry, FileMode, RelPath};
 use crate::shell::Reach;
+use crate::sys::parallel;
 
 type Content = Option<Arc<[u8]>>;
 
@@ -27,7 +28,7 @@ struct Supposed<'r> {
     instead: Option<(&'r RelPath, &'r Content)>,
 }
 
-/// A ledger that fails here fails again, and is reported, when the call's accesses are taken.
+/// A snapshot store that fails here fails again, and is reported, when the call's accesses are taken.
 impl Files for Supposed<'_> {
     fn locate(&self, path: &str) -> Option<RelPath> {
         self.replay.locate_file(path).ok()?
@@ -58,18 +59,18 @@ impl Replay<'_> {
     pub(super) fn content(&self, entry: Option<Entry>) -> Result<Content> {
         entry
             .filter(|entry| entry.mode != FileMode::Link)
-            .map(|entry| self.ledger.blob(entry.blob))
+            .map(|entry| self.snapshots.blob(entry.blob))
             .transpose()
     }
 
     /// For each call, whether its excerpt fits the file at the end. Most files never change, and
     /// this can be asked of all calls at once.
     pub(super) fn fit_to_end(&self) -> Vec<bool> {
-        let Self { ledger, places, end_tree, .. } = *self;
+        let Self { snapshots, places, end_tree, .. } = *self;
         parallel::map(&self.testimonies, 128, |testimony| {
             let Testimony::Excerpt(excerpt) = testimony else { return false };
             let content =
-                places.locate(&excerpt.path).and_then(|path| ledger.content(end_tree, &path).ok()?);
+                places.locate(&excerpt.path).and_then(|path| snapshots.content(end_tree, &path).ok()?);
             excerpt.fits(content.as_ref())
         })
     }
@@ -106,7 +107,7 @@ impl Replay<'_> {
                     path.map(|path| (files.content(&path), path)).filter(|(content, _)| is_text(content));
                 named.extend(path.map(|(content, path)| {
                     let is_as_at_end =
-                        self.ledger.entry(self.end_tree, &path).ok() == self.history.latest(&path).ok();
+                        self.snapshots.entry(self.end_tree, &path).ok() == self.history.latest(&path).ok();
                     (path, self.fits_end[index] && is_as_at_end || excerpt.fits(content.as_ref()))
                 }));
                 read.extend(named.iter().map(|(path, _)| path.clone()));

@@ -169,7 +169,7 @@ impl Replay<'_> {
             match (&version.origin, mended) {
                 (Origin::Suspect | Origin::Guess, _) => {}
                 (Origin::Edit(change) | Origin::Misfit(change), Some(after)) => {
-                    match change.unapply(&self.ledger.blob(after.blob)?) {
+                    match change.unapply(&self.snapshots.blob(after.blob)?) {
                         Some(before) => mended = Some(self.with_content(mended, &before)?),
                         None => return Ok(stretches),
                     }
@@ -182,7 +182,7 @@ impl Replay<'_> {
                 _ => return Ok(stretches),
             }
         }
-        let ours = self.ledger.entry(self.history.base(), &path)?;
+        let ours = self.snapshots.entry(self.history.base(), &path)?;
         stretches.push(Stretch { path, version: None, from: Slot::START, ours, mended });
         Ok(stretches)
     }

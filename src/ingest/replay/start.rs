@@ -33,7 +33,7 @@ impl Replay<'_> {
     /// Files that have not been written since before the session were as they are now.
     pub(super) fn take_old_files(&mut self, present: TreeId) -> Result<()> {
         let may_write = self.calls.iter().any(|told| told.writes.is_possible());
-        for change in self.ledger.diff(self.history.base(), present)? {
+        for change in self.snapshots.diff(self.history.base(), present)? {
             // Moving a file keeps its time.
             let is_named = || {
                 self.mentions.any(0..self.calls.len(), &change.path)
@@ -69,14 +69,14 @@ impl Replay<'_> {
                 let Some(path) = self.file_to_edit(&edit.path)? else {
                     continue;
                 };
-                let now = self.ledger.entry(tree, &path)?;
+                let now = self.snapshots.entry(tree, &path)?;
                 let changes = match (self.recorded(&edit.before, now)?, &edit.change) {
                     (_, Change::Move { to }) => {
                         let Some(to) = self.places.locate(to) else { continue };
                         let inside = to
                             .join(path.name())
-                            .filter(|_| self.ledger.is_folder(tree, &to).unwrap_or(false));
-                        let moved = self.ledger.files_at(tree, inside.as_ref().unwrap_or(&to))?;
+                            .filter(|_| self.snapshots.is_folder(tree, &to).unwrap_or(false));
+                        let moved = self.snapshots.files_at(tree, inside.as_ref().unwrap_or(&to))?;
                         let top = inside.unwrap_or(to);
                         let back = |file: &RelPath| path.join(file.below(&top)?).or(Some(path.clone()));
                         let restored =
@@ -85,12 +85,12 @@ impl Replay<'_> {
                     }
                     (Some(before), _) => vec![(path, before)],
                     (None, Change::Write(_)) if !read_before(index, &path) => vec![(path, None)],
-                    (None, change) => match change.unapply(&self.ledger.content_or_empty(now)?) {
+                    (None, change) => match change.unapply(&self.snapshots.content_or_empty(now)?) {
                         Some(old) => vec![(path, Some(self.with_content(now, &old)?))],
                         None => continue,
                     },
                 };
-                tree = self.ledger.edit_tree(tree, &changes)?;
+                tree = self.snapshots.edit_tree(tree, &changes)?;
             }
         }
         Ok(tree)

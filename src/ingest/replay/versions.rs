@@ -97,7 +97,7 @@ impl<'a> Replay<'a> {
             records.extend(commits.content(blob).map(|content| (commit.authored, content)));
         }
         if !self.is_committed_since(path) {
-            let content = self.content(self.ledger.entry(self.end_tree, path)?)?;
+            let content = self.content(self.snapshots.entry(self.end_tree, path)?)?;
             records.extend(content.map(|content| (Timestamp(i64::MAX), content.to_vec())));
         }
         records.sort_by_key(|(at, _)| *at);
@@ -180,7 +180,7 @@ impl<'a> Replay<'a> {
         }
         let below = commit.parent.and_then(|parent| self.import(self.commits.as_ref()?.get(parent)?));
         let (Some(below), Some(new)) = (below, self.import(commit)) else { return Ok(()) };
-        for change in self.ledger.diff(below.tree, new.tree)? {
+        for change in self.snapshots.diff(below.tree, new.tree)? {
             let is_seen = self.signs_of_commit[&commit.id].contains(&change.path);
             if is_seen || self.history.latest(&change.path)? != change.before {
                 continue;

@@ -16,11 +16,11 @@ use serde::{Deserialize, Serialize};
 
 use super::guard::{Token, guard};
 use super::search::{Searches, Standing};
+use crate::app::backfill::{Selection, backfill};
+use crate::app::browse::{Browser, Pulse, Rewind};
+use crate::app::find::Request;
 use crate::diagnose::find::FindOptions;
 use crate::model::{Hinted, RelPath, SessionId, hinted};
-use crate::ops::backfill::{Selection, backfill};
-use crate::ops::browse::{Browser, Pulse, Rewind};
-use crate::ops::find::Request;
 use crate::report::diff::Extent;
 use crate::report::page::{self, BASE, COVERAGE, DASHBOARD, Reach, SESSION};
 

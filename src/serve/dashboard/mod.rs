@@ -16,10 +16,10 @@ use tempfile::NamedTempFile;
 
 use self::guard::Token;
 use self::search::Searches;
+use crate::app::browse::Browser;
 use crate::model::hinted;
-use crate::ops::browse::Browser;
-use crate::probe::Cancel;
-use crate::project::Project;
+use crate::repo::Worktree;
+use crate::runner::Cancel;
 
 const USUAL_PORT: u16 = 8765;
 
@@ -64,7 +64,7 @@ impl Dashboard {
     /// A page that leads to `url`, which only its owner can read. A browser is started on this, since
     /// every user of the machine can see a command line.
     pub fn doorway(&self) -> Result<NamedTempFile> {
-        let folder = Project::discover(self.browser.start())?.store_dir();
+        let folder = Worktree::discover(self.browser.start())?.repository.store_dir();
         let mut file = tempfile::Builder::new().prefix("dashboard-").suffix(".html").tempfile_in(folder)?;
         let url = self.url()?;
         writeln!(

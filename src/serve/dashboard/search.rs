@@ -8,10 +8,10 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::api::Refusal;
+use crate::app::find::{Request, find};
 use crate::diagnose::find::{Purpose, RunRecord, Suspect};
 use crate::model::{SessionId, Timestamp, hinted};
-use crate::ops::find::{Request, find};
-use crate::probe::Cancel;
+use crate::runner::Cancel;
 
 #[derive(Default)]
 pub(super) struct Searches {

@@ -10,11 +10,11 @@ use serde_json::{Map, Value};
 
 use super::fit::fit;
 use super::tools::Listing;
+use crate::app::Workspace;
+use crate::app::caller::{self, Caller, OwnSession};
 use crate::model::{Hinted, SessionId, hinted};
-use crate::ops::Workspace;
-use crate::ops::caller::{self, Caller, OwnSession};
-use crate::probe::Cancel;
-use crate::project::Project;
+use crate::repo::Worktree;
+use crate::runner::Cancel;
 use crate::secrets::{Filter, REDACTED};
 
 /// What outlives a call. No record is kept open, since that would hold `gc` up.
@@ -84,7 +84,7 @@ impl Call {
 
     /// Built on first use, so ask for it only once the record has been brought up to date.
     pub fn filter(&self) -> &Filter {
-        self.filter.get_or_init(|| crate::ops::secrets::filter(&self.start))
+        self.filter.get_or_init(|| crate::app::secrets::filter(&self.start))
     }
 
     /// Desktop clients start a server in `/`, the home folder or their own, where no record belongs.
@@ -96,9 +96,9 @@ impl Call {
         if !start.is_dir() {
             return Err(hinted(format!("{} is not a folder", start.display()), hint));
         }
-        let project = Project::discover(&start)?;
-        if project.is_home() || !(is_chosen || project.is_project()) {
-            return Err(hinted(format!("{} is not a project's folder", project.root.display()), hint));
+        let worktree = Worktree::discover(&start)?;
+        if worktree.is_home() || !(is_chosen || worktree.is_project()) {
+            return Err(hinted(format!("{} is not a project's folder", worktree.root.display()), hint));
         }
         Ok(start)
     }

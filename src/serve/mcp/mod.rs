@@ -22,8 +22,8 @@ use tokio::sync::{RwLock, watch};
 
 use self::call::{Call, Memory};
 use self::tools::{Effect, Listing, TOOLS};
-use crate::ops::caller::Caller;
-use crate::probe::Cancel;
+use crate::app::caller::Caller;
+use crate::runner::Cancel;
 
 const INSTRUCTIONS: &str = "A record of this project's agent sessions: the files after every tool call, and \
     the lines that were read. When a test that used to pass fails, call agentbisect_bisect before you guess at \

@@ -13,11 +13,11 @@ use serde_json::{Map, Value, json, to_value};
 
 use super::call::Call;
 use super::fit::MOST_BYTES;
+use crate::app::coverage::{self, Query};
+use crate::app::rewind::{self, Options, Rewound, Verb};
+use crate::app::{Workspace, find, history, manual};
 use crate::diagnose::find::FindOptions;
 use crate::model::{SCHEMA_VERSION, hinted};
-use crate::ops::coverage::{self, Query};
-use crate::ops::rewind::{self, Options, Rewound, Verb};
-use crate::ops::{Workspace, find, history, manual};
 
 type Object = Map<String, Value>;
 
@@ -217,7 +217,7 @@ impl Arguments for Bisect {
         let (workspace, mut found) = find::find(&call.start, &request, |progress| {
             (call.progress)(format!("run {}: {}", progress.runs.len() + 1, progress.doing()));
         })?;
-        call.searched().insert(workspace.project.root, found.session.clone());
+        call.searched().insert(workspace.worktree.root, found.session.clone());
         for run in &mut found.finding.runs {
             run.output.clear();
         }
@@ -250,9 +250,10 @@ impl Arguments for Revert {
         let session = match self.step_number {
             Some(_) => call.session_of_steps(&workspace)?,
             // Another agent may have searched since this one did.
-            None => {
-                call.session.clone().or_else(|| Some(call.searched().get(&workspace.project.root)?.0.clone()))
-            }
+            None => call
+                .session
+                .clone()
+                .or_else(|| Some(call.searched().get(&workspace.worktree.root)?.0.clone())),
         };
         let options = Options { session, dry_run: self.dry_run, force: self.force, ..Options::default() };
         let rewound = match (self.undo, self.step_number) {
@@ -329,7 +330,8 @@ impl Arguments for Snapshot {
         let tree = workspace.present_tree()?;
         for file in self.files {
             let on_disk = call.start.canonicalize()?.join(&file);
-            let entry = workspace.project.locate(&on_disk).map(|path| workspace.ledger.entry(tree, &path));
+            let entry =
+                workspace.worktree.locate(&on_disk).map(|path| workspace.snapshots.entry(tree, &path));
             if on_disk.is_file() && entry.transpose()?.flatten().is_none() {
                 call.remarks
                     .push(format!("{file} is not recorded: it is ignored, too large or not the project's."));
@@ -423,7 +425,7 @@ struct Coverage {
 impl Coverage {
     fn query(self, call: &mut Call) -> Result<(Workspace, Query)> {
         let workspace = call.open()?;
-        call.remarks.extend(crate::ops::events::sync(&workspace)?);
+        call.remarks.extend(crate::app::events::sync(&workspace)?);
         let (session, subagent) = (call.named_or_own(), call.subagent());
         call.remarks.push(match session.as_deref() {
             Some("all") => "This counts what any recorded session read.".to_owned(),

@@ -116,14 +116,14 @@ impl Saboteur {
     }
 
     fn with_room(place: &Place, words: &[&str], input: &str, bytes: u64) -> bool {
-        let free = agentcov::platform::disk::free_bytes(&place.home).unwrap();
+        let free = agentcov::sys::disk::free_bytes(&place.home).unwrap();
         assert!(free <= 64 << 20, "this would fill a real disk; use `tests/disks/run small`");
         let path = place.home.join("filler");
         let mut filler = File::create(&path).unwrap();
         while filler.write_all(&[0; 1 << 16]).is_ok() {}
         filler.set_len(filler.metadata().unwrap().len().saturating_sub(bytes)).unwrap();
-        let project = agentcov::project::Project::discover(&place.root).unwrap();
-        let log = || agentcov::record::log::read(&project);
+        let worktree = agentcov::repo::Worktree::discover(&place.root).unwrap();
+        let log = || agentcov::hook::log::read(&worktree);
         // So that a failure now cannot share its time in the log with the last.
         std::thread::sleep(Duration::from_millis(12));
         let logged = log();

@@ -1,6 +1,6 @@
 //! How much of the disk a long session takes when nobody runs `gc`.
 
-use agentcov::platform::disk::bytes_in;
+use agentcov::sys::disk::bytes_in;
 use serde_json::json;
 
 use super::{assert_sound, random, scaled, true_tree};

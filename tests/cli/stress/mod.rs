@@ -26,7 +26,7 @@ fn random() -> fastrand::Rng {
 #[track_caller]
 fn assert_sound(place: &Place) {
     // Git would trip over a file that upkeep removes under it.
-    let _no_upkeep = agentcov::project::Lock::wait(&place.root.join(".agentcov/store/gc.lock")).unwrap();
+    let _no_upkeep = agentcov::repo::Lock::wait(&place.root.join(".agentcov/store/gc.lock")).unwrap();
     crate::maintenance::assert_sound(place);
 }
 

@@ -157,13 +157,14 @@ fn gc_and_upkeep_keep_every_state(fault: Fault) {
     }
 }
 
-/// Fills the ledger with many small packs, and with loose objects that take a block each.
+/// Fills the snapshot store with many small packs, and with loose objects that take a block each.
 fn make_upkeep_due(place: &Place, round: u32) {
-    let ledger = agentcov::ledger::Ledger::open(&place.root.join(".agentcov/store/shadow_git")).unwrap();
+    let snapshots =
+        agentcov::snapshot::SnapshotStore::open(&place.root.join(".agentcov/store/shadow_git")).unwrap();
     for batch in 0..45 {
         for object in 0..if batch < 25 { 32 } else { 28 } {
-            ledger.put_blob(format!("{round} {batch} {object}").as_bytes()).unwrap();
+            snapshots.put_blob(format!("{round} {batch} {object}").as_bytes()).unwrap();
         }
-        ledger.flush().unwrap();
+        snapshots.flush().unwrap();
     }
 }

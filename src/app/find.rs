@@ -1,0 +1,242 @@
+//! Searching a session for the step that broke a test.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Workspace;
+use super::backfill::{self, Selection};
+use super::history::{numbered, tree_of};
+use crate::bundle::Withheld;
+use crate::coverage::{Coverage, EventLog, Filter, PathPattern};
+use crate::diagnose::find::{self as search, FindOptions, Finding, LinesRead, Past, Progress, TracedFile};
+use crate::ingest::commit_at;
+use crate::model::{
+    AccessKind, RelPath, SCHEMA_VERSION, Session, SessionId, Source, StateQuality, Step, StepKind, TreeId,
+    hinted,
+};
+use crate::runner::{Cancel, Prober, Setup, TestCommand};
+use crate::snapshot::Capture;
+
+/// How far back a search goes when its session began broken.
+const MOST_EARLIER_SESSIONS: usize = 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// Shell text.
+    pub command: String,
+    pub session: Option<String>,
+    /// A transcript to take in and search.
+    pub transcript: Option<PathBuf>,
+    /// The steps to search from and to, in place of the start and the present.
+    pub good: Option<u32>,
+    pub bad: Option<u32>,
+    /// Added to the options' own. Relative to the folder that the search starts in.
+    pub pins: Vec<PathBuf>,
+    pub timeout: Option<Duration>,
+    pub jobs: usize,
+    pub sandbox_dir: Option<PathBuf>,
+    pub options: FindOptions,
+    /// Ends the search from any thread, with what is known by then.
+    pub cancel: Cancel,
+}
+
+/// The result of `find`, which is also what the store keeps of it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Found {
+    pub schema_version: u32,
+    pub session: SessionId,
+    /// Whether other commands take that session without `--session`.
+    #[serde(skip)]
+    pub is_default_session: bool,
+    #[serde(flatten)]
+    pub finding: Finding,
+}
+
+/// The command runs in the sandbox's copy of `start`. `watch` is called before each round of runs.
+pub fn find(
+    start: &Path,
+    request: &Request,
+    mut watch: impl FnMut(Progress<'_>),
+) -> Result<(Workspace, Found)> {
+    if request.command.trim().is_empty() {
+        return Err(hinted("the test command is empty", "give one, as in `agentbisect find \"pytest -q\"`"));
+    }
+    let (mut workspace, session) = open(start, request)?;
+    let past = past(&mut workspace, &session, request)?;
+    let (worktree, snapshots) = (&workspace.worktree, &workspace.snapshots);
+    let cwd = worktree.relative(&start.canonicalize()?).unwrap_or_default();
+    let mut options = request.options.clone();
+    for pin in &request.pins {
+        options.pins.push(pinned(&workspace, &past, &cwd, pin)?);
+    }
+    let mut setup =
+        Setup::new(worktree, TestCommand::Shell(request.command.clone()), request.sandbox_dir.as_deref())?;
+    (setup.cwd, setup.timeout, setup.jobs, setup.cancel) =
+        (cwd, request.timeout, request.jobs, request.cancel.clone());
+
+    super::upkeep::start_for_pool_if_due(&setup.pool);
+    let prober = Prober::new(snapshots, workspace.present_tree()?, setup)?;
+    let mut finding = search::find(snapshots, prober, &past, &options, &mut watch)?;
+    if let Some(culprit) = &finding.culprit {
+        let tokens = workspace.store.tokens_since(&culprit.step.session, culprit.step.at)?;
+        finding.tokens_since = (tokens != Default::default()).then_some(tokens);
+    }
+    note_what_was_read(&workspace, &mut finding)?;
+    finding.notes.extend(notes_on_import(&workspace, &session)?);
+    let is_default_session = workspace.store.latest_session()?.as_ref() == Some(&session.id)
+        && session.source != Source::ImportedForeign;
+    let finding = finding.redacted();
+    let found = Found { schema_version: SCHEMA_VERSION, session: session.id, is_default_session, finding };
+    // The test may have run for long, and a `git clean` may have come meanwhile.
+    worktree.create_store()?;
+    snapshots.flush()?;
+    workspace.store.add_search(&found.session, &found)?;
+    Ok((workspace, found))
+}
+
+/// Says how much of the guilty lines, and of the files in the trace, the agent had been shown or
+/// had written itself before each cause.
+fn note_what_was_read(workspace: &Workspace, finding: &mut Finding) -> Result<()> {
+    use AccessKind::{Read, SearchContext, SearchHit, Written};
+    let causes = finding.culprit.iter_mut().chain(&mut finding.other_causes).enumerate();
+    for (nth, cause) in causes.filter(|(_, cause)| cause.step.kind == StepKind::Call) {
+        let paths =
+            cause.hunks.iter().map(|hunk| &hunk.path).chain(finding.trace.iter().map(|file| &file.path));
+        let filter = Filter {
+            paths: paths.cloned().map(PathPattern::new).collect(),
+            ..Filter::at_step(&cause.step.session, cause.step.number.saturating_sub(1))
+        };
+        let state = Capture { tree: cause.before, skipped: Vec::new() };
+        let coverage =
+            Coverage::of(workspace.recording(), &state, &filter, EventLog::load(&workspace.store)?)?;
+        let known = |path| {
+            coverage.file(path).map(|file| (file.lines(&[Read, SearchHit, SearchContext, Written]), file))
+        };
+
+        let mut changed = LinesRead::default();
+        for hunk in &cause.hunks {
+            let Some((lines, _)) = known(&hunk.path) else { continue };
+            for &(line, _) in &hunk.removed {
+                changed =
+                    LinesRead { seen: changed.seen + u32::from(lines.contains(line)), of: changed.of + 1 };
+            }
+        }
+        cause.had_read = (changed.of > 0).then_some(changed);
+        for TracedFile { path, had_read, .. } in finding.trace.iter_mut().filter(|_| nth == 0) {
+            *had_read =
+                known(path).map(|(lines, file)| LinesRead { seen: lines.count(), of: file.counted.count() });
+        }
+    }
+    Ok(())
+}
+
+fn open(start: &Path, request: &Request) -> Result<(Workspace, Session)> {
+    let mut id = request.session.clone();
+    let workspace = if request.transcript.is_some() {
+        let selection = Selection { agent: None, path: request.transcript.clone(), session_id: id.take() };
+        let (workspace, taken) = backfill::backfill(start, &selection, |_, _| {})?;
+        let sessions = workspace.store.sessions()?;
+        let ours =
+            sessions.iter().filter(|session| taken.sessions.iter().any(|taken| taken.session == session.id));
+        id = ours
+            .max_by_key(|session| (session.changing_steps > 0, session.updated_at))
+            .map(|session| session.id.0.clone());
+        if id.is_none() {
+            return Err(hinted(
+                "the transcript holds no step to search",
+                "run `agentbisect sessions` to list the others",
+            ));
+        }
+        workspace
+    } else {
+        let (workspace, ()) = Workspace::open_and(start, |ingest| {
+            let is_blank = ingest.store.sessions()?.iter().all(|session| !session.worked_here());
+            if is_blank { backfill::backfill_latest(ingest) } else { Ok(()) }
+        })?;
+        workspace
+    };
+    let session = workspace.session(id.as_deref())?;
+    Ok((workspace, session))
+}
+
+fn past(workspace: &mut Workspace, session: &Session, request: &Request) -> Result<Past> {
+    workspace.present_tree()?;
+    let mut all = workspace.steps_to_present(session)?;
+    let workspace = &*workspace;
+    withheld(workspace, &session.id)?.put_into_each(&mut all)?;
+    let (good, bad) = (request.good.unwrap_or(0), request.bad.unwrap_or(all.len().saturating_sub(1) as u32));
+    numbered(&all, good)?;
+    tree_of(numbered(&all, bad)?)?;
+    if good >= bad && (request.good.is_some() || request.bad.is_some()) {
+        let message = format!("the good step, {good}, does not come before the bad one, {bad}");
+        return Err(hinted(message, "run `agentbisect steps` to list them"));
+    }
+    let own = &all[good as usize..=bad as usize];
+    if request.good.is_some() || session.source == Source::ImportedForeign {
+        return Ok(Past { steps: own.to_vec(), starts: vec![0], commit: None });
+    }
+
+    let mut earlier = workspace.store.sessions()?;
+    earlier.retain(|other| other.worked_here() && other.started_at < session.started_at);
+    let (mut spans, mut until) = (vec![own.to_vec()], session.started_at);
+    for other in earlier.iter().rev().take(MOST_EARLIER_SESSIONS) {
+        // Where sessions overlap, the later one's record tells of both.
+        let mut steps = workspace.store.steps(&other.id)?;
+        steps.retain(|step| step.at <= until && step.tree.is_some());
+        withheld(workspace, &other.id)?.put_into_each(&mut steps)?;
+        if !steps.is_empty() {
+            until = other.started_at;
+            spans.push(steps);
+        }
+    }
+    let steps: Vec<Step> = spans.iter().rev().flatten().cloned().collect();
+    let start = |sessions| steps.len() - spans.iter().take(sessions).map(Vec::len).sum::<usize>();
+    let mut starts = vec![start(1), start(2), 0];
+    starts.dedup();
+    Ok(Past { starts, commit: starting_commit(workspace, &own[0])?, steps })
+}
+
+fn withheld<'a>(workspace: &'a Workspace, session: &SessionId) -> Result<Withheld<'a>> {
+    Withheld::of(&workspace.store, &workspace.snapshots, session, workspace.present_tree()?)
+}
+
+/// What the answer rests on, for a session that came in a bundle.
+fn notes_on_import(workspace: &Workspace, session: &Session) -> Result<Vec<String>> {
+    let mut notes = Vec::new();
+    if session.source == Source::ImportedForeign {
+        notes.push("This tested the imported session's own files, not the project's.".into());
+    }
+    if let [first, others @ ..] = &withheld(workspace, &session.id)?.missing[..] {
+        let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        notes.push(format!(
+            "The bundle left out {first}{more}. Add what the test needs to the project, and search again."
+        ));
+    }
+    Ok(notes)
+}
+
+fn starting_commit(workspace: &Workspace, start: &Step) -> Result<Option<TreeId>> {
+    if start.state == StateQuality::Captured {
+        return Ok(None);
+    }
+    // It is a last resort, so a repository that cannot give it is no reason to stop.
+    Ok(commit_at(&workspace.worktree, &workspace.snapshots, None, start.at, workspace.present_tree()?))
+}
+
+fn pinned(workspace: &Workspace, past: &Past, cwd: &RelPath, pin: &Path) -> Result<RelPath> {
+    let worktree = &workspace.worktree;
+    let whole =
+        crate::model::path::join(&cwd.on_disk(&worktree.root).to_string_lossy(), &pin.to_string_lossy());
+    if let Some(path) = worktree.locate(whole.as_ref()) {
+        let was_there =
+            past.steps.iter().flat_map(|step| &step.files).any(|file| file.below(&path).is_some());
+        if was_there || path.on_disk(&worktree.root).symlink_metadata().is_ok() {
+            return Ok(path);
+        }
+    }
+    Err(hinted(format!("the project has no {}", pin.display()), "give --pin a file or folder of the project"))
+}

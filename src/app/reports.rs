@@ -1,0 +1,124 @@
+//! Writes coverage and searches to files.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::Workspace;
+use super::coverage::{Query, coverage};
+use super::find::Found;
+use crate::coverage::{Coverage, OwnReports};
+use crate::model::Timestamp;
+use crate::repo::Worktree;
+use crate::report::json::Detail;
+use crate::report::view::View;
+use crate::report::{Counts, GitState, gcov, html, json, lcov, replace, search_page, secrets};
+use crate::secrets::Filter;
+
+const JSON_FILE: &str = "coverage.json";
+const SEARCH_FILE: &str = "reports/find.html";
+const LCOV_FILE: &str = "agentcov.info";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Json(Detail),
+    Lcov(Counts),
+    Gcov(Counts),
+    Html,
+}
+
+/// Writes one report, and gives its absolute path. A relative `out` starts at the project's root.
+pub fn write(workspace: &Workspace, query: &Query, format: Format, out: Option<&Path>) -> Result<PathBuf> {
+    let worktree = &workspace.worktree;
+    let path = match (format, out) {
+        (Format::Html, Some(out))
+            if !out.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("html")) =>
+        {
+            worktree.root.join(out).join("index.html")
+        }
+        (Format::Html, None) => worktree.root.join("agentcov-html/index.html"),
+        (_, Some(out)) => worktree.root.join(out),
+        (Format::Json(_), None) => worktree.storage.join(JSON_FILE),
+        (Format::Lcov(_), None) => worktree.root.join(LCOV_FILE),
+        (Format::Gcov(_), None) => worktree.root.join("coverage-gcov"),
+    };
+    let path: PathBuf = path.components().collect();
+    render_all(workspace, query, &[(format, path.clone())])?;
+    Ok(path)
+}
+
+/// Writes the page of a search that has just ended, in the place of the last one's.
+pub fn write_search(workspace: &Workspace, found: &Found) -> Result<PathBuf> {
+    let path = workspace.worktree.storage.join(SEARCH_FILE);
+    replace(&workspace.worktree, &path, |out| {
+        // It holds test output and old files, which the store too keeps to their owner.
+        out.get_ref().set_permissions(crate::sys::os::permissions(0o600))?;
+        search_page::write(out, workspace.recording(), &found.session, &found.finding)
+    })?;
+    Ok(path)
+}
+
+/// Rewrites the reports that the settings ask for whenever an agent stops. Gives the warnings.
+pub(super) fn write_automatic(workspace: &Workspace) -> Result<Vec<String>> {
+    let (reports, warnings) = automatic(&workspace.worktree);
+    if !reports.is_empty() && workspace.present.is_ok() {
+        render_all(workspace, &Query::default(), &reports)?;
+    }
+    Ok(warnings)
+}
+
+/// The reports that `auto_reports` asks for, and a warning for each name that is none.
+pub(super) fn automatic(worktree: &Worktree) -> (Vec<(Format, PathBuf)>, Vec<String>) {
+    let (names, folder) = (&worktree.config.auto_reports, worktree.storage.join("reports"));
+    let (mut reports, mut warnings) = (Vec::new(), Vec::new());
+    reports.extend(
+        (!names.is_empty()).then(|| (Format::Json(Detail::Bounded), worktree.storage.join(JSON_FILE))),
+    );
+    for name in names {
+        match name.trim().to_ascii_lowercase().as_str() {
+            "json" => {}
+            "lcov" => reports.push((Format::Lcov(Counts::Full), folder.join(LCOV_FILE))),
+            "gcov" => reports.push((Format::Gcov(Counts::Full), folder.join("gcov"))),
+            "html" => reports.push((Format::Html, folder.join("agentcov.html"))),
+            _ => warnings
+                .push(format!("auto_reports has {name:?}, which is none of json, lcov, gcov and html")),
+        }
+    }
+    (reports, warnings)
+}
+
+fn render_all(workspace: &Workspace, query: &Query, reports: &[(Format, PathBuf)]) -> Result<()> {
+    let mut coverage = coverage(workspace, query)?;
+    // LCOV holds nothing but paths and numbers.
+    let has_text = reports.iter().any(|(format, _)| !matches!(format, Format::Lcov(_)));
+    let filter = if has_text { secrets::filter(workspace.recording())? } else { Filter::default() };
+    secrets::filter_log(&mut coverage.log, &filter);
+    reports.iter().try_for_each(|(format, path)| render(workspace, query, &coverage, &filter, *format, path))
+}
+
+fn render(
+    workspace: &Workspace,
+    query: &Query,
+    coverage: &Coverage,
+    filter: &Filter,
+    format: Format,
+    path: &Path,
+) -> Result<()> {
+    let worktree = &workspace.worktree;
+    let git = || GitState::of(workspace.recording(), coverage, workspace.present_tree()?);
+    match format {
+        Format::Json(detail) => replace(worktree, path, |out| json::write(out, coverage, &git()?, detail))?,
+        Format::Html => {
+            let made = format!("{:.16} UTC", Timestamp::now().to_string().replace('T', " "));
+            let facts = [query.in_words(workspace), git()?.in_words(), vec![made]].concat();
+            let view = View::of(coverage, worktree.name(), facts);
+            replace(worktree, path, |out| html::write(out, coverage, &view, &workspace.snapshots, filter))?;
+        }
+        Format::Lcov(counts) => replace(worktree, path, |out| Ok(lcov::write(out, coverage, counts)?))?,
+        Format::Gcov(counts) => gcov::write(worktree, path, coverage, &workspace.snapshots, filter, counts)?,
+    }
+    match worktree.locate(path).filter(|_| !path.starts_with(&worktree.storage)) {
+        Some(inside) => OwnReports::note(&workspace.store, inside, matches!(format, Format::Gcov(_))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,127 @@
+//! A project with its record, brought up to date.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::coverage::Recording;
+use crate::ingest::Ingest;
+use crate::model::{Session, Source, Step, StepKind, TreeId, hinted};
+use crate::repo::Worktree;
+use crate::rewind::Journal;
+use crate::snapshot::{Capture, NoStates, SnapshotStore};
+use crate::store::Store;
+
+const NOTHING_RECORDED: &str =
+    "run `agentbisect backfill` to take in past sessions, or `agentbisect snapshot`";
+
+pub struct Workspace {
+    pub worktree: Worktree,
+    pub store: Store,
+    pub snapshots: SnapshotStore,
+    /// The project's files at the last catching up.
+    pub present: Result<Capture, NoStates>,
+    /// What that could not take in.
+    pub problems: Vec<String>,
+}
+
+impl Workspace {
+    pub fn recording(&self) -> Recording<'_> {
+        Recording { worktree: &self.worktree, store: &self.store, snapshots: &self.snapshots }
+    }
+
+    /// The record of the project that the folder `start` belongs to.
+    pub fn open(start: &Path) -> Result<Self> {
+        Ok(Self::open_and(start, |_| Ok(()))?.0)
+    }
+
+    /// As `open`, with `work` done before anything else can add to the store.
+    pub fn open_and<T>(start: &Path, work: impl FnOnce(&Ingest<'_>) -> Result<T>) -> Result<(Self, T)> {
+        let (mut workspace, done) = Self::open_without_upkeep(Worktree::discover(start)?, work)?;
+        workspace.problems.extend(workspace.worktree.config.unknown_keys.iter().map(ToString::to_string));
+        super::upkeep::start_if_due(&workspace.worktree, &workspace.snapshots);
+        Ok((workspace, done))
+    }
+
+    /// As `open_and`, for those who do the upkeep themselves.
+    pub(super) fn open_without_upkeep<T>(
+        worktree: Worktree,
+        work: impl FnOnce(&Ingest<'_>) -> Result<T>,
+    ) -> Result<(Self, T)> {
+        worktree.create_store()?;
+        let (snapshots, store) = (
+            SnapshotStore::open(&worktree.repository.snapshots_dir())?,
+            Store::open(&worktree.repository.database_file())?,
+        );
+        let ingest = Ingest::catch_up(&worktree, &store, &snapshots)?;
+        let done = work(&ingest)?;
+        // Under the lock, since a rewind that is still at work looks the same.
+        let interrupted = Journal::of(&worktree).interruption();
+        let (present, mut problems) = ingest.finish();
+        problems.extend(interrupted);
+        Ok((Self { worktree, store, snapshots, present, problems }, done))
+    }
+
+    /// Catches up again, and does `work` before anything else can add to the store.
+    pub fn update<T>(&mut self, work: impl FnOnce(&Ingest<'_>) -> Result<T>) -> Result<T> {
+        self.worktree.create_store()?;
+        let ingest = Ingest::catch_up(&self.worktree, &self.store, &self.snapshots)?;
+        let done = work(&ingest);
+        (self.present, self.problems) = ingest.finish();
+        done
+    }
+
+    pub fn present_tree(&self) -> Result<TreeId> {
+        Ok(self.present.as_ref().map_err(|no_states| *no_states)?.tree)
+    }
+
+    /// The session whose id is or begins with `id`; by default the latest that changed files.
+    pub fn session(&self, id: Option<&str>) -> Result<Session> {
+        let latest = if id.is_none() { self.store.latest_session()? } else { None };
+        let Some(id) = id.or(latest.as_ref().map(|latest| latest.0.as_str())) else {
+            return Err(hinted(
+                format!("no session is recorded for {}", self.worktree.root.display()),
+                NOTHING_RECORDED,
+            ));
+        };
+        session_in(&self.store, id)
+    }
+
+    /// The session's steps. If the project's files are no longer as its last step left them, the
+    /// difference is first recorded as an outside step. They are not a guest's files, so it gets none.
+    pub fn steps_to_present(&mut self, session: &Session) -> Result<Vec<Step>> {
+        if session.source != Source::ImportedForeign {
+            self.update(|ingest| ingest.add_present(&session.id, &session.agent, StepKind::Outside, ""))?;
+        }
+        self.store.steps(&session.id)
+    }
+}
+
+pub(super) fn session_in(store: &Store, id: &str) -> Result<Session> {
+    let hint = "run `agentbisect sessions` to list them";
+    only_match(store.sessions()?, id, |session| &session.id.0, hint)?
+        .ok_or_else(|| hinted(format!("no recorded session has the id {id}"), hint))
+}
+
+/// The item whose id is `id`, else the one whose id begins with it.
+pub(super) fn only_match<T>(
+    mut items: Vec<T>,
+    id: &str,
+    id_of: impl Fn(&T) -> &str,
+    hint: &str,
+) -> Result<Option<T>> {
+    if let Some(exact) = items.iter().position(|item| id_of(item) == id) {
+        return Ok(Some(items.swap_remove(exact)));
+    }
+    items.retain(|item| id_of(item).starts_with(id));
+    let ids: std::collections::BTreeSet<_> = items.iter().map(&id_of).collect();
+    if ids.len() > 1 {
+        let some: Vec<_> = ids.iter().copied().take(4).collect();
+        let more = if ids.len() > some.len() { ", …" } else { "" };
+        return Err(hinted(
+            format!("{id} is the start of {} sessions' ids: {}{more}", ids.len(), some.join(", ")),
+            hint,
+        ));
+    }
+    Ok(items.into_iter().next())
+}

@@ -1,0 +1,147 @@
+//! What a session had been shown, by a read or a search, or had written itself, before each step.
+
+use std::cell::OnceCell;
+use std::hash::BuildHasher;
+use std::iter::Peekable;
+use std::vec::IntoIter;
+
+use anyhow::Result;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use super::carry::LineMap;
+use super::{Event, EventLog, Recording};
+use crate::model::{BlobId, Confidence, LineSet, RelPath, SessionId, split_lines};
+use crate::snapshot::{Rename, SnapshotStore};
+
+/// The lines known of one content of a file.
+struct Known {
+    blob: BlobId,
+    lines: LineSet,
+    texts: OnceCell<FxHashSet<u64>>,
+}
+
+impl Known {
+    /// Hashes of the lines. A file may have had thousands of contents, and these rule most out with no diff.
+    fn texts(&self, snapshots: &SnapshotStore) -> Result<&FxHashSet<u64>> {
+        if let Some(texts) = self.texts.get() {
+            return Ok(texts);
+        }
+        let content = snapshots.blob(self.blob)?;
+        Ok(self.texts.get_or_init(|| hashed(&content, &self.lines).map(|(_, hash)| hash).collect()))
+    }
+}
+
+/// Goes through a session's steps, forwards only.
+pub struct SeenLines<'a> {
+    snapshots: &'a SnapshotStore,
+    least: Option<Confidence>,
+    step: u32,
+    events: Peekable<IntoIter<(u32, &'a Event)>>,
+    renames: Vec<(u32, Rename)>,
+    renames_done: usize,
+    /// For each content of a file, the latest last.
+    contents: FxHashMap<RelPath, Vec<Known>>,
+    /// The files of unknown events; `None` for one that may have shown any file.
+    doubts: FxHashSet<Option<RelPath>>,
+}
+
+impl<'a> SeenLines<'a> {
+    /// Reads less sure than `least` do not count.
+    pub fn new(
+        record: Recording<'a>,
+        log: &'a EventLog,
+        session: &SessionId,
+        least: Option<Confidence>,
+    ) -> Result<Self> {
+        let is_own: Vec<bool> =
+            log.origins.iter().map(|origin| origin.session.as_ref() == Some(session)).collect();
+        let own = log.events.iter().filter(|event| is_own[event.origin_index()]);
+        let mut events: Vec<_> = own.filter_map(|event| Some((log.origin(event).step?, event))).collect();
+        events.sort_by_key(|(step, _)| *step);
+        Ok(Self {
+            snapshots: record.snapshots,
+            least,
+            step: 0,
+            events: events.into_iter().peekable(),
+            renames: record.store.renames(session)?,
+            renames_done: 0,
+            contents: FxHashMap::default(),
+            doubts: FxHashSet::default(),
+        })
+    }
+
+    /// Goes on to just before `step`. What a step itself printed came too late to inform it.
+    pub fn go_to(&mut self, step: u32) -> &Self {
+        self.step = step;
+        while let Some((at, rename)) =
+            self.renames.get(self.renames_done).filter(|(at, _)| *at < step).cloned()
+        {
+            self.learn_before(at);
+            self.rename(&rename);
+            self.renames_done += 1;
+        }
+        self.learn_before(step);
+        self
+    }
+
+    /// Those of the step that it has gone to.
+    pub fn renames(&self) -> impl Iterator<Item = &Rename> {
+        self.renames[self.renames_done..]
+            .iter()
+            .take_while(|(at, _)| *at == self.step)
+            .map(|(_, rename)| rename)
+    }
+
+    fn learn_before(&mut self, step: u32) {
+        while let Some((_, event)) = self.events.next_if(|(number, _)| *number < step) {
+            let (Some(path), Some(blob)) = (&event.path, event.blob()) else {
+                self.doubts.insert(event.path.clone());
+                continue;
+            };
+            let contents = self.contents.entry(path.clone()).or_default();
+            let earlier = contents.iter().rposition(|known| known.blob == blob);
+            let mut lines = earlier.map(|index| contents.remove(index).lines).unwrap_or_default();
+            let sure_enough = event.spans().iter().filter(|span| self.least <= Some(span.confidence));
+            sure_enough.for_each(|span| lines.add_all(&span.lines));
+            contents.push(Known { blob, lines, texts: OnceCell::new() });
+        }
+    }
+
+    fn rename(&mut self, Rename { from, to }: &Rename) {
+        let moved = self.contents.remove(from).unwrap_or_default();
+        self.contents.entry(to.clone()).or_default().extend(moved);
+        if self.doubts.contains(&Some(from.clone())) {
+            self.doubts.insert(Some(to.clone()));
+        }
+    }
+
+    /// Whether an unknown event may have shown more of the file.
+    pub fn is_in_doubt(&self, path: &RelPath) -> bool {
+        [None, Some(path.clone())].iter().any(|file| self.doubts.contains(file))
+    }
+
+    /// Those of the lines `wanted` of `text`, the file as it now is, that are not blank and were never shown.
+    pub fn unseen(&self, path: &RelPath, text: &[u8], wanted: &LineSet) -> Result<LineSet> {
+        let mut unseen: Vec<_> = hashed(text, wanted).collect();
+        for known in self.contents.get(path).into_iter().flatten().rev() {
+            if unseen.is_empty() {
+                break;
+            }
+            let texts = known.texts(self.snapshots)?;
+            if unseen.iter().any(|(_, hash)| texts.contains(hash)) {
+                // This is an accusation, so even a match by chance clears a line.
+                let seen =
+                    LineMap::with_chance_matches(&self.snapshots.blob(known.blob)?, text).carry(&known.lines);
+                unseen.retain(|(line, _)| !seen.contains(*line));
+            }
+        }
+        Ok(unseen.into_iter().map(|(line, _)| line).collect())
+    }
+}
+
+/// Those of `lines` that are not blank, each with a hash of its text.
+fn hashed<'a>(text: &'a [u8], lines: &'a LineSet) -> impl Iterator<Item = (u32, u64)> + 'a {
+    let numbered = (1..).zip(split_lines(text).map(<[u8]>::trim_ascii_end));
+    let wanted = numbered.filter(|(number, line)| lines.contains(*number) && !line.is_empty());
+    wanted.map(|(number, line)| (number, FxBuildHasher.hash_one(line)))
+}

@@ -1,0 +1,58 @@
+//! The log of failures in hooks and background work, which have no terminal. `doctor` shows it.
+
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::path::PathBuf;
+
+use crate::model::Timestamp;
+use crate::repo::Worktree;
+use crate::sys::disk::touch;
+use crate::sys::folder::Access;
+
+/// A larger log is renamed, replacing the one renamed before, and a new one is started.
+const MAX_BYTES: u64 = 256 << 10;
+/// An empty file, which fits even on a full disk. Its time is that of the last line that was lost.
+const LOST: &str = "hooks.lost";
+
+/// Never fails, since there is nowhere left to report that. The message may be that the store cannot
+/// be trusted, so no link is followed.
+pub fn append(worktree: &Worktree, message: &str) {
+    let Ok(Some(store)) = worktree.repository.open_store() else { return };
+    let [previous, current] = files(worktree).map(|file| PathBuf::from(file.file_name().unwrap_or_default()));
+    let open = || store.open_file(&current, Access::Append);
+    if open().and_then(|log| log.metadata()).is_ok_and(|log| log.len() > MAX_BYTES) {
+        store.rename(&current, previous).ok();
+    }
+    let line = format!("{} {}\n", Timestamp::now(), message.replace('\n', " "));
+    if open().and_then(|mut log| log.write_all(line.as_bytes())).is_err() {
+        store.open_file(LOST, Access::Update).and_then(|lost| touch(&lost)).ok();
+    }
+}
+
+/// The lines of the log, oldest first. A file that cannot be read gives a line that says so.
+pub fn read(worktree: &Worktree) -> Vec<String> {
+    let mut lines = Vec::new();
+    for file in files(worktree) {
+        match fs::read(&file) {
+            Ok(text) => lines.extend(String::from_utf8_lossy(&text).lines().map(String::from)),
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => lines.push(format!("cannot read {}: {error}", file.display())),
+        }
+    }
+    if let Ok(at) = worktree.repository.store_dir().join(LOST).metadata().and_then(|lost| lost.modified()) {
+        let line = format!("{} events may be missing: a failure could not be logged", Timestamp::from(at));
+        lines.insert(lines.partition_point(|earlier| *earlier < line), line);
+    }
+    lines
+}
+
+/// A glob that matches every file of the log.
+pub fn glob(worktree: &Worktree) -> PathBuf {
+    worktree.repository.hook_log_file().with_extension("*")
+}
+
+/// The rotated log, then the current one.
+fn files(worktree: &Worktree) -> [PathBuf; 2] {
+    let current = worktree.repository.hook_log_file();
+    [current.with_extension("log.1"), current]
+}

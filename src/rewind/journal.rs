@@ -1,0 +1,158 @@
+//! The ways back. Each finished rewind is a numbered file, and the one at work is `unfinished.json`.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Swap;
+use crate::model::{BlobId, RelPath, SessionId, Timestamp, hinted};
+use crate::repo::Worktree;
+use crate::snapshot::replace_durably;
+use crate::sys::disk::sync_folder;
+
+const UNFINISHED: &str = "unfinished.json";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verb {
+    Fork,
+    Revert,
+}
+
+impl std::fmt::Display for Verb {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Fork => "fork",
+            Self::Revert => "revert",
+        })
+    }
+}
+
+/// One rewind: all that it replaces, and what with.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Point {
+    /// An undo has the number of what it undoes.
+    pub number: u32,
+    pub verb: Verb,
+    /// Such as "fork to step 19".
+    pub label: String,
+    pub session: SessionId,
+    pub at: Timestamp,
+    pub is_undo: bool,
+    /// An undo that overwrites later work, and so must itself stay as a way back.
+    pub is_forced: bool,
+    pub swaps: Vec<Swap>,
+    /// What an interrupted attempt at this undo had already swapped.
+    pub done: Vec<Swap>,
+    /// The folders above the files, sorted, each with its permissions if it has been seen.
+    pub folders: Vec<(RelPath, Option<u32>)>,
+}
+
+impl Point {
+    pub(super) fn blobs(&self) -> impl Iterator<Item = BlobId> {
+        let versions = self.swaps.iter().chain(&self.done).flat_map(|swap| [swap.before, swap.after]);
+        versions.flatten().map(|version| version.entry.blob)
+    }
+
+    /// What to do when this was interrupted.
+    pub(super) fn remedy(&self) -> String {
+        let effect = if self.is_undo { "finish it" } else { "put the files back as they were" };
+        format!("run `agentbisect {} --undo` to {effect}", self.verb)
+    }
+}
+
+pub struct Journal(PathBuf);
+
+impl Journal {
+    pub fn of(worktree: &Worktree) -> Self {
+        Self(worktree.state_dir().join("rewinds"))
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.0
+    }
+
+    /// The contents that the rewinds replaced and wrote, the unfinished one's included.
+    pub fn blobs(&self) -> Result<Vec<BlobId>> {
+        let points = self.unfinished()?.into_iter().chain(self.points()?);
+        Ok(points.flat_map(|point| Vec::from_iter(point.blobs())).collect())
+    }
+
+    /// The finished rewinds that can be undone, oldest first.
+    pub fn points(&self) -> Result<Vec<Point>> {
+        let names = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let mut numbers: Vec<u32> =
+            names.filter_map(|name| name.to_str()?.strip_suffix(".json")?.parse().ok()).collect();
+        numbers.sort_unstable();
+        numbers.into_iter().filter_map(|number| read(&self.file(number)).transpose()).collect()
+    }
+
+    pub fn unfinished(&self) -> Result<Option<Point>> {
+        read(&self.0.join(UNFINISHED))
+    }
+
+    /// What to tell the user if a rewind was cut short.
+    pub fn interruption(&self) -> Option<String> {
+        let told = |point: Point| format!("the {} was interrupted; {}", point.label, point.remedy());
+        self.unfinished().map_or_else(|error| Some(format!("{error:#}")), |point| point.map(told))
+    }
+
+    /// A second rewind on top of half of one would have no clear way back.
+    pub(super) fn refuse_if_interrupted(&self) -> Result<()> {
+        match self.unfinished()? {
+            Some(point) => Err(hinted(format!("the {} was interrupted", point.label), point.remedy())),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn begin(&self, point: &Point) -> Result<()> {
+        fs::create_dir_all(&self.0)?;
+        sync_folder(&self.0.join(".."))?;
+        if let Some(undone) = self.unfinished()?.filter(|earlier| !earlier.is_undo) {
+            self.keep(&undone)?;
+        }
+        replace_durably(&self.0.join(UNFINISHED), &serde_json::to_vec(point)?)
+    }
+
+    pub(super) fn end(&self, point: &Point) -> Result<()> {
+        if point.is_undo && !point.is_forced {
+            self.forget(point)?;
+        } else {
+            let swaps = [&point.done[..], &point.swaps].concat();
+            self.keep(&Point { is_undo: false, is_forced: false, swaps, done: Vec::new(), ..point.clone() })?;
+        }
+        Ok(fs::remove_file(self.0.join(UNFINISHED))?)
+    }
+
+    fn keep(&self, point: &Point) -> Result<()> {
+        replace_durably(&self.file(point.number), &serde_json::to_vec(point)?)
+    }
+
+    pub fn forget(&self, point: &Point) -> Result<()> {
+        match fs::remove_file(self.file(point.number)) {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn file(&self, number: u32) -> PathBuf {
+        self.0.join(format!("{number}.json"))
+    }
+}
+
+fn read(file: &Path) -> Result<Option<Point>> {
+    let bytes = match fs::read(file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        bytes => bytes.with_context(|| format!("cannot read {}", file.display()))?,
+    };
+    serde_json::from_slice(&bytes).map(Some).map_err(|error| {
+        hinted(
+            format!("{} is damaged: {error}", file.display()),
+            "move it away, which gives up that one undo",
+        )
+    })
+}

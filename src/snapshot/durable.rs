@@ -1,0 +1,78 @@
+//! What must hold before the user's files are overwritten. Hooks cannot afford to hash what they
+//! read or to wait for the disk, so both are asked for here.
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::atomic::Ordering;
+
+use anyhow::{Context, Result};
+
+use super::pack::{self, Durability};
+use super::{MAX_UNWRITTEN_BYTES, Object, SnapshotStore};
+use crate::model::BlobId;
+use crate::sys::disk::{sync, sync_folder};
+
+impl SnapshotStore {
+    /// From now on, an object whose bytes do not hash to its id is an error.
+    pub fn check_reads(&self) {
+        self.checks_reads.store(true, Ordering::Relaxed);
+        self.folders.forget();
+        self.blobs.forget();
+    }
+
+    /// Makes these contents outlive a power cut, and proves that they can be read back.
+    pub fn keep_durably(&self, blobs: impl IntoIterator<Item = BlobId>) -> Result<()> {
+        self.check_reads();
+        let blobs = std::collections::BTreeSet::from_iter(blobs);
+        // A fresh pack costs a few waits for the disk, where the files that hold them cost one each.
+        let mut packer = Packer::new(&self.dir.join("objects/pack"));
+        blobs.iter().try_for_each(|blob| packer.add(self.object(blob.0)?))?;
+        packer.finish()?;
+        self.flush()?;
+        blobs.iter().try_for_each(|blob| self.stored(blob.0).map(drop))
+    }
+}
+
+/// Writes objects to packs of bounded size, each on the disk before the next begins.
+pub(super) struct Packer {
+    folder: std::path::PathBuf,
+    waiting: Vec<Object>,
+    bytes: usize,
+    /// The index of each pack so far.
+    pub written: Vec<std::path::PathBuf>,
+}
+
+impl Packer {
+    pub fn new(folder: &Path) -> Self {
+        Self { folder: folder.into(), waiting: Vec::new(), bytes: 0, written: Vec::new() }
+    }
+
+    pub fn add(&mut self, object: Object) -> Result<()> {
+        self.bytes += object.data.len();
+        self.waiting.push(object);
+        if self.bytes > MAX_UNWRITTEN_BYTES { self.finish() } else { Ok(()) }
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        if !self.waiting.is_empty() {
+            let index = pack::write(&self.folder, &Vec::from_iter(&self.waiting), Durability::Immediate)
+                .with_context(|| format!("cannot write to {}", self.folder.display()))?;
+            self.written.push(index);
+        }
+        (self.waiting, self.bytes) = (Vec::new(), 0);
+        Ok(())
+    }
+}
+
+/// Replaces a file whole, and waits until the new one would outlive a power cut.
+pub(crate) fn replace_durably(path: &Path, content: &[u8]) -> Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    let replace = || -> Result<()> {
+        let mut file = tempfile::Builder::new().suffix(".lock").tempfile_in(folder)?;
+        file.write_all(content)?;
+        sync(file.as_file())?;
+        file.persist(path)?;
+        Ok(sync_folder(folder)?)
+    };
+    replace().with_context(|| format!("cannot write {}", path.display()))
+}
