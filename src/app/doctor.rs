@@ -14,7 +14,7 @@ use crate::hook::{access, log};
 use crate::model::{Hinted, SCHEMA_VERSION, StateQuality, Timestamp};
 use crate::repo::{CONFIG_FILE, Worktree};
 use crate::runner::Pool;
-use crate::snapshot::{NoStates, Reach};
+use crate::snapshot::{NoStates, Reachable};
 use crate::sys::disk::bytes_in;
 use crate::sys::home;
 
@@ -126,12 +126,13 @@ pub fn doctor(start: &Path) -> Result<Diagnosis> {
     match &workspace {
         Some(Ok(workspace)) => {
             type Examine = fn(&str, &Workspace) -> Result<Check>;
-            let all: [(&str, Examine); 5] = [
+            let all: [(&str, Examine); 6] = [
                 ("files", files),
                 ("catching up", catching_up),
                 ("sessions", sessions),
                 ("database", database),
                 ("ledger", snapshots),
+                ("old contents", old_contents),
             ];
             checks.extend(all.map(|(name, examine)| {
                 examine(name, workspace).unwrap_or_else(|error| Check::failed(name, &error))
@@ -166,9 +167,9 @@ pub fn doctor(start: &Path) -> Result<Diagnosis> {
             .sum(),
     };
     if sizes.store > sizes.budget {
-        checks.push(
-            Check::new("size", Level::Warning, "the store is over its budget").hint("run `agentbisect gc`"),
-        );
+        checks.push(Check::new("size", Level::Warning, "the store is over its budget").hint(
+            "raise `max_store_bytes`, or drop the oldest sessions with `agentbisect gc --max-bytes N`",
+        ));
     }
     let rewritten: u64 = super::reports::automatic(&worktree).0.iter().map(|(_, path)| bytes_in(path)).sum();
     if rewritten > LARGE_REPORTS_BYTES {
@@ -337,15 +338,25 @@ fn database(name: &str, workspace: &Workspace) -> Result<Check> {
     Ok(Check::listing(name, Level::Problem, ["sound", "damaged"], workspace.store.faults()?, &hint))
 }
 
+fn old_contents(name: &str, workspace: &Workspace) -> Result<Check> {
+    let dropped = gc::DroppedContents::of(&workspace.snapshots.dropped()?);
+    if dropped.files == 0 {
+        return Ok(Check::new(name, Level::Ok, "all are kept"));
+    }
+    let summary = format!("dropped {dropped} to meet the budget, so some old states cannot be restored");
+    Ok(Check::new(name, Level::Warning, summary)
+        .hint("to keep more, raise `max_store_bytes` in .agentcov.toml"))
+}
+
 fn snapshots(name: &str, workspace: &Workspace) -> Result<Check> {
-    let mut reach = Reach::new(&workspace.snapshots);
-    let sound = format!("{} objects, all sound", reach.check(&gc::roots(workspace)?)?);
+    let mut reach = Reachable::new(&workspace.snapshots)?;
+    let sound = format!("{} objects, all sound", reach.check(&gc::roots::all(workspace)?)?);
     let missing = reach.faults.missing.iter().map(|id| format!("{id} is missing"));
     Ok(Check::listing(
         name,
         Level::Problem,
         [&sound, "some states cannot be restored"],
         missing.chain(reach.faults.damaged.iter().map(|id| format!("{id} is damaged"))).collect(),
-        "run `agentbisect gc`, which stores afresh whatever the project's files still hold",
+        "run `agentbisect gc --keep-sessions`, which stores afresh whatever the project's files still hold",
     ))
 }

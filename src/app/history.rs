@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Workspace;
+use super::gc::DroppedContents;
 use crate::hook::log;
 use crate::model::{RelPath, SCHEMA_VERSION, Session, Step, TreeId, hinted};
 use crate::snapshot::{SkipReason, WorkingCopy};
@@ -52,6 +53,7 @@ pub struct Status {
     pub no_states: Option<String>,
     /// How many failures the hooks have logged.
     pub hook_failures: usize,
+    pub dropped_contents: DroppedContents,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -96,6 +98,7 @@ pub fn status(workspace: &Workspace, session: Option<&str>) -> Result<Status> {
             .collect(),
         no_states: workspace.present.as_ref().err().map(ToString::to_string),
         hook_failures: log::read(&workspace.worktree).len(),
+        dropped_contents: DroppedContents::of(&workspace.snapshots.dropped()?),
     })
 }
 

@@ -65,7 +65,7 @@ fn age_of(stamp: &Path) -> Option<Duration> {
 pub fn run(root: &Path, sandbox_dir: Option<&Path>) -> Result<()> {
     yield_to_others();
     match sandbox_dir {
-        Some(_) => drop(gc::sweep_sandboxes(&Pool::new(sandbox_dir)?, None, false)?),
+        Some(_) => drop(gc::sandboxes::sweep(&Pool::new(sandbox_dir)?, None, false)?),
         None => tend(&Worktree::discover(root)?),
     }
     Ok(())
@@ -94,10 +94,11 @@ fn tend_store(worktree: &Worktree) -> Result<()> {
     std::fs::write(stamp, "\n")?;
     if bytes_in(&worktree.repository.store_dir()) > worktree.config.max_store_bytes {
         // A store that must stay over its budget is not worth repacking every hour.
-        let trial = gc::collect(worktree, &Options { dry_run: true, ..Options::default() })?;
+        let options = Options { keep_sessions: true, ..Options::default() };
+        let trial = gc::collect(worktree, &Options { dry_run: true, ..options.clone() })?;
         let is_owed = worktree.repository.store_dir().join(gc::REPACK_OWED).exists();
-        if is_owed || !trial.sessions.is_empty() || trial.bytes_after < trial.bytes_before / 2 {
-            gc::collect(worktree, &Options::default())?;
+        if is_owed || trial.contents.files > 0 || trial.bytes_after < trial.bytes_before / 2 {
+            gc::collect(worktree, &options)?;
         }
     }
     compacted

@@ -54,6 +54,13 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
             for file in &status.not_captured {
                 writeln!(out, "Not captured: {} ({})", one_line(&file.path), file.reason)?;
             }
+            if status.dropped_contents.files > 0 {
+                writeln!(
+                    out,
+                    "Dropped:    {}, to keep the store within its budget",
+                    status.dropped_contents
+                )?;
+            }
             if status.hook_failures > 0 {
                 writeln!(
                     out,

@@ -57,6 +57,7 @@ impl Inventory {
             }
             let line_count = match known_counts.get(&entry.blob) {
                 Some(known) => *known,
+                None if record.snapshots.was_dropped(entry.blob)? => None,
                 None => count_lines(&record.snapshots.blob(entry.blob)?),
             };
             match (line_count, exclusions.cover(&path)) {

@@ -64,7 +64,8 @@ impl SnapshotStore {
 
 impl<P: Fn(&ObjectId) -> bool> Import<'_, P> {
     fn folder(&self, path: &RelPath, id: ObjectId) -> Result<TreeId> {
-        if self.has(&id) {
+        // A stored folder has all of its files, unless some contents were dropped.
+        if self.has(&id) && self.snapshots.dropped_list()?.is_empty() {
             return Ok(TreeId(id));
         }
         let (tree, mut nodes) = (self.repository.find_tree(id)?, std::collections::BTreeMap::new());

@@ -8,6 +8,7 @@ mod capture;
 mod checkout;
 mod compact;
 mod delta;
+mod dropped;
 mod durable;
 mod folder;
 mod import;
@@ -31,7 +32,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use anyhow::{Context, Result};
 use gix::ObjectId;
@@ -42,10 +43,11 @@ use rustc_hash::FxHashMap;
 
 pub use capture::{Capture, NoStates};
 pub(crate) use checkout::{carried_permissions, sweep_unfinished};
+pub use dropped::DroppedList;
 pub(crate) use durable::replace_durably;
 pub use patch::write_hunks;
 pub(crate) use prune::sweep_replacements;
-pub use prune::{Faults, Pruning, Reach, Roots};
+pub use prune::{Faults, Pruning, Reachable, Roots};
 pub use rename::Rename;
 pub(crate) use rules::UNFINISHED_PREFIX;
 pub(crate) use rules::is_unfinished;
@@ -86,6 +88,7 @@ pub struct SnapshotStore {
     checks_reads: AtomicBool,
     /// Shared by all who have the snapshot store open, since they may name objects that nothing stored does.
     in_use: Lock,
+    dropped: OnceLock<DroppedList>,
 }
 
 #[derive(Default)]
@@ -137,6 +140,7 @@ impl SnapshotStore {
             dir: dir.into(),
             objects: Arc::new(objects),
             in_use,
+            dropped: OnceLock::new(),
             handles: Mutex::default(),
             unwritten: Mutex::default(),
             blobs: Memo::new(MAX_UNWRITTEN_BYTES),
@@ -181,9 +185,17 @@ impl SnapshotStore {
         let fault = |what: String| {
             hinted(format!("object {id} {what}"), "run `agentbisect doctor` to check the store")
         };
-        let object = found
-            .map_err(|error| fault(format!("of the ledger is damaged: {error}")))?
-            .ok_or_else(|| fault("is missing from the ledger".into()))?;
+        let Some(object) = found.map_err(|error| fault(format!("of the ledger is damaged: {error}")))? else {
+            if self.dropped_list()?.contains_key(&id) {
+                return Err(hinted(
+                    format!(
+                        "an old version of a large file ({id}) was dropped to keep the store within its budget"
+                    ),
+                    "use a later step; raise `max_store_bytes` in .agentcov.toml to keep more",
+                ));
+            }
+            return Err(fault("is missing from the ledger".into()));
+        };
         if self.checks_reads.load(Ordering::Relaxed)
             && gix::objs::compute_hash(HASH, object.kind, &object.data)? != id
         {
@@ -280,7 +292,7 @@ impl SnapshotStore {
     /// Adds states to the end of a branch, so that plain git can show them, and flushes.
     pub fn extend_branch(&self, branch: &str, states: &[(TreeId, Timestamp, String)]) -> Result<()> {
         let file = self.branch_file(branch);
-        let mut tip = fs::read_to_string(&file).ok().and_then(|hex| hex.trim().parse::<ObjectId>().ok());
+        let mut tip = read_tip(&file)?;
         let mut last = tip
             .and_then(|tip| gix::objs::CommitRefIter::from_bytes(&self.read(tip).ok()?, HASH).tree_id().ok());
         tip = tip.filter(|_| last.is_some());
@@ -305,6 +317,17 @@ impl SnapshotStore {
     fn branch_file(&self, branch: &str) -> PathBuf {
         let name = branch.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
         self.dir.join("refs/heads").join(&name[..name.len().min(200)])
+    }
+}
+
+/// `None` for a branch that does not exist, or that a power cut emptied.
+fn read_tip(file: &Path) -> Result<Option<ObjectId>> {
+    match fs::read(file) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+        hex => {
+            let hex = hex.with_context(|| format!("cannot read {}", file.display()))?;
+            Ok(ObjectId::from_hex(hex.trim_ascii()).ok())
+        }
     }
 }
 

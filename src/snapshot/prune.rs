@@ -14,6 +14,7 @@ use gix::ObjectId;
 use gix::objs::{CommitRefIter, Exists, Kind, TreeRefIter};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::dropped::DroppedList;
 use super::durable::Packer;
 use super::{HASH, Object, SnapshotStore};
 use crate::model::TreeId;
@@ -33,6 +34,12 @@ pub struct Roots {
     pub mentioned: Vec<ObjectId>,
 }
 
+impl Roots {
+    pub fn named(named: Vec<ObjectId>) -> Self {
+        Self { named, mentioned: Vec::new() }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Faults {
     /// Gone, or emptied by a power cut.
@@ -48,16 +55,21 @@ impl Faults {
 }
 
 /// The objects that a growing set of roots leads to.
-pub struct Reach<'a> {
+pub struct Reachable<'a> {
     snapshots: &'a SnapshotStore,
     seen: FxHashSet<ObjectId>,
+    /// These may be missing without that being a fault.
+    dropped: &'a DroppedList,
+    /// Those of them that were reached, and were missing.
+    still_dropped: DroppedList,
     pub faults: Faults,
 }
 
-impl<'a> Reach<'a> {
-    pub fn new(snapshots: &'a SnapshotStore) -> Self {
+impl<'a> Reachable<'a> {
+    pub fn new(snapshots: &'a SnapshotStore) -> Result<Self> {
         snapshots.check_reads();
-        Self { snapshots, seen: FxHashSet::default(), faults: Faults::default() }
+        let (dropped, still_dropped) = (snapshots.dropped_list()?, DroppedList::new());
+        Ok(Self { snapshots, seen: FxHashSet::default(), dropped, still_dropped, faults: Faults::default() })
     }
 
     /// Gives the objects that no earlier root led to. The files within states are not read.
@@ -121,7 +133,13 @@ impl<'a> Reach<'a> {
         if object.is_err() {
             let is_empty = self.snapshots.loose_file(&id).metadata().is_ok_and(|file| file.len() == 0);
             let is_there = !is_empty && self.snapshots.objects.to_handle_arc().exists(&id);
-            if is_there { &mut self.faults.damaged } else { &mut self.faults.missing }.insert(id);
+            if is_there {
+                self.faults.damaged.insert(id);
+            } else if let Some(&bytes) = self.dropped.get(&id) {
+                self.still_dropped.insert(id, bytes);
+            } else {
+                self.faults.missing.insert(id);
+            }
         }
         object.ok()
     }
@@ -129,13 +147,15 @@ impl<'a> Reach<'a> {
 
 /// A new folder of objects in the making. The caller sees to it that there is only one.
 pub struct Pruning<'a> {
-    reach: Reach<'a>,
+    reach: Reachable<'a>,
     packer: Packer,
+    /// Contents that are left out although states name them.
+    dropping: DroppedList,
 }
 
 impl<'a> Pruning<'a> {
     /// `None` while another command goes on using the snapshot store.
-    pub fn begin(snapshots: &'a SnapshotStore) -> Result<Option<Self>> {
+    pub fn begin(snapshots: &'a SnapshotStore, dropping: DroppedList) -> Result<Option<Self>> {
         for leftover in [NEXT, OLD] {
             fs::remove_dir_all(snapshots.dir.join(leftover)).ok();
         }
@@ -144,7 +164,19 @@ impl<'a> Pruning<'a> {
         }
         let packs = snapshots.dir.join(NEXT).join("pack");
         fs::create_dir_all(&packs)?;
-        Ok(Some(Self { reach: Reach::new(snapshots), packer: Packer::new(&packs) }))
+        let mut reach = Reachable::new(snapshots)?;
+        reach.seen.extend(dropping.keys());
+        Ok(Some(Self { reach, packer: Packer::new(&packs), dropping }))
+    }
+
+    pub fn dropping(&self) -> &DroppedList {
+        &self.dropping
+    }
+
+    /// Keeps the contents that were to be dropped but have become needed.
+    pub fn spare(&mut self, is_needed: impl Fn(&ObjectId) -> bool) -> Result<()> {
+        let spared = self.dropping.extract_if(.., |id, _| is_needed(id)).map(|(id, _)| id).collect();
+        self.keep_again(spared)
     }
 
     pub fn keep(&mut self, roots: &Roots) -> Result<()> {
@@ -158,11 +190,15 @@ impl<'a> Pruning<'a> {
 
     /// Tries the faulty objects once more, for when some were stored afresh.
     pub fn retry(&mut self) -> Result<()> {
-        let named: Vec<_> = std::mem::take(&mut self.reach.faults).ids().copied().collect();
+        let faulty = std::mem::take(&mut self.reach.faults).ids().copied().collect();
+        self.keep_again(faulty)
+    }
+
+    fn keep_again(&mut self, named: Vec<ObjectId>) -> Result<()> {
         for id in &named {
             self.reach.seen.remove(id);
         }
-        self.keep(&Roots { named, mentioned: Vec::new() })
+        self.keep(&Roots::named(named))
     }
 
     /// Drops every object that was not kept, after `last_call` has kept what was named meanwhile.
@@ -173,6 +209,8 @@ impl<'a> Pruning<'a> {
         let [objects, next, old] = ["objects", NEXT, OLD].map(|name| snapshots.dir.join(name));
         let swapped = snapshots.alone(|| {
             last_call(&mut self)?;
+            self.dropping.append(&mut self.reach.still_dropped);
+            snapshots.write_dropped_list(&self.dropping)?;
             for folder in [&snapshots.dir, &snapshots.dir.join("refs/heads")] {
                 sweep_replacements(folder);
             }
@@ -238,9 +276,9 @@ impl SnapshotStore {
     }
 
     /// The last commit of every branch.
-    pub fn tips(&self) -> Vec<ObjectId> {
+    pub fn tips(&self) -> Result<Vec<ObjectId>> {
         let branches = files_in(&self.dir.join("refs/heads")).filter(|file| !is_replacement(file));
-        branches.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok()).collect()
+        branches.filter_map(|file| super::read_tip(&file).transpose()).collect()
     }
 
     /// Removes every branch but these.

@@ -64,7 +64,11 @@ impl SnapshotStore {
             return Ok(Vec::new());
         }
         let outlines = |side: &[Candidate]| -> Result<Vec<Outline>> {
-            side.iter().map(|(_, entry)| Ok(Outline::of(&self.blob(entry.blob)?))).collect()
+            let outline = |blob| {
+                // An empty outline is like no other.
+                Ok(if self.was_dropped(blob)? { Outline::of(b"") } else { Outline::of(&self.blob(blob)?) })
+            };
+            side.iter().map(|(_, entry)| outline(entry.blob)).collect()
         };
         let (old, new) = (outlines(gone)?, outlines(come)?);
         let mut scored = Vec::new();

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use gix::ObjectId;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Store;
-use crate::model::{SessionId, Timestamp};
+use crate::model::{RelPath, SessionId, Timestamp};
 use crate::snapshot::Roots;
 
 impl Store {
@@ -64,22 +64,48 @@ impl Store {
         Ok(self.0.execute_batch("PRAGMA fullfsync = ON; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)
     }
 
-    /// Every object of the snapshot store that a column or a stored result names.
-    pub fn roots(&self) -> Result<Roots> {
-        let columns = "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c
-                       WHERE t.type = 'table' AND (c.name LIKE 'tree%' OR c.name LIKE 'blob%')";
-        let mut roots = Roots::default();
-        let texts = |sql: &str| self.all(sql, [], |row| row.get::<_, String>(0));
-        for (table, column) in
-            self.all(columns, [], |row| Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?)))?
-        {
-            let ids = texts(&format!("SELECT DISTINCT {column} FROM {table} WHERE {column} IS NOT NULL"))?;
-            roots.named.extend(ids.iter().filter_map(|id| id.parse::<ObjectId>().ok()));
+    /// The contents that reads and writes are numbered in.
+    pub fn evidence_blobs(&self) -> Result<Vec<ObjectId>> {
+        self.ids_in_columns("blob%")
+    }
+
+    /// The paths of which any line was read or written.
+    pub fn paths_with_line_accesses(&self) -> Result<FxHashSet<RelPath>> {
+        Ok(self.all("SELECT DISTINCT path FROM sightings", [], |row| row.get(0))?.into_iter().collect())
+    }
+
+    pub fn paths_changed_by_calls(&self) -> Result<FxHashSet<RelPath>> {
+        let sql = "SELECT DISTINCT path FROM changes JOIN steps ON steps.id = step WHERE kind = 'call'";
+        Ok(self.all(sql, [], |row| row.get(0))?.into_iter().collect())
+    }
+
+    /// The object ids in every column whose name is like `pattern`.
+    fn ids_in_columns(&self, pattern: &str) -> Result<Vec<ObjectId>> {
+        let sql = "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c
+                   WHERE t.type = 'table' AND c.name LIKE ?";
+        let columns: Vec<(String, String)> =
+            self.all(sql, [pattern], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        let mut ids = Vec::new();
+        for (table, column) in columns {
+            ids.extend(
+                self.ids(&format!("SELECT DISTINCT {column} FROM {table} WHERE {column} IS NOT NULL"))?,
+            );
         }
+        Ok(ids)
+    }
+
+    /// Texts that are not object ids are skipped.
+    fn ids(&self, sql: &str) -> Result<Vec<ObjectId>> {
+        let texts = self.all(sql, [], |row| row.get::<_, String>(0))?;
+        Ok(texts.iter().filter_map(|id| id.parse().ok()).collect())
+    }
+
+    /// Every object that a column or a stored result names.
+    pub fn roots(&self) -> Result<Roots> {
+        let named = [self.ids_in_columns("tree%")?, self.evidence_blobs()?].concat();
         let in_json = "SELECT DISTINCT atom FROM (SELECT result json_text FROM searches UNION ALL SELECT value FROM facts),
                        json_tree(json_text) WHERE type = 'text' AND length(atom) = 40";
-        roots.mentioned.extend(texts(in_json)?.iter().filter_map(|id| id.parse::<ObjectId>().ok()));
-        Ok(roots)
+        Ok(Roots { named, mentioned: self.ids(in_json)? })
     }
 
     /// What SQLite finds wrong with the file.

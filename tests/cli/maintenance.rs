@@ -187,19 +187,20 @@ fn a_killed_gc_loses_nothing_and_the_next_brings_the_store_within_its_budget() {
         write_in(&place, &format!("s{}", rewrite / 10), "large", noise(rewrite, 40_000));
     }
     (0..10).for_each(|session| age(&place, &format!("s{session}"), 20 - session));
-    let dry = gc(&place, &["--dry-run"]);
+    let limit = format!("--max-bytes={BUDGET}");
+    let dry = gc(&place, &["--dry-run", &limit]);
     assert_eq!((ids(&dry)[0], ids(&sessions(&place)).len()), ("s0", 10));
 
     let snapshots = place.root.join(LEDGER);
     place.write(snapshots.join("objects/pack/tmp_pack_left"), noise(0, 900_000));
     place.write(snapshots.join("refs/heads/.tmpleft.lock"), "");
     for sign in ["objects-next", "objects-old"] {
-        kill_when(spawn(&place, &["agentbisect", "gc"]), || snapshots.join(sign).exists());
+        kill_when(spawn(&place, &["agentbisect", "gc", &limit]), || snapshots.join(sign).exists());
         assert_sound(&place);
     }
     // As a kill between the two renames leaves it.
     place.sh(&format!("cd {LEDGER}; rm -rf objects-*; cp -R objects objects-next; mv objects objects-old"));
-    let collected = gc(&place, &[]);
+    let collected = gc(&place, &[&limit]);
     assert!(collected["bytes_after"].as_u64().unwrap() <= BUDGET, "{collected}");
     assert_eq!(place.sh(&format!("find {LEDGER} -name '*tmp*' -o -name 'objects-*'")), "");
     assert_sound(&place);
@@ -254,7 +255,7 @@ fn gc_leaves_a_running_search_its_objects_and_its_sandbox() {
     place.write("../go", "");
     assert!(search.wait().unwrap().success());
     assert!(
-        collected.stderr.contains("another command is using it") && !collected.stdout.contains("sandbox")
+        collected.stderr.contains("another command is using them") && !collected.stdout.contains("sandbox")
     );
 }
 
@@ -304,14 +305,59 @@ fn a_dropped_session_stays_dropped_and_its_copied_calls_count_for_the_fork() {
 }
 
 #[test]
-fn the_refresh_after_a_turn_collects_once_the_store_is_over_its_budget() {
+fn upkeep_drops_the_largest_old_contents_and_no_evidence() {
+    let place = Place::with(&[(".agentcov.toml", "max_store_bytes = 1500000"), ("a", "first line\n")]);
+    transcript(&place, "audit", &[("read", "2021-01-01T00:00:00Z")]);
+    place.ok(&["agentbisect", "backfill"]);
+    let source = crate::support::numbered("source", 9000);
+    for (name, content) in
+        [("small", noise(1, 100_000)), ("large", noise(2, 2_000_000)), ("b", source.into())]
+    {
+        write_in(&place, "old", name, content);
+    }
+    for name in ["large", "small", "b"] {
+        write_in(&place, "old", name, "");
+    }
+    write_in(&place, "latest", "c", "3");
+    age(&place, "old", 200);
+    let evidence = || (sessions(&place), place.json(&["agentcov", "summary", "--json"]));
+    let before = evidence();
+
+    place.ok(&["agentcov", "refresh"]);
+    assert_eq!(evidence(), before);
+    let dropped = || place.json(&["agentbisect", "status", "--json"])["dropped_contents"]["files"].clone();
+    assert_eq!(dropped(), 1);
+    insta::assert_snapshot!(check(&place, "old contents")["summary"].as_str().unwrap(), @r"dropped 1 old version(s) of large files (2.01 MiB) to meet the budget, so some old states cannot be restored");
+    assert_eq!(check(&place, "ledger")["level"], "ok");
+    place.ok(&["agentbisect", "fork", "4", "--session", "old", "--into", "../whole"]);
+    assert_eq!(fs::read(place.home.join("whole/small")).unwrap(), noise(1, 100_000));
+    insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "2", "--session", "old"]), @r"
+    --- stderr
+    agentbisect: error: an old version of a large file (4905692fd8c6af21a342af08541409004d175031) was dropped to keep the store within its budget
+    hint: use a later step; raise `max_store_bytes` in .agentcov.toml to keep more
+    --- exit 2
+    ");
+
+    // Once the same bytes are captured again, they are no longer dropped.
+    place.write(".agentcov.toml", "");
+    write_in(&place, "latest", "large", noise(2, 2_000_000));
+    gc(&place, &["--keep-sessions"]);
+    assert_eq!(dropped(), 0);
+    assert_sound(&place);
+}
+
+#[test]
+fn a_budget_that_cannot_be_met_costs_no_session_and_no_recent_content() {
     let place = Place::with(&[(".agentcov.toml", "max_store_bytes = 1000")]);
     write_in(&place, "old", "a", "1");
-    write_in(&place, "today", "a", "2");
+    write_in(&place, "today", "a", noise(1, 100_000));
     write_in(&place, "latest", "a", "3");
     age(&place, "old", 2);
     place.ok(&["agentcov", "refresh"]);
-    assert_eq!(ids(&sessions(&place)), ["today", "latest"]);
+    assert_eq!(gc(&place, &[])["contents"]["files"], 0);
+    assert_eq!(ids(&sessions(&place)), ["old", "today", "latest"]);
+    assert_eq!(check(&place, "size")["level"], "warning");
+    assert_sound(&place);
 }
 
 fn make_older(file: impl AsRef<Path>, days: u64) {
@@ -320,7 +366,7 @@ fn make_older(file: impl AsRef<Path>, days: u64) {
 }
 
 #[test]
-fn with_no_hook_old_sessions_go_by_themselves_but_not_what_the_user_asked_to_keep() {
+fn old_sessions_go_only_by_gc_and_those_that_the_user_marked_only_with_a_limit() {
     let place = Place::with(&[(".agentcov.toml", "max_store_bytes = 1000"), ("a", "first line\n")]);
     place.ok(&["agentbisect", "snapshot"]);
     let manual = ids(&sessions(&place))[0].to_owned();
@@ -337,8 +383,10 @@ fn with_no_hook_old_sessions_go_by_themselves_but_not_what_the_user_asked_to_kee
     place.write(point, undo.to_string());
 
     make_older(place.root.join(".agentcov/store/upkeep-started"), 1);
-    eventually("the old session goes", || !ids(&sessions(&place)).contains(&"plain"));
-    assert_eq!((ids(&gc(&place, &[])).len(), ids(&sessions(&place)).len()), (0, 5));
+    sessions(&place);
+    eventually("upkeep starts", || place.root.join(".agentcov/store/budget-checked").exists());
+    assert_eq!(ids(&gc(&place, &[])), ["plain"]);
+    assert_eq!(ids(&sessions(&place)).len(), 5);
     assert!(place.ok(&["agentbisect", "fork", "--undo", "--dry-run"]).contains('a'));
     let told = gc(&place, &["--keep-days", "90"]);
     assert_eq!((ids(&told).len(), &told["undo_points"]), (3, &json!(["fork to step 0"])));
