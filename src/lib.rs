@@ -37,6 +37,8 @@ pub mod diagnose;
 
 pub mod rewind;
 
+mod web;
+
 pub mod report;
 
 pub mod bundle;

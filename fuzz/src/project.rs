@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use agentcov::agents::AGENTS;
-use agentcov::bundle::{Checked, format};
+use agentcov::bundle::{ValidBundle, format};
 use agentcov::model::{Event, Source};
 use agentcov::app::backfill::Selection;
 use agentcov::app::bundle::ExportOptions;
@@ -117,7 +117,7 @@ pub fn events(input: &[u8]) {
 
 /// The bytes of a zip file.
 pub fn archive(input: &[u8]) {
-    Checked::open(&Scratch.write("s.bisect.zip", input)).ok();
+    ValidBundle::open(&Scratch.write("s.bisect.zip", input)).ok();
 }
 
 /// The members of a bundle, in the order of `format::PARTS`. They get a manifest with the right hashes.
@@ -137,7 +137,7 @@ pub fn bundle(input: &[u8]) {
     });
     scratch.write("bundle/manifest.json", manifest.to_string().as_bytes());
     let (bundle, target) = (SCRATCH.join("bundle"), SCRATCH.join("new"));
-    if Checked::open(&bundle).is_ok() {
+    if ValidBundle::open(&bundle).is_ok() {
         app::bundle::import(&bundle, &target).expect("what passes the check can be imported");
         assert_eq!(SCRATCH.read_dir().unwrap().count(), 2);
         assert_links_stay_in(&target.canonicalize().unwrap(), &target);

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Workspace;
@@ -15,21 +16,21 @@ use crate::coverage::{Coverage, EventLog, Filter, Recording, SeenLines};
 use crate::hook::inbox;
 use crate::model::{RelPath, SessionId, StepKind, TreeId, hinted};
 use crate::repo::Worktree;
-use crate::report::diff::{Extent, FileDiff, file_diffs, source_text};
+use crate::report::coverage_view::CoverageView;
+use crate::report::diff::{DiffScope, FileDiff, file_diffs, source_text};
 use crate::report::session::{Outline, Overview, SearchView, StepView, step_row};
-use crate::report::view::View;
 use crate::secrets::{self, is_secret_file};
 use crate::snapshot::{Capture, SnapshotStore};
 use crate::store::{StepRow, Store};
 
-const MOST_ROWS: u32 = 5000;
+const MAX_ROWS: u32 = 5000;
 /// A secret file may be written while nothing is added to the store.
 const FILTER_LIFETIME: Duration = Duration::from_secs(20);
 
 type Stamps = Vec<Option<(u64, i64)>>;
 type EventsVersion = Vec<(i64, Option<i64>)>;
 
-pub struct Browser {
+pub struct Viewer {
     start: PathBuf,
     /// The transcripts as they were at the last catching up, and what that could not take in.
     caught_up: Mutex<Option<(Stamps, Vec<String>)>>,
@@ -38,7 +39,7 @@ pub struct Browser {
     filter: Mutex<Option<(Option<String>, Instant, Arc<secrets::Filter>)>>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Pulse {
     /// Differs whenever any other answer may.
     pub version: String,
@@ -46,9 +47,9 @@ pub struct Pulse {
 }
 
 /// A way back, as a page asks for it.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(tag = "action", rename_all = "snake_case")]
-pub enum Rewind {
+pub enum RewindRequest {
     /// Without a step, of what the session's last search blamed.
     Revert {
         session: SessionId,
@@ -64,7 +65,7 @@ pub enum Rewind {
     },
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct RewindView {
     /// Names exactly these changes.
     pub plan: String,
@@ -78,7 +79,7 @@ pub struct RewindView {
     pub refusals: Vec<String>,
 }
 
-impl Browser {
+impl Viewer {
     /// Of the project that the folder `start` belongs to.
     pub fn new(start: &Path) -> Result<Self> {
         Ok(Self {
@@ -149,17 +150,17 @@ impl Browser {
     }
 
     pub fn rows(&self, session: &SessionId, from: u32, count: u32) -> Result<Vec<StepRow>> {
-        self.open()?.1.listed_steps(session, from..from.saturating_add(count.min(MOST_ROWS)))
+        self.open()?.1.listed_steps(session, from..from.saturating_add(count.min(MAX_ROWS)))
     }
 
-    pub fn step(&self, session: &SessionId, number: u32, extent: &Extent) -> Result<StepView> {
+    pub fn step(&self, session: &SessionId, number: u32, scope: &DiffScope) -> Result<StepView> {
         self.with_record(|record| {
             let step = step_row(record.store, session, number)?;
             let is_edit = step.kind == StepKind::Call && !step.files.is_empty();
             let log = is_edit.then(|| self.log(record.store)).transpose()?;
             let mut seen_lines =
                 log.as_ref().map(|log| SeenLines::new(record, log, session, None)).transpose()?;
-            StepView::of(record, session, step, seen_lines.as_mut(), extent)
+            StepView::of(record, session, step, seen_lines.as_mut(), scope)
         })
     }
 
@@ -185,7 +186,7 @@ impl Browser {
         &self,
         session: &SessionId,
         step: u32,
-        show: impl FnOnce(&View<'_>) -> T,
+        show: impl FnOnce(&CoverageView<'_>) -> T,
     ) -> Result<T> {
         self.with_record(|record| {
             let (tree, log) =
@@ -196,7 +197,7 @@ impl Browser {
                 &Filter::at_step(session, step),
                 log,
             )?;
-            Ok(show(&View::of(&coverage, record.worktree.name(), Vec::new())))
+            Ok(show(&CoverageView::of(&coverage, record.worktree.name(), Vec::new())))
         })
     }
 
@@ -214,10 +215,10 @@ impl Browser {
     /// those changes, or none.
     pub fn rewind(
         &self,
-        rewind: &Rewind,
+        rewind: &RewindRequest,
         force: bool,
         plan: Option<String>,
-        extent: &Extent,
+        scope: &DiffScope,
     ) -> Result<RewindView> {
         let workspace = &mut Workspace::open(&self.start)?;
         let options = |session: Option<&SessionId>| rewind::Options {
@@ -238,18 +239,20 @@ impl Browser {
             refusals,
             ..
         } = match rewind {
-            Rewind::Revert { session, step } => rewind::revert(workspace, *step, &options(Some(session)))?,
-            Rewind::Fork { session, step, hint } => {
+            RewindRequest::Revert { session, step } => {
+                rewind::revert(workspace, *step, &options(Some(session)))?
+            }
+            RewindRequest::Fork { session, step, hint } => {
                 rewind::fork(workspace, *step, hint.as_deref(), None, &options(Some(session)))?
             }
-            Rewind::Undo { verb } => rewind::undo(workspace, *verb, &options(None))?,
+            RewindRequest::Undo { verb } => rewind::undo(workspace, *verb, &options(None))?,
         };
         if workspace.store.guests()?.contains(&session) {
             warnings.push("the session was imported, and its files may not be this project's".into());
         }
         let [left_alone, conflicts] =
             [left_alone, conflicts].map(|all| all.into_iter().map(|obstacle| obstacle.message).collect());
-        let files = file_diffs(&workspace.snapshots, &changes, &[], None, extent)?;
+        let files = file_diffs(&workspace.snapshots, &changes, &[], None, scope)?;
         let refusals =
             refusals.iter().map(|refusal| format!("{}. {}", refusal.message, refusal.advice)).collect();
         Ok(RewindView { plan, label, applied, files, warnings, left_alone, conflicts, refusals })

@@ -10,8 +10,8 @@ use super::find::Found;
 use crate::coverage::{Coverage, OwnReports};
 use crate::model::Timestamp;
 use crate::repo::Worktree;
+use crate::report::coverage_view::CoverageView;
 use crate::report::json::Detail;
-use crate::report::view::View;
 use crate::report::{Counts, GitState, gcov, html, json, lcov, replace, search_page, secrets};
 use crate::secrets::Filter;
 
@@ -111,7 +111,7 @@ fn render(
         Format::Html => {
             let made = format!("{:.16} UTC", Timestamp::now().to_string().replace('T', " "));
             let facts = [query.in_words(workspace), git()?.in_words(), vec![made]].concat();
-            let view = View::of(coverage, worktree.name(), facts);
+            let view = CoverageView::of(coverage, worktree.name(), facts);
             replace(worktree, path, |out| html::write(out, coverage, &view, &workspace.snapshots, filter))?;
         }
         Format::Lcov(counts) => replace(worktree, path, |out| Ok(lcov::write(out, coverage, counts)?))?,

@@ -15,7 +15,7 @@ use crate::ingest::Ingest;
 use crate::model::text::digest;
 use crate::model::{RelPath, SCHEMA_VERSION, SessionId, StateQuality, Step, StepKind, TreeId, hinted};
 use crate::repo::{Lock, Worktree};
-use crate::report::resume::{self, Resume};
+use crate::report::fork_prompt::{self, ForkPrompt};
 pub use crate::rewind::Verb;
 use crate::rewind::{self, Obstacle, Plan, Planner, Refusal, Swap, first_seen};
 use crate::snapshot::{Capture, FORK_PROMPT, FileChange, SnapshotStore};
@@ -100,7 +100,7 @@ pub fn fork(
         let filter =
             &crate::report::secrets::filter(crate::coverage::Recording { worktree, store, snapshots })?;
         let prompt = |left_alone| {
-            Resume { kept, dropped, prompts: &prompts, finding, left_alone, hint, filter }.to_string()
+            ForkPrompt { kept, dropped, prompts: &prompts, finding, left_alone, hint, filter }.to_string()
         };
 
         if let Some(folder) = &into {
@@ -135,7 +135,7 @@ pub fn fork(
         let left_alone = plan.left_alone.clone();
         let (prompt, path) = (prompt(&left_alone), RelPath::new(FORK_PROMPT).expect("a plain name"));
         let files = changed_files(&plan.point.swaps);
-        let is_in_project = plan.add_note(worktree, snapshots, path, resume::MARK, &prompt)?;
+        let is_in_project = plan.add_note(worktree, snapshots, path, fork_prompt::MARK, &prompt)?;
         let rewound = conclude(ingest, plan, warnings, options)?;
         let prompt_file = match (rewound.conflicts.is_empty() && !options.dry_run, is_in_project) {
             (false, _) => None,

@@ -13,8 +13,9 @@ use zip::CompressionMethod::{Deflated, Stored};
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
+use super::error::invalid_bundle;
 use super::format::{FORMAT, MANIFEST, Manifest, PARTS, Part, VERSION};
-use super::{paths, unsound};
+use super::paths;
 use crate::model::hinted;
 
 /// The largest manifest, and the longest line of any other member.
@@ -140,15 +141,19 @@ impl Archive {
 
     /// Gives `read` a member, and then proves it to be the one that the manifest names.
     pub fn part(&mut self, name: &str, read: impl FnOnce(&mut dyn BufRead) -> Result<()>) -> Result<()> {
-        let wanted =
-            self.manifest.parts.get(name).ok_or_else(|| unsound(format!("its manifest lacks {name}")))?;
+        let wanted = self
+            .manifest
+            .parts
+            .get(name)
+            .ok_or_else(|| invalid_bundle(format!("its manifest lacks {name}")))?;
         let member = self.members.open(name)?.take(wanted.bytes.saturating_add(1));
         let mut member = BufReader::with_capacity(BUFFER_BYTES, Hashed::new(Damage(member)));
         let outcome = read(&mut member);
         // Damage can look like any other fault, so it is ruled out first.
-        io::copy(&mut member, &mut io::sink()).map_err(|error| unsound(format!("{name} is {error}")))?;
+        io::copy(&mut member, &mut io::sink())
+            .map_err(|error| invalid_bundle(format!("{name} is {error}")))?;
         if member.into_inner().finish()? != *wanted {
-            return Err(unsound(format!(
+            return Err(invalid_bundle(format!(
                 "{name} does not have the size and hash that the manifest gives it"
             )));
         }
@@ -168,7 +173,7 @@ impl Archive {
                 if lines.take(MAX_RECORD_BYTES + 1).read_until(b'\n', &mut line)? == 0 {
                     break;
                 } else if number > most {
-                    return Err(unsound(format!("there are more than {most} lines")));
+                    return Err(invalid_bundle(format!("there are more than {most} lines")));
                 }
                 parse(&line).and_then(&mut take).with_context(|| format!("line {number}"))?;
             }
@@ -180,7 +185,7 @@ impl Archive {
 /// Refuses `what` if it is larger than the bundle's allowance.
 pub(super) fn within(allowance: u64, bytes: u64, what: &str) -> Result<()> {
     if bytes > allowance {
-        return Err(unsound(format!(
+        return Err(invalid_bundle(format!(
             "{what} would expand past {}, the limit for its size",
             HumanBytes(allowance)
         )));
@@ -190,12 +195,13 @@ pub(super) fn within(allowance: u64, bytes: u64, what: &str) -> Result<()> {
 
 fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T> {
     if text.len() as u64 > MAX_RECORD_BYTES {
-        return Err(unsound(format!("it is longer than {}", HumanBytes(MAX_RECORD_BYTES))));
+        return Err(invalid_bundle(format!("it is longer than {}", HumanBytes(MAX_RECORD_BYTES))));
     }
-    serde_json::from_slice(text).map_err(|error| unsound(crate::model::text::brief(&error.to_string(), 200)))
+    serde_json::from_slice(text)
+        .map_err(|error| invalid_bundle(crate::model::text::brief(&error.to_string(), 200)))
 }
 
-/// Words the decompressor's faults as what they mean.
+/// Reports the decompressor's errors as damage to the bundle.
 struct Damage<R>(R);
 
 impl<R: Read> Read for Damage<R> {
@@ -210,13 +216,14 @@ impl Members {
         let zip = ZipArchive::new(BufReader::new(File::open(path)?)).map_err(|error| {
             let mut start = [0; 2];
             let began_as_zip = File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
-            unsound(match began_as_zip && start == *b"PK" {
-                true => format!("the zip file is cut short or damaged ({error})"),
-                false => "it is not a zip file".into(),
-            })
+            if began_as_zip && start == *b"PK" {
+                invalid_bundle(format!("the zip file is cut short or damaged ({error})"))
+            } else {
+                invalid_bundle("it is not a zip file")
+            }
         })?;
         if zip.len() > MAX_MEMBERS && !zip.file_names_raw().any(|name| name.starts_with(b".agentbisect/")) {
-            return Err(unsound(format!("it has more than {MAX_MEMBERS} members")));
+            return Err(invalid_bundle(format!("it has more than {MAX_MEMBERS} members")));
         }
         let mut names = BTreeMap::new();
         for index in 0..zip.len() {
@@ -231,9 +238,9 @@ impl Members {
                 name.split_terminator('/').find_map(|name| paths::safe_name(name).err())
             };
             if let Some(fault) = fault {
-                return Err(unsound(format!("its member {name} {fault}")));
+                return Err(invalid_bundle(format!("its member {name} {fault}")));
             } else if names.insert(name.to_owned(), index).is_some() || zip.has_duplicate_names() {
-                return Err(unsound("two of its members have the same name"));
+                return Err(invalid_bundle("two of its members have the same name"));
             }
         }
         let folders = names.keys().filter_map(|name| name.strip_suffix(MANIFEST));
@@ -245,7 +252,7 @@ impl Members {
     }
 
     fn open(&mut self, name: &str) -> Result<Box<dyn Read + '_>> {
-        let missing = || unsound(format!("it has no {name}"));
+        let missing = || invalid_bundle(format!("it has no {name}"));
         match self {
             Self::Zip(zip, places) => {
                 let place = *places.get(name).ok_or_else(missing)?;
@@ -256,12 +263,15 @@ impl Members {
                     return Err(hinted(message, "unpack it, and import the folder"));
                 }
                 Ok(Box::new(
-                    zip.by_index(place).map_err(|error| unsound(format!("{name} is damaged ({error})")))?,
+                    zip.by_index(place)
+                        .map_err(|error| invalid_bundle(format!("{name} is damaged ({error})")))?,
                 ))
             }
             Self::Folder(folder) => {
                 let file = folder.join(name);
-                file.symlink_metadata().ok().filter(fs::Metadata::is_file).ok_or_else(missing)?;
+                crate::sys::folder::if_present(file.symlink_metadata())?
+                    .filter(fs::Metadata::is_file)
+                    .ok_or_else(missing)?;
                 Ok(Box::new(File::open(file)?))
             }
         }
@@ -276,10 +286,10 @@ impl Members {
         }
         let mut text = Vec::new();
         let read = Damage(self.open(MANIFEST)?).take(MAX_RECORD_BYTES + 1).read_to_end(&mut text);
-        read.map_err(|error| unsound(format!("{MANIFEST} is {error}")))?;
+        read.map_err(|error| invalid_bundle(format!("{MANIFEST} is {error}")))?;
         let Label { format, version } = parse(&text).with_context(|| format!("in {MANIFEST}"))?;
         if format != FORMAT || version == 0 {
-            return Err(unsound("its manifest is not that of a bundle"));
+            return Err(invalid_bundle("its manifest is not that of a bundle"));
         } else if version > VERSION.into() {
             let message = format!("it has format {version}, from a newer agentcov");
             return Err(hinted(message, "upgrade agentcov; nothing was imported"));
@@ -302,6 +312,6 @@ fn not_one_bundle<'a>(
     } else if let Some(inner) = names.find(|name| name.ends_with(".zip") && !name.starts_with("__MACOSX/")) {
         hinted(format!("it is a zip file around {inner}"), "unpack it, and import that file")
     } else {
-        unsound(format!("it has no {MANIFEST}, so it is no bundle"))
+        invalid_bundle(format!("it has no {MANIFEST}, so it is no bundle"))
     }
 }

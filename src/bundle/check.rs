@@ -1,4 +1,4 @@
-//! Reads a whole bundle and stores none of it, to prove that it is sound and within the limits.
+//! Reads a whole bundle and stores none of it, to check that it is valid and within the limits.
 
 use std::io::{self, BufRead, Read};
 use std::path::Path;
@@ -7,8 +7,9 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::archive::{Archive, within};
+use super::error::invalid_bundle;
 use super::format::{self, CONTENTS, Manifest, PROMPTS, REQUESTS, SEARCHES, STATES, STEPS};
-use super::{paths, unsound};
+use super::paths;
 use crate::model::text::{brief, digest};
 use crate::model::{RelPath, Timestamp};
 use crate::snapshot::MAX_FILE_BYTES;
@@ -25,33 +26,33 @@ const MAX_ID_BYTES: usize = 200;
 const ENTRY_BYTES: u64 = 28;
 
 /// A bundle of which every hash, path, link, reference and size has been checked.
-pub struct Checked {
+pub struct ValidBundle {
     pub(super) archive: Archive,
     /// When its last step was made.
     pub last_at: Timestamp,
 }
 
-impl Checked {
+impl ValidBundle {
     /// `path` is a zip file, or the folder that one was unpacked to.
     pub fn open(path: &Path) -> Result<Self> {
         let mut archive = Archive::open(path)?;
         check_manifest(&archive.manifest)?;
-        let mut known = Known { allowance: archive.allowance, ..Known::default() };
+        let mut validator = Validator { allowance: archive.allowance, ..Validator::default() };
         archive.part(CONTENTS, |contents| {
             each_content(contents, |size, content| {
-                known.contents.push(size);
+                validator.contents.push(size);
                 Ok(io::copy(content, &mut io::sink()).map(drop)?)
             })
         })?;
-        archive.records(STATES, MAX_RECORDS, |state| known.add_state(&state))?;
+        archive.records(STATES, MAX_RECORDS, |state| validator.add_state(&state))?;
         archive.records(PROMPTS, MAX_RECORDS, |_: format::Prompt| {
-            known.prompts += 1;
+            validator.prompts += 1;
             Ok(())
         })?;
-        archive.records(STEPS, MAX_RECORDS, |step| known.add_step(&step))?;
+        archive.records(STEPS, MAX_RECORDS, |step| validator.add_step(&step))?;
         archive.records(REQUESTS, MAX_RECORDS, |_: format::Request| Ok(()))?;
-        archive.records(SEARCHES, MAX_SEARCHES, |search| known.check_search(&search))?;
-        Ok(Self { archive, last_at: known.last_at.ok_or_else(|| unsound("it has no steps"))? })
+        archive.records(SEARCHES, MAX_SEARCHES, |search| validator.check_search(&search))?;
+        Ok(Self { archive, last_at: validator.last_at.ok_or_else(|| invalid_bundle("it has no steps"))? })
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -70,7 +71,7 @@ pub(super) fn each_content(
     contents: &mut dyn BufRead,
     mut take: impl FnMut(u32, &mut dyn Read) -> Result<()>,
 ) -> Result<()> {
-    let cut_short = || unsound("the last content is cut short");
+    let cut_short = || invalid_bundle("the last content is cut short");
     for _ in 0..=MAX_RECORDS {
         if contents.fill_buf()?.is_empty() {
             return Ok(());
@@ -79,7 +80,7 @@ pub(super) fn each_content(
         contents.read_exact(&mut size).map_err(|_| cut_short())?;
         let size = u32::from_be_bytes(size);
         if u64::from(size) > MAX_FILE_BYTES {
-            return Err(unsound(format!("a file is larger than {} MiB", MAX_FILE_BYTES >> 20)));
+            return Err(invalid_bundle(format!("a file is larger than {} MiB", MAX_FILE_BYTES >> 20)));
         }
         let mut content = contents.take(size.into());
         take(size, &mut content)?;
@@ -87,11 +88,11 @@ pub(super) fn each_content(
             return Err(cut_short());
         }
     }
-    Err(unsound(format!("there are more than {MAX_RECORDS} contents")))
+    Err(invalid_bundle(format!("there are more than {MAX_RECORDS} contents")))
 }
 
 pub(super) fn path(path: &str) -> Result<RelPath> {
-    paths::safe_path(path).map_err(|fault| unsound(format!("{:?} {fault}", brief(path, 200))))
+    paths::safe_path(path).map_err(|fault| invalid_bundle(format!("{:?} {fault}", brief(path, 200))))
 }
 
 /// The item that a record names by its place.
@@ -101,7 +102,7 @@ pub(super) fn named<'a, T>(items: &'a [T], place: u32, noun: &str) -> Result<&'a
 
 fn among(count: usize, place: u32, noun: &str) -> Result<()> {
     if place as usize >= count {
-        return Err(unsound(format!("there is no {noun} {place}")));
+        return Err(invalid_bundle(format!("there is no {noun} {place}")));
     }
     Ok(())
 }
@@ -116,18 +117,20 @@ pub(super) fn plain_name(name: &str) -> String {
 /// Both names are printed, and end up in commands that users copy.
 fn check_manifest(Manifest { session, agent, .. }: &Manifest) -> Result<()> {
     if [session, agent].iter().any(|name| plain_name(name) != **name) {
-        return Err(unsound("the name of its session or agent is empty, too long or unfit for a command"));
+        return Err(invalid_bundle(
+            "the name of its session or agent is empty, too long or unfit for a command",
+        ));
     }
     Ok(())
 }
 
-/// As much of the records so far as later ones are checked against.
+/// What the records so far say, which later records are checked against.
 #[derive(Default)]
-struct Known {
+struct Validator {
     allowance: u64,
     /// The size of each.
     contents: Vec<u32>,
-    files: Folder,
+    files: FolderNode,
     tally: Tally,
     prompts: usize,
     steps: usize,
@@ -146,7 +149,7 @@ struct Tally {
 }
 
 #[derive(Default)]
-struct Folder {
+struct FolderNode {
     entries: FxHashMap<Box<str>, Node>,
     bytes: u64,
     /// The last state that changed something in it, counting from 1.
@@ -155,10 +158,10 @@ struct Folder {
 
 enum Node {
     File(u32),
-    Folder(Box<Folder>),
+    Folder(Box<FolderNode>),
 }
 
-impl Folder {
+impl FolderNode {
     /// Sets or removes the file at `path`. False when a file and a folder would have the same name.
     fn change(&mut self, path: &str, size: Option<u32>, tally: &mut Tally) -> bool {
         if std::mem::replace(&mut self.changed_in, tally.states) != tally.states {
@@ -199,7 +202,7 @@ impl Folder {
     }
 }
 
-impl Known {
+impl Validator {
     fn add_state(&mut self, state: &format::State) -> Result<()> {
         self.tally.states += 1;
         let mut may_be_bare = false;
@@ -207,24 +210,31 @@ impl Known {
             let path = path(&change.path)?;
             let size = match (&change.link, change.content) {
                 (Some(target), None) => {
-                    paths::link_target(&path, target).map_err(|fault| unsound(format!("{path} {fault}")))?;
+                    paths::link_target(&path, target)
+                        .map_err(|fault| invalid_bundle(format!("{path} {fault}")))?;
                     Some(u32::try_from(target.len())?)
                 }
                 (None, content) => {
                     content.map(|at| named(&self.contents, at, "content")).transpose()?.copied()
                 }
-                (Some(_), Some(_)) => return Err(unsound(format!("{path} is both a link and a file"))),
+                (Some(_), Some(_)) => {
+                    return Err(invalid_bundle(format!("{path} is both a link and a file")));
+                }
             };
             if !self.files.change(path.as_str(), size, &mut self.tally) {
-                return Err(unsound(format!("{path} would make one name both a folder and a file or link")));
+                return Err(invalid_bundle(format!(
+                    "{path} would make one name both a folder and a file or link"
+                )));
             } else if self.tally.entries > MAX_ENTRIES {
-                return Err(unsound(format!("a state has more than {MAX_ENTRIES} files and folders")));
+                return Err(invalid_bundle(format!("a state has more than {MAX_ENTRIES} files and folders")));
             }
             let top = paths::folded(path.as_str().split('/').next().unwrap_or_default());
             may_be_bare |= ["head", "commondir", "objects", "refs"].contains(&top.as_str());
         }
         if may_be_bare && self.files.is_bare_repository() {
-            return Err(unsound("its top folder would be a git repository, whose settings git would run"));
+            return Err(invalid_bundle(
+                "its top folder would be a git repository, whose settings git would run",
+            ));
         }
         within(self.allowance, self.tally.file_bytes, "the files of a state")?;
         within(self.allowance, self.tally.folder_bytes, "the folders of its states")
@@ -235,7 +245,7 @@ impl Known {
             among(self.tally.states, state, "state")?;
             // Else a short list of steps could go back and forth between large states.
             if self.last_state.replace(state).is_some_and(|last| last > state) {
-                return Err(unsound("the states of its steps are out of order"));
+                return Err(invalid_bundle("the states of its steps are out of order"));
             }
         }
         for call in &step.calls {
@@ -247,7 +257,7 @@ impl Known {
                     |past: u32, &(first, last): &(u32, u32)| (past < first && first <= last).then_some(last);
                 // A content has no more lines than bytes.
                 if !read.lines.iter().try_fold(0, rises).is_some_and(|last| (1..=size + 1).contains(&last)) {
-                    return Err(unsound(format!("a read names lines that {path} does not have")));
+                    return Err(invalid_bundle(format!("a read names lines that {path} does not have")));
                 }
             }
         }
@@ -264,7 +274,9 @@ impl Known {
             search.trace.iter().map(|file| &file.path).chain(&search.pinned).collect();
         for cause in &search.causes {
             if search.causes.len().max(cause.written_by.len()) > MAX_NAMED_STEPS {
-                return Err(unsound(format!("a search names more than {MAX_NAMED_STEPS} causes or writers")));
+                return Err(invalid_bundle(format!(
+                    "a search names more than {MAX_NAMED_STEPS} causes or writers"
+                )));
             }
             among(self.tally.states, cause.before, "state")?;
             steps.extend(cause.written_by.iter().chain([&cause.step]));

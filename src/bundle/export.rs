@@ -8,11 +8,12 @@ use rustc_hash::FxHashMap;
 
 use super::archive::{MAX_RECORD_BYTES, Writer, write_record};
 use super::check::{MAX_SEARCHES, plain_name};
+use super::choices::FileChoices;
 use super::format::{self, CONTENTS, PROMPTS, REQUESTS, SEARCHES, STATES, STEPS};
 use super::paths;
 use super::searches::Packing;
 use super::secrets::{Secrets, Versions};
-use crate::coverage::{PathPattern, Recording};
+use crate::coverage::Recording;
 use crate::diagnose::find::Finding;
 use crate::model::{BlobId, Entry, FileMode, LineAccess, RelPath, Session, StepId, Timestamp, TreeId};
 use crate::snapshot::{FileChange, SnapshotStore};
@@ -22,26 +23,8 @@ use crate::store::{NewStep, PromptKey, WholeCall};
 const CHANGES_PER_STATE: usize = 2000;
 const MAX_PROMPT_BYTES: usize = 1 << 20;
 
-/// The user's word on which files go in.
-#[derive(Clone, Debug, Default)]
-pub struct Choices {
-    /// These go in though they look like secrets.
-    pub include: Vec<PathPattern>,
-    pub exclude: Vec<PathPattern>,
-}
-
-impl Choices {
-    pub(super) fn includes(&self, path: &RelPath) -> bool {
-        self.include.iter().any(|pattern| pattern.matches(path))
-    }
-
-    pub(super) fn excludes(&self, path: &RelPath) -> bool {
-        self.exclude.iter().any(|pattern| pattern.matches(path))
-    }
-}
-
 /// Writes `session` to `file`, and gives how many of its searches went in.
-pub fn export(record: Recording<'_>, session: &Session, choices: &Choices, file: &File) -> Result<usize> {
+pub fn export(record: Recording<'_>, session: &Session, choices: &FileChoices, file: &File) -> Result<usize> {
     let Recording { worktree, store, snapshots } = record;
     // Damage that went into a bundle would get a hash of its own, and look sound.
     snapshots.check_reads();
@@ -50,10 +33,10 @@ pub fn export(record: Recording<'_>, session: &Session, choices: &Choices, file:
         let searches = store.latest_searches::<Finding>(&session.id, MAX_SEARCHES)?;
         let causes = searches.iter().flat_map(|(_, finding)| finding.causes());
         let blamed = causes.filter(|cause| cause.step.session == session.id).map(|cause| cause.before);
-        let history = History::of(snapshots, &steps, blamed)?;
+        let list = StateList::of(snapshots, &steps, blamed)?;
 
         let mut versions = Versions::new();
-        for FileChange { path, after, .. } in history.states.iter().flat_map(|(_, changes)| changes) {
+        for FileChange { path, after, .. } in list.states.iter().flat_map(|(_, changes)| changes) {
             versions.entry(path.clone()).or_default().extend(*after);
         }
         let shown = store.contents_shown(&session.id)?;
@@ -66,9 +49,9 @@ pub fn export(record: Recording<'_>, session: &Session, choices: &Choices, file:
 
         let mut out = Writer::new(file);
         let mut export =
-            Export { snapshots, secrets, contents: FxHashMap::default(), prompts: FxHashMap::default() };
-        out.part(CONTENTS, |out| export.write_contents(out, &history, &shown))?;
-        let states = out.part(STATES, |out| export.write_states(out, &history))?;
+            Exporter { snapshots, secrets, contents: FxHashMap::default(), prompts: FxHashMap::default() };
+        out.part(CONTENTS, |out| export.write_contents(out, &list, &shown))?;
+        let states = out.part(STATES, |out| export.write_states(out, &list))?;
         out.part(PROMPTS, |out| {
             store.prompt_rows(&session.id)?.into_iter().zip(0..).try_for_each(|((key, prompt), place)| {
                 export.prompts.insert(key, place);
@@ -79,7 +62,7 @@ pub fn export(record: Recording<'_>, session: &Session, choices: &Choices, file:
             })
         })?;
         out.part(STEPS, |out| {
-            steps.iter().zip(&history.of_step).try_for_each(|((id, step), state)| {
+            steps.iter().zip(&list.of_step).try_for_each(|((id, step), state)| {
                 let calls = store.whole_calls(*id)?.into_iter().map(|call| export.call(call)).collect();
                 let (kind, quality) = (step.kind.into(), step.state.into());
                 let (summary, state) =
@@ -99,7 +82,7 @@ pub fn export(record: Recording<'_>, session: &Session, choices: &Choices, file:
                 session: &session.id,
                 secrets: &export.secrets,
                 number: &|step| numbers.get(&step.id).copied(),
-                state: &|tree| history.place_of(tree).map(|state| states[state]),
+                state: &|tree| list.place_of(tree).map(|state| states[state]),
                 admits: &|path| export.admits(path),
             };
             let mut written = 0;
@@ -117,11 +100,10 @@ pub fn export(record: Recording<'_>, session: &Session, choices: &Choices, file:
         let mut left_out = export.secrets.left_out;
         // A session that came in a bundle still lacks what that one lacked.
         for path in store.import_of(&session.id)?.into_iter().flat_map(|import| import.left_out) {
-            left_out
-                .entry(RelPath::new(path).unwrap_or_default())
-                .or_insert("was left out of an earlier bundle");
+            if let Some(path) = RelPath::new(path) {
+                left_out.entry(path).or_insert("was left out of an earlier bundle");
+            }
         }
-        left_out.remove(&RelPath::root());
         let listed = |(path, reason): (RelPath, &str)| format::LeftOut {
             path: path.to_string(),
             reason: reason.into(),
@@ -141,28 +123,28 @@ pub fn export(record: Recording<'_>, session: &Session, choices: &Choices, file:
 
 /// The states in the order in which they are written, each with its changes to the one before.
 #[derive(Default)]
-struct History {
+struct StateList {
     states: Vec<(TreeId, Vec<FileChange>)>,
     of_step: Vec<Option<usize>>,
 }
 
-impl History {
+impl StateList {
     fn of(
         snapshots: &SnapshotStore,
         steps: &[(StepId, NewStep)],
         others: impl Iterator<Item = TreeId>,
     ) -> Result<Self> {
-        let mut history = Self::default();
+        let mut list = Self::default();
         for (_, step) in steps {
-            let state = step.tree.map(|tree| history.reach(snapshots, tree)).transpose()?;
-            history.of_step.push(state);
+            let state = step.tree.map(|tree| list.reach(snapshots, tree)).transpose()?;
+            list.of_step.push(state);
         }
         for tree in others {
-            if history.place_of(tree).is_none() {
-                history.reach(snapshots, tree)?;
+            if list.place_of(tree).is_none() {
+                list.reach(snapshots, tree)?;
             }
         }
-        Ok(history)
+        Ok(list)
     }
 
     fn reach(&mut self, snapshots: &SnapshotStore, tree: TreeId) -> Result<usize> {
@@ -178,7 +160,7 @@ impl History {
     }
 }
 
-struct Export<'a> {
+struct Exporter<'a> {
     snapshots: &'a SnapshotStore,
     secrets: Secrets,
     /// The place of each in its part.
@@ -186,7 +168,7 @@ struct Export<'a> {
     prompts: FxHashMap<PromptKey, u32>,
 }
 
-impl Export<'_> {
+impl Exporter<'_> {
     fn admits(&self, path: &RelPath) -> bool {
         !self.secrets.left_out.contains_key(path) && paths::safe_path(path.as_str()).is_ok()
     }
@@ -194,10 +176,10 @@ impl Export<'_> {
     fn write_contents(
         &mut self,
         out: &mut dyn Write,
-        history: &History,
+        list: &StateList,
         shown: &[(RelPath, BlobId)],
     ) -> Result<()> {
-        let changes = history.states.iter().flat_map(|(_, changes)| changes);
+        let changes = list.states.iter().flat_map(|(_, changes)| changes);
         let files = changes.filter_map(|change| Some((&change.path, change.after?)));
         let files =
             files.filter(|(_, entry)| entry.mode != FileMode::Link).map(|(path, entry)| (path, entry.blob));
@@ -216,10 +198,10 @@ impl Export<'_> {
         Ok(())
     }
 
-    /// Gives the place in the part of each state of `history`.
-    fn write_states(&self, out: &mut dyn Write, history: &History) -> Result<Vec<u32>> {
+    /// Gives the place in the part of each state of `list`.
+    fn write_states(&self, out: &mut dyn Write, list: &StateList) -> Result<Vec<u32>> {
         let (mut places, mut written) = (Vec::new(), 0);
-        for (_, changes) in &history.states {
+        for (_, changes) in &list.states {
             let mut changes: Vec<_> = changes.iter().filter(|change| self.admits(&change.path)).collect();
             changes.sort_by_key(|change| change.after.is_some());
             let first = (written == 0 && changes.is_empty()).then_some(&[][..]);
@@ -249,8 +231,11 @@ impl Export<'_> {
 
     fn call(&self, call: WholeCall) -> format::Call {
         let read = |(LineAccess { path, kind, confidence, lines }, blob): (LineAccess, BlobId)| {
+            if !self.admits(&path) || lines.is_empty() {
+                return None;
+            }
             Some(format::Read {
-                content: *self.contents.get(&blob).filter(|_| self.admits(&path) && !lines.is_empty())?,
+                content: *self.contents.get(&blob)?,
                 path: path.to_string(),
                 kind: kind.into(),
                 confidence: confidence.into(),

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::check::{self, Checked, MAX_RECORDS, MAX_SEARCHES, named};
+use super::check::{self, MAX_RECORDS, MAX_SEARCHES, ValidBundle, named};
 use super::format::{self, CONTENTS, PROMPTS, REQUESTS, SEARCHES, STATES, STEPS};
 use super::searches;
 use crate::diagnose::find::Finding;
@@ -22,7 +22,7 @@ const BATCH_BYTES: usize = 8 << 20;
 /// The members are hashed again as they are read, so what is committed is what was checked.
 pub fn import<T: serde::Serialize>(
     ingest: &Ingest<'_>,
-    bundle: &mut Checked,
+    bundle: &mut ValidBundle,
     session: &SessionId,
     is_guest: bool,
     stored: impl Fn(Finding) -> T,

@@ -8,7 +8,7 @@ use crate::snapshot::is_unfinished;
 
 const MAX_NAME_BYTES: usize = 255;
 
-/// An error is words that follow the path.
+/// The error is a phrase to print after the path.
 pub(super) fn safe_path(path: &str) -> Result<RelPath, &'static str> {
     if !path::is_within_limits(path) || path.split('/').any(|name| name.len() > MAX_NAME_BYTES) {
         return Err("is too long, or nested too deeply");

@@ -43,7 +43,11 @@ impl Packing<'_> {
         };
         let run = |run: &RunRecord| format::Run {
             purpose: run.purpose.into(),
-            step: run.step.filter(|_| run.session.as_ref().is_none_or(|session| session == self.session)),
+            step: if run.session.as_ref().is_none_or(|session| session == self.session) {
+                run.step
+            } else {
+                None
+            },
             is_altered: run.is_altered,
             verdict: run.verdict.into(),
             exit_code: run.exit_code,
@@ -99,9 +103,10 @@ impl Packing<'_> {
             added: lines(&hunk.added),
         };
         // A patch that was not reduced may hold any file of the steps that it spans.
-        let is_whole = match cause.hunks.is_empty() {
-            true => !self.secrets.leaves_out_any(),
-            false => cause.hunks.iter().all(|hunk| (self.admits)(&hunk.path)),
+        let is_whole = if cause.hunks.is_empty() {
+            !self.secrets.leaves_out_any()
+        } else {
+            cause.hunks.iter().all(|hunk| (self.admits)(&hunk.path))
         };
         if !is_whole {
             notes.push(format!(

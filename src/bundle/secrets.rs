@@ -1,4 +1,4 @@
-//! Decides which files stay out of a bundle, and takes what they hold out of its texts.
+//! Decides which files stay out of a bundle, and removes their secrets from its texts.
 //!
 //! A file is in every state or in none, and is never rewritten. It stays out if its name says that it
 //! holds secrets, if it ever was a copy of such a file, or if any version of it holds a secret.
@@ -11,7 +11,7 @@ use anyhow::Result;
 use gix::objs::{Kind, compute_hash};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::export::Choices;
+use super::choices::FileChoices;
 use super::paths;
 use crate::model::{BlobId, Entry, FileMode, RelPath};
 use crate::repo::Worktree;
@@ -38,13 +38,18 @@ impl Secrets {
         snapshots: &SnapshotStore,
         versions: &Versions,
         renames: &[Rename],
-        choices: &Choices,
+        choices: &FileChoices,
     ) -> Result<Self> {
-        let mut survey =
-            Survey { snapshots, versions, choices, left_out: BTreeMap::new(), known: Known::default() };
-        survey.follow_copies(worktree, renames)?;
-        survey.scan_contents()?;
-        Ok(Self { filter: Filter::new(&survey.known.contents)?, left_out: survey.left_out })
+        let mut scan = SecretScan {
+            snapshots,
+            versions,
+            choices,
+            left_out: BTreeMap::new(),
+            known: SecretContents::default(),
+        };
+        scan.follow_copies(worktree, renames)?;
+        scan.scan_contents()?;
+        Ok(Self { filter: Filter::new(&scan.known.contents)?, left_out: scan.left_out })
     }
 
     pub fn leaves_out_any(&self) -> bool {
@@ -58,12 +63,12 @@ impl Secrets {
 
 /// What the secret files hold.
 #[derive(Default)]
-struct Known {
+struct SecretContents {
     blobs: FxHashSet<BlobId>,
     contents: Vec<Arc<[u8]>>,
 }
 
-impl Known {
+impl SecretContents {
     /// Returns whether the content is new, and makes other files that have it copies. An empty file does not.
     fn learn(&mut self, blob: BlobId, content: &Arc<[u8]>) -> bool {
         let is_new = content.iter().any(u8::is_ascii_alphanumeric) && self.blobs.insert(blob);
@@ -74,15 +79,15 @@ impl Known {
     }
 }
 
-struct Survey<'a> {
+struct SecretScan<'a> {
     snapshots: &'a SnapshotStore,
     versions: &'a Versions,
-    choices: &'a Choices,
+    choices: &'a FileChoices,
     left_out: BTreeMap<RelPath, &'static str>,
-    known: Known,
+    known: SecretContents,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> SecretScan<'a> {
     /// Leaves out the files that are named for secrets, and all that a copy, a move or a link joins to one.
     fn follow_copies(&mut self, worktree: &Worktree, renames: &[Rename]) -> Result<()> {
         let mut holders: FxHashMap<BlobId, Vec<&RelPath>> = FxHashMap::default();

@@ -51,8 +51,11 @@ impl<'a> Withheld<'a> {
     }
 
     pub fn put_into_each(&self, steps: &mut [Step]) -> Result<()> {
+        if self.files.is_empty() {
+            return Ok(());
+        }
         let mut done = FxHashMap::default();
-        for tree in steps.iter_mut().flat_map(|step| &mut step.tree).filter(|_| !self.files.is_empty()) {
+        for tree in steps.iter_mut().flat_map(|step| &mut step.tree) {
             let whole = done.get(tree).map_or_else(|| self.put_into(*tree), |whole| Ok(*whole))?;
             done.insert(std::mem::replace(tree, whole), whole);
         }

@@ -41,8 +41,9 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
             "Whoever has this address can run commands as you. Ctrl-C stops the dashboard."
         ));
     }
-    let doorway = (args.open || on_terminal && !args.no_open).then(|| dashboard.doorway()).transpose()?;
-    doorway.iter().for_each(|page| browser::open(page.path()));
+    let redirect_page =
+        (args.open || on_terminal && !args.no_open).then(|| dashboard.redirect_page()).transpose()?;
+    redirect_page.iter().for_each(|page| browser::open(page.path()));
     dashboard.serve(&stop)?;
     Ok(ExitCode::SUCCESS)
 }

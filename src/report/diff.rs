@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::coverage::SeenLines;
@@ -14,16 +15,16 @@ use crate::secrets::{is_secret_file, redact_by_line};
 use crate::snapshot::{FileChange, Rename, SnapshotStore};
 
 const CONTEXT: u32 = 5;
-const MOST_LINE_BYTES: usize = 4000;
+const MAX_LINE_BYTES: usize = 4000;
 /// Of the many files of one change, so many are compared, for so many lines in all.
-const MOST_FILES: usize = 60;
-const MOST_LINES: usize = 3000;
+const MAX_FILES: usize = 60;
+const MAX_LINES: usize = 3000;
 /// Of a file that is asked for alone.
-const MOST_LINES_ALONE: usize = 30_000;
+const MAX_LINES_ALONE: usize = 30_000;
 
 /// The default is the changes of every file, as far as a page can hold them.
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct Extent {
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+pub struct DiffScope {
     /// Only this file, at any length.
     pub path: Option<RelPath>,
     /// With all of its unchanged lines.
@@ -31,7 +32,7 @@ pub struct Extent {
     pub whole: bool,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct FileDiff {
     pub path: RelPath,
     pub moved_from: Option<RelPath>,
@@ -51,7 +52,7 @@ pub struct FileDiff {
 }
 
 /// Adjacent lines that all changed, or all did not.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Block {
     /// The numbers of its first line on each side.
     pub starts: [u32; 2],
@@ -72,16 +73,16 @@ pub fn file_diffs(
     changes: &[FileChange],
     renames: &[Rename],
     seen_lines: Option<&SeenLines<'_>>,
-    extent: &Extent,
+    scope: &DiffScope,
 ) -> Result<Vec<FileDiff>> {
     let by_path: FxHashMap<_, _> = changes.iter().map(|change| (&change.path, change)).collect();
     let sources: FxHashMap<_, _> =
         renames.iter().filter_map(|rename| Some((&rename.to, *by_path.get(&rename.from)?))).collect();
     let moved: FxHashSet<_> = sources.values().map(|change| &change.path).collect();
     let wanted = changes.iter().filter(|change| {
-        !moved.contains(&change.path) && extent.path.as_ref().is_none_or(|path| *path == change.path)
+        !moved.contains(&change.path) && scope.path.as_ref().is_none_or(|path| *path == change.path)
     });
-    let mut room = if extent.path.is_some() { MOST_LINES_ALONE } else { MOST_LINES };
+    let mut room = if scope.path.is_some() { MAX_LINES_ALONE } else { MAX_LINES };
     let mut diffs = Vec::new();
     for change in wanted {
         let source = sources.get(&change.path).copied().unwrap_or(change);
@@ -95,14 +96,14 @@ pub fn file_diffs(
         };
         if [&source.path, &change.path].iter().any(|path| is_secret_file(path.as_str())) {
             diff.notes.push("It is named like a file of secrets, so its text is left out.");
-        } else if diffs.len() >= MOST_FILES || room == 0 {
+        } else if diffs.len() >= MAX_FILES || room == 0 {
             diff.is_cut = true;
         } else {
             let (old, new) =
                 (snapshots.content_or_empty(source.before)?, snapshots.content_or_empty(change.after)?);
-            diff.compare(&old, &new, if extent.whole { u32::MAX } else { CONTEXT }, &mut room);
-            if let Some(seen_lines) =
-                seen_lines.filter(|_| source.before.is_some_and(|old| old.mode != FileMode::Link))
+            diff.compare(&old, &new, if scope.whole { u32::MAX } else { CONTEXT }, &mut room);
+            if let Some(seen_lines) = seen_lines
+                && source.before.is_some_and(|old| old.mode != FileMode::Link)
             {
                 let shown = diff.blocks.iter().flat_map(|block| (block.starts[0]..).take(block.old.len()));
                 diff.unread = Some(seen_lines.unseen(&source.path, &old, &shown.collect())?);
@@ -164,7 +165,7 @@ impl FileDiff {
             let lines = lines.iter().skip(range.start as usize).take(range.len());
             let taken: Vec<String> = lines
                 .take(*room)
-                .map(|line| line[..line.floor_char_boundary(MOST_LINE_BYTES)].into())
+                .map(|line| line[..line.floor_char_boundary(MAX_LINE_BYTES)].into())
                 .collect();
             self.is_cut |= range.len() > *room;
             *room -= taken.len();
@@ -226,7 +227,7 @@ mod tests {
             for (side, text) in [&old, &new].into_iter().enumerate() {
                 let (lines, mut next): (Vec<_>, _) = (text.lines().collect(), 0);
                 for block in &diff.blocks {
-                    let shown = block.new.as_ref().filter(|_| side == 1).unwrap_or(&block.old);
+                    let shown = if side == 1 { block.new.as_ref().unwrap_or(&block.old) } else { &block.old };
                     let start = block.starts[side] as usize - 1;
                     prop_assert!(start == next || start > next && context != u32::MAX);
                     next = start + shown.len();

@@ -1,13 +1,12 @@
 //! `events.jsonl`: an export of the store's events, which other tools may read and add to.
 //!
-//! Their lines are taken in once and never removed, not even a torn one. Ours are appended, and
-//! written anew only when one is no longer true. The file is changed in place, under its own lock,
-//! since another writer may have it open.
+//! Other tools' lines are imported once and never removed, even damaged ones. Ours are appended, and
+//! rewritten only when one is out of date. The file is changed in place, under its own lock, since
+//! another writer may have it open.
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hasher};
 use std::io::{BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -18,30 +17,31 @@ use super::secrets;
 use crate::agents::mend_json;
 use crate::coverage::{EventImporter, EventLine, EventLog, Filter, Recording};
 use crate::model::text::digest;
-use crate::model::{Confidence, SCHEMA_VERSION, TreeId};
+use crate::model::{Confidence, SCHEMA_VERSION, Timestamp, TreeId};
 use crate::store::ForeignRow;
-use crate::sys::disk::not_through_link;
+use crate::sys::folder::{Access, Folder, if_present};
+use crate::sys::os;
 
 const FILE_NAME: &str = "events.jsonl";
-const FACT: &str = "events-file";
+const FACT: &str = "events-file-version";
 /// How every line that a tool writes begins, its keys being sorted.
 const LINE_START: &[u8] = br#"{"agent":"#;
 
 /// While this stays the same, there is nothing to do.
 #[derive(PartialEq, Serialize, Deserialize)]
-struct Version {
+struct SyncState {
     /// The length and the time of change of each file.
-    files: Vec<Option<[i64; 3]>>,
+    files: Vec<Option<(u64, Timestamp)>>,
     events: Vec<(i64, Option<i64>)>,
 }
 
-impl Version {
+impl SyncState {
     fn now(record: Recording<'_>) -> Result<Self> {
         let stamp = |path: PathBuf| {
-            fs::metadata(path).ok().map(|file| [file.size().cast_signed(), file.ctime(), file.ctime_nsec()])
+            Ok(if_present(fs::metadata(path))?.map(|file| (file.len(), os::changed_at(&file))))
         };
         let files = [record.worktree.storage.join(FILE_NAME)].into_iter().chain(shared_file(record));
-        Ok(Self { files: files.map(stamp).collect(), events: record.store.events_version()? })
+        Ok(Self { files: files.map(stamp).collect::<Result<_>>()?, events: record.store.events_version()? })
     }
 }
 
@@ -53,20 +53,20 @@ fn shared_file(Recording { worktree, .. }: Recording<'_>) -> Option<PathBuf> {
 
 /// Brings the file and the store into agreement. Gives a warning for lines that cannot be read.
 pub fn sync(record: Recording<'_>, present: TreeId) -> Result<Vec<String>> {
-    if record.store.fact(FACT)? == Some(Version::now(record)?) {
+    if record.store.fact(FACT)? == Some(SyncState::now(record)?) {
         return Ok(Vec::new());
     }
     let path = record.worktree.storage.join(FILE_NAME);
     let sync = || -> Result<_> {
         // A repository may have planted a link here, to have us write to another file.
-        let file = not_through_link().read(true).write(true).create(true).mode(0o600).open(&path)?;
+        let file = Folder::open(&record.worktree.storage)?.open_file(FILE_NAME, Access::Update)?;
         file.lock()?;
-        Export::new(record, &file)?.bring_up_to_date(&path, present)
+        Exporter::new(record, &file)?.bring_up_to_date(&path, present)
     };
     sync().with_context(|| format!("cannot bring {} up to date", path.display()))
 }
 
-struct Export<'a> {
+struct Exporter<'a> {
     record: Recording<'a>,
     file: &'a File,
     /// Of the store's events, just before the log was read.
@@ -86,7 +86,7 @@ struct Contents {
     warnings: Vec<String>,
 }
 
-impl<'a> Export<'a> {
+impl<'a> Exporter<'a> {
     fn new(record: Recording<'a>, file: &'a File) -> Result<Self> {
         let (version, mut log) = (record.store.events_version()?, EventLog::load(record.store)?);
         Filter::default().apply(&mut log);
@@ -107,8 +107,8 @@ impl<'a> Export<'a> {
             let is_current = store.events_version()? == self.version;
             let mut intake = EventImporter::new(self.record, present)?;
             self.scan(path, self.file, &mut contents, |event| intake.take(event).map(Some))?;
-            if let Some((path, file)) =
-                shared_file(self.record).and_then(|path| Some((path.clone(), File::open(path).ok()?)))
+            if let Some(path) = shared_file(self.record)
+                && let Some(file) = if_present(File::open(&path))?
             {
                 let is_ours = |event: &EventLine| {
                     event.repo_root.as_ref().is_some_and(|root| self.record.worktree.root == Path::new(root))
@@ -122,17 +122,18 @@ impl<'a> Export<'a> {
             if is_current { store.events_version() } else { Ok(Vec::new()) }
         })?;
 
-        let mut untrue = contents.own.clone();
-        if !untrue.is_empty() {
-            self.own_lines().try_for_each(|line| line.map(|line| _ = untrue.remove(&fingerprint(&line))))?;
+        let mut outdated = contents.own.clone();
+        if !outdated.is_empty() {
+            self.own_lines()
+                .try_for_each(|line| line.map(|line| _ = outdated.remove(&fingerprint(&line))))?;
         }
-        if !untrue.is_empty() {
+        if !outdated.is_empty() {
             self.drop_own_lines()?;
             contents.own.clear();
         }
         self.append_missing(&contents)?;
 
-        store.set_fact(FACT, &Version { events, ..Version::now(self.record)? })?;
+        store.set_fact(FACT, &SyncState { events, ..SyncState::now(self.record)? })?;
         Ok(contents.warnings)
     }
 
@@ -195,14 +196,14 @@ impl<'a> Export<'a> {
                 kept.extend(line.into_iter().chain([b'\n']));
             }
         }
-        file.write_all_at(&kept, 0)?;
+        os::write_all_at(file, &kept, 0)?;
         Ok(file.set_len(kept.len() as u64)?)
     }
 
     fn append_missing(&self, contents: &Contents) -> Result<()> {
         let mut out = BufWriter::with_capacity(1 << 16, self.file);
         let (length, mut last) = (out.seek(SeekFrom::End(0))?, [b'\n']);
-        self.file.read_at(&mut last, length.saturating_sub(1))?;
+        os::read_at(self.file, &mut last, length.saturating_sub(1))?;
         if last != [b'\n'] {
             out.write_all(b"\n")?;
         }

@@ -7,20 +7,21 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::page::{self, BASE, COVERAGE, COVERAGE_PAGE, Reach};
-use super::view::View;
+use super::coverage_view::CoverageView;
 use crate::coverage::{Coverage, FileCoverage, Totals};
 use crate::model::SCHEMA_VERSION;
 use crate::secrets::Filter;
 use crate::snapshot::SnapshotStore;
 use crate::sys::parallel;
+use crate::web::{self, Page};
 
 const BLOCK_LINES: u32 = 20_000;
 
-#[derive(Serialize)]
-struct Data {
+#[derive(Serialize, JsonSchema)]
+pub struct CoveragePage {
     schema_version: u32,
     summary: Totals,
     /// For each file its block, and where in that it begins and ends; nothing for a secret one.
@@ -30,7 +31,7 @@ struct Data {
 pub fn write(
     out: &mut impl Write,
     coverage: &Coverage,
-    view: &View<'_>,
+    view: &CoverageView<'_>,
     snapshots: &SnapshotStore,
     filter: &Filter,
 ) -> Result<()> {
@@ -38,13 +39,15 @@ pub fn write(
     let blocks = coverage.files.split_inclusive(|file| {
         lines += file.line_count;
         let is_full = lines >= BLOCK_LINES;
-        lines = if is_full { 0 } else { lines };
+        if is_full {
+            lines = 0;
+        }
         is_full
     });
     let blocks = parallel::map(&blocks.enumerate().collect::<Vec<_>>(), 1, |(block, files)| {
         source_block(*block, files, snapshots, filter)
     });
-    page::write(out, "Read coverage", &[BASE, COVERAGE, COVERAGE_PAGE], Reach::Nothing, |out| {
+    web::write(out, Page::Coverage, |out| {
         let mut sources = Vec::new();
         for (number, block) in blocks.into_iter().enumerate() {
             let (packed, places) = block?;
@@ -53,10 +56,10 @@ pub fn write(
         }
         // Its commands and prompts come from a log that has been filtered.
         write_packed(out, "view", &pack(|out| Ok(serde_json::to_writer(out, view)?))?)?;
-        page::write_json(
+        web::write_json(
             out,
             "coverage-data",
-            &Data { schema_version: SCHEMA_VERSION, summary: coverage.totals(), sources },
+            &CoveragePage { schema_version: SCHEMA_VERSION, summary: coverage.totals(), sources },
             filter,
         )
     })

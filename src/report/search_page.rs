@@ -1,47 +1,48 @@
-//! A search with its session as one offline page: the dashboard, with its answers written in.
+//! A search with its session as one offline page: the dashboard, with its data embedded.
 //!
-//! The answers are plain JSON, so that whoever hands the page on can see what it holds.
+//! The data is plain JSON, so that whoever shares the page can see what it holds.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::io::Write;
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::diff::{Extent, source_text};
-use super::page::{self, BASE, COVERAGE, SEARCH_PAGE, SESSION};
+use super::coverage_view::CoverageView;
+use super::diff::{DiffScope, source_text};
 use super::session::{Outline, Overview, SearchView, StepView, step_row};
-use super::view::View;
 use crate::coverage::{Coverage, EventLog, Filter, PathPattern, Recording, SeenLines};
 use crate::diagnose::find::Finding;
 use crate::model::{BlobId, RelPath, SessionId, Timestamp};
 use crate::secrets::is_secret_file;
 use crate::snapshot::Capture;
 use crate::store::StepRow;
+use crate::web::{self, Page};
 
-/// So many steps around each cause are given in full, while their diffs, and the files that were
-/// compared for them, stay within so many lines.
-const MOST_STEPS: u32 = 400;
-const MOST_DIFF_LINES: usize = 60_000;
-const MOST_COMPARED_LINES: u64 = 500_000;
-/// Coverage is of the files that the search names and then, unless the session is longer than this, of
-/// the others that it met, while they stay within so many lines.
-const MOST_STEPS_COVERED_WHOLE: usize = 1000;
-const MOST_SOURCE_LINES: u32 = 30_000;
+/// The steps around the first cause are given in full, until one of these three limits is reached.
+const MAX_STEPS: u32 = 400;
+const MAX_DIFF_LINES: usize = 60_000;
+const MAX_COMPARED_LINES: u64 = 500_000;
+/// In a longer session, coverage is only of the files that the search names.
+const MAX_STEPS_COVERED_WHOLE: usize = 1000;
+const MAX_SOURCE_LINES: u32 = 30_000;
 
-#[derive(Serialize)]
-struct Data<'a> {
+#[derive(Serialize, JsonSchema)]
+pub struct SearchPage<'a> {
     made_at: Timestamp,
     overview: Overview,
     search: SearchView,
     sessions: BTreeMap<&'a SessionId, SessionData>,
     /// By step of the searched session, with the content of each file of the view.
-    coverage: BTreeMap<u32, (View<'a>, Vec<BlobId>)>,
+    #[schemars(with = "BTreeMap<String, (CoverageView, Vec<String>)>")]
+    coverage: BTreeMap<u32, (CoverageView<'a>, Vec<BlobId>)>,
+    #[schemars(with = "BTreeMap<String, String>")]
     sources: BTreeMap<BlobId, String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct SessionData {
     outline: Outline,
     rows: Vec<StepRow>,
@@ -72,11 +73,13 @@ pub fn write(
     let before_culprit = culprit.and_then(|cause| rows.get(cause.step.number.checked_sub(1)? as usize));
     let guilty = finding.causes().flat_map(|cause| &cause.hunks).map(|hunk| &hunk.path);
     let named: Vec<&RelPath> = guilty.chain(finding.trace.iter().map(|file| &file.path)).collect();
-    let is_long = rows.len() > MOST_STEPS_COVERED_WHOLE;
+    let is_long = rows.len() > MAX_STEPS_COVERED_WHOLE;
     let paths: Vec<_> =
-        named.iter().filter(|_| is_long).map(|&path| PathPattern::new(path.clone())).collect();
+        if is_long { named.iter().map(|&path| PathPattern::new(path.clone())).collect() } else { Vec::new() };
+    let covered_steps =
+        if is_long && paths.is_empty() { [None, None] } else { [before_culprit, rows.last()] };
     let mut covered = Vec::new();
-    for step in before_culprit.into_iter().chain(rows.last()).filter(|_| !(is_long && paths.is_empty())) {
+    for step in covered_steps.into_iter().flatten() {
         let Some(tree) = step.tree else { continue };
         let filter = Filter { paths: paths.clone(), ..Filter::at_step(session, step.number) };
         let coverage = Coverage::of(record, &Capture { tree, skipped: Vec::new() }, &filter, log.clone())?;
@@ -89,14 +92,14 @@ pub fn write(
                 place.insert(source_text(&record.snapshots.blob(file.blob)?));
             }
         }
-        let view = View::of(covered, overview.project.clone(), Vec::new());
+        let view = CoverageView::of(covered, overview.project.clone(), Vec::new());
         coverage.insert(*number, (view, covered.files.iter().map(|file| file.blob).collect()));
     }
 
     let search = SearchView::of(record.store, finding.clone())?;
-    let data = Data { made_at: Timestamp::now(), overview, search, sessions, coverage, sources };
-    page::write(out, "Search report", &[BASE, COVERAGE, SESSION, SEARCH_PAGE], page::Reach::Nothing, |out| {
-        page::write_json(out, "search-data", &data, &super::secrets::filter(record)?)
+    let data = SearchPage { made_at: Timestamp::now(), overview, search, sessions, coverage, sources };
+    web::write(out, Page::Search, |out| {
+        web::write_json(out, "search-data", &data, &super::secrets::filter(record)?)
     })
 }
 
@@ -111,17 +114,17 @@ fn session_data(
     let guilty = finding.causes().flat_map(|cause| cause.written_by.iter().chain([&cause.step]));
     let guilty: Vec<u32> = guilty.filter(|step| step.session == *session).map(|step| step.number).collect();
     let middle = guilty.first().copied().unwrap_or(last);
-    let first = middle.saturating_sub(MOST_STEPS / 2).min(last.saturating_sub(MOST_STEPS));
+    let first = middle.saturating_sub(MAX_STEPS / 2).min(last.saturating_sub(MAX_STEPS));
 
     let mut seen_lines = SeenLines::new(record, log, session, None)?;
     let (mut steps, mut lines, mut compared) = (BTreeMap::new(), 0, 0);
     for number in 0..=last {
-        let is_near = (first..=first + MOST_STEPS).contains(&number)
-            && lines < MOST_DIFF_LINES
-            && compared < MOST_COMPARED_LINES;
+        let is_near = (first..=first + MAX_STEPS).contains(&number)
+            && lines < MAX_DIFF_LINES
+            && compared < MAX_COMPARED_LINES;
         if is_near || number == last || guilty.contains(&number) {
             let step = step_row(record.store, session, number)?;
-            let view = StepView::of(record, session, step, Some(&mut seen_lines), &Extent::default())?;
+            let view = StepView::of(record, session, step, Some(&mut seen_lines), &DiffScope::default())?;
             for file in view.files.iter().flatten() {
                 lines += file.line_count();
                 compared += u64::from(file.old_lines);
@@ -135,7 +138,7 @@ fn session_data(
 fn narrowed(mut coverage: Coverage, named: &[&RelPath]) -> Coverage {
     coverage.files.retain(|file| !file.events.is_empty() || named.contains(&&file.path));
     coverage.files.sort_by_key(|file| (!named.contains(&&file.path), file.line_count));
-    let mut room = MOST_SOURCE_LINES;
+    let mut room = MAX_SOURCE_LINES;
     coverage.files.retain(|file| room.checked_sub(file.line_count).map(|left| room = left).is_some());
     coverage.files.sort_by(|a, b| a.path.cmp(&b.path));
     coverage.left_out.clear();

@@ -1,10 +1,10 @@
-//! Sessions, steps and searches as the web front end takes them, from the dashboard or from an
-//! offline page. `web/session-source.js` has the same types.
+//! Sessions, steps and searches as the front end needs them, in the dashboard and in the offline report.
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::diff::{Extent, FileDiff, file_diffs};
+use super::diff::{DiffScope, FileDiff, file_diffs};
 use crate::coverage::{Recording, SeenLines};
 use crate::diagnose::find::Finding;
 use crate::model::text::brief;
@@ -14,9 +14,9 @@ use crate::model::{
 };
 use crate::store::{SearchRow, StepCall, StepRow, Store};
 
-const MOST_PROMPT: usize = 300;
+const MAX_PROMPT: usize = 300;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Overview {
     pub project: String,
     /// Oldest first, with their prompts cut short.
@@ -31,7 +31,7 @@ impl Overview {
     pub fn of(Recording { worktree, store, .. }: Recording<'_>) -> Result<Self> {
         let mut sessions = store.sessions()?;
         for prompt in sessions.iter_mut().flat_map(|session| &mut session.prompt) {
-            *prompt = brief(prompt, MOST_PROMPT).into_owned();
+            *prompt = brief(prompt, MAX_PROMPT).into_owned();
         }
         Ok(Self {
             project: worktree.name(),
@@ -43,15 +43,15 @@ impl Overview {
 }
 
 /// A few numbers for every step of a session, from step 0: enough to draw it and to lay its list out.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Outline {
-    /// That of step 1, which differs once the steps have been renumbered.
+    /// The id of step 1, which changes when the steps are renumbered.
     pub first_id: Option<StepId>,
     pub changed_files: Vec<u32>,
     /// The first step under each prompt.
     pub prompts: Vec<(u32, String)>,
     /// Input, output and cached tokens of the requests made since the step before. Empty when the
-    /// agent tells of none.
+    /// agent reports none.
     pub tokens: Vec<[u64; 3]>,
     pub last_rewind: Option<StepRow>,
 }
@@ -68,13 +68,13 @@ impl Outline {
                 (0..).zip(&marks).filter_map(|(number, mark)| Some((number, mark.prompt?))).collect();
             prompts.dedup_by_key(|(_, prompt)| *prompt);
             let prompts = prompts.into_iter().map(|(number, prompt)| {
-                Ok((number, brief(&store.prompt_text(prompt)?.unwrap_or_default(), MOST_PROMPT).into_owned()))
+                Ok((number, brief(&store.prompt_text(prompt)?.unwrap_or_default(), MAX_PROMPT).into_owned()))
             });
 
             let mut requests =
                 store.requests(session)?.into_iter().filter(|(at, _)| at.is_known()).peekable();
-            let has_requests = requests.peek().is_some();
-            let tokens = marks.iter().filter(|_| has_requests).map(|mark| {
+            let timed_marks = if requests.peek().is_some() { &marks[..] } else { &[] };
+            let tokens = timed_marks.iter().map(|mark| {
                 let mut sum = Tokens::default();
                 while let Some((_, tokens)) = requests.next_if(|(at, _)| *at <= mark.at) {
                     sum += tokens;
@@ -103,7 +103,7 @@ pub fn step_row(store: &Store, session: &SessionId, number: u32) -> Result<StepR
 }
 
 /// All of one step.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct StepView {
     pub step: StepRow,
     pub call: Option<StepCall>,
@@ -113,7 +113,7 @@ pub struct StepView {
 }
 
 /// Lines that reached the model.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Shown {
     pub path: RelPath,
     pub kind: AccessKind,
@@ -128,15 +128,16 @@ impl StepView {
         session: &SessionId,
         step: StepRow,
         seen_lines: Option<&mut SeenLines<'_>>,
-        extent: &Extent,
+        scope: &DiffScope,
     ) -> Result<Self> {
         let before = step_row(store, session, step.number.saturating_sub(1))?;
         let is_call = step.kind == StepKind::Call;
         let files = before.tree.zip(step.tree).map(|(old, new)| -> Result<_> {
-            let seen_lines = seen_lines.filter(|_| is_call).map(|seen_lines| seen_lines.go_to(step.number));
+            let seen_lines =
+                if is_call { seen_lines.map(|seen_lines| seen_lines.go_to(step.number)) } else { None };
             let changes = snapshots.diff(old, new)?;
             let mut files =
-                file_diffs(snapshots, &changes, &snapshots.renames(&changes)?, seen_lines, extent)?;
+                file_diffs(snapshots, &changes, &snapshots.renames(&changes)?, seen_lines, scope)?;
             let is_guess = before.state.min(step.state) < StateQuality::Replayed;
             files.iter_mut().for_each(|file| file.is_in_doubt |= is_guess);
             Ok(files)
@@ -148,7 +149,7 @@ impl StepView {
             lines: seen.lines,
         });
         Ok(Self {
-            call: store.call_of(step.id)?.filter(|_| is_call),
+            call: if is_call { store.call_of(step.id)? } else { None },
             shown: shown.collect(),
             files: files.transpose()?,
             step,
@@ -156,9 +157,9 @@ impl StepView {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct SearchView {
-    /// Earlier work has since gone in ahead of the steps that it names, so its numbers are out of date.
+    /// Earlier work has been imported since, so its step numbers are out of date.
     pub is_renumbered: bool,
     pub finding: Finding,
 }

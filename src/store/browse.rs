@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::columns::Json;
@@ -21,7 +22,7 @@ pub struct StepMark {
 }
 
 /// A step as a list shows it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct StepRow {
     pub id: StepId,
     pub number: u32,
@@ -39,7 +40,7 @@ pub struct StepRow {
 }
 
 /// A step's own call.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct StepCall {
     pub tool: String,
     pub command: String,

@@ -1,6 +1,7 @@
 //! The results of `find`.
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -9,7 +10,7 @@ use super::columns::Json;
 use crate::model::{SessionId, Timestamp};
 
 /// A search as a list shows it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct SearchRow {
     pub id: i64,
     pub session: SessionId,

@@ -340,7 +340,7 @@ fn a_guilty_line_in_a_file_of_secrets_is_neither_stored_nor_shown() {
     place.start_session();
     place.write("../new", "MODE=hush-two\nHOST=hush-one\n");
     place.shell_call("1", "cp ../new .env");
-    assert!(place.ok(&["agentbisect", "find", "grep -q plain .env"]).contains("+ MODE=hush-two"));
+    assert!(place.ok(&["agentbisect", "find", "grep -q plain .env"]).contains("+ [REDACTED]"));
     assert_eq!(place.sh("grep -rl hush- .agentcov --include='*.html' --include='store.db*' || true"), "");
 }
 

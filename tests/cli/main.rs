@@ -28,3 +28,4 @@ mod stress;
 mod support;
 mod transcript;
 mod untrusted;
+mod web_types;

@@ -1,4 +1,4 @@
-//! Handing a session to someone else, and taking one in.
+//! Exports a session as a bundle, and imports one.
 
 mod staging;
 
@@ -14,7 +14,7 @@ use super::Workspace;
 use super::coverage::project_path;
 use super::find::Found;
 use crate::bundle::format::LeftOut;
-use crate::bundle::{self, Checked, Choices};
+use crate::bundle::{self, FileChoices, ValidBundle};
 use crate::coverage::PathPattern;
 use crate::diagnose::find::Classification;
 use crate::ingest::Ingest;
@@ -73,7 +73,7 @@ pub fn export(workspace: &mut Workspace, options: &ExportOptions) -> Result<Expo
     let patterns = |given: &[String]| -> Result<Vec<_>> {
         given.iter().map(|path| project_path(workspace, path).map(PathPattern::new)).collect()
     };
-    let choices = Choices { include: patterns(&options.include)?, exclude: patterns(&options.exclude)? };
+    let choices = FileChoices { include: patterns(&options.include)?, exclude: patterns(&options.exclude)? };
     let file = destination(&workspace.worktree, &session.id, options.output.as_deref())?;
     // The failure to be shown is the one in the files as they are now. An older session ends where it ended.
     let is_latest = workspace.store.latest_session()?.as_ref() == Some(&session.id);
@@ -87,8 +87,8 @@ pub fn export(workspace: &mut Workspace, options: &ExportOptions) -> Result<Expo
         fs::create_dir_all(folder)?;
         let unfinished = tempfile::Builder::new().prefix(UNFINISHED_PREFIX).tempfile_in(folder)?;
         let searches = bundle::export(workspace.recording(), &session, &choices, unfinished.as_file())?;
-        // Only the sender can mend a bundle that nobody could import.
-        let checked = Checked::open(unfinished.path()).map_err(|error| {
+        // Only the sender can fix a bundle that nobody could import.
+        let checked = ValidBundle::open(unfinished.path()).map_err(|error| {
             hinted(format!("no import would take it: {error:#}"), "leave the cause out with --exclude")
         })?;
         disk::sync(unfinished.as_file())?;
@@ -107,7 +107,7 @@ fn destination(worktree: &Worktree, session: &SessionId, given: Option<&Path>) -
         found.is_file()
             && (found.len() == 0
                 || file.to_string_lossy().ends_with(BUNDLE_ENDING)
-                || Checked::open(&file).is_ok())
+                || ValidBundle::open(&file).is_ok())
     };
     if file.symlink_metadata().is_ok_and(|found| !is_replaceable(found)) {
         return Err(hinted(
@@ -122,7 +122,7 @@ fn destination(worktree: &Worktree, session: &SessionId, given: Option<&Path>) -
 /// a project of its own instead, with the files of the last state.
 pub fn import(file: &Path, folder: &Path) -> Result<Imported> {
     let import = || {
-        let mut bundle = Checked::open(file)?;
+        let mut bundle = ValidBundle::open(file)?;
         let folder = std::path::absolute(folder)?;
         let Some(staging) = Staging::begin(&folder, file)? else { return join(&mut bundle, &folder) };
         let imported = unpack(&mut bundle, &staging.project_folder())?;
@@ -131,7 +131,7 @@ pub fn import(file: &Path, folder: &Path) -> Result<Imported> {
     import().with_context(|| format!("cannot import {}", file.display()))
 }
 
-fn unpack(bundle: &mut Checked, folder: &Path) -> Result<Imported> {
+fn unpack(bundle: &mut ValidBundle, folder: &Path) -> Result<Imported> {
     let worktree = Worktree::new(folder.into(), Config::default());
     worktree.create_store()?;
     // This also makes the folder a project of its own, wherever it lies.
@@ -144,7 +144,7 @@ fn unpack(bundle: &mut Checked, folder: &Path) -> Result<Imported> {
     Ok(Imported { files_written: files.len(), ..imported })
 }
 
-fn join(bundle: &mut Checked, folder: &Path) -> Result<Imported> {
+fn join(bundle: &mut ValidBundle, folder: &Path) -> Result<Imported> {
     if Worktree::discover(folder)?.is_home() {
         return Err(hinted(
             "a home folder is no project",
@@ -154,7 +154,7 @@ fn join(bundle: &mut Checked, folder: &Path) -> Result<Imported> {
     Ok(Workspace::open_and(folder, |ingest| add(ingest, bundle, true))?.1)
 }
 
-fn add(ingest: &Ingest<'_>, bundle: &mut Checked, is_guest: bool) -> Result<Imported> {
+fn add(ingest: &Ingest<'_>, bundle: &mut ValidBundle, is_guest: bool) -> Result<Imported> {
     let (store, identity) = (ingest.store, bundle.identity()?);
     let named = SessionId(bundle.manifest().session.clone());
     let came_from_here = store.import_of(&named)?.is_none() && store.has_step_at(&named, bundle.last_at)?;

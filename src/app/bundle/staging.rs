@@ -1,10 +1,9 @@
-//! Builds a new project out of sight, so that its folder is never left half filled.
+//! Builds a new project in a temporary folder, so that its folder is never left half filled.
 //!
 //! The work is done in a hidden folder whose name follows from the target's, so the next import to
 //! that target finds what a killed one left.
 
-use std::fs::{self, DirBuilder, File};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -12,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use crate::model::hinted;
 use crate::repo::{Worktree, unique_name};
 use crate::snapshot::{BUNDLE_ENDING, UNFINISHED_PREFIX};
-use crate::sys::disk;
+use crate::sys::{disk, os};
 
 const BUILDING: &str = "building";
 /// Its name once it is whole, and has only to be moved.
@@ -43,7 +42,7 @@ impl Staging {
             target.display()
         );
         let target: PathBuf = real.join(rest).components().collect();
-        let device = |folder: &Path| folder.metadata().map(|found| found.dev()).ok();
+        let device = |folder: &Path| folder.metadata().map(|found| os::file_id(&found).device).ok();
         let beside = real
             .parent()
             .filter(|parent| real == target && disk::is_writable(parent) && device(parent) == device(&real));
@@ -109,11 +108,12 @@ impl Drop for Staging {
 
 fn claim(folder: &Path) -> Result<File> {
     let claim = || -> Result<File> {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        os::private_folders().create(folder)?;
         let lock = disk::not_through_link().read(true).open(folder)?;
         let held = lock.metadata()?;
         ensure!(disk::is_own(&held), "it belongs to another user");
-        let is_held = lock.try_lock().is_ok() && folder.metadata().is_ok_and(|now| now.ino() == held.ino());
+        let is_held = lock.try_lock().is_ok()
+            && folder.metadata().is_ok_and(|now| os::file_id(&now) == os::file_id(&held));
         is_held.then_some(lock).ok_or_else(|| hinted("another import is at work in it", "wait for it to end"))
     };
     claim().with_context(|| format!("cannot use {}", folder.display()))

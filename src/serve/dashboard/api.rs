@@ -12,27 +12,36 @@ use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::error::ApiError;
 use super::guard::{Token, guard};
-use super::search::{Searches, Standing};
-use crate::app::backfill::{Selection, backfill};
-use crate::app::browse::{Browser, Pulse, Rewind};
+use super::search::{RunningSearch, Searches};
+use crate::app::backfill::{Backfilled, Selection, backfill};
+use crate::app::browse::{Pulse, RewindRequest, RewindView, Viewer};
 use crate::app::find::Request;
 use crate::diagnose::find::FindOptions;
-use crate::model::{Hinted, RelPath, SessionId, hinted};
-use crate::report::diff::Extent;
-use crate::report::page::{self, BASE, COVERAGE, DASHBOARD, Reach, SESSION};
+use crate::model::{RelPath, SessionId, hinted};
+use crate::report::diff::DiffScope;
+use crate::report::html::CoveragePage;
+use crate::report::search_page::SearchPage;
+use crate::web::{self, Page};
+
+/// Reaches every type that the front end reads or sends. `web/api.d.ts` is generated from its schema.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub struct PageTypes<'a>(CoveragePage, SearchPage<'a>, PulseReply, RewindRequest, RewindView, Backfilled);
 
 #[derive(Clone)]
 struct App {
-    browser: Arc<Browser>,
+    viewer: Arc<Viewer>,
     searches: Arc<Searches>,
 }
 
-pub(super) fn routes(browser: Browser, searches: Arc<Searches>, token: Token) -> Result<Router> {
+pub(super) fn routes(viewer: Viewer, searches: Arc<Searches>, token: Token) -> Result<Router> {
     let mut html = Vec::new();
-    page::write(&mut html, "agentcov", &[BASE, COVERAGE, SESSION, DASHBOARD], Reach::Server, |_| Ok(()))?;
+    web::write(&mut html, Page::Dashboard, |_| Ok(()))?;
     let html = Html(Bytes::from(html));
     Ok(Router::new()
         .route("/", get(async move || html))
@@ -46,52 +55,23 @@ pub(super) fn routes(browser: Browser, searches: Arc<Searches>, token: Token) ->
         .route("/api/search", get(search).post(begin_search))
         .route("/api/stop", post(stop_search))
         .route("/api/rewind", post(rewind))
-        .route("/api/backfill", post(take_in_transcripts))
-        .with_state(App { browser: Arc::new(browser), searches })
+        .route("/api/backfill", post(import_transcripts))
+        .with_state(App { viewer: Arc::new(viewer), searches })
         .layer(middleware::from_fn_with_state(token, guard)))
 }
 
-/// An error, as the command line would print it.
-#[derive(Clone, Serialize)]
-pub(super) struct Refusal {
-    #[serde(skip)]
-    status: StatusCode,
-    error: String,
-    hint: Option<String>,
-}
-
-impl Refusal {
-    pub fn new(status: StatusCode, error: &str, hint: &str) -> Self {
-        Self { status, error: error.into(), hint: Some(hint.into()) }
-    }
-}
-
-impl From<anyhow::Error> for Refusal {
-    fn from(error: anyhow::Error) -> Self {
-        let hint = error.chain().find_map(|cause| Some(cause.downcast_ref::<Hinted>()?.hint.clone()));
-        let status = if hint.is_some() { StatusCode::BAD_REQUEST } else { StatusCode::INTERNAL_SERVER_ERROR };
-        Self { status, error: format!("{error:#}"), hint }
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        (self.status, Json(self)).into_response()
-    }
-}
-
-type Reply = Result<Response, Refusal>;
+type Reply = Result<Response, ApiError>;
 
 /// Every answer and every error passes through the secret filter here.
 ///
 /// The work has a thread of its own, since it may wait for a lock.
 async fn reply_with_json(app: App, work: impl FnOnce(&App) -> Result<String> + Send + 'static) -> Reply {
     let answer = tokio::task::spawn_blocking(move || {
-        let (status, json) = match work(&app).map_err(Refusal::from) {
+        let (status, json) = match work(&app).map_err(ApiError::from) {
             Ok(json) => (StatusCode::OK, json),
-            Err(refusal) => (refusal.status, serde_json::to_string(&refusal)?),
+            Err(error) => (error.status, serde_json::to_string(&error)?),
         };
-        anyhow::Ok((status, [(header::CONTENT_TYPE, "application/json")], app.browser.filter().json(&json)?))
+        anyhow::Ok((status, [(header::CONTENT_TYPE, "application/json")], app.viewer.filter().json(&json)?))
     });
     Ok(answer.await.map_err(anyhow::Error::from)??.into_response())
 }
@@ -107,22 +87,23 @@ struct KnownRuns {
     runs: usize,
 }
 
+#[derive(Serialize, JsonSchema)]
+struct PulseReply {
+    search: Option<RunningSearch>,
+    #[serde(flatten)]
+    pulse: Pulse,
+}
+
 async fn pulse(State(app): State<App>, Query(known): Query<KnownRuns>) -> Reply {
-    #[derive(Serialize)]
-    struct Both {
-        search: Option<Standing>,
-        #[serde(flatten)]
-        pulse: Pulse,
-    }
     // In this order, so that a search that is said to have ended is in that version of the store.
     reply(app, move |app| {
-        Ok(Both { search: app.searches.standing(known.search, known.runs), pulse: app.browser.pulse()? })
+        Ok(PulseReply { search: app.searches.standing(known.search, known.runs), pulse: app.viewer.pulse()? })
     })
     .await
 }
 
 async fn overview(State(app): State<App>) -> Reply {
-    reply(app, move |app| app.browser.overview()).await
+    reply(app, move |app| app.viewer.overview()).await
 }
 
 #[derive(Deserialize)]
@@ -131,18 +112,18 @@ struct InSession {
 }
 
 async fn outline(State(app): State<App>, Query(InSession { session }): Query<InSession>) -> Reply {
-    reply(app, move |app| app.browser.outline(&session)).await
+    reply(app, move |app| app.viewer.outline(&session)).await
 }
 
 #[derive(Deserialize)]
-struct Page {
+struct StepPage {
     session: SessionId,
     from: u32,
     count: u32,
 }
 
-async fn steps(State(app): State<App>, Query(page): Query<Page>) -> Reply {
-    reply(app, move |app| app.browser.rows(&page.session, page.from, page.count)).await
+async fn steps(State(app): State<App>, Query(page): Query<StepPage>) -> Reply {
+    reply(app, move |app| app.viewer.rows(&page.session, page.from, page.count)).await
 }
 
 #[derive(Deserialize)]
@@ -151,13 +132,13 @@ struct AtStep {
     step: u32,
 }
 
-async fn step(State(app): State<App>, Query(at): Query<AtStep>, Query(extent): Query<Extent>) -> Reply {
-    reply(app, move |app| app.browser.step(&at.session, at.step, &extent)).await
+async fn step(State(app): State<App>, Query(at): Query<AtStep>, Query(scope): Query<DiffScope>) -> Reply {
+    reply(app, move |app| app.viewer.step(&at.session, at.step, &scope)).await
 }
 
 async fn coverage(State(app): State<App>, Query(at): Query<AtStep>) -> Reply {
     reply_with_json(app, move |app| {
-        Ok(app.browser.coverage(&at.session, at.step, |view| serde_json::to_string(view))??)
+        Ok(app.viewer.coverage(&at.session, at.step, |view| serde_json::to_string(view))??)
     })
     .await
 }
@@ -168,7 +149,7 @@ struct File {
 }
 
 async fn source(State(app): State<App>, Query(at): Query<AtStep>, Query(file): Query<File>) -> Reply {
-    reply(app, move |app| app.browser.source(&at.session, at.step, &file.path)).await
+    reply(app, move |app| app.viewer.source(&at.session, at.step, &file.path)).await
 }
 
 #[derive(Deserialize)]
@@ -177,7 +158,7 @@ struct Search {
 }
 
 async fn search(State(app): State<App>, Query(Search { id }): Query<Search>) -> Reply {
-    reply(app, move |app| app.browser.search(id)).await
+    reply(app, move |app| app.viewer.search(id)).await
 }
 
 /// The options of `find` that have the same names.
@@ -218,7 +199,7 @@ async fn begin_search(State(app): State<App>, Json(asked): Json<NewSearch>) -> R
             options: FindOptions { deterministic, any_failure, ..FindOptions::default() },
             ..Request::default()
         };
-        app.searches.clone().begin(app.browser.start().into(), session, request)
+        app.searches.clone().begin(app.viewer.start().into(), session, request)
     })
     .await
 }
@@ -231,16 +212,20 @@ async fn stop_search(State(app): State<App>) -> Json<()> {
 #[derive(Deserialize)]
 struct NewRewind {
     #[serde(flatten)]
-    rewind: Rewind,
+    rewind: RewindRequest,
     #[serde(default)]
     force: bool,
     plan: Option<String>,
 }
 
-async fn rewind(State(app): State<App>, Query(extent): Query<Extent>, Json(asked): Json<NewRewind>) -> Reply {
-    reply(app, move |app| app.browser.rewind(&asked.rewind, asked.force, asked.plan, &extent)).await
+async fn rewind(
+    State(app): State<App>,
+    Query(scope): Query<DiffScope>,
+    Json(asked): Json<NewRewind>,
+) -> Reply {
+    reply(app, move |app| app.viewer.rewind(&asked.rewind, asked.force, asked.plan, &scope)).await
 }
 
-async fn take_in_transcripts(State(app): State<App>) -> Reply {
-    reply(app, move |app| Ok(backfill(app.browser.start(), &Selection::default(), |_, _| {})?.1)).await
+async fn import_transcripts(State(app): State<App>) -> Reply {
+    reply(app, move |app| Ok(backfill(app.viewer.start(), &Selection::default(), |_, _| {})?.1)).await
 }

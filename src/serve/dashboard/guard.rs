@@ -13,7 +13,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
-use super::api::Refusal;
+use super::error::ApiError;
 
 /// The page's own policy is in the page. What only a header can say is here.
 const HEADERS: [(&str, &str); 6] = [
@@ -54,9 +54,9 @@ pub(super) async fn guard(State(token): State<Token>, request: Request, next: Ne
     let is_let_in = request.uri().path() == "/" || given.is_some_and(|given| token.is(given));
     let hint = "open the address that `agentbisect ui` printed";
     let mut response = if !is_from_our_page(headers) {
-        Refusal::new(StatusCode::FORBIDDEN, "the request is from or for another site", hint).into_response()
+        ApiError::new(StatusCode::FORBIDDEN, "the request is from or for another site", hint).into_response()
     } else if !is_let_in {
-        Refusal::new(StatusCode::UNAUTHORIZED, "the token is missing or out of date", hint).into_response()
+        ApiError::new(StatusCode::UNAUTHORIZED, "the token is missing or out of date", hint).into_response()
     } else {
         next.run(request).await
     };

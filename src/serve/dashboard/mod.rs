@@ -2,6 +2,7 @@
 //! only to whoever was given its token.
 
 mod api;
+mod error;
 mod guard;
 mod search;
 
@@ -14,9 +15,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
+pub use self::api::PageTypes;
 use self::guard::Token;
 use self::search::Searches;
-use crate::app::browse::Browser;
+use crate::app::browse::Viewer;
 use crate::model::hinted;
 use crate::repo::Worktree;
 use crate::runner::Cancel;
@@ -26,7 +28,7 @@ const USUAL_PORT: u16 = 8765;
 pub struct Dashboard {
     listener: TcpListener,
     token: Token,
-    browser: Browser,
+    viewer: Viewer,
 }
 
 impl Dashboard {
@@ -40,8 +42,8 @@ impl Dashboard {
                 ),
             ));
         }
-        let browser = Browser::new(start)?;
-        browser.pulse()?;
+        let viewer = Viewer::new(start)?;
+        viewer.pulse()?;
         let listener = match port {
             Some(port) => TcpListener::bind((host, port)),
             None => TcpListener::bind((host, USUAL_PORT)).or_else(|_| TcpListener::bind((host, 0))),
@@ -53,7 +55,7 @@ impl Dashboard {
                 "leave out --port, and a free one is chosen",
             )
         })?;
-        Ok(Self { listener, token: Token::new()?, browser })
+        Ok(Self { listener, token: Token::new()?, viewer })
     }
 
     /// The token stands after the `#`, which a browser sends to nobody.
@@ -63,8 +65,8 @@ impl Dashboard {
 
     /// A page that leads to `url`, which only its owner can read. A browser is started on this, since
     /// every user of the machine can see a command line.
-    pub fn doorway(&self) -> Result<NamedTempFile> {
-        let folder = Worktree::discover(self.browser.start())?.repository.store_dir();
+    pub fn redirect_page(&self) -> Result<NamedTempFile> {
+        let folder = Worktree::discover(self.viewer.start())?.repository.store_dir();
         let mut file = tempfile::Builder::new().prefix("dashboard-").suffix(".html").tempfile_in(folder)?;
         let url = self.url()?;
         writeln!(
@@ -77,7 +79,7 @@ impl Dashboard {
     /// Until `stop` is cancelled. A search is then stopped, and a fork or revert finished.
     pub fn serve(self, stop: &Cancel) -> Result<()> {
         let searches = Arc::new(Searches::default());
-        let routes = api::routes(self.browser, searches.clone(), self.token)?;
+        let routes = api::routes(self.viewer, searches.clone(), self.token)?;
         self.listener.set_nonblocking(true)?;
         let stopped = async {
             while !stop.is_cancelled() {

@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::api::Refusal;
+use super::error::ApiError;
 use crate::app::find::{Request, find};
 use crate::diagnose::find::{Purpose, RunRecord, Suspect};
 use crate::model::{SessionId, Timestamp, hinted};
@@ -15,13 +16,13 @@ use crate::runner::Cancel;
 
 #[derive(Default)]
 pub(super) struct Searches {
-    standing: Mutex<Option<Standing>>,
+    standing: Mutex<Option<RunningSearch>>,
     worker: Mutex<Option<(Cancel, JoinHandle<()>)>>,
 }
 
 /// Where the search stands, or why it ended without an answer.
-#[derive(Clone, Serialize)]
-pub(super) struct Standing {
+#[derive(Clone, Serialize, JsonSchema)]
+pub(super) struct RunningSearch {
     /// Counts the searches of this launch.
     number: u32,
     session: SessionId,
@@ -34,7 +35,7 @@ pub(super) struct Standing {
     earlier_runs: usize,
     runs: Vec<RunRecord>,
     is_running: bool,
-    failure: Option<Refusal>,
+    failure: Option<ApiError>,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -48,7 +49,7 @@ impl Searches {
         if standing.as_ref().is_some_and(|standing| standing.is_running) {
             return Err(hinted("a search is already running", "wait for it, or stop it"));
         }
-        *standing = Some(Standing {
+        *standing = Some(RunningSearch {
             number: standing.as_ref().map_or(1, |last| last.number + 1),
             session,
             command: request.command.clone(),
@@ -70,19 +71,19 @@ impl Searches {
                     standing.runs.extend_from_slice(&progress.runs[standing.runs.len()..]);
                 });
             });
-            let failure = searched.err().map(Refusal::from);
+            let failure = searched.err().map(ApiError::from);
             searches.change(|standing| (standing.is_running, standing.failure) = (false, failure));
         });
         *worker = Some((cancel, thread));
         Ok(())
     }
 
-    fn change(&self, change: impl FnOnce(&mut Standing)) {
+    fn change(&self, change: impl FnOnce(&mut RunningSearch)) {
         locked(&self.standing).as_mut().map(change);
     }
 
     /// Less the first `runs` of the search `number`, which the asker has.
-    pub fn standing(&self, number: u32, runs: usize) -> Option<Standing> {
+    pub fn standing(&self, number: u32, runs: usize) -> Option<RunningSearch> {
         let mut standing = locked(&self.standing).clone()?;
         standing.earlier_runs = if standing.number == number { runs.min(standing.runs.len()) } else { 0 };
         standing.runs.drain(..standing.earlier_runs);

@@ -6,10 +6,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::fit::fit;
-use super::tools::Listing;
 use crate::app::Workspace;
 use crate::app::caller::{self, Caller, OwnSession};
 use crate::model::{Hinted, SessionId, hinted};
@@ -17,21 +16,21 @@ use crate::repo::Worktree;
 use crate::runner::Cancel;
 use crate::secrets::{Filter, REDACTED};
 
-/// What outlives a call. No record is kept open, since that would hold `gc` up.
-pub struct Memory {
+/// What the server keeps between calls. The store is not kept open, since that would block `gc`.
+pub struct ServerState {
     workspace: Option<PathBuf>,
     /// By project, the session that this client last searched.
     searched: Mutex<BTreeMap<PathBuf, SessionId>>,
 }
 
-impl Memory {
+impl ServerState {
     pub fn new(workspace: Option<PathBuf>) -> Self {
         Self { workspace, searched: Mutex::default() }
     }
 }
 
-pub struct Call {
-    memory: Arc<Memory>,
+pub struct ToolCall {
+    state: Arc<ServerState>,
     caller: Caller,
     pub cancel: Cancel,
     pub progress: Box<dyn Fn(String) + Send>,
@@ -47,31 +46,35 @@ pub struct Call {
     pub cut: Vec<String>,
 }
 
-impl Call {
+impl ToolCall {
     pub fn new(
-        memory: Arc<Memory>,
+        state: Arc<ServerState>,
         caller: Caller,
         cancel: Cancel,
         progress: Box<dyn Fn(String) + Send>,
     ) -> Self {
         let (start, filter, remarks, cut) = Default::default();
-        Self { memory, caller, cancel, progress, start, session: None, own: None, filter, remarks, cut }
+        Self { state, caller, cancel, progress, start, session: None, own: None, filter, remarks, cut }
     }
 
     /// The tool's result, or what went wrong. Either goes to the model's provider, so both are filtered here.
-    pub fn answer(mut self, tool: &Listing, arguments: Map<String, Value>) -> Result<Value, String> {
-        self.run(tool, arguments).map_err(|error| {
+    pub fn answer(mut self, tool: impl FnOnce(&mut Self) -> Result<Value>) -> Result<Value, String> {
+        self.run(tool).map_err(|error| {
             let hinted = error.chain().find_map(|cause| cause.downcast_ref::<Hinted>());
             let hint = hinted.map(|hinted| format!("\nhint: {}", hinted.hint)).unwrap_or_default();
             self.filter().text(&format!("error: {error:#}{hint}")).into_owned()
         })
     }
 
-    fn run(&mut self, tool: &Listing, arguments: Map<String, Value>) -> Result<Value> {
-        let (place, arguments) = tool.checked(arguments)?;
-        self.start = self.folder(place.workspace)?;
-        self.session = place.session;
-        let mut result = (tool.run)(self, arguments)?;
+    /// Chooses the project and the session, from the arguments that every tool takes.
+    pub fn select(&mut self, workspace: Option<PathBuf>, session: Option<String>) -> Result<()> {
+        self.start = self.folder(workspace)?;
+        self.session = session;
+        Ok(())
+    }
+
+    fn run(&mut self, tool: impl FnOnce(&mut Self) -> Result<Value>) -> Result<Value> {
+        let mut result = tool(self)?;
         if !self.remarks.is_empty() {
             result["remarks"] = self.remarks.clone().into();
         }
@@ -89,8 +92,8 @@ impl Call {
 
     /// Desktop clients start a server in `/`, the home folder or their own, where no record belongs.
     fn folder(&self, given: Option<PathBuf>) -> Result<PathBuf> {
-        let is_chosen = given.is_some() || self.memory.workspace.is_some();
-        let default = self.memory.workspace.clone().unwrap_or_else(|| ".".into());
+        let is_chosen = given.is_some() || self.state.workspace.is_some();
+        let default = self.state.workspace.clone().unwrap_or_else(|| ".".into());
         let start = given.map_or(default.clone(), |given| default.join(given));
         let hint = "call again with `workspace`, the absolute path of the project's folder";
         if !start.is_dir() {
@@ -121,7 +124,7 @@ impl Call {
 
     /// The subagent that is calling, unless it asks about a whole session by name.
     pub fn subagent(&self) -> Option<String> {
-        self.own.as_ref().filter(|_| self.session.is_none())?.subagent.clone()
+        if self.session.is_some() { None } else { self.own.as_ref()?.subagent.clone() }
     }
 
     /// The session whose steps are meant. An agent that has changed nothing yet is asking about
@@ -135,6 +138,6 @@ impl Call {
     }
 
     pub fn searched(&self) -> MutexGuard<'_, BTreeMap<PathBuf, SessionId>> {
-        self.memory.searched.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.searched.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

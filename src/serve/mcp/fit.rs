@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::model::text::cut_middle;
 
 /// About 5,000 tokens: half of what Codex passes on whole, and of what Claude Code warns about.
-pub const MOST_BYTES: usize = 16_000;
+pub const MAX_BYTES: usize = 16_000;
 
 /// Every step repeats its prompt, which the agent has read before.
 const PROMPT_CHARS: usize = 160;
@@ -29,7 +29,7 @@ pub fn fit(value: Value, already: Vec<String>) -> Value {
         if !cut.is_empty() {
             fitted["cut"] = cut.into();
         }
-        if fitted.to_string().len() <= MOST_BYTES {
+        if fitted.to_string().len() <= MAX_BYTES {
             break;
         }
     }
@@ -104,7 +104,7 @@ mod tests {
             let hunk = json!({"section": text, "added": vec![json!([7, text]); inner]});
             let result = json!({"patch": text.repeat(50), "culprit": {"hunks": vec![hunk; outer]}});
             let mut fitted = fit(result.clone(), Vec::new());
-            prop_assert!(fitted.to_string().len() <= MOST_BYTES);
+            prop_assert!(fitted.to_string().len() <= MAX_BYTES);
             let says_so = fitted.as_object_mut().unwrap().remove("cut").is_some();
             prop_assert_eq!(says_so, fitted != result);
         }

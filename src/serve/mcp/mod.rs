@@ -20,8 +20,8 @@ use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{RwLock, watch};
 
-use self::call::{Call, Memory};
-use self::tools::{Effect, Listing, TOOLS};
+use self::call::{ServerState, ToolCall};
+use self::tools::{Effect, TOOLS, ToolSpec};
 use crate::app::caller::Caller;
 use crate::runner::Cancel;
 
@@ -35,7 +35,7 @@ const HEARTBEAT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 struct Server {
-    memory: Arc<Memory>,
+    state: Arc<ServerState>,
     /// Each call at work holds it for reading, so that the server can wait for them all.
     work: Arc<RwLock<()>>,
     closing: watch::Receiver<bool>,
@@ -45,7 +45,7 @@ struct Server {
 /// finished. `workspace` is the project of the calls that name none; by default, the current folder's.
 pub fn serve(workspace: Option<PathBuf>) -> Result<()> {
     let (close, closing) = watch::channel(false);
-    let server = Server { memory: Arc::new(Memory::new(workspace)), work: Arc::default(), closing };
+    let server = Server { state: Arc::new(ServerState::new(workspace)), work: Arc::default(), closing };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         let [terminate, interrupt, hangup] =
@@ -96,20 +96,20 @@ impl ServerHandler for Server {
         let tool = TOOLS.iter().find(|tool| tool.name == request.name);
         let tool = tool
             .ok_or_else(|| ErrorData::invalid_params(format!("no tool is called {}", request.name), None))?;
-        let (cancel, (progress, news)) = (Cancel::default(), watch::channel(String::new()));
-        let tell = Box::new(move |text| drop(progress.send_replace(text)));
-        let call = Call::new(self.memory.clone(), caller(&context), cancel.clone(), tell);
+        let (cancel, (progress, latest)) = (Cancel::default(), watch::channel(String::new()));
+        let report_progress = Box::new(move |text| drop(progress.send_replace(text)));
+        let call = ToolCall::new(self.state.clone(), caller(&context), cancel.clone(), report_progress);
         let at_work = self.work.clone().read_owned().await;
         let mut working = tokio::task::spawn_blocking(move || {
             let _at_work = at_work;
-            call.answer(tool, request.arguments.unwrap_or_default())
+            call.answer(|call| tool.call(call, request.arguments.unwrap_or_default()))
         });
         let mut closing = self.closing.clone();
         let stopped = async {
             tokio::select! {
                 () = context.ct.cancelled() => {}
                 _ = closing.wait_for(|closing| *closing) => {}
-                () = relay(news, &context) => {}
+                () = relay(latest, &context) => {}
             }
             cancel.cancel();
         };
@@ -121,22 +121,22 @@ impl ServerHandler for Server {
     }
 }
 
-/// Sends the latest news as it comes, and again while there is none. Ends only if the client is gone.
-async fn relay(mut news: watch::Receiver<String>, context: &RequestContext<RoleServer>) {
+/// Sends each progress message as it comes, and repeats it while there is no new one. Ends only if the client is gone.
+async fn relay(mut latest: watch::Receiver<String>, context: &RequestContext<RoleServer>) {
     let Some(token) = context.meta.get_progress_token() else { return std::future::pending().await };
     for count in 1u32.. {
-        if let Ok(Err(_)) = tokio::time::timeout(HEARTBEAT, news.changed()).await {
+        if let Ok(Err(_)) = tokio::time::timeout(HEARTBEAT, latest.changed()).await {
             return std::future::pending().await;
         }
         let mut notice = ProgressNotificationParam::new(token.clone(), count.into());
-        notice.message = Some(news.borrow_and_update().clone()).filter(|text| !text.is_empty());
+        notice.message = Some(latest.borrow_and_update().clone()).filter(|text| !text.is_empty());
         if context.peer.notify_progress(notice).await.is_err() {
             return;
         }
     }
 }
 
-fn described(tool: &Listing) -> Tool {
+fn described(tool: &ToolSpec) -> Tool {
     let hints = ToolAnnotations::new()
         .read_only(tool.effect == Effect::Reads)
         .destructive(matches!(tool.effect, Effect::ChangesFiles | Effect::RunsCommand))

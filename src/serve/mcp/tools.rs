@@ -11,8 +11,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json, to_value};
 
-use super::call::Call;
-use super::fit::MOST_BYTES;
+use super::call::ToolCall;
+use super::fit::MAX_BYTES;
 use crate::app::coverage::{self, Query};
 use crate::app::rewind::{self, Options, Rewound, Verb};
 use crate::app::{Workspace, find, history, manual};
@@ -21,13 +21,13 @@ use crate::model::{SCHEMA_VERSION, hinted};
 
 type Object = Map<String, Value>;
 
-pub struct Listing {
+pub struct ToolSpec {
     pub name: &'static str,
     pub title: &'static str,
     pub description: &'static str,
     pub effect: Effect,
     arguments: fn() -> Object,
-    pub run: fn(&mut Call, Value) -> Result<Value>,
+    run: fn(&mut ToolCall, Value) -> Result<Value>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,7 +40,7 @@ pub enum Effect {
 }
 
 trait Arguments: DeserializeOwned + JsonSchema {
-    fn run(self, call: &mut Call) -> Result<Value>;
+    fn run(self, call: &mut ToolCall) -> Result<Value>;
 }
 
 const fn tool<A: Arguments>(
@@ -48,12 +48,12 @@ const fn tool<A: Arguments>(
     title: &'static str,
     effect: Effect,
     description: &'static str,
-) -> Listing {
-    let run = |call: &mut Call, arguments| parse::<A>(arguments)?.run(call);
-    Listing { name, title, description, effect, arguments: schema::<A>, run }
+) -> ToolSpec {
+    let run = |call: &mut ToolCall, arguments| parse::<A>(arguments)?.run(call);
+    ToolSpec { name, title, description, effect, arguments: schema::<A>, run }
 }
 
-pub static TOOLS: [Listing; 9] = [
+pub static TOOLS: [ToolSpec; 9] = [
     tool::<Bisect>(
         "agentbisect_bisect",
         "Find what broke a test",
@@ -119,17 +119,17 @@ pub static TOOLS: [Listing; 9] = [
 
 /// The arguments that every tool takes.
 #[derive(Deserialize, JsonSchema)]
-pub struct Place {
+struct CommonArguments {
     /// The project's folder, as an absolute path. By default, where the server was started.
-    pub workspace: Option<PathBuf>,
+    workspace: Option<PathBuf>,
     /// A session's id, or the start of it. Leave it out for your own or the latest.
-    pub session: Option<String>,
+    session: Option<String>,
 }
 
-impl Listing {
+impl ToolSpec {
     pub fn input_schema(&self) -> Object {
         let mut whole = (self.arguments)();
-        let shared = schema::<Place>().remove("properties");
+        let shared = schema::<CommonArguments>().remove("properties");
         if let (Some(Value::Object(own)), Some(Value::Object(shared))) = (whole.get_mut("properties"), shared)
         {
             own.extend(shared);
@@ -137,8 +137,9 @@ impl Listing {
         whole
     }
 
-    /// A misspelt `dry_run` must not pass for none. Some models fill in what they mean to leave out.
-    pub fn checked(&self, mut arguments: Object) -> Result<(Place, Value)> {
+    /// Runs the tool. Unknown arguments are refused, so that a misspelt `dry_run` cannot change files.
+    /// Null and empty ones are dropped, since some models send those for what they mean to leave out.
+    pub fn call(&self, call: &mut ToolCall, mut arguments: Object) -> Result<Value> {
         arguments.retain(|_, value| !value.is_null() && value != "");
         let schema = self.input_schema();
         let known: Vec<_> =
@@ -147,7 +148,9 @@ impl Listing {
             let message = format!("{} has no argument `{unknown}`", self.name);
             return Err(hinted(message, format!("it takes {}", known.join(", "))));
         }
-        Ok((parse(arguments.clone().into())?, arguments.into()))
+        let CommonArguments { workspace, session } = parse(arguments.clone().into())?;
+        call.select(workspace, session)?;
+        (self.run)(call, arguments.into())
     }
 }
 
@@ -198,7 +201,7 @@ struct Bisect {
 }
 
 impl Arguments for Bisect {
-    fn run(self, call: &mut Call) -> Result<Value> {
+    fn run(self, call: &mut ToolCall) -> Result<Value> {
         let timeout = self.timeout_seconds.filter(|seconds| *seconds != 0.0).map(Duration::try_from_secs_f64);
         let usual = FindOptions::default();
         let max_runs = self.max_runs.map_or(usual.max_runs, usize::from);
@@ -245,7 +248,7 @@ struct Revert {
 }
 
 impl Arguments for Revert {
-    fn run(self, call: &mut Call) -> Result<Value> {
+    fn run(self, call: &mut ToolCall) -> Result<Value> {
         let mut workspace = call.open()?;
         let session = match self.step_number {
             Some(_) => call.session_of_steps(&workspace)?,
@@ -280,7 +283,7 @@ struct Rewind {
 }
 
 impl Arguments for Rewind {
-    fn run(self, call: &mut Call) -> Result<Value> {
+    fn run(self, call: &mut ToolCall) -> Result<Value> {
         let mut workspace = call.open()?;
         let options = Options {
             session: call.session_of_steps(&workspace)?,
@@ -301,7 +304,7 @@ impl Arguments for Rewind {
     }
 }
 
-fn changed(call: &mut Call, rewound: Rewound) -> Result<Value> {
+fn changed(call: &mut ToolCall, rewound: Rewound) -> Result<Value> {
     if rewound.applied {
         call.remarks.push("The files listed have changed: read them again before you edit them.".into());
     } else if !rewound.conflicts.is_empty() {
@@ -323,7 +326,7 @@ struct Snapshot {
 }
 
 impl Arguments for Snapshot {
-    fn run(self, call: &mut Call) -> Result<Value> {
+    fn run(self, call: &mut ToolCall) -> Result<Value> {
         call.open()?;
         let session = call.named_or_own();
         let (workspace, recorded) = manual::snapshot(&call.start, session.as_deref(), &self.summary)?;
@@ -346,7 +349,7 @@ impl Arguments for Snapshot {
 struct Status {}
 
 impl Arguments for Status {
-    fn run(self, call: &mut Call) -> Result<Value> {
+    fn run(self, call: &mut ToolCall) -> Result<Value> {
         let workspace = call.open()?;
         Ok(to_value(history::status(&workspace, call.session_of_steps(&workspace)?.as_deref())?)?)
     }
@@ -362,7 +365,7 @@ struct Steps {
 }
 
 impl Arguments for Steps {
-    fn run(self, call: &mut Call) -> Result<Value> {
+    fn run(self, call: &mut ToolCall) -> Result<Value> {
         const PAGE: usize = 16;
         let workspace = call.open()?;
         let mut listed = history::steps(&workspace, call.session_of_steps(&workspace)?.as_deref())?;
@@ -372,7 +375,9 @@ impl Arguments for Steps {
                 && !(self.only_changes && step.files.is_empty())
         });
         let earlier = listed.steps.drain(..listed.steps.len().saturating_sub(PAGE)).count();
-        if let Some(first) = listed.steps.first().filter(|_| earlier > 0) {
+        if let Some(first) = listed.steps.first()
+            && earlier > 0
+        {
             call.cut.push(format!("steps: {earlier} earlier; call again with before_step={}", first.number));
         }
         Ok(to_value(listed)?)
@@ -390,7 +395,7 @@ struct Diff {
 }
 
 impl Arguments for Diff {
-    fn run(self, call: &mut Call) -> Result<Value> {
+    fn run(self, call: &mut ToolCall) -> Result<Value> {
         let workspace = call.open()?;
         let session = workspace.session(call.session_of_steps(&workspace)?.as_deref())?.id;
         let patch = history::diff(&workspace, Some(&session.0), self.step_number, self.other_step)?;
@@ -403,7 +408,7 @@ impl Arguments for Diff {
             Some(*size)
         });
         // The rest of the result needs a little room.
-        let fitting = sizes.take_while(|size| *size <= MOST_BYTES - 1000).count();
+        let fitting = sizes.take_while(|size| *size <= MAX_BYTES - 1000).count();
         let end = lines.len().min(first + fitting.max(1));
         if end < lines.len() {
             let shown = format!("lines {} to {end} of {}", first + 1, lines.len());
@@ -423,7 +428,7 @@ struct Coverage {
 }
 
 impl Coverage {
-    fn query(self, call: &mut Call) -> Result<(Workspace, Query)> {
+    fn query(self, call: &mut ToolCall) -> Result<(Workspace, Query)> {
         let workspace = call.open()?;
         call.remarks.extend(crate::app::events::sync(&workspace)?);
         let (session, subagent) = (call.named_or_own(), call.subagent());
@@ -450,7 +455,7 @@ impl Coverage {
 }
 
 impl Arguments for Coverage {
-    fn run(self, call: &mut Call) -> Result<Value> {
+    fn run(self, call: &mut ToolCall) -> Result<Value> {
         let (workspace, query) = self.query(call)?;
         Ok(to_value(coverage::summary(&workspace, &query)?)?)
     }
@@ -461,7 +466,7 @@ impl Arguments for Coverage {
 struct Unread(Coverage);
 
 impl Arguments for Unread {
-    fn run(self, call: &mut Call) -> Result<Value> {
+    fn run(self, call: &mut ToolCall) -> Result<Value> {
         const PAGE: usize = 64;
         let (workspace, query) = self.0.query(call)?;
         let unread = coverage::unread(&workspace, &query, Some(PAGE))?;

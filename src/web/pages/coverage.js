@@ -1,0 +1,49 @@
+// The offline report: unpacks what `report::html` put in the page.
+
+import { mountCoverage } from "../coverage/report.js";
+import { el, fill, link, themeButton } from "../shared/dom.js";
+
+/** @param {string} id Of an element that holds zlib data in base 64. */
+async function unpack(id) {
+  const packed = atob(document.getElementById(id)?.textContent ?? "");
+  const bytes = new Uint8Array(packed.length);
+  for (let index = 0; index < bytes.length; index++) bytes[index] = packed.charCodeAt(index);
+  return new Response(
+    new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")),
+  ).arrayBuffer();
+}
+
+async function startReport() {
+  /** @type {{sources: ([block: number, start: number, end: number] | null)[]}} */
+  const { sources } = JSON.parse(document.getElementById("coverage-data")?.textContent ?? "");
+  /** @type {Api.CoverageView} */
+  const view = JSON.parse(new TextDecoder().decode(await unpack("view")));
+  const root = el("div", { class: "fill" });
+  const home = el(
+    "a",
+    { href: "#", onclick: (event) => event.currentTarget.setAttribute("href", link({ path: "", line: "" })) },
+    view.project,
+  );
+  const facts = el("p", { class: "muted" }, view.facts.join(" · "));
+  document.title = `${view.project} · read coverage`;
+  fill(
+    document.body.appendChild(el("div", { class: "page" })),
+    el(
+      "header",
+      { class: "top" },
+      el("span", { class: "brand" }, "agentcov"),
+      el("h1", {}, home),
+      facts,
+      themeButton(),
+    ),
+    root,
+  );
+  mountCoverage(root, view, async (file) => {
+    const place = sources[file];
+    return place && new TextDecoder().decode((await unpack(`source-${place[0]}`)).slice(place[1], place[2]));
+  });
+}
+
+startReport().catch((error) =>
+  document.body.append(el("p", { class: "notice" }, `This report cannot be shown: ${error}`)),
+);

@@ -1,0 +1,315 @@
+// A search: how it stands while it runs, and then its answer.
+
+import { counted, el, fill, link } from "../shared/dom.js";
+import { fileDiffs, guiltyLines } from "./diff.js";
+import {
+  badge,
+  blank,
+  button,
+  CLASSIFICATIONS,
+  capitalised,
+  chance,
+  duration,
+  explanation,
+  factList,
+  preformatted,
+  stepLink,
+  tokensInWords,
+  when,
+} from "./parts.js";
+import { RunList } from "./runs.js";
+import { oneAtATime } from "./source.js";
+
+/** @typedef {import("./model.js").SessionModel} SessionModel */
+
+/** Guilty lines are shown within their step's diff while that is no longer than this. */
+const MAX_LINES_AROUND = 60;
+
+/** @type {Record<string, string>} */
+const WITHOUT_CULPRIT = {
+  NO_REGRESSION: "The test passes on the last state",
+  BROKEN_BASELINE: "It already failed at the start",
+};
+
+/**
+ * The search in a few words: its mood, what it says, and a remark.
+ * @param {SessionModel} model
+ * @returns {[mood: string, words: string, remark: string]}
+ */
+export function gist({ standing, search, id }) {
+  if (standing?.failure) return ["bad", "The search could not be made", standing.failure.error];
+  if (standing) {
+    const { purpose, testing, runs } = standing;
+    const searching = testing.length ? `Testing step ${testing.join(", ")}` : "Testing the starting commit";
+    const doing = { search: searching, reduce: "Narrowing it down to lines", verify: "Checking the answer" }[
+      purpose
+    ];
+    return ["busy", runs.length ? doing : "Testing the last state", `${counted(runs.length, "run")} so far`];
+  }
+  if (!search) return ["", "Not searched yet", ""];
+  const { culprit, classification, confidence, interrupted, range } = search.finding;
+  const [mood, label] = CLASSIFICATIONS[classification];
+  const remark = confidence > 0 ? `${label}, ${chance(confidence)} sure` : label;
+  if (!culprit)
+    return [
+      mood,
+      interrupted ? "The search was stopped" : (WITHOUT_CULPRIT[classification] ?? "No step can be named"),
+      remark,
+    ];
+  const where = culprit.step.session === id ? "" : " of another session";
+  const hedge = range || classification === "PROBABLE_FIRST_REGRESSION" ? " probably" : "";
+  return [
+    mood,
+    `Step ${culprit.step.number}${where}${hedge} broke it`,
+    search.is_renumbered ? "as the steps were numbered then" : remark,
+  ];
+}
+
+/** @param {Api.LinesRead} read */
+function share({ seen, of }) {
+  if (of === 1) return seen ? "had seen the line" : "had never been shown the line";
+  return `had seen ${seen === of ? "all" : seen || "none"} of the ${counted(of, "line")}`;
+}
+
+/** @param {string[]} texts */
+function codeLines(texts) {
+  const lines = texts.slice(0, 20).map((text) => el("p", {}, el("code", {}, text)));
+  return [...lines, texts.length > 20 && el("p", { class: "muted" }, `and ${texts.length - 20} more`)];
+}
+
+/**
+ * A hunk as a diff of its guilty lines alone.
+ * @param {Api.KeptHunk} hunk
+ * @returns {Api.FileDiff}
+ */
+function diffOfHunk({ path, kind, section, removed, added }) {
+  /** @type {Api.Block[]} */
+  const blocks = [];
+  [removed, added].forEach((lines, side) => {
+    let index = -1;
+    lines.forEach(([line, text], place) => {
+      if (line !== lines[place - 1]?.[0] + 1) {
+        blocks[++index] ??= { starts: [0, 0], old: [], new: [] };
+        blocks[index].starts[side] = line;
+      }
+      (side ? blocks[index].new : blocks[index].old)?.push(text);
+    });
+  });
+  return {
+    path,
+    change: kind,
+    notes: blocks.length ? [] : [capitalised(section)],
+    removed: removed.length,
+    added: added.length,
+    moved_from: null,
+    old_lines: 0,
+    unread: null,
+    is_cut: false,
+    is_in_doubt: false,
+    blocks,
+  };
+}
+
+export class SearchPane {
+  /** What it was last drawn for. @type {unknown[]} */
+  drawn = [];
+
+  /** @param {SessionModel} model */
+  constructor(model) {
+    this.model = model;
+    this.runs = new RunList();
+    this.answer = el("article", { class: "answer", tabindex: 0, "aria-label": "The answer" });
+    this.element = el("div", { class: "search" }, this.answer, this.runs.element);
+    this.draw = oneAtATime(() => this.load());
+  }
+
+  async load() {
+    const { model } = this;
+    const { standing, search } = model;
+    const name = standing ? `live ${standing.number}` : `stored ${search?.id}`;
+    this.runs.draw(name, (standing ?? search?.finding)?.runs ?? [], model.id);
+    this.runs.element.hidden = standing ? !standing.is_running : !search;
+    const wanted = [standing ?? search, model.searches.length];
+    if (wanted.every((part, index) => part === this.drawn[index])) return;
+    fill(
+      this.answer,
+      standing ? this.progress(standing) : search ? await this.result(search) : this.invitation(),
+    );
+    this.drawn = wanted;
+  }
+
+  invitation() {
+    const { source, id } = this.model;
+    return blank(
+      "Which step broke the tests?",
+      el(
+        "p",
+        {},
+        "Give a test command. It is run on this session's states in a sandbox, until one step and its guilty lines are left. Your files are left alone.",
+      ),
+      button("Find the break…", () => source.actions?.search(id), "primary"),
+    );
+  }
+
+  /** @param {Api.RunningSearch} standing */
+  progress({ command, failure, suspects, started_at }) {
+    const { id } = this.model;
+    const likeliest = [...suspects].sort((a, b) => b.probability - a.probability).slice(0, 5);
+    const odds = likeliest.map(({ session, step, probability }) =>
+      el(
+        "p",
+        { class: "odds" },
+        stepLink({ session, number: step }, id),
+        el("progress", { value: probability }),
+        chance(probability),
+      ),
+    );
+    return [
+      el("header", {}, el("h2", {}, gist(this.model)[1])),
+      failure &&
+        el(
+          "p",
+          { class: "problem", role: "alert" },
+          explanation({ message: failure.error, hint: failure.hint }),
+        ),
+      factList([
+        ["Command", codeLines([command])],
+        ["Began", when(started_at)],
+        ["Likeliest", !failure && odds],
+      ]),
+    ];
+  }
+
+  /** @param {NonNullable<SessionModel["search"]>} search */
+  async result({ finding, is_renumbered, id: shown, at, from_bundle }) {
+    const { id, searches } = this.model;
+    const { culprit, last_good_step: good, first_bad_step: bad, range, flaky, tokens_since } = finding;
+    const [mood, words, remark] = gist(this.model);
+    const history = el(
+      "select",
+      { "aria-label": "Search", onchange: (event) => location.replace(link({ search: event.target.value })) },
+      searches
+        .map((row) =>
+          el("option", { value: row.id, selected: row.id === shown }, `${when(row.at)} · ${row.command}`),
+        )
+        .reverse(),
+    );
+    const boundary = range
+      ? ["The break lies between ", stepLink(range.first, id), " and ", stepLink(range.last, id), "."]
+      : good &&
+        bad && ["The test passes after ", stepLink(good, id), " and fails after ", stepLink(bad, id), "."];
+    const traced = finding.trace
+      .slice(0, 8)
+      .map(({ path, had_read }) =>
+        el(
+          "p",
+          {},
+          el("code", {}, path),
+          had_read && el("span", { class: "muted" }, ` · the agent ${share(had_read)}`),
+        ),
+      );
+    const others = finding.other_causes.map(async (cause) => [
+      el("header", {}, el("h2", {}, `Step ${cause.step.number} is a cause too`)),
+      ...(await this.cause(cause)),
+    ]);
+    return [
+      from_bundle && el("p", { class: "problem" }, "This search came in a bundle, and was not made here."),
+      is_renumbered &&
+        el(
+          "p",
+          { class: "problem" },
+          "The steps have been renumbered since this search. Search again to have them marked.",
+        ),
+      el(
+        "header",
+        {},
+        el("div", { class: "title" }, el("h2", {}, words), badge(remark, mood, finding.classification)),
+        searches.length > 1 && history,
+      ),
+      ...(culprit ? await this.cause(culprit) : []),
+      ...(await Promise.all(others)).flat(),
+      factList([
+        ["Failure", !culprit && codeLines(finding.failures)],
+        ["Evidence", boundary],
+        [
+          "Flaky",
+          flaky &&
+            `About ${Math.round(flaky.before * 100)}% of runs fail before it, and ${Math.round(flaky.after * 100)}% from then on.`,
+        ],
+        ["Notes", finding.notes.map((note) => el("p", {}, note))],
+        ["Trace", traced],
+        ["Spent since", tokens_since && `Tokens: ${tokensInWords(tokens_since)}`],
+        ["Pinned", codeLines(finding.pinned)],
+        ["Also red", codeLines(finding.unexplained)],
+        [
+          "Command",
+          [
+            ...codeLines([finding.command]),
+            el("p", { class: "muted" }, `${when(at)}, in ${duration(finding.seconds)}`),
+          ],
+        ],
+        ["Output", finding.output && preformatted(finding.output)],
+      ]),
+    ];
+  }
+
+  /** @param {Api.Cause} cause */
+  async cause(cause) {
+    const { step, hunks, undo_fixes, undo_extent, obstacles, had_read, written_by } = cause;
+    const { id, search } = this.model;
+    const undone =
+      undo_extent === "hunks"
+        ? "the hunks with these lines"
+        : undo_extent === "lines" && hunks.length
+          ? "these lines"
+          : "the whole step";
+    const along = [
+      obstacles.length > 0 && undo_fixes && "the later changes to them",
+      search?.finding.other_causes.length && "the other causes",
+    ].filter(Boolean);
+    const undoing = `Undoing ${undone}${along.length ? `, with ${along.join(" and ")},` : ""}`;
+    return [
+      fileDiffs(await this.guiltyFiles(cause), { hunks }),
+      factList([
+        ["Step", [stepLink(step, id), ` · ${step.summary}`]],
+        [
+          "Written by",
+          written_by.length > 1 &&
+            written_by.map((writer) => el("p", {}, stepLink(writer, id), ` · ${writer.summary}`)),
+        ],
+        ["Prompt", step.prompt && el("blockquote", {}, step.prompt)],
+        ["Failure", codeLines(cause.failures)],
+        [
+          "Undo",
+          [
+            `${undoing} ${undo_fixes ? "fixes" : "was not seen to fix"} the last state.`,
+            ...codeLines(obstacles),
+          ],
+        ],
+        ["Read", had_read && `The agent ${share(had_read)} that it changed here.`],
+      ]),
+    ];
+  }
+
+  /**
+   * The guilty lines among their neighbours if the step's own diff holds them all, and else alone.
+   * @param {Api.Cause} cause
+   */
+  async guiltyFiles({ step, hunks }) {
+    const { source, search } = this.model;
+    // `gc` may have dropped the step's session.
+    const view = search?.is_renumbered
+      ? null
+      : await source.step(step.session, step.number).catch(() => null);
+    if (!hunks.length) return view?.files ?? [];
+    const files = (view?.files ?? []).filter((file) => hunks.some(({ path }) => path === file.path));
+    const found = files
+      .flatMap((file) => guiltyLines(file, hunks))
+      .reduce((sum, lines) => sum + lines.size, 0);
+    const length = files
+      .flatMap((file) => file.blocks)
+      .reduce((sum, block) => sum + Math.max(block.old.length, block.new?.length ?? 0), 0);
+    const wanted = hunks.reduce((sum, hunk) => sum + hunk.removed.length + hunk.added.length, 0);
+    return found > 0 && found === wanted && length <= MAX_LINES_AROUND ? files : hunks.map(diffOfHunk);
+  }
+}

@@ -1,0 +1,65 @@
+// The project's sessions, the latest first.
+
+import { counted, el, number, pagedList } from "../shared/dom.js";
+import { badge, blank, button, CLASSIFICATIONS, compact, placeOf, preformatted, when } from "./parts.js";
+
+/**
+ * @param {Api.Overview} overview
+ * @param {import("./source.js").Actions | undefined} actions
+ */
+export function sessionList({ sessions, searches }, actions) {
+  const takeIn = async (/** @type {{target: HTMLButtonElement}} */ { target }) => {
+    target.disabled = true;
+    await actions?.backfill().finally(() => target.removeAttribute("disabled"));
+  };
+  if (!sessions.length) {
+    return blank(
+      "No session is recorded yet",
+      el("p", {}, "Install the hooks for your agent, and its steps appear here as it works."),
+      preformatted(
+        ["claude", "codex", "pi"].map((agent) => `agentcov install-${agent}-hooks --user`).join("\n"),
+      ),
+      el("p", {}, "Sessions from before then can be read from the agents' own transcripts."),
+      button("Take in past sessions", takeIn, "primary"),
+    );
+  }
+  const lastSearches = new Map(searches.map((search) => [search.session, search]));
+  /** @param {Api.Session} session */
+  const item = ({ id, agent, prompt, steps, changing_steps, tokens, updated_at }) => {
+    const search = lastSearches.get(id);
+    const [mood, label] = search ? CLASSIFICATIONS[search.classification] : [];
+    /** @type {(value: string, name: string) => HTMLElement} */
+    const figure = (value, name) => el("span", { class: "measure" }, el("b", {}, value), name);
+    const spent = tokens.input + tokens.output;
+    return el(
+      "li",
+      {},
+      el(
+        "a",
+        { href: placeOf(id) },
+        el(
+          "span",
+          { class: "about" },
+          el("b", { class: "what" }, prompt ?? "No prompt was recorded"),
+          el("span", { class: "what muted" }, `${agent} · ${when(updated_at)} · ${id}`),
+        ),
+        label && badge(search?.culprit == null ? label : `${label}: step ${search.culprit}`, mood),
+        figure(number(steps), "steps"),
+        figure(number(changing_steps), "edits"),
+        figure(spent ? compact(spent) : "–", "tokens"),
+      ),
+    );
+  };
+  const latestFirst = [...sessions].sort((a, b) => b.updated_at.localeCompare(a.updated_at));
+  return el(
+    "section",
+    { class: "sessions" },
+    el(
+      "header",
+      {},
+      el("h2", {}, counted(sessions.length, "session")),
+      actions && button("Take in past sessions", takeIn),
+    ),
+    el("div", { class: "card" }, pagedList(latestFirst, 100, item)),
+  );
+}

@@ -1,0 +1,219 @@
+// The steps under their prompts. Only the rows near the screen are in the page, or fetched.
+
+import { counted, el, fill, link, number } from "../shared/dom.js";
+import { badge, verdictSign } from "./parts.js";
+
+const STEP_ROW_PIXELS = 30;
+const SPARE_ROWS = 12;
+
+export class StepList {
+  /** The step that was last scrolled to. @type {number | undefined} */
+  revealed;
+  wasFollowing = false;
+
+  /**
+   * @param {import("./model.js").SessionModel} model
+   * @param {(step: number) => void} choose
+   */
+  constructor(model, choose) {
+    this.model = model;
+    /** Steps by their numbers, and prompts by their text. @type {(number | string)[]} */
+    this.items = [];
+    /** @type {number[]} */
+    this.steps = [];
+    const oninput = () => {
+      this.list();
+      this.revealed = undefined;
+      this.draw();
+    };
+    this.filter = el("input", {
+      type: "search",
+      placeholder: "Filter steps",
+      "aria-label": "Filter steps",
+      oninput,
+      onkeydown: (event) => {
+        if (event.key !== "Enter" && event.key !== "ArrowDown") return;
+        event.preventDefault();
+        if (this.steps.length) choose(this.steps[0]);
+        this.scroller.focus();
+      },
+    });
+    this.onlyEdits = el("input", { type: "checkbox", oninput });
+    this.rows = el("div", { role: "none" });
+    this.sheet = el("div", { role: "none", style: `--row: ${STEP_ROW_PIXELS}px` }, this.rows);
+    this.scroller = el(
+      "div",
+      {
+        class: "steps",
+        role: "listbox",
+        tabindex: 0,
+        "aria-label": "Steps",
+        onscroll: () => this.paint(),
+        // A row may be made anew between the press and the release of a click.
+        onmousedown: (event) => {
+          const step = event.target.closest("[data-step]")?.dataset.step;
+          if (step) choose(Number(step));
+        },
+      },
+      this.sheet,
+    );
+    this.count = el("p", { class: "empty", role: "status" });
+    /** @type {HTMLInputElement} */
+    this.follow = el("input", {
+      type: "checkbox",
+      oninput: () => location.replace(link({ step: this.follow.checked ? "last" : model.chosen })),
+    });
+    const isLive = Boolean(model.source.actions);
+    const tools = el(
+      "div",
+      { class: "step-tools" },
+      this.filter,
+      el("label", { title: "Only steps that changed files" }, this.onlyEdits, "Edits"),
+      isLive && el("label", { title: "Show each new step as it comes" }, this.follow, "Follow"),
+    );
+    const keys = Object.entries({
+      "j k": "move",
+      "/": "filter",
+      g: "guilty",
+      ...(isLive && { f: "find" }),
+    }).flatMap(([key, effect]) => [el("kbd", {}, key), effect]);
+    this.element = el(
+      "section",
+      { class: "timeline" },
+      tools,
+      this.count,
+      this.scroller,
+      el("p", { class: "shortcuts" }, keys),
+    );
+    new ResizeObserver(() => this.paint()).observe(this.scroller);
+  }
+
+  /** @param {number[]} steps */
+  fetch(steps) {
+    this.model.loadRows(steps)?.then(() => {
+      if (this.filter.value) this.list();
+      this.paint();
+    });
+  }
+
+  /** Works out which steps pass the filter, and has the rest fetched if that needs their text. */
+  list() {
+    const { outline, rows } = this.model;
+    const words = this.filter.value.toLowerCase().split(/\s+/).filter(Boolean);
+    const prompts = new Map(outline.prompts);
+    const all = [...outline.changed_files.keys()].filter(
+      (step) => !this.onlyEdits.checked || outline.changed_files[step],
+    );
+    if (words.length) this.fetch(all);
+    const matches = (/** @type {number} */ step) => {
+      const row = rows[step];
+      const text =
+        `${step} ${row?.summary ?? ""} ${row?.subagent ?? ""} ${row?.files?.join(" ") ?? ""}`.toLowerCase();
+      return words.every((word) => text.includes(word));
+    };
+    this.steps = words.length ? all.filter(matches) : all;
+    this.items = [];
+    let [reached, prompt] = [0, ""];
+    for (const step of this.steps) {
+      for (; reached <= step; reached++) prompt = prompts.get(reached) ?? prompt;
+      if (prompt) this.items.push(prompt);
+      this.items.push(step);
+      prompt = "";
+    }
+    this.listed = outline;
+    this.sheet.style.height = `${this.items.length * STEP_ROW_PIXELS}px`;
+    const isLoading = words.length > 0 && all.some((step) => !rows[step]);
+    this.count.textContent = isLoading
+      ? "Looking…"
+      : `${number(this.steps.filter(Boolean).length)} of ${counted(this.model.last, "step")}`;
+    this.count.hidden = !words.length && !this.onlyEdits.checked;
+  }
+
+  /**
+   * The listed step so many places after the chosen one, or before it.
+   * @param {number} by
+   */
+  moved(by) {
+    const { steps, model } = this;
+    const chosen = model.chosen;
+    const found = steps.findIndex((step) => step >= chosen);
+    const place = found < 0 ? steps.length : found;
+    const target = place + by - Number(by > 0 && steps[place] !== chosen);
+    return steps[Math.max(0, Math.min(steps.length - 1, target))] ?? chosen;
+  }
+
+  draw() {
+    const { model, scroller } = this;
+    if (this.listed !== model.outline) this.list();
+    const place = this.items.indexOf(model.chosen);
+    const { scrollTop, clientHeight } = scroller;
+    // While the last step is followed, the list stays where the reader has scrolled it.
+    const wasTop = this.items.indexOf(this.revealed ?? -1) * STEP_ROW_PIXELS;
+    const hasScrolledAway = this.wasFollowing && model.isFollowing && wasTop > scrollTop + clientHeight;
+    this.wasFollowing = this.follow.checked = model.isFollowing;
+    if (this.revealed !== model.chosen && clientHeight && !hasScrolledAway) {
+      const top = Math.max(0, place) * STEP_ROW_PIXELS;
+      const [least, most] = [top + 2 * STEP_ROW_PIXELS - clientHeight, top - STEP_ROW_PIXELS];
+      const near = Math.max(least, Math.min(most, scrollTop));
+      scroller.scrollTop =
+        Math.abs(near - scrollTop) > 3 * STEP_ROW_PIXELS || this.revealed === undefined
+          ? top - clientHeight / 2
+          : near;
+    }
+    this.revealed = clientHeight ? model.chosen : undefined;
+    this.paint();
+  }
+
+  paint() {
+    const { scrollTop, clientHeight } = this.scroller;
+    const first = Math.max(0, Math.floor(scrollTop / STEP_ROW_PIXELS) - SPARE_ROWS);
+    const items = this.items.slice(
+      first,
+      Math.ceil((scrollTop + clientHeight) / STEP_ROW_PIXELS) + SPARE_ROWS,
+    );
+    this.fetch(items.filter((item) => typeof item === "number"));
+    const chosen = this.model.chosen;
+    this.rows.style.translate = `0 ${first * STEP_ROW_PIXELS}px`;
+    fill(
+      this.rows,
+      items.map((item) =>
+        typeof item === "number"
+          ? this.row(item, item === chosen)
+          : el("p", { class: "turn", title: item }, el("span", {}, item)),
+      ),
+    );
+    this.scroller.setAttribute("aria-activedescendant", items.includes(chosen) ? `step-${chosen}` : "");
+  }
+
+  /**
+   * @param {number} step
+   * @param {boolean} isChosen
+   */
+  row(step, isChosen) {
+    const { model } = this;
+    const [row, files] = [model.rows[step], model.outline.changed_files[step]];
+    const isGuilty = model.causesIn(step).length > 0;
+    return el(
+      "div",
+      {
+        id: `step-${step}`,
+        role: "option",
+        "aria-selected": String(isChosen),
+        "data-step": step,
+        "data-kind": row?.kind,
+        "data-edit": files > 0,
+        "data-subagent": Boolean(row?.subagent),
+        "data-guilty": isGuilty,
+        style: `--digits: ${String(model.last).length}`,
+      },
+      el("span", { class: "place" }, String(step)),
+      el("i", { class: "node" }),
+      row?.subagent && badge(row.subagent.slice(0, 10), "other", `Subagent ${row.subagent}`),
+      el("span", { class: "what", title: row?.summary }, row?.summary),
+      files > 1 && el("small", {}, counted(files, "file")),
+      isGuilty && el("b", { class: "tag" }, "guilty"),
+      model.standing?.is_running && model.standing.testing.includes(step) && el("i", { class: "spinner" }),
+      model.verdictsOn(step).map(verdictSign),
+    );
+  }
+}
