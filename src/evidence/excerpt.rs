@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
+use super::line::{is_substantial, key};
 use super::output::{Row, rows};
-use super::source::{Source, is_substantial, key};
+use super::source::TextFile;
 use crate::model::diff::changes_between;
 use crate::model::{Action, Call, Output, RelPath, split_lines};
 use crate::shell::{Claims, Cut, Fidelity, Manner, is_glob};
@@ -15,12 +16,13 @@ const MAX_BYTES: usize = 4 << 20;
 /// Read tools stop early at limits of their own, none of them below these.
 const SURELY_WHOLE_LINES: usize = 200;
 const SURELY_WHOLE_BYTES: usize = 10_000;
-/// What a cut by a shell tool looks like: this much is left, this much is gone, and so little is added.
+/// A shell tool that truncates output leaves at least this many bytes, removes at least this many
+/// lines, and adds a marker of at most this many lines.
 const NEVER_CUT_BYTES: usize = 1_000;
 const LEAST_CUT_LINES: usize = 10;
 const MOST_MARKER_LINES: usize = 6;
 
-/// How far a call's output can vouch for a file.
+/// What a call's output says of a file's content.
 pub enum Testimony {
     None,
     /// It prints or searches files, in a way that only `shown` can sort out.
@@ -48,7 +50,7 @@ pub fn testimony(call: &Call) -> Testimony {
     if call.output_of.is_some() || super::notebook::is_cells(call, text) {
         return Testimony::None;
     }
-    let claims = super::claims(call);
+    let claims = super::claims::claims(call);
     if !claims.claims.iter().any(|claim| claim.manner == Manner::Print && !claim.old) {
         return Testimony::None;
     }
@@ -74,7 +76,7 @@ impl Excerpt {
                 ((first - 1).saturating_add(from.max(1)), last.min((first - 1).saturating_add(to)));
         }
         let all = rows(text, &[]);
-        let uncut = &all[..all.iter().position(|row| row.frayed).unwrap_or(all.len())];
+        let uncut = &all[..all.iter().position(|row| row.near_truncation).unwrap_or(all.len())];
         let counts_on = |(row, number): &(&Row<'_>, u32)| row.number == Some(*number);
         let numbered = uncut
             .first()?
@@ -126,8 +128,8 @@ impl Excerpt {
     }
 
     /// The number after that of the excerpt's last line, when all its lines are in their places.
-    fn end_in(&self, content: Option<&Arc<[u8]>>) -> Option<(Source, u32)> {
-        let source = Source::new(RelPath::root(), content?.clone())?;
+    fn end_in(&self, content: Option<&Arc<[u8]>>) -> Option<(TextFile, u32)> {
+        let source = TextFile::new(RelPath::root(), content?.clone())?;
         let (mut number, mut lines) = (self.first, &self.lines[..]);
         if !self.is_numbered {
             lines = &lines[lines.iter().take_while(|line| line.trim_ascii().is_empty()).count()..];
@@ -156,26 +158,26 @@ impl Excerpt {
         let new: Vec<&[u8]> = self.lines[..shown].iter().map(String::as_bytes).collect();
         let changes = changes_between(old.iter().map(|line| key(line)), new.iter().map(|line| key(line)));
         // For each line of the excerpt, the old line that it is.
-        let (mut twins, mut next) = (Vec::with_capacity(new.len()), 0);
+        let (mut old_lines, mut next) = (Vec::with_capacity(new.len()), 0);
         for change in &changes {
-            twins.extend((next..change.before.start as usize).map(Some));
-            twins.extend(change.after.clone().map(|_| None));
+            old_lines.extend((next..change.before.start as usize).map(Some));
+            old_lines.extend(change.after.clone().map(|_| None));
             next = change.before.end as usize;
         }
-        twins.extend((next..old.len()).map(Some));
-        let mut anchors = twins
+        old_lines.extend((next..old.len()).map(Some));
+        let mut anchors = old_lines
             .iter()
             .enumerate()
             .filter(|(at, _)| is_substantial(key(new[*at])))
-            .filter_map(|(at, twin)| Some((at, (*twin)?)));
+            .filter_map(|(at, old_line)| Some((at, (*old_line)?)));
         let (top, bottom) = (anchors.next(), anchors.next_back());
         let reaches_end =
             self.last_asked.is_some_and(|last| (last - self.first.min(last)) as usize > self.lines.len() + 1);
-        let start = if self.first == 1 { 0 } else { top.map(|(at, twin)| twin.saturating_sub(at))? };
+        let start = if self.first == 1 { 0 } else { top.map(|(at, old_line)| old_line.saturating_sub(at))? };
         let end = if reaches_end {
             old.len()
         } else {
-            bottom.map(|(at, twin)| (twin + new.len() - at).min(old.len()))?
+            bottom.map(|(at, old_line)| (old_line + new.len() - at).min(old.len()))?
         };
         // Lines matched far apart are chance, and would cut out all that lies between them.
         if !reaches_end && end - start > 2 * new.len() + 20 {
@@ -184,9 +186,9 @@ impl Excerpt {
         let ending: &[u8] =
             if old.first().is_some_and(|line| line.ends_with(b"\r\n")) { b"\r\n" } else { b"\n" };
         let mut out = old[..start].concat();
-        for (at, (line, twin)) in new.iter().zip(twins).enumerate() {
+        for (at, (line, old_line)) in new.iter().zip(old_lines).enumerate() {
             // A tool may strip the first line's indentation, and drops the line endings.
-            match twin.map(|twin| old[twin]).filter(|old| {
+            match old_line.map(|old_line| old[old_line]).filter(|old| {
                 old.ends_with(b"\n") && (at == 0 || old.trim_ascii_end() == line.trim_ascii_end())
             }) {
                 Some(same) => out.extend_from_slice(same),

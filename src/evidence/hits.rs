@@ -4,26 +4,35 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::accept::{OutputContext, Rule};
+use super::candidate::MatchBy;
+use super::credits::{Credits, NOT_RECORDED};
+use super::line::key;
 use super::output::{Mark, Row, leading_number};
-use super::reading::Reading;
-use super::runs::By;
-use super::source::{Source, key};
-use super::target::{Request, Target};
+use super::source::TextFile;
+use super::target::{ClaimedFile, CompiledClaim};
 use crate::model::{AccessKind, Confidence, RelPath, path};
 use crate::shell::{Fidelity, Manner, glob_matches};
 
 const LONGEST_PATH: usize = 400;
+/// Search tools shorten lines longer than the first of these, and keep at least the second of each.
+const LONG_LINE: usize = 150;
+const KEPT_OF_CUT_LINE: usize = 40;
+/// How many colons and dashes of a row are tried as the end of its path.
+const MOST_PATH_ENDS: usize = 24;
 
 #[derive(Clone)]
 enum File<'a> {
     Outside,
     None,
-    Found(Rc<Source>, &'a Request, Confidence),
+    /// A search covers it, and it is not among the recorded files.
+    Missing(RelPath),
+    Found(Rc<TextFile>, &'a CompiledClaim, Confidence),
 }
 
 struct Hits<'r, 'f, 'a> {
-    reading: &'r mut Reading<'f>,
-    requests: Vec<(&'a Request, Vec<Scope<'a>>)>,
+    credits: &'r mut Credits<'f>,
+    requests: Vec<(&'a CompiledClaim, Vec<Scope<'a>>)>,
     files: FxHashMap<&'a str, File<'a>>,
     /// Rows with no number to trust, by file, each with its place in the output.
     unnumbered: Vec<(File<'a>, Vec<(usize, Row<'a>)>)>,
@@ -48,16 +57,16 @@ impl Scope<'_> {
 
 /// `from_folders` is for search tools, some of which give paths from the folder that they searched.
 pub fn place<'a>(
-    reading: &mut Reading<'_>,
+    credits: &mut Credits<'_>,
     rows: &mut [Row<'a>],
-    requests: &[&'a Request],
+    requests: &[&'a CompiledClaim],
     from_folders: bool,
 ) {
-    let scopes = |request: &'a Request| {
+    let scopes = |request: &'a CompiledClaim| {
         let mut scopes = Vec::new();
         for name in &request.claim.names {
-            scopes.extend(reading.files.locate(name).map(|path| Scope { name, path, pattern: None }));
-            scopes.extend(reading.glob(name).map(|(path, pattern)| Scope {
+            scopes.extend(credits.files.locate(name).map(|path| Scope { name, path, pattern: None }));
+            scopes.extend(credits.glob(name).map(|(path, pattern)| Scope {
                 name,
                 path,
                 pattern: Some(pattern),
@@ -66,7 +75,7 @@ pub fn place<'a>(
         (request, scopes)
     };
     let requests = requests.iter().copied().map(scopes).collect();
-    let mut hits = Hits { reading, requests, files: FxHashMap::default(), unnumbered: Vec::new() };
+    let mut hits = Hits { credits, requests, files: FxHashMap::default(), unnumbered: Vec::new() };
     let (mut heading, mut only_context) = (File::None, false);
     let headings = hits
         .requests
@@ -125,14 +134,16 @@ impl<'a> Hits<'_, '_, 'a> {
         let mut best = File::None;
         for &(request, ref scopes) in &self.requests {
             let claim = &request.claim;
-            let name = name.split_once(':').filter(|_| claim.old).map_or(name, |(_revision, name)| name);
-            let folders = scopes
+            let name = match name.split_once(':') {
+                Some((_revision, name)) if claim.old => name,
+                _ => name,
+            };
+            let folders = if from_folders { &scopes[..] } else { &[] }
                 .iter()
-                .filter(|_| from_folders)
                 .flat_map(|scope| [scope.name, scope.name.rsplit_once('/').map_or("", |(parent, _)| parent)]);
             let unmoved = claim.cwd.as_deref().or(path::is_absolute(name).then_some(""));
             for folder in unmoved.into_iter().chain(folders) {
-                let Some(path) = self.reading.files.locate(&path::join(folder, name)) else {
+                let Some(path) = self.credits.files.locate(&path::join(folder, name)) else {
                     best = if matches!(best, File::None) && name.contains(['/', '\\']) {
                         File::Outside
                     } else {
@@ -142,12 +153,19 @@ impl<'a> Hits<'_, '_, 'a> {
                 };
                 let covered = scopes.iter().any(|scope| scope.covers(&path));
                 if (covered || claim.is_blind() || claim.manner != Manner::Print)
-                    && let Some(source) = self.reading.source(&path)
+                    && let Some(source) = self.credits.source(&path)
                 {
                     if covered && !claim.old {
                         return File::Found(source, request, Confidence::Exact);
                     }
                     best = File::Found(source, request, Confidence::Inferred);
+                } else if covered
+                    && matches!(best, File::None)
+                    && claim.search.is_some()
+                    && !claim.old
+                    && looks_like_file(name)
+                {
+                    best = File::Missing(path);
                 }
             }
         }
@@ -166,7 +184,9 @@ impl<'a> Hits<'_, '_, 'a> {
             return false;
         }
         let marks = || {
-            memchr::memchr2_iter(b':', b'-', text.as_bytes()).take_while(|&end| end < LONGEST_PATH).take(24)
+            memchr::memchr2_iter(b':', b'-', text.as_bytes())
+                .take_while(|&end| end < LONGEST_PATH)
+                .take(MOST_PATH_ENDS)
         };
         for numbered in [true, false] {
             for end in marks() {
@@ -175,13 +195,16 @@ impl<'a> Hits<'_, '_, 'a> {
                 let label =
                     leading_number(rest).and_then(|(number, body)| Some((number, body.strip_prefix(sign)?)));
                 let hit = match label {
-                    Some((number, body)) if numbered => {
-                        Row { number: Some(number), mark, frayed: row.frayed, ..Row::bare(body) }
-                    }
+                    Some((number, body)) if numbered => Row {
+                        number: Some(number),
+                        mark,
+                        near_truncation: row.near_truncation,
+                        ..Row::bare(body)
+                    },
                     _ if numbered || pointed.is_some() || (sign == "-" && name.contains([' ', ':'])) => {
                         continue;
                     }
-                    _ => Row { mark, frayed: row.frayed, ..Row::bare(rest) },
+                    _ => Row { mark, near_truncation: row.near_truncation, ..Row::bare(rest) },
                 };
                 let file = self.file(name, from_folders);
                 if (numbered || matches!(file, File::Found(..))) && self.take(at, hit, &file) {
@@ -194,6 +217,14 @@ impl<'a> Hits<'_, '_, 'a> {
 
     /// Takes a row that says it is from `file`; false when it cannot be.
     fn take(&mut self, at: usize, row: Row<'a>, file: &File<'a>) -> bool {
+        if let File::Missing(path) = file
+            && row.number.is_some()
+            && row.mark == Mark::Colon
+            && self.credits.is_missing(path)
+        {
+            self.credits.note_unknown(Some(path), NOT_RECORDED);
+            return true;
+        }
         let File::Found(source, request, confidence) = file else { return matches!(file, File::Outside) };
         let claim = &request.claim;
         if let Some(line) = row.number {
@@ -203,21 +234,23 @@ impl<'a> Hits<'_, '_, 'a> {
                     AccessKind::Read => AccessKind::SearchHit,
                     kind => kind,
                 };
-                self.reading.credit(&source.path, kind, *confidence, line, line);
+                self.credits.credit(&source.path, kind, *confidence, line..=line, Rule::HitWithPathAndNumber);
                 return true;
             }
             if !claim.old {
                 // Searches cut long lines short, and compilers write `path:N:` too.
                 let shown = key(row.body.as_bytes());
-                let is_cut = row.frayed
-                    || (shown.len() > 40
-                        && source.key(line).starts_with(&shown[..40])
-                        && source.key(line).len() > 150);
-                let is_hit = || !self.reading.company.noisy || request.picks(row.body) == Some(true);
+                let is_cut = row.near_truncation
+                    || (shown.len() > KEPT_OF_CUT_LINE
+                        && source.key(line).starts_with(&shown[..KEPT_OF_CUT_LINE])
+                        && source.key(line).len() > LONG_LINE);
+                let is_hit = || !self.credits.context.noisy || request.picks(row.body) == Some(true);
                 let is_search = claim.search.is_some() && claim.fidelity != Fidelity::Altered;
                 if is_search && !is_cut && is_hit() {
-                    self.reading
-                        .doubt(Some(&source.path), "a search showed lines that the file does not have there");
+                    self.credits.note_unknown(
+                        Some(&source.path),
+                        "a search showed lines that the file does not have there",
+                    );
                 }
                 return is_search;
             }
@@ -238,41 +271,45 @@ impl<'a> Hits<'_, '_, 'a> {
     }
 
     fn place_unnumbered(self, output: &[Row<'_>]) {
-        let (company, was_cut) = (self.reading.company, output.iter().any(|row| row.frayed));
+        let (context, was_cut) = (self.credits.context, output.iter().any(|row| row.near_truncation));
         // The rows say whose they are, so nothing else in the output can be taken for them.
-        self.reading.company = super::runs::Company { alone: true, ..Default::default() };
+        self.credits.context = OutputContext { alone: true, ..Default::default() };
         for (file, rows) in self.unnumbered {
             let File::Found(source, request, confidence) = file else { continue };
             let mut rows: Vec<_> = rows.into_iter().map(|(_, row)| row).collect();
             if was_cut {
-                rows.push(Row { frayed: true, ..Row::barrier() });
+                rows.push(Row { near_truncation: true, ..Row::barrier() });
             }
-            let targets = [Target::new(source, request).uncut()];
-            place_bare(self.reading, &mut rows, &targets, confidence);
+            let targets = [ClaimedFile::new(source, request).uncut()];
+            place_bare(self.credits, &mut rows, &targets, confidence);
             let is_plain = request.claim.fidelity != Fidelity::Altered && !request.claim.old;
-            if is_plain && rows.iter().any(|row| row.is_left_over() && !company.noisy) {
-                self.reading.doubt(
+            if is_plain && rows.iter().any(|row| row.is_left_over() && !context.noisy) {
+                self.credits.note_unknown(
                     Some(&targets[0].source.path),
                     "a search showed lines that fit no one place in the file",
                 );
             }
         }
-        self.reading.company = company;
+        self.credits.context = context;
     }
+}
+
+fn looks_like_file(name: &str) -> bool {
+    name.contains(['.', '/']) && name.contains(char::is_alphabetic) && !name.contains([' ', ':', '"', '('])
 }
 
 /// Places rows of searches that give neither number nor path.
 pub fn place_bare(
-    reading: &mut Reading<'_>,
+    credits: &mut Credits<'_>,
     rows: &mut [Row<'_>],
-    targets: &[Target<'_>],
+    targets: &[ClaimedFile<'_>],
     at_most: Confidence,
 ) {
-    let has_context = |target: &Target<'_>| {
+    let has_context = |target: &ClaimedFile<'_>| {
         let is_context =
             |row: &Row<'_>| target.request.kind(row, row.text.as_bytes()) != AccessKind::SearchHit;
         rows.iter().any(|row| !row.taken && is_context(row))
     };
-    let by = if targets.iter().take(16).any(has_context) { By::Text } else { By::Line };
-    reading.place(rows, targets, by, at_most);
+    let by = if targets.iter().take(16).any(has_context) { MatchBy::Text } else { MatchBy::Line };
+    credits.place(rows, targets, by, at_most);
 }

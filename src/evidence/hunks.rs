@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use super::accept::{LONG_RUN, OutputContext, Rule};
+use super::candidate::MatchBy;
+use super::credits::{Credits, MOST_FILES, NOT_RECORDED, Named};
 use super::hits::place_bare;
 use super::output::{Row, leading_number};
-use super::reading::{MOST_FILES, NOT_RECORDED, Named, Reading};
-use super::runs::{By, Company, LONG_RUN};
-use super::source::Source;
-use super::target::{Request, Target};
+use super::source::TextFile;
+use super::target::{ClaimedFile, CompiledClaim};
 use crate::model::{AccessKind, Confidence, RelPath};
 use crate::shell::{Claim, Fidelity, Manner};
 
@@ -30,11 +31,11 @@ fn header(text: &str) -> Option<Header> {
     Some(Header { columns: text.len() - ranges.len() - 1, old_count, new_start, new_count })
 }
 
-/// The row less its signs, and whether it is in the new file.
+/// The row without its signs, and whether it is in the new file.
 fn signed<'a>(row: &Row<'a>, columns: usize) -> Option<(Row<'a>, bool)> {
     // An empty line of context may have lost its space.
     let (signs, text) = row.text.split_at_checked(columns.min(row.text.len()))?;
-    let line = Row { frayed: row.frayed, ..Row::bare(text) };
+    let line = Row { near_truncation: row.near_truncation, ..Row::bare(text) };
     (!row.taken && signs.bytes().all(|sign| b" +-".contains(&sign))).then(|| (line, !signs.contains('-')))
 }
 
@@ -56,31 +57,32 @@ fn unquote(text: &str) -> String {
 }
 
 struct Diff<'r, 'f, 'a, 't> {
-    reading: &'r mut Reading<'f>,
-    requests: &'a [&'a Request],
+    credits: &'r mut Credits<'f>,
+    requests: &'a [&'a CompiledClaim],
     /// Stands for the requests where a hunk is not where its header puts it.
-    moved: &'a Request,
+    moved: &'a CompiledClaim,
     /// The files that the call or the output names.
-    known: Vec<Rc<Source>>,
+    known: Vec<Rc<TextFile>>,
     /// Hunks of old revisions that are not where their headers put them, by file.
     displaced: BTreeMap<Option<RelPath>, Vec<Row<'t>>>,
 }
 
 /// Takes the diffs in `rows`. A claim of another manner may have printed one too.
-pub fn place(reading: &mut Reading<'_>, rows: &mut [Row<'_>], requests: &[&Request]) {
+pub fn place(credits: &mut Credits<'_>, rows: &mut [Row<'_>], requests: &[&CompiledClaim]) {
     let Some(first) = requests.first() else { return };
-    let search = first.claim.search.clone().filter(|_| requests.len() == 1);
-    let moved = Request::new(Claim { old: true, fidelity: Fidelity::Selected, search, ..Claim::default() });
-    let mut diff = Diff { reading, requests, moved: &moved, known: Vec::new(), displaced: BTreeMap::new() };
+    let search = if requests.len() == 1 { first.claim.search.clone() } else { None };
+    let moved =
+        CompiledClaim::new(Claim { old: true, fidelity: Fidelity::Selected, search, ..Claim::default() });
+    let mut diff = Diff { credits, requests, moved: &moved, known: Vec::new(), displaced: BTreeMap::new() };
     for request in requests.iter().filter(|request| request.claim.manner == Manner::Diff) {
         for name in &request.claim.names {
-            if let Named::Files(paths) = diff.reading.named(name, &request.claim) {
-                diff.known.extend(paths.iter().take(MOST_FILES).filter_map(|path| diff.reading.source(path)));
+            if let Named::Files(paths) = diff.credits.named(name, &request.claim) {
+                diff.known.extend(paths.iter().take(MOST_FILES).filter_map(|path| diff.credits.source(path)));
             }
         }
     }
     // The files that the last `+++` can mean; `None` when that row was cut off.
-    let mut current: Option<Vec<Rc<Source>>> = None;
+    let mut current: Option<Vec<Rc<TextFile>>> = None;
     let mut strays = Vec::new();
     let is_partial = requests
         .iter()
@@ -93,7 +95,7 @@ pub fn place(reading: &mut Reading<'_>, rows: &mut [Row<'_>], requests: &[&Reque
         let begun = at;
         at += 1;
         if let Some(name) = row.text.strip_prefix("+++ ") {
-            current = (!row.frayed).then(|| diff.files(&unquote(name)));
+            current = (!row.near_truncation).then(|| diff.files(&unquote(name)));
         } else if let Some(header) = header(row.text) {
             let (length, lines) = hunk(&rows[at..], &header);
             at += length;
@@ -105,7 +107,7 @@ pub fn place(reading: &mut Reading<'_>, rows: &mut [Row<'_>], requests: &[&Reque
                 None => {
                     // As with `--word-diff`.
                     let unreadable =
-                        length == 0 && !is_partial && rows.get(at).is_some_and(|row| !row.frayed);
+                        length == 0 && !is_partial && rows.get(at).is_some_and(|row| !row.near_truncation);
                     diff.hunk(&header, lines, current.as_deref(), unreadable);
                 }
             }
@@ -114,13 +116,13 @@ pub fn place(reading: &mut Reading<'_>, rows: &mut [Row<'_>], requests: &[&Reque
             .any(|start| row.text.starts_with(start))
         {
             // What follows a cut may be another file's.
-            if row.frayed {
+            if row.near_truncation {
                 current = None;
             }
             match signed(&row, 1) {
                 Some((line, true)) => strays.push((Some(begun), line)),
                 Some((_, false)) => {}
-                None => strays.push((None, Row { frayed: row.frayed, ..Row::barrier() })),
+                None => strays.push((None, Row { near_truncation: row.near_truncation, ..Row::barrier() })),
             }
             continue;
         }
@@ -129,7 +131,7 @@ pub fn place(reading: &mut Reading<'_>, rows: &mut [Row<'_>], requests: &[&Reque
     }
     diff.place_displaced();
     let was_cut = requests.iter().any(|request| request.claim.manner == Manner::Diff)
-        && rows.iter().any(|row| row.frayed);
+        && rows.iter().any(|row| row.near_truncation);
     if was_cut || is_partial {
         diff.strays(rows, strays);
     }
@@ -153,24 +155,24 @@ fn hunk<'a>(rows: &[Row<'a>], header: &Header) -> (usize, Vec<Row<'a>>) {
 }
 
 impl<'t> Diff<'_, '_, '_, 't> {
-    fn files(&mut self, name: &str) -> Vec<Rc<Source>> {
+    fn files(&mut self, name: &str) -> Vec<Rc<TextFile>> {
         let unprefixed = name.split_once('/').filter(|(prefix, _)| prefix.len() == 1).map(|(_, rest)| rest);
         let mut found = Vec::new();
         for name in unprefixed.into_iter().chain([name]) {
             for request in self.requests.iter().take(8) {
-                found.extend(self.reading.in_repository(name, &request.claim));
+                found.extend(self.credits.in_repository(name, &request.claim));
             }
         }
-        let is_current = |request: &&Request| {
+        let is_current = |request: &&CompiledClaim| {
             let inside =
-                request.claim.cwd.as_ref().is_some_and(|cwd| self.reading.files.locate(cwd).is_some());
+                request.claim.cwd.as_ref().is_some_and(|cwd| self.credits.files.locate(cwd).is_some());
             inside && request.claim.manner == Manner::Diff && !request.claim.old
         };
         if found.is_empty()
             && self.requests.iter().all(is_current)
             && let Some(path) = unprefixed.and_then(RelPath::new)
         {
-            self.reading.doubt(Some(&path), NOT_RECORDED);
+            self.credits.note_unknown(Some(&path), NOT_RECORDED);
         }
         self.known.extend(found.first().cloned());
         found
@@ -180,43 +182,51 @@ impl<'t> Diff<'_, '_, '_, 't> {
         &mut self,
         header: &Header,
         mut lines: Vec<Row<'t>>,
-        files: Option<&[Rc<Source>]>,
+        files: Option<&[Rc<TextFile>]>,
         unreadable: bool,
     ) {
         let is_complete = lines.len() == header.new_count as usize;
         // Of a hunk that was cut short, the last rows may be part of a line, or not the diff's at all.
-        while lines.last().is_some_and(|row| row.frayed || (!is_complete && row.is_blank())) {
+        while lines.last().is_some_and(|row| row.near_truncation || (!is_complete && row.is_blank())) {
             lines.pop();
         }
         // After `| head`, the next command's output can look like more context.
         if let Some([source, ..]) = files
             && !is_complete
-            && self.reading.company.noisy
+            && self.credits.context.noisy
         {
             let numbered = lines.iter().zip(header.new_start..=u32::MAX);
             lines.truncate(numbered.take_while(|(row, line)| source.holds(*line, row.text)).count());
         }
-        let fits = |source: &&Rc<Source>| {
+        let fits = |source: &&Rc<TextFile>| {
             lines.iter().zip(header.new_start..=u32::MAX).all(|(row, line)| source.holds(line, row.text))
         };
-        let is_current = |request: &&Request| request.claim.manner == Manner::Diff && !request.claim.old;
+        let is_current =
+            |request: &&CompiledClaim| request.claim.manner == Manner::Diff && !request.claim.old;
         let current = self.requests.iter().all(is_current);
         let mut candidates = files.map_or_else(|| self.distinct_known(), <[_]>::to_vec);
         if files.is_none() && !candidates.iter().any(|source| fits(&source)) {
-            candidates = self.reading.resembling(&lines, 2, MOST_FILES);
+            candidates = self.credits.resembling(&lines, 2, MOST_FILES);
             self.known.extend(candidates.iter().filter(fits).cloned());
         }
         let mut fitting = candidates.iter().filter(fits);
-        match fitting.next().filter(|_| files.is_some() || fitting.next().is_none()) {
-            Some(source) if !lines.is_empty() => {
+        let (first, is_only) = (fitting.next(), files.is_some() || fitting.next().is_none());
+        match first {
+            Some(source) if is_only && !lines.is_empty() => {
                 let confidence = if current { Confidence::Exact } else { Confidence::Inferred };
                 let last = header.new_start + lines.len() as u32 - 1;
-                self.reading.credit(&source.path, AccessKind::Read, confidence, header.new_start, last);
+                self.credits.credit(
+                    &source.path,
+                    AccessKind::Read,
+                    confidence,
+                    header.new_start..=last,
+                    Rule::HunkAtItsHeader,
+                );
             }
             _ if files.is_some_and(<[_]>::is_empty) || (lines.is_empty() && !unreadable) => {}
             _ if current || unreadable => {
                 let path = files.and_then(<[_]>::first).map(|source| &source.path);
-                self.reading.doubt(path, "a hunk of the diff does not match the file");
+                self.credits.note_unknown(path, "a hunk of the diff does not match the file");
             }
             _ => {
                 let path = files.and_then(<[_]>::first).map(|source| source.path.clone());
@@ -227,42 +237,43 @@ impl<'t> Diff<'_, '_, '_, 't> {
 
     /// Credits the lines of old revisions that are still there.
     fn place_displaced(&mut self) {
-        let company = std::mem::take(&mut self.reading.company);
+        let context = std::mem::take(&mut self.credits.context);
         for (path, mut lines) in std::mem::take(&mut self.displaced) {
-            self.reading.company.noisy = path.is_none();
+            self.credits.context.noisy = path.is_none();
             let sources = match path {
-                Some(path) => Vec::from_iter(self.reading.source(&path)),
+                Some(path) => Vec::from_iter(self.credits.source(&path)),
                 None => self.distinct_known(),
             };
-            let targets: Vec<_> = sources.into_iter().map(|source| Target::new(source, self.moved)).collect();
-            self.reading.place(&mut lines, &targets, By::Text, Confidence::Inferred);
+            let targets: Vec<_> =
+                sources.into_iter().map(|source| ClaimedFile::new(source, self.moved)).collect();
+            self.credits.place(&mut lines, &targets, MatchBy::Text, Confidence::Inferred);
         }
-        self.reading.company = company;
+        self.credits.context = context;
     }
 
-    fn distinct_known(&mut self) -> Vec<Rc<Source>> {
+    fn distinct_known(&mut self) -> Vec<Rc<TextFile>> {
         self.known.sort_by(|a, b| a.path.cmp(&b.path));
         self.known.dedup_by(|a, b| a.path == b.path);
         self.known.clone()
     }
 
-    /// Places rows that a filter or a cut has parted from their hunk's header.
+    /// Places rows that a filter or a cut has separated from their hunk's header.
     fn strays(&mut self, rows: &mut [Row<'_>], strays: Vec<(Option<usize>, Row<'_>)>) {
         let (origins, mut lines): (Vec<_>, Vec<_>) = strays.into_iter().unzip();
-        let company = self.reading.company;
-        // With no header to vouch for them, single lines are not believed.
-        self.reading.company = Company { alone: false, noisy: true, ..company };
+        let context = self.credits.context;
+        // Without a header, a single line is not enough to be accepted.
+        self.credits.context = OutputContext { alone: false, noisy: true, ..context };
         let targets: Vec<_> =
-            self.distinct_known().into_iter().map(|source| Target::new(source, self.moved)).collect();
+            self.distinct_known().into_iter().map(|source| ClaimedFile::new(source, self.moved)).collect();
         if self.moved.claim.search.is_some() {
-            self.reading.company.noisy = false;
+            self.credits.context.noisy = false;
             let selected =
-                Request::new(Claim { search: Some(Default::default()), ..self.moved.claim.clone() });
+                CompiledClaim::new(Claim { search: Some(Default::default()), ..self.moved.claim.clone() });
             let targets: Vec<_> =
-                targets.iter().map(|target| Target::new(target.source.clone(), &selected)).collect();
-            place_bare(self.reading, &mut lines, &targets, Confidence::Inferred);
+                targets.iter().map(|target| ClaimedFile::new(target.source.clone(), &selected)).collect();
+            place_bare(self.credits, &mut lines, &targets, Confidence::Inferred);
         } else {
-            self.reading.place(&mut lines, &targets, By::Text, Confidence::Inferred);
+            self.credits.place(&mut lines, &targets, MatchBy::Text, Confidence::Inferred);
         }
         let is_added = |line: &Row<'_>, origin: &Option<usize>| {
             line.is_left_over() && origin.is_some_and(|at| rows[at].text.starts_with('+'))
@@ -270,17 +281,19 @@ impl<'t> Diff<'_, '_, '_, 't> {
         let any_added =
             |lines: &[Row<'_>]| lines.iter().zip(&origins).any(|(line, origin)| is_added(line, origin));
         if any_added(&lines) {
-            let others = self.reading.resembling(&lines, LONG_RUN, MOST_FILES);
+            let others = self.credits.resembling(&lines, LONG_RUN, MOST_FILES);
             let targets: Vec<_> =
-                others.into_iter().map(|source| Target::unnamed(source, self.moved)).collect();
-            self.reading.place(&mut lines, &targets, By::Text, Confidence::Inferred);
+                others.into_iter().map(|source| ClaimedFile::unnamed(source, self.moved)).collect();
+            self.credits.place(&mut lines, &targets, MatchBy::Text, Confidence::Inferred);
         }
         if any_added(&lines) && self.requests.iter().all(|request| !request.claim.old) {
-            self.reading.doubt(None, "part of a diff was shown without the header that places it");
+            self.credits.note_unknown(None, "part of a diff was shown without the header that places it");
         }
-        self.reading.company = company;
+        self.credits.context = context;
         for (line, origin) in lines.iter().zip(&origins) {
-            if let Some(at) = origin.filter(|_| line.taken) {
+            if line.taken
+                && let &Some(at) = origin
+            {
                 rows[at].taken = true;
             }
         }

@@ -1,36 +1,49 @@
-//! The order in which a call's claims are tried against its output, and what is left unexplained.
+//! Tries a call's claims against its output, from the most precise to the least: diffs, search hits
+//! that name their files, claimed files, and then files that the call does not name.
 
-use super::output::{Mark, Row, rows, take_tracebacks, without_colour};
-use super::reading::{MOST_FILES, NOT_RECORDED, Named, Reading};
-use super::runs::{By, Company, LONG_RUN, tokens};
-use super::target::{Request, Target};
+use super::accept::{ClaimedLines, LONG_RUN, OutputContext};
+use super::candidate::{MatchBy, tokens};
+use super::credits::{Credits, MOST_FILES, Named};
+use super::line::without_colour;
+use super::output::{Row, rows, take_tracebacks};
+use super::target::{ClaimedFile, CompiledClaim};
+use super::unexplained::{Unexplained, is_not_file_text};
 use super::{hits, hunks};
 use crate::model::{Action, Call, Confidence, RelPath, path};
 use crate::shell::{Claim, Claims, Fidelity, Manner, glob_matches};
 
+/// A row can be a heading if it is no longer than this, in bytes and in words.
+const HEADING_BYTES: usize = 200;
+const HEADING_WORDS: usize = 4;
 /// The most files searched for the output of a program that we do not know. Such calls are many,
 /// and few of them print a file.
-const MOST_FILES_ON_SPEC: usize = 500;
+const MOST_FILES_FOR_UNKNOWN_PROGRAM: usize = 500;
 
-pub fn place(reading: &mut Reading<'_>, call: &Call, claims: Claims, text: &str) {
-    let requests: Vec<_> = claims.claims.into_iter().map(Request::new).collect();
+pub fn place(credits: &mut Credits<'_>, call: &Call, claims: Claims, text: &str) {
+    let requests: Vec<_> = claims.claims.into_iter().map(CompiledClaim::new).collect();
     let select = |wanted: fn(&Claim) -> bool| {
         requests.iter().filter(|request| wanted(&request.claim)).collect::<Vec<_>>()
     };
     let searches = select(|claim| claim.search.is_some() && claim.manner != Manner::Diff);
     let programs = select(|claim| matches!(claim.manner, Manner::Script | Manner::Unknown));
     let noisy = claims.noisy || requests.iter().any(|request| request.claim.manner == Manner::Unknown);
-    reading.company = Company {
+    credits.context = OutputContext {
         alone: requests.len() == 1 && !noisy && programs.is_empty() && claims.echoed.is_empty(),
         noisy,
         several: requests.len() > 1,
         searches: !searches.is_empty(),
         quotes: call.failed && matches!(call.action, Action::Edit(_)),
-        ..Company::default()
+        ..OutputContext::default()
     };
-    let mut listing = Listing { reading, targets: Vec::new(), absent: Vec::new(), outside: false };
+    let mut listing = Listing {
+        credits,
+        targets: Vec::new(),
+        absent: Vec::new(),
+        outside: false,
+        is_read_tool: matches!(call.action, Action::Read { .. }),
+    };
     for request in select(|claim| claim.search.is_none() && claim.manner != Manner::Diff) {
-        listing.aim(request);
+        listing.add_claimed_files(request);
     }
 
     let text = without_colour(text);
@@ -39,77 +52,86 @@ pub fn place(reading: &mut Reading<'_>, call: &Call, claims: Claims, text: &str)
         take_tracebacks(&mut rows);
     }
     let diffs = select(|claim| claim.manner == Manner::Diff);
-    hunks::place(listing.reading, &mut rows, &diffs);
+    hunks::place(listing.credits, &mut rows, &diffs);
     if !searches.is_empty() {
-        hits::place(listing.reading, &mut rows, &searches, matches!(call.action, Action::Search { .. }));
+        hits::place(listing.credits, &mut rows, &searches, matches!(call.action, Action::Search { .. }));
         // A search opens no file that its output does not name, unless rows are left that name none.
         if rows.iter().any(|row| !row.taken && !row.is_blank() && row.text != "--") {
-            searches.iter().for_each(|request| listing.aim(request));
+            searches.iter().for_each(|request| listing.add_claimed_files(request));
         }
+    }
+    let is_truncated = rows.iter().any(|row| row.near_truncation);
+    if is_truncated && listing.targets.len() > 1 {
+        listing.credits.claimed =
+            ClaimedLines::new(listing.targets.iter().map(|target| target.source.clone()).collect());
     }
     listing.place_named(&mut rows, &call.action);
     if !programs.is_empty() && rows.iter().any(Row::is_left_over) {
         if diffs.is_empty() {
-            hunks::place(listing.reading, &mut rows, &programs);
+            hunks::place(listing.credits, &mut rows, &programs);
         }
-        hits::place(listing.reading, &mut rows, &programs, false);
+        hits::place(listing.credits, &mut rows, &programs, false);
     }
     if let Some(request) = select(|claim| claim.is_blind() || claim.manner == Manner::Unknown).first() {
         listing.place_unnamed(&mut rows, request);
     }
     let left: Vec<_> =
-        rows.iter().filter(|row| row.is_left_over() && !is_chatter(row, &claims.echoed)).collect();
+        rows.iter().filter(|row| row.is_left_over() && !is_not_file_text(row, &claims.echoed)).collect();
     if !left.is_empty() && !matches!(call.action, Action::Edit(_)) {
-        listing.explain(&left, rows.iter().any(|row| row.frayed), &requests, call);
+        let (targets, absent, outside) = (&listing.targets[..], &listing.absent[..], listing.outside);
+        Unexplained {
+            call,
+            claims: &requests,
+            targets,
+            absent,
+            outside,
+            rows: &rows,
+            left: &left,
+            is_truncated,
+        }
+        .report(listing.credits);
         listing.place_shifted(&mut rows);
     }
 }
 
-/// Whether the row was echoed, is a heading, or is a viewer's complaint.
-fn is_chatter(row: &Row<'_>, echoed: &str) -> bool {
-    let text = row.text.trim_ascii();
-    let speaker =
-        text.split_once(": ").map_or("", |(speaker, _)| speaker.rsplit('/').next().unwrap_or(speaker));
-    let speakers =
-        ["cat", "sed", "head", "tail", "nl", "grep", "rg", "awk", "bash", "sh", "fatal", "error", "warning"];
-    speakers.contains(&speaker)
-        || ["==> ", "zsh:", "(eval):", "Binary file ", "Exit code "]
-            .iter()
-            .any(|start| text.starts_with(start))
-        || echoed.contains(text)
-}
-
 struct Listing<'r, 'f, 'a> {
-    reading: &'r mut Reading<'f>,
-    targets: Vec<Target<'a>>,
+    credits: &'r mut Credits<'f>,
+    targets: Vec<ClaimedFile<'a>>,
     /// Printed by name, but not among the project's files.
-    absent: Vec<RelPath>,
+    absent: Vec<(RelPath, &'a Claim)>,
     /// The call names a file outside the project.
     outside: bool,
+    is_read_tool: bool,
 }
 
 impl<'a> Listing<'_, '_, 'a> {
     fn note_foreign(&mut self) {
-        self.reading.company.foreign = true;
-        self.reading.company.foreign_first |= self.targets.is_empty();
+        self.credits.context.foreign = true;
+        self.credits.context.foreign_first |= self.targets.is_empty();
     }
 
     /// Adds the files that `request` can have printed without their names.
-    fn aim(&mut self, request: &'a Request) {
+    fn add_claimed_files(&mut self, request: &'a CompiledClaim) {
         let claim = &request.claim;
         let nameless = claim.search.as_ref().map(|search| search.nameless);
         let mut paths = Vec::new();
         for name in &claim.names {
-            match self.reading.named(name, claim) {
+            match self.credits.named(name, claim) {
                 Named::Files(files) => paths.extend(files),
                 Named::Outside if nameless == Some(false) && claim.names.len() > 1 => {}
                 Named::Outside => {
                     self.outside = true;
-                    self.reading.company.foreign = true;
-                    self.reading.company.foreign_first |= self.targets.is_empty() && paths.is_empty();
+                    self.credits.context.foreign = true;
+                    self.credits.context.foreign_first |= self.targets.is_empty() && paths.is_empty();
+                }
+                Named::Other(path)
+                    if self.is_read_tool
+                        && let Some(file) = self.credits.look_alike(&path) =>
+                {
+                    paths.push(file)
                 }
                 Named::Other(folder) if nameless == Some(true) => {
-                    paths.extend(self.reading.files.list(&folder))
+                    paths.extend(self.credits.files.list(&folder))
                 }
                 Named::Other(path)
                     if claim.manner == Manner::Print && (nameless.is_none() || claim.names.len() == 1) =>
@@ -117,8 +139,8 @@ impl<'a> Listing<'_, '_, 'a> {
                     if nameless.is_some() && !path.name().contains('.') {
                         continue;
                     }
-                    self.reading.company.foreign = true;
-                    self.absent.push(path);
+                    self.credits.context.foreign = true;
+                    self.absent.push((path, claim));
                 }
                 Named::Other(_) => {}
             }
@@ -130,59 +152,64 @@ impl<'a> Listing<'_, '_, 'a> {
             return;
         }
         if paths.len() + self.targets.len() > MOST_FILES {
-            return self.reading.doubt(None, "the command covers too many files to look for its output in");
+            return self
+                .credits
+                .note_unknown(None, "the command covers too many files to look for its output in");
         }
-        let sources = paths.iter().filter_map(|path| self.reading.source(path));
-        self.targets.extend(sources.map(|source| Target::new(source, request)));
+        let sources = paths.iter().filter_map(|path| self.credits.source(path));
+        self.targets.extend(sources.map(|source| ClaimedFile::new(source, request)));
     }
 
     fn place_named(&mut self, rows: &mut [Row<'_>], action: &Action) {
         // A read tool's own numbers outrank the range that it was asked for.
         let is_listed = || rows.iter().filter(|row| row.number.is_some()).count() * 2 > rows.len();
         if matches!(action, Action::Read { .. }) && is_listed() {
-            let uncut: Vec<_> = self.copies(|_| true).into_iter().map(Target::uncut).collect();
-            self.reading.place(rows, &uncut, By::Number, Confidence::Exact);
+            let uncut: Vec<_> = self.copies(|_| true).into_iter().map(ClaimedFile::uncut).collect();
+            self.credits.place(rows, &uncut, MatchBy::Number, Confidence::Exact);
             self.targets.iter().zip(&uncut).for_each(|(target, uncut)| target.shown.set(uncut.shown.get()));
         } else {
-            self.reading.place(rows, &self.targets, By::Number, Confidence::Exact);
+            self.credits.place(rows, &self.targets, MatchBy::Number, Confidence::Exact);
         }
         // Claims that say exactly which lines they print go first, so that vaguer ones cannot take those.
-        let is_vague = |target: &Target<'_>| target.claim().fidelity != Fidelity::Whole || target.claim().old;
+        let is_vague =
+            |target: &ClaimedFile<'_>| target.claim().fidelity != Fidelity::Whole || target.claim().old;
         self.targets.sort_by_key(|target| (target.claim().search.is_some(), is_vague(target)));
         let (prints, searches) =
             self.targets.split_at(self.targets.partition_point(|target| target.claim().search.is_none()));
         for alike in prints.chunk_by(|a, b| is_vague(a) == is_vague(b)) {
-            self.reading.place(rows, alike, By::Text, Confidence::Exact);
+            self.credits.place(rows, alike, MatchBy::Text, Confidence::Exact);
         }
         if rows.iter().all(|row| row.taken) {
             return;
         }
         if rows.iter().any(|row| !row.taken && row.number.is_some()) {
-            let misnumbers = |target: &Target<'_>| {
+            let misnumbers = |target: &ClaimedFile<'_>| {
                 let claim = target.claim();
                 claim.renumbered || claim.old || claim.fidelity == Fidelity::Altered
             };
             let loose = self.copies(misnumbers);
-            self.reading.place(rows, &loose, By::Body, Confidence::Exact);
+            self.credits.place(rows, &loose, MatchBy::Body, Confidence::Exact);
             for (target, loose) in self.targets.iter().filter(|target| misnumbers(target)).zip(&loose) {
                 target.shown.set(target.shown.get() + loose.shown.get());
             }
             // Some tools number what is left after they have cut the middle out.
-            if let (Action::Read { .. }, Some(cut)) = (action, rows.iter().position(|row| row.frayed)) {
-                self.reading.place(&mut rows[cut..], prints, By::Body, Confidence::Inferred);
+            if let (Action::Read { .. }, Some(cut)) =
+                (action, rows.iter().position(|row| row.near_truncation))
+            {
+                self.credits.place(&mut rows[cut..], prints, MatchBy::Body, Confidence::Inferred);
             }
         }
-        hits::place_bare(self.reading, rows, searches, Confidence::Exact);
+        hits::place_bare(self.credits, rows, searches, Confidence::Exact);
     }
 
-    fn copies(&self, wanted: impl Fn(&Target<'_>) -> bool) -> Vec<Target<'a>> {
-        let copy = |target: &Target<'a>| Target::new(target.source.clone(), target.request);
+    fn copies(&self, wanted: impl Fn(&ClaimedFile<'_>) -> bool) -> Vec<ClaimedFile<'a>> {
+        let copy = |target: &ClaimedFile<'a>| ClaimedFile::new(target.source.clone(), target.request);
         self.targets.iter().filter(|target| wanted(target)).map(copy).collect()
     }
 
     /// Looks for output that the call gives no file for: in those that its headings name, then in all.
-    fn place_unnamed(&mut self, rows: &mut [Row<'_>], request: &Request) {
-        let (files, cwd) = (self.reading.files, request.claim.cwd.as_deref());
+    fn place_unnamed(&mut self, rows: &mut [Row<'_>], request: &CompiledClaim) {
+        let (files, cwd) = (self.credits.files, request.claim.cwd.as_deref());
         if self.outside
             || cwd.is_some_and(|cwd| files.locate(cwd).is_none())
             || request.claim.search.is_some()
@@ -198,116 +225,44 @@ impl<'a> Listing<'_, '_, 'a> {
                 return;
             }
         }
-        let headings =
-            rows.iter().filter(|row| !row.taken && row.text.len() < 200 && tokens(row.text).nth(4).is_none());
+        let headings = rows.iter().filter(|row| {
+            !row.taken && row.text.len() < HEADING_BYTES && tokens(row.text).nth(HEADING_WORDS).is_none()
+        });
         let names = headings.flat_map(|row| tokens(row.text)).filter(|token| token.contains(['.', '/']));
         let mut paths: Vec<_> =
             names.take(MOST_FILES).filter_map(|name| files.locate(&path::join(cwd?, name))).collect();
         paths.sort();
         paths.dedup();
-        let mut sources: Vec<_> = paths.iter().filter_map(|path| self.reading.source(path)).collect();
+        let mut sources: Vec<_> = paths.iter().filter_map(|path| self.credits.source(path)).collect();
         for searches_all in [false, true] {
             if searches_all {
-                let most =
-                    if request.claim.manner == Manner::Unknown { MOST_FILES_ON_SPEC } else { MOST_FILES };
-                sources = self.reading.resembling(rows, LONG_RUN, most);
+                let most = if request.claim.manner == Manner::Unknown {
+                    MOST_FILES_FOR_UNKNOWN_PROGRAM
+                } else {
+                    MOST_FILES
+                };
+                sources = self.credits.resembling(rows, LONG_RUN, most);
             }
-            let targets: Vec<_> = sources.drain(..).map(|source| Target::unnamed(source, request)).collect();
-            for by in [By::Number, By::Text] {
-                self.reading.place(rows, &targets, by, Confidence::Inferred);
+            let targets: Vec<_> =
+                sources.drain(..).map(|source| ClaimedFile::unnamed(source, request)).collect();
+            for by in [MatchBy::Number, MatchBy::Text] {
+                self.credits.place(rows, &targets, by, Confidence::Inferred);
             }
-        }
-    }
-
-    /// Says which claims the rows `left` over seem to belong to.
-    fn explain(&mut self, left: &[&Row<'_>], was_cut: bool, requests: &[Request], call: &Call) {
-        let company = self.reading.company;
-        let prints_lines =
-            |claim: &Claim| claim.manner == Manner::Print && claim.fidelity != Fidelity::Altered;
-        let quiet = !company.noisy && requests.iter().all(|request| prints_lines(&request.claim));
-        // One row is more likely a tool's notice than a file; a few from a failed call are its error.
-        let is_listing = left.len() > if call.failed { 3 } else { 1 };
-        for target in self.targets.iter().filter(|target| prints_lines(target.claim())) {
-            let (claim, shown) = (target.claim(), target.shown.get());
-            let is_mine = |row: &&Row<'_>| row.number.is_some_and(|line| target.window.contains(line));
-            let lacks_lines = match &claim.search {
-                Some(_) => left.iter().any(|row| {
-                    let could_be = if row.number.is_some() && row.mark != Mark::Other {
-                        !company.foreign
-                    } else {
-                        quiet && !company.foreign
-                    };
-                    could_be
-                        && !matches!(call.action, Action::Search { .. } if row.number.is_none())
-                        && target.request.picks(row.body) != Some(false)
-                }),
-                None if company.foreign && claim.fidelity != Fidelity::Whole => {
-                    shown == 0 && left.iter().rev().take(2).all(|row| target.source.has_line(row.body))
-                }
-                None if claim.old => shown == 0 && is_listing && quiet && !company.foreign,
-                None if claim.fidelity != Fidelity::Whole => {
-                    quiet
-                        && !company.foreign
-                        && !company.searches
-                        && (company.alone || shown == 0)
-                        && (is_listing || left.iter().any(is_mine))
-                }
-                None => {
-                    let wanted =
-                        target.window.lines().filter(|&line| !target.source.key(line).is_empty()).count();
-                    let ran = shown > 0
-                        || (claim.certain && is_listing && (quiet || !call.failed))
-                        || (company.alone && wanted == 1 && !call.failed);
-                    let is_past_end = |row: &&Row<'_>| match row.number {
-                        Some(line) => line > target.source.line_count(),
-                        None => matches!(call.action, Action::Shell { .. }),
-                    };
-                    let has_grown = company.alone
-                        && !company.foreign
-                        && is_listing
-                        && left.last().is_some_and(is_past_end);
-                    has_grown
-                        || (shown as usize) < wanted
-                            && ((ran && (!was_cut || (quiet && !company.foreign)))
-                                || left.iter().any(is_mine))
-                }
-            };
-            if lacks_lines {
-                self.reading.doubt(
-                    Some(&target.source.path),
-                    "the output does not match the file as it was recorded",
-                );
-            }
-        }
-        if !quiet || !is_listing || self.outside {
-            return;
-        }
-        // A folder with no recorded file at all is an ignored one, such as a dependency's.
-        let files = self.reading.files;
-        let is_missing = |path: &&RelPath| {
-            files.content(path).is_none()
-                && files.list(path).is_empty()
-                && path.parent().is_some_and(|folder| folder.is_root() || !files.list(&folder).is_empty())
-        };
-        if let Some(path) = self.absent.iter().find(is_missing) {
-            self.reading.doubt(Some(path), NOT_RECORDED);
-        } else if requests.iter().any(|request| request.claim.is_blind() && request.claim.search.is_none()) {
-            self.reading.doubt(None, "the command does not say which files it prints");
         }
     }
 
     /// When the recorded file is out of date, the text shown may be elsewhere in it than was asked.
     fn place_shifted(&mut self, rows: &mut [Row<'_>]) {
-        let company = self.reading.company;
-        if !company.noisy && !company.foreign && !company.searches {
-            let is_short = |target: &Target<'_>| {
+        let context = self.credits.context;
+        if !context.noisy && !context.foreign && !context.searches {
+            let is_short = |target: &ClaimedFile<'_>| {
                 target.claim().fidelity == Fidelity::Whole
                     && target.claim().certain
                     && target.shown.get() < target.window.count()
             };
-            let uncut: Vec<_> = self.copies(is_short).into_iter().map(Target::uncut).collect();
-            self.reading.company.alone = false;
-            self.reading.place(rows, &uncut, By::Text, Confidence::Inferred);
+            let uncut: Vec<_> = self.copies(is_short).into_iter().map(ClaimedFile::uncut).collect();
+            self.credits.context.alone = false;
+            self.credits.place(rows, &uncut, MatchBy::Text, Confidence::Inferred);
         }
     }
 }

@@ -4,7 +4,8 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::reading::Reading;
+use super::accept::Rule;
+use super::credits::Credits;
 use crate::model::{AccessKind, Action, Call, Confidence, path};
 
 const CELL_END: &str = "</cell id=";
@@ -36,16 +37,16 @@ fn notebook_of(call: &Call) -> Option<&str> {
 }
 
 /// False when `text` is not a notebook's cells.
-pub fn credit_cells(reading: &mut Reading<'_>, call: &Call, text: &str) -> bool {
+pub fn credit_cells(credits: &mut Credits<'_>, call: &Call, text: &str) -> bool {
     let (Some(name), true) = (notebook_of(call), is_cells(call, text)) else { return false };
-    let Some(path) = reading.files.locate(&path::join(&call.cwd, name)) else { return true };
+    let Some(path) = credits.files.locate(&path::join(&call.cwd, name)) else { return true };
     let lines =
-        reading.files.content(&path).and_then(|content| source_lines(&content, text)).unwrap_or_default();
+        credits.files.content(&path).and_then(|content| source_lines(&content, text)).unwrap_or_default();
     if lines.is_empty() {
-        reading.doubt(Some(&path), super::reading::MISMATCH);
+        credits.note_unknown(Some(&path), super::credits::MISMATCH);
     }
     for line in lines {
-        reading.credit(&path, AccessKind::Read, Confidence::Exact, line, line);
+        credits.credit(&path, AccessKind::Read, Confidence::Exact, line..=line, Rule::NotebookCell);
     }
     true
 }

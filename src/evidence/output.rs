@@ -1,11 +1,10 @@
 //! A call's output as rows, each of which may be a line of a file.
 
-use std::borrow::Cow;
-
 use memchr::memmem;
 use rustc_hash::FxHashSet;
 
-use super::source::{Source, is_substantial, key};
+use super::line::{is_substantial, key};
+use super::source::TextFile;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Row<'a> {
@@ -17,10 +16,10 @@ pub struct Row<'a> {
     /// It is accounted for, as a line of a file or as something that is none.
     pub taken: bool,
     /// A marker of truncation, or the text next to one, which may be part of a line.
-    pub frayed: bool,
+    pub near_truncation: bool,
 }
 
-/// What parts a row's number or path from its text.
+/// What separates a row's number or path from its text.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Mark {
     #[default]
@@ -36,7 +35,7 @@ impl<'a> Row<'a> {
         Self { text, body: text, ..Self::default() }
     }
 
-    /// Parts rows that were not adjacent.
+    /// Separates rows that were not adjacent.
     pub fn barrier() -> Self {
         Self { taken: true, ..Self::bare("--") }
     }
@@ -52,9 +51,9 @@ impl<'a> Row<'a> {
         self.text.trim_ascii().is_empty()
     }
 
-    /// It could be a telling line of a file, and nothing has explained it.
+    /// It could be a substantial line of a file, and nothing has explained it.
     pub fn is_left_over(&self) -> bool {
-        !self.taken && !self.frayed && is_substantial(key(self.body.as_bytes()))
+        !self.taken && !self.near_truncation && is_substantial(key(self.body.as_bytes()))
     }
 }
 
@@ -94,46 +93,29 @@ fn blame_label(text: &str) -> Option<(u32, Mark, &str)> {
     })
 }
 
-/// `text` less a terminal's colour and cursor sequences.
-pub fn without_colour(text: &str) -> Cow<'_, str> {
-    if memchr::memchr(0x1b, text.as_bytes()).is_none() {
-        return Cow::Borrowed(text);
-    }
-    let mut pieces = text.split('\x1b');
-    let first = pieces.next();
-    let rest = pieces.map(|piece| match piece.strip_prefix('[') {
-        Some(sequence) => {
-            let end = sequence.trim_start_matches(|c| (' '..='?').contains(&c));
-            end.strip_prefix(|c| ('@'..='~').contains(&c)).unwrap_or(end)
-        }
-        None => piece.strip_prefix("(B").unwrap_or(piece),
-    });
-    Cow::Owned(first.into_iter().chain(rest).collect())
-}
-
 /// The rows of `text`, which may show `sources`.
-pub fn rows<'a>(text: &'a str, sources: &[&Source]) -> Vec<Row<'a>> {
+pub fn rows<'a>(text: &'a str, sources: &[&TextFile]) -> Vec<Row<'a>> {
     let mut rows = Vec::with_capacity(memchr::memchr_iter(b'\n', text.as_bytes()).count() + 1);
     let open_ended: Vec<_> =
         sources.iter().filter_map(|source| Some((source.open_end()?, *source))).collect();
     for mut line in text.lines() {
         while let Some((end, rest)) =
-            open_ended.iter().find_map(|&end| unglue(line, rows.last(), end, sources))
+            open_ended.iter().find_map(|&end| split_after_last_line(line, rows.last(), end, sources))
         {
             rows.push(Row::new(end));
             line = rest;
         }
         rows.push(Row::new(line));
     }
-    if mentions_cut(text.as_bytes()) { fray(rows, sources) } else { rows }
+    if mentions_cut(text.as_bytes()) { mark_truncations(rows, sources) } else { rows }
 }
 
-/// Parts the unterminated last line of a file from whatever was printed next.
-fn unglue<'a>(
+/// Separates the unterminated last line of a file from whatever was printed next.
+fn split_after_last_line<'a>(
     line: &'a str,
     previous: Option<&Row<'_>>,
-    (end, source): (&[u8], &Source),
-    sources: &[&Source],
+    (end, source): (&[u8], &TextFile),
+    sources: &[&TextFile],
 ) -> Option<(&'a str, &'a str)> {
     if line.len() <= end.len() || !line.as_bytes().starts_with(end) {
         return None;
@@ -152,17 +134,22 @@ fn mentions_cut(text: &[u8]) -> bool {
 }
 
 /// Marks the places where output was cut, and frees the text that shares a row with a marker.
-fn fray<'a>(rows: Vec<Row<'a>>, sources: &[&Source]) -> Vec<Row<'a>> {
+fn mark_truncations<'a>(rows: Vec<Row<'a>>, sources: &[&TextFile]) -> Vec<Row<'a>> {
     let lines = sources.iter().flat_map(|source| (1..=source.line_count()).map(|number| source.key(number)));
     let mut own: Option<FxHashSet<_>> = None;
     let (mut out, mut after_marker) = (Vec::<Row<'a>>::with_capacity(rows.len()), false);
     for row in rows {
-        let pieces = split_at_marker(row.text).filter(|_| {
+        // A file may have a line of its own that looks like a marker.
+        let mut is_in_a_file = || {
             let own = own.get_or_insert_with(|| lines.clone().collect());
-            !own.contains(key(row.text.as_bytes())) && !own.contains(key(row.body.as_bytes()))
-        });
+            own.contains(key(row.text.as_bytes())) || own.contains(key(row.body.as_bytes()))
+        };
+        let mut pieces = split_at_marker(row.text);
+        if pieces.is_some() && is_in_a_file() {
+            pieces = None;
+        }
         let Some([before, marker, after]) = pieces else {
-            out.push(Row { frayed: after_marker, ..row });
+            out.push(Row { near_truncation: after_marker, ..row });
             after_marker &= row.is_blank();
             continue;
         };
@@ -175,11 +162,11 @@ fn fray<'a>(rows: Vec<Row<'a>>, sources: &[&Source]) -> Vec<Row<'a>> {
         let partial = if is_inline {
             usize::from(!before.is_empty())
         } else {
-            1 + out.iter().rev().take_while(|row| row.is_blank() && !row.frayed).count()
+            1 + out.iter().rev().take_while(|row| row.is_blank() && !row.near_truncation).count()
         };
-        out.iter_mut().rev().take(partial).for_each(|row| row.frayed = true);
-        out.push(Row { frayed: true, ..Row::new(marker) });
-        out.extend((!after.is_empty()).then(|| Row { frayed: true, ..Row::new(after) }));
+        out.iter_mut().rev().take(partial).for_each(|row| row.near_truncation = true);
+        out.push(Row { near_truncation: true, ..Row::new(marker) });
+        out.extend((!after.is_empty()).then(|| Row { near_truncation: true, ..Row::new(after) }));
         after_marker = !is_inline && after.is_empty();
     }
     out

@@ -1,99 +1,46 @@
-//! Alignment: which runs of rows are which consecutive lines of which file.
+//! Finds which runs of output rows are which consecutive lines of which claimed file.
 //!
-//! Each row is given to one place at most. A run must be the best explanation of its rows, the
-//! only such one, and strong enough for the company that it appears in.
+//! Each row is given to one place at most. A run must be the best explanation of its rows, the only
+//! such one, and be accepted by a rule in `accept`.
 
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::accept::{ClaimedLines, OutputContext, Rule, Trial};
+use super::candidate::{Candidate, Edge, MatchBy, Matcher};
+use super::line::key;
 use super::output::{Mark, Row};
-use super::source::{is_substantial, key};
-use super::target::Target;
-use crate::model::path;
-use crate::shell::{Fidelity, Manner};
+use super::target::ClaimedFile;
+use crate::shell::Fidelity;
 
-/// Substantial lines that make a run believable with nothing else in its favour.
-pub const LONG_RUN: usize = 8;
+/// A line with more places than this leaves it to the next row to anchor the run, if that has fewer.
+const COMMON_LINE_PLACES: usize = 16;
+/// A place this far inside a window cannot have an edge that the call asked for.
+const WINDOW_MARGIN: u32 = 8;
+/// How many rows beyond a run are looked at for a truncation marker.
+const MARKER_ROWS: usize = 3;
+/// In a run longer than the first of these, up to the second of lines outside the numbers that the
+/// command mentions are put down to chance.
+const TRIMMED_RUN_ROWS: usize = 3;
+const CHANCE_LINES: u32 = 1;
+const COMPARISONS_PER_LINE: usize = 32;
 /// Comparisons allowed beyond a fixed number for each row and line, so that work stays linear.
 const SPARE_COMPARISONS: usize = 1 << 23;
 /// A tie counts as this many comparisons, since it is ranked and then kept in memory.
 const TIE_COST: usize = 12;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum By {
-    /// A row's number and what follows it.
-    Number,
-    /// A row's whole text.
-    Text,
-    /// What follows a row's number, which is not to be trusted.
-    Body,
-    /// The whole text of each row alone, since neighbouring hits need not be neighbouring lines.
-    Line,
-}
-
-/// What else is in the output.
-#[derive(Clone, Copy, Default)]
-pub struct Company {
-    /// Nothing but one claim's lines.
-    pub alone: bool,
-    /// The lines of more than one claim.
-    pub several: bool,
-    /// Text from programs that print no files.
-    pub noisy: bool,
-    pub searches: bool,
-    /// Files that are not the project's, and may share lines with it.
-    pub foreign: bool,
-    /// The output begins with such a file.
-    pub foreign_first: bool,
-    /// Text of the agent's own, as when a failed edit quotes what it could not find.
-    pub quotes: bool,
-}
-
-pub struct Run {
+pub struct MatchedRows {
     pub rows: Range<usize>,
     pub target: usize,
     pub first: u32,
+    pub rule: Rule,
 }
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Edge {
-    Open,
-    /// The output ends or was cut there.
-    Cut,
-    /// The call asked for the lines to start or end there.
-    Asked,
-}
-
-#[derive(Clone)]
-struct Fit {
-    rows: Range<usize>,
-    target: usize,
-    first: u32,
-    start: Edge,
-    end: Edge,
-    /// The claim prints every line of its window.
-    whole: bool,
-}
-
-impl Fit {
-    fn is_asked(&self) -> bool {
-        self.start == Edge::Asked && self.end == Edge::Asked
-    }
-
-    fn is_closed(&self) -> bool {
-        self.start != Edge::Open && self.end != Edge::Open
-    }
-
-    fn lines(&self) -> impl Iterator<Item = (usize, u32)> + use<> {
-        self.rows.clone().zip(self.first..)
-    }
-
-    fn keep(&mut self, rows: Range<usize>) {
-        let start = self.rows.start.max(rows.start);
-        self.first += (start - self.rows.start) as u32;
-        self.rows = start..self.rows.end.min(rows.end).max(start);
-    }
+/// Candidates over the same rows that nothing tells apart, and the rule that accepted them.
+struct Accepted {
+    candidates: Vec<Candidate>,
+    rule: Rule,
 }
 
 /// Every line of the targets' windows by its text, as chains through one list.
@@ -104,7 +51,7 @@ struct Index<'a> {
 }
 
 impl<'a> Index<'a> {
-    fn new(targets: &'a [Target<'_>]) -> Self {
+    fn new(targets: &'a [ClaimedFile<'_>]) -> Self {
         let size = targets.iter().map(|target| target.window.count() as usize).sum();
         let mut index = Self::default();
         index.heads.reserve(size);
@@ -133,47 +80,57 @@ impl<'a> Index<'a> {
 
 struct Aligner<'a> {
     rows: &'a [Row<'a>],
-    targets: &'a [Target<'a>],
-    by: By,
-    company: Company,
+    targets: &'a [ClaimedFile<'a>],
+    by: MatchBy,
+    matcher: &'a Matcher<'a>,
+    context: OutputContext,
 }
 
-pub fn align(rows: &[Row<'_>], targets: &[Target<'_>], by: By, company: Company) -> Vec<Run> {
-    let aligner = Aligner { rows, targets, by, company };
+pub fn align<'a>(
+    matcher: &'a Matcher<'a>,
+    context: OutputContext,
+    claimed: &ClaimedLines,
+) -> Vec<MatchedRows> {
+    let Matcher { rows, targets, by } = *matcher;
+    let aligner = Aligner { rows, targets, by, matcher, context };
     if targets.is_empty() || !(0..rows.len()).any(|at| aligner.can_anchor(at)) {
         return Vec::new();
     }
-    let index = if by == By::Number { Index::default() } else { Index::new(targets) };
-    let mut budget = SPARE_COMPARISONS + 32 * (rows.len() + index.places.len());
-    let mut found: Vec<Vec<Fit>> = Vec::new();
+    let index = if by == MatchBy::Number { Index::default() } else { Index::new(targets) };
+    let mut budget = SPARE_COMPARISONS + COMPARISONS_PER_LINE * (rows.len() + index.places.len());
+    let mut found: Vec<Accepted> = Vec::new();
     let mut at = 0;
     while at < rows.len() {
         // A run extends backwards too, so a common line can leave the anchoring to a rarer one.
         let count = |at: usize| {
-            if at < rows.len() && aligner.can_anchor(at) { index.count(aligner.text(at)) } else { 0 }
+            if at < rows.len() && aligner.can_anchor(at) { index.count(aligner.matcher.text(at)) } else { 0 }
         };
-        let defers =
-            by != By::Line && by != By::Number && count(at) > 16 && (1..count(at)).contains(&count(at + 1));
-        let best = match rows[at].number.filter(|_| by == By::Number) {
+        let defers = by != MatchBy::Line
+            && by != MatchBy::Number
+            && count(at) > COMMON_LINE_PLACES
+            && (1..count(at)).contains(&count(at + 1));
+        let best = match rows[at].number {
             _ if defers || !aligner.can_anchor(at) => Vec::new(),
-            Some(number) => aligner.best(at, (0..targets.len()).map(|target| (target, number)), &mut budget),
-            None => aligner.best(at, index.places(aligner.text(at)), &mut budget),
+            Some(number) if by == MatchBy::Number => {
+                aligner.best(at, (0..targets.len()).map(|target| (target, number)), &mut budget)
+            }
+            _ => aligner.best(at, index.places(aligner.matcher.text(at)), &mut budget),
         };
-        at = best.first().map_or(0, |fit| fit.rows.end).max(at + 1);
+        at = best.first().map_or(0, |candidate| candidate.rows.end).max(at + 1);
         let best = aligner.narrow(best);
-        if best.first().is_some_and(|fit| aligner.believes(fit)) {
-            add(&mut found, best);
+        if let Some(rule) = best.first().and_then(|run| Trial { matcher, context, claimed, run }.verdict()) {
+            add(&mut found, best, rule);
         }
     }
     aligner.settle(found)
 }
 
-/// Appends a run, and takes rows that it shares with the last from whichever has no right to them.
-fn add(found: &mut Vec<Vec<Fit>>, mut fits: Vec<Fit>) {
-    while let Some(earlier) = found.last_mut()
-        && fits[0].rows.start < earlier[0].rows.end
+/// Appends a run, and takes the rows that it shares with the last one from whichever did not ask for them.
+fn add(found: &mut Vec<Accepted>, mut candidates: Vec<Candidate>, rule: Rule) {
+    while let Some(Accepted { candidates: earlier, .. }) = found.last_mut()
+        && candidates[0].rows.start < earlier[0].rows.end
     {
-        let (old, new) = (earlier[0].clone(), fits[0].clone());
+        let (old, new) = (earlier[0].clone(), candidates[0].clone());
         let contained = new.rows.start <= old.rows.start;
         if contained && (!old.is_asked() || (new.is_closed() && new.whole >= old.whole)) {
             found.pop();
@@ -181,34 +138,30 @@ fn add(found: &mut Vec<Vec<Fit>>, mut fits: Vec<Fit>) {
         }
         let (old_keeps, new_keeps) = (old.end == Edge::Asked, !contained && new.start == Edge::Asked);
         if !old_keeps || new_keeps {
-            earlier.iter_mut().for_each(|fit| fit.keep(0..new.rows.start));
+            earlier.iter_mut().for_each(|candidate| candidate.keep(0..new.rows.start));
         }
         if !new_keeps || old_keeps {
-            fits.iter_mut().for_each(|fit| fit.keep(old.rows.end..usize::MAX));
+            candidates.iter_mut().for_each(|candidate| candidate.keep(old.rows.end..usize::MAX));
         }
         break;
     }
-    found.push(fits);
+    found.push(Accepted { candidates, rule });
 }
 
 impl<'a> Aligner<'a> {
-    fn text(&self, at: usize) -> &'a str {
-        if matches!(self.by, By::Text | By::Line) { self.rows[at].text } else { self.rows[at].body }
-    }
-
     fn can_anchor(&self, at: usize) -> bool {
         let row = &self.rows[at];
         match self.by {
             _ if row.taken => false,
-            By::Number => row.number.is_some(),
+            MatchBy::Number => row.number.is_some(),
             // Part of one line can look like the whole of another.
-            _ => !row.frayed && !self.text(at).trim_ascii().is_empty(),
+            _ => !row.near_truncation && !self.matcher.text(at).trim_ascii().is_empty(),
         }
     }
 
-    fn matches(&self, at: usize, target: &Target<'_>, line: u32) -> bool {
+    fn matches(&self, at: usize, target: &ClaimedFile<'_>, line: u32) -> bool {
         let row = &self.rows[at];
-        if self.by == By::Number {
+        if self.by == MatchBy::Number {
             let can_mark = match &target.claim().search {
                 Some(search) => row.mark != Mark::Other || search.nameless,
                 None => row.mark != Mark::Dash,
@@ -220,38 +173,43 @@ impl<'a> Aligner<'a> {
         // Next to a cut, the end of a line can be all of its text and still not all of it.
         let is_whole = || {
             let own = target.source.line(line).trim_ascii_end();
-            !own.is_empty() && self.text(at).as_bytes().trim_ascii_end().ends_with(own)
+            !own.is_empty() && self.matcher.text(at).as_bytes().trim_ascii_end().ends_with(own)
         };
-        !row.taken && target.source.holds(line, self.text(at)) && (!row.frayed || is_whole())
+        !row.taken && target.source.holds(line, self.matcher.text(at)) && (!row.near_truncation || is_whole())
     }
 
     /// The runs through row `at` that explain the most; several when they tie.
-    fn best(&self, at: usize, places: impl Iterator<Item = (usize, u32)>, budget: &mut usize) -> Vec<Fit> {
-        let worth = |fit: &Fit| (fit.is_asked() && fit.whole, fit.rows.len());
-        let mut best: Vec<Fit> = Vec::new();
+    fn best(
+        &self,
+        at: usize,
+        places: impl Iterator<Item = (usize, u32)>,
+        budget: &mut usize,
+    ) -> Vec<Candidate> {
+        let worth = |candidate: &Candidate| (candidate.is_asked() && candidate.whole, candidate.rows.len());
+        let mut best: Vec<Candidate> = Vec::new();
         for (number, line) in places {
             if *budget == 0 {
-                // The places not tried could tie with any run that the call does not vouch for.
-                best.retain(|fit| worth(fit).0);
+                // The places not tried could tie with any run but one of exactly the lines asked for.
+                best.retain(|candidate| worth(candidate).0);
                 break;
             }
             *budget -= 1;
             let target = &self.targets[number];
-            let Some((top, bottom)) = target.stretch(line) else { continue };
+            let Some((top, bottom)) = target.range_holding(line) else { continue };
             let (above, below) = match self.by {
-                By::Line => (0, 0),
+                MatchBy::Line => (0, 0),
                 _ => {
                     (at.min((line - top) as usize), (self.rows.len() - 1 - at).min((bottom - line) as usize))
                 }
             };
-            let beaten = best.first().is_some_and(|fit| worth(fit) > (true, above + below + 1));
+            let beaten = best.first().is_some_and(|candidate| worth(candidate) > (true, above + below + 1));
             // Rows that fill the output from cut to cut, and already tie, can only be won at a window's edge.
             let is_one_more = best.len() > 1 && best[0].whole && self.fills_a_piece(&best[0]) && {
                 let (first, last) = (
                     line.saturating_sub(at.saturating_sub(best[0].rows.start) as u32),
                     line + best[0].rows.end.saturating_sub(at) as u32,
                 );
-                best[0].target == number && first > top + 8 && last + 8 < bottom
+                best[0].target == number && first > top + WINDOW_MARGIN && last + WINDOW_MARGIN < bottom
             };
             if beaten || is_one_more || !self.matches(at, target, line) {
                 continue;
@@ -261,27 +219,27 @@ impl<'a> Aligner<'a> {
             let down =
                 (1..=below).take_while(|&step| self.matches(at + step, target, line + step as u32)).count();
             *budget = budget.saturating_sub(up + down);
-            let fit = self.fit(at - up..at + down + 1, number, line - up as u32);
-            if best.first().is_none_or(|other| worth(&fit) > worth(other)) {
-                best = vec![fit];
-            } else if fit.rows == best[0].rows && worth(&fit) == worth(&best[0]) {
+            let candidate = self.with_edges(at - up..at + down + 1, number, line - up as u32);
+            if best.first().is_none_or(|other| worth(&candidate) > worth(other)) {
+                best = vec![candidate];
+            } else if candidate.rows == best[0].rows && worth(&candidate) == worth(&best[0]) {
                 *budget = budget.saturating_sub(TIE_COST);
-                best.push(fit);
+                best.push(candidate);
             }
         }
         best
     }
 
-    fn fills_a_piece(&self, fit: &Fit) -> bool {
-        (fit.rows.start == 0 || fit.start == Edge::Cut)
-            && (fit.rows.end == self.rows.len() || fit.end == Edge::Cut)
+    fn fills_a_piece(&self, candidate: &Candidate) -> bool {
+        (candidate.rows.start == 0 || candidate.start == Edge::Cut)
+            && (candidate.rows.end == self.rows.len() || candidate.end == Edge::Cut)
     }
 
-    /// Judges the edges of a run, less blank rows there that something else may have printed.
-    fn fit(&self, mut rows: Range<usize>, number: usize, mut first: u32) -> Fit {
+    /// Judges the edges of a run, and drops blank rows there that something else may have printed.
+    fn with_edges(&self, mut rows: Range<usize>, number: usize, mut first: u32) -> Candidate {
         let target = &self.targets[number];
         let (claim, source) = (target.claim(), &target.source);
-        let (top, bottom) = target.stretch(first).unwrap_or_default();
+        let (top, bottom) = target.range_holding(first).unwrap_or_default();
         // Scripts count from 0, or compare with `>` and `<`.
         let loose = claim.fidelity == Fidelity::Altered;
         let mentioned =
@@ -289,9 +247,9 @@ impl<'a> Aligner<'a> {
         let asks_start = |line: u32| claim.search.is_none() && (line == top || mentioned(line, line - 1));
         let asks_end = |line: u32| claim.search.is_none() && (line == bottom || mentioned(line, line + 1));
         let is_padding = |at: usize, beyond: Option<&Row<'_>>| {
-            self.by != By::Number
+            self.by != MatchBy::Number
                 && self.rows[at].is_blank()
-                && !(self.company.alone && beyond.is_none_or(|row| row.frayed || row.text == "--"))
+                && !(self.context.alone && beyond.is_none_or(|row| row.near_truncation || row.text == "--"))
         };
         let before = |rows: &Range<usize>| rows.start.checked_sub(1).map(|at| &self.rows[at]);
         while rows.len() > 1 && is_padding(rows.start, before(&rows)) && !asks_start(first) {
@@ -305,17 +263,22 @@ impl<'a> Aligner<'a> {
             rows.end -= 1;
         }
         // Just past the lines that were asked for, a match is the chance work of the next command.
-        if self.company.several && rows.len() > 3 {
-            let early = (0..2).find(|&step| mentioned(first + step, first + step - 1)).unwrap_or(0);
+        if self.context.several && rows.len() > TRIMMED_RUN_ROWS {
+            let early =
+                (0..=CHANCE_LINES).find(|&step| mentioned(first + step, first + step - 1)).unwrap_or(0);
             let last = last(&rows, first);
-            let late = (0..2).find(|&step| mentioned(last - step, last - step + 1)).unwrap_or(0);
+            let late = (0..=CHANCE_LINES).find(|&step| mentioned(last - step, last - step + 1)).unwrap_or(0);
             (rows, first) = (rows.start + early as usize..rows.end - late as usize, first + early);
         }
         // Agents strip blank lines from both ends of the output.
         let is_blank = |line: &u32| source.key(*line).is_empty();
-        let is_cut = |row: Option<&Row<'_>>| row.is_some_and(|row| row.frayed);
+        let is_cut = |row: Option<&Row<'_>>| row.is_some_and(|row| row.near_truncation);
         let start = match before(&rows) {
-            Some(_) if is_cut(self.rows[..rows.start].iter().rev().take(3).find(|row| !row.is_blank())) => {
+            Some(_)
+                if is_cut(
+                    self.rows[..rows.start].iter().rev().take(MARKER_ROWS).find(|row| !row.is_blank()),
+                ) =>
+            {
                 Edge::Cut
             }
             _ if asks_start(first) => Edge::Asked,
@@ -324,13 +287,15 @@ impl<'a> Aligner<'a> {
             Some(_) => Edge::Open,
         };
         let end = match self.rows.get(rows.end) {
-            Some(_) if is_cut(self.rows[rows.end..].iter().take(3).find(|row| !row.is_blank())) => Edge::Cut,
+            Some(_) if is_cut(self.rows[rows.end..].iter().take(MARKER_ROWS).find(|row| !row.is_blank())) => {
+                Edge::Cut
+            }
             _ if asks_end(last(&rows, first)) => Edge::Asked,
             None if (last(&rows, first) + 1..=bottom).take_while(is_blank).any(asks_end) => Edge::Asked,
             None => Edge::Cut,
             Some(_) => Edge::Open,
         };
-        Fit {
+        Candidate {
             rows,
             target: number,
             first,
@@ -341,162 +306,85 @@ impl<'a> Aligner<'a> {
     }
 
     /// Of runs over the same rows, those that nothing tells apart.
-    fn narrow(&self, mut fits: Vec<Fit>) -> Vec<Fit> {
-        if fits.len() < 2 {
-            return fits;
+    fn narrow(&self, mut candidates: Vec<Candidate>) -> Vec<Candidate> {
+        if candidates.len() < 2 {
+            return candidates;
         }
-        let rank = |fit: &Fit| {
-            let claim = self.targets[fit.target].claim();
-            let vouched = match (fit.start, fit.end) {
+        let rank = |candidate: &Candidate| {
+            let claim = self.targets[candidate.target].claim();
+            let asked_edges = match (candidate.start, candidate.end) {
                 // Any script may begin at the top, but not one that speaks of later lines.
-                _ if fit.first == 1
-                    && claim.integers.iter().any(|&line| line as usize > fit.rows.len() + 1) =>
+                _ if candidate.first == 1
+                    && claim.integers.iter().any(|&line| line as usize > candidate.rows.len() + 1) =>
                 {
                     0
                 }
                 (Edge::Asked, Edge::Asked) => 2,
-                (Edge::Asked, Edge::Cut) | (Edge::Cut, Edge::Asked) => u8::from(fit.whole),
+                (Edge::Asked, Edge::Cut) | (Edge::Cut, Edge::Asked) => u8::from(candidate.whole),
                 _ => 0,
             };
-            let comes_first =
-                fit.target == 0 && fit.rows.start == 0 && claim.certain && fit.start == Edge::Asked;
-            let comes_first =
-                comes_first && self.targets[0].stretch(fit.first).is_some_and(|(top, _)| top == fit.first);
+            let comes_first = candidate.target == 0
+                && candidate.rows.start == 0
+                && claim.certain
+                && candidate.start == Edge::Asked;
+            let comes_first = comes_first
+                && self.targets[0]
+                    .range_holding(candidate.first)
+                    .is_some_and(|(top, _)| top == candidate.first);
             let other_files = comes_first && self.targets.len() > 1 && claim.integers.is_empty();
             (
-                self.heading(fit),
-                vouched,
-                self.is_picked(fit),
+                self.matcher.heading(candidate),
+                asked_edges,
+                self.matcher.is_picked(candidate),
                 other_files,
-                self.is_indented_alike(fit),
+                self.matcher.is_indented_alike(candidate),
                 claim.certain,
             )
         };
-        let ranks: Vec<_> = fits.iter().map(rank).collect();
+        let ranks: Vec<_> = candidates.iter().map(rank).collect();
         let (best, mut ranks) = (ranks.iter().max(), ranks.iter());
-        fits.retain(|_| ranks.next() == best);
+        candidates.retain(|_| ranks.next() == best);
         // Two claims on the same lines leave no doubt about the lines; the lesser credit is taken.
-        let place = |fit: &Fit| (&self.targets[fit.target].source.path, fit.first);
-        fits.sort_by_key(|fit| (place(fit), self.targets[fit.target].claim().search.is_none()));
-        if fits.iter().all(|fit| place(fit) == place(&fits[0])) {
-            fits.truncate(1);
-        }
-        fits
-    }
-
-    /// How fully the row above the run names its file, as in `==> lib/a.py <==`.
-    fn heading(&self, fit: &Fit) -> usize {
-        let target = &self.targets[fit.target];
-        let (file, cwd) = (target.source.path.as_str(), target.claim().cwd.as_deref().unwrap_or("/"));
-        let above = self.rows[..fit.rows.start]
-            .iter()
-            .rev()
-            .take(3)
-            .find(|row| row.text.contains(char::is_alphanumeric));
-        let names_it =
-            |name: &str| path::join(cwd, name).strip_suffix(file).is_some_and(|rest| rest.ends_with('/'));
-        let named = above.is_some_and(|row| {
-            row.text.contains(target.source.path.name()) && tokens(row.text).any(names_it)
+        let place = |candidate: &Candidate| (&self.targets[candidate.target].source.path, candidate.first);
+        candidates.sort_by_key(|candidate| {
+            (place(candidate), self.targets[candidate.target].claim().search.is_none())
         });
-        if named { file.len() } else { 0 }
-    }
-
-    /// False when the run is a search's, and its pattern picks none of the lines.
-    fn is_picked(&self, fit: &Fit) -> bool {
-        let target = &self.targets[fit.target];
-        let picks = |text: &str| target.request.picks(text) != Some(false);
-        fit.lines().any(|(at, _)| picks(self.text(at)) || picks(self.rows[at].text))
-    }
-
-    fn is_indented_alike(&self, fit: &Fit) -> bool {
-        let source = &self.targets[fit.target].source;
-        let alike =
-            |(at, line)| self.text(at).as_bytes().trim_ascii_end() == source.line(line).trim_ascii_end();
-        // The first row of the output may have lost its indentation.
-        matches!(self.by, By::Number | By::Body) || fit.lines().filter(|&(at, _)| at > 0).all(alike)
-    }
-
-    fn believes(&self, fit: &Fit) -> bool {
-        let (target, company) = (&self.targets[fit.target], self.company);
-        let (claim, source) = (target.claim(), &target.source);
-        let weighs = |least: usize, from: u32| {
-            fit.lines()
-                .filter(|&(_, line)| line > from && is_substantial(source.key(line)))
-                .nth(least - 1)
-                .is_some()
-        };
-        let whole_file = fit.rows.len() == source.line_count() as usize;
-        let is_long = || weighs(LONG_RUN, source.header) && self.is_indented_alike(fit);
-        if !target.named {
-            return is_long() || (self.heading(fit) > 0 && fit.start == Edge::Asked && weighs(1, 0));
+        if candidates.iter().all(|candidate| place(candidate) == place(&candidates[0])) {
+            candidates.truncate(1);
         }
-        if company.quotes && self.by != By::Number {
-            return whole_file;
-        }
-        if claim.manner == Manner::Unknown {
-            return (weighs(3, source.header) || (whole_file && weighs(1, 0))) && self.is_indented_alike(fit);
-        }
-        if claim.search.is_some() {
-            let sure =
-                !company.foreign && (company.alone || self.by == By::Number) && claim.manner == Manner::Print;
-            let pattern_known = || target.request.picks("").is_some();
-            return sure || (self.is_picked(fit) && (weighs(1, 0) || (pattern_known() && !company.foreign)));
-        }
-        if company.foreign {
-            let vouched = fit.is_asked()
-                && claim.certain
-                && (whole_file || !company.foreign_first || fit.rows.start > 0);
-            let headed = || self.heading(fit) > 0 && fit.start == Edge::Asked;
-            return vouched
-                || is_long()
-                || headed()
-                || (fit.is_closed() && !company.foreign_first && weighs(2, source.header));
-        }
-        // Neighbouring hits can pass for a few lines of a listing.
-        if company.searches && self.by != By::Number && !(fit.is_asked() && fit.whole) {
-            return weighs(if fit.is_asked() { 2 } else { LONG_RUN / 2 }, 0);
-        }
-        if fit.is_closed() && (weighs(1, 0) || company.alone || (fit.is_asked() && claim.certain)) {
-            return true;
-        }
-        let picks_lines = claim.fidelity != Fidelity::Whole || claim.old;
-        let least = if self.by == By::Number || (picks_lines && !company.noisy) { 1 } else { 2 };
-        weighs(least, 0) && (!company.noisy || self.is_indented_alike(fit))
+        candidates
     }
 
     /// Rows that fit several places are credited when they appear once for each, or when a search
     /// that skips nothing must have begun with the first.
-    fn settle(&self, found: Vec<Vec<Fit>>) -> Vec<Run> {
-        let uncut = found.iter().any(|fits| fits.len() > 1) && self.rows.iter().all(|row| !row.frayed);
+    fn settle(&self, found: Vec<Accepted>) -> Vec<MatchedRows> {
+        let uncut = found.iter().any(|run| run.candidates.len() > 1)
+            && self.rows.iter().all(|row| !row.near_truncation);
         let mut runs = Vec::new();
-        let mut tied: FxHashMap<_, Vec<Vec<Fit>>> = FxHashMap::default();
-        for fits in found {
-            match &fits[..] {
-                [only] => runs.push(Run { rows: only.rows.clone(), target: only.target, first: only.first }),
-                _ => tied
-                    .entry((fits[0].target, fits[0].first, fits[0].rows.len(), fits.len()))
-                    .or_default()
-                    .push(fits),
+        let mut tied: FxHashMap<_, Vec<Accepted>> = FxHashMap::default();
+        for accepted in found {
+            let Candidate { ref rows, target, first, .. } = accepted.candidates[0];
+            match accepted.candidates.len() {
+                1 => runs.push(MatchedRows { rows: rows.clone(), target, first, rule: accepted.rule }),
+                places => tied.entry((target, first, rows.len(), places)).or_default().push(accepted),
             }
         }
-        let used: FxHashSet<_> = runs
-            .iter()
-            .filter(|_| !tied.is_empty())
-            .map(|run| (run.target, run.first, run.rows.len()))
-            .collect();
+        if tied.is_empty() {
+            return runs;
+        }
+        let used: FxHashSet<_> = runs.iter().map(|run| (run.target, run.first, run.rows.len())).collect();
         for copies in tied.into_values() {
-            let places: Vec<_> = copies[0]
-                .iter()
-                .filter(|fit| !used.contains(&(fit.target, fit.first, fit.rows.len())))
-                .collect();
+            let is_free = |place: &&Candidate| !used.contains(&(place.target, place.first, place.rows.len()));
+            let places: Vec<_> = copies[0].candidates.iter().filter(is_free).collect();
             let Some(first) = places.first() else { continue };
             let search = self.targets[first.target].claim().search.as_ref();
             let in_order = uncut
                 && search.is_some_and(|search| search.from_top)
-                && places.iter().all(|fit| fit.target == first.target);
+                && places.iter().all(|candidate| candidate.target == first.target);
             if copies.len() >= places.len() || in_order {
-                runs.extend(copies.iter().zip(places.iter().cycle()).map(|(copy, place)| Run {
-                    rows: copy[0].rows.clone(),
+                runs.extend(copies.iter().zip(places.iter().cycle()).map(|(copy, place)| MatchedRows {
+                    rows: copy.candidates[0].rows.clone(),
+                    rule: copy.rule,
                     target: place.target,
                     first: place.first,
                 }));
@@ -504,11 +392,4 @@ impl<'a> Aligner<'a> {
         }
         runs
     }
-}
-
-/// The words of a heading that could be a path.
-pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| c.is_whitespace() || "=<>:'\"`*#,".contains(c))
-        .map(|token| token.trim_matches('-'))
-        .filter(|token| !token.is_empty())
 }

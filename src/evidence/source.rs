@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::output::without_colour;
+use super::line::{key, without_colour};
 use crate::model::{RelPath, count_lines, split_lines};
 
-pub struct Source {
+pub struct TextFile {
     pub path: RelPath,
     /// Valid UTF-8, as any output is.
     content: Arc<[u8]>,
@@ -16,7 +16,7 @@ pub struct Source {
     pub header: u32,
 }
 
-impl Source {
+impl TextFile {
     /// `None` for a binary file.
     pub fn new(path: RelPath, content: Arc<[u8]>) -> Option<Self> {
         let mut offsets = Vec::with_capacity(count_lines(&content)? as usize + 1);
@@ -81,12 +81,6 @@ impl Source {
     }
 }
 
-/// What is compared of a line: tools trim it, indent it and drop its CR or byte-order mark.
-pub fn key(line: &[u8]) -> &[u8] {
-    let line = line.trim_ascii();
-    line.strip_prefix("\u{feff}".as_bytes()).map_or(line, <[u8]>::trim_ascii_start)
-}
-
 /// A terminal turns tabs into spaces, and agents guess differently at bytes that are not UTF-8.
 fn is_garbled_copy(line: &[u8], text: &[u8]) -> bool {
     let ascii = |byte: &&u8| byte.is_ascii();
@@ -98,10 +92,4 @@ fn is_garbled_copy(line: &[u8], text: &[u8]) -> bool {
     } else {
         line.contains(&b'\t') && line.iter().filter(solid).eq(text.iter().filter(solid))
     }
-}
-
-/// Whether a line says enough to tell files apart, unlike `}`, `end` or a rule of dashes.
-pub fn is_substantial(key: &[u8]) -> bool {
-    key.len() >= 10
-        && key.iter().filter(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii()).nth(4).is_some()
 }

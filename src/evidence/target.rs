@@ -6,17 +6,17 @@ use std::rc::Rc;
 use regex::{Regex, RegexBuilder};
 
 use super::output::{Mark, Row};
-use super::source::Source;
+use super::source::TextFile;
 use crate::model::{AccessKind, Confidence, LineSet};
 use crate::shell::{Claim, Cut, Search, Syntax};
 
 /// A claim with its pattern, which is slow to compile and seldom needed.
-pub struct Request {
+pub struct CompiledClaim {
     pub claim: Claim,
     pattern: OnceCell<Option<Regex>>,
 }
 
-impl Request {
+impl CompiledClaim {
     pub fn new(claim: Claim) -> Self {
         Self { claim, pattern: OnceCell::new() }
     }
@@ -51,13 +51,14 @@ fn compile(search: &Search) -> Option<Regex> {
     };
     let choices: Vec<_> =
         search.patterns.iter().flat_map(|patterns| patterns.lines()).map(translate).collect();
-    let mut builder = RegexBuilder::new(&choices.join("|"));
-    builder
+    if choices.is_empty() {
+        return None;
+    }
+    RegexBuilder::new(&choices.join("|"))
         .case_insensitive(search.ignore_case)
         .size_limit(1 << 20)
         .build()
         .ok()
-        .filter(|_| !choices.is_empty())
 }
 
 /// In a basic expression, a backslash makes operators of what would be operators without it.
@@ -76,9 +77,9 @@ fn extended(basic: &str) -> String {
     out
 }
 
-pub struct Target<'a> {
-    pub source: Rc<Source>,
-    pub request: &'a Request,
+pub struct ClaimedFile<'a> {
+    pub source: Rc<TextFile>,
+    pub request: &'a CompiledClaim,
     /// The lines that can have been shown.
     pub window: LineSet,
     /// The call names the file, rather than the output resembling it.
@@ -87,14 +88,14 @@ pub struct Target<'a> {
     pub shown: Cell<u32>,
 }
 
-impl<'a> Target<'a> {
-    pub fn new(source: Rc<Source>, request: &'a Request) -> Self {
+impl<'a> ClaimedFile<'a> {
+    pub fn new(source: Rc<TextFile>, request: &'a CompiledClaim) -> Self {
         let whole = LineSet::span(1, source.line_count());
         let cuts = if request.claim.old { &[] } else { &request.claim.cuts[..] };
         Self { window: cuts.iter().fold(whole, after_cut), source, request, named: true, shown: Cell::new(0) }
     }
 
-    pub fn unnamed(source: Rc<Source>, request: &'a Request) -> Self {
+    pub fn unnamed(source: Rc<TextFile>, request: &'a CompiledClaim) -> Self {
         Self { named: false, ..Self::new(source, request) }
     }
 
@@ -111,7 +112,7 @@ impl<'a> Target<'a> {
     }
 
     /// The first and last lines of the part of the window that holds `line`.
-    pub fn stretch(&self, line: u32) -> Option<(u32, u32)> {
+    pub fn range_holding(&self, line: u32) -> Option<(u32, u32)> {
         let ranges = self.window.ranges();
         let range = ranges.get(ranges.partition_point(|range| range.end < line))?;
         (range.start <= line).then_some((range.start, range.end))

@@ -66,7 +66,7 @@ pub enum Action {
     Read { paths: Vec<String>, first_line: Option<u32>, line_count: Option<u32> },
     /// A search of file contents under `paths`, or under the call's folder when there are none.
     Search { pattern: String, paths: Vec<String> },
-    /// Shell text. An argument list is quoted back into text, less a `bash -lc` around it.
+    /// Shell text. An argument list is quoted back into text, without a `bash -lc` around it.
     Shell { command: String },
     /// Changes made by an edit tool, in order.
     Edit(Vec<FileEdit>),
@@ -77,8 +77,8 @@ pub enum Action {
     Opaque,
 }
 
-/// The text that a call sent back to the model, less the agent's headers and footers. Markers of
-/// truncation stay in it, since they part lines that were not adjacent.
+/// The text that a call sent back to the model, without the agent's headers and footers. Markers of
+/// truncation stay in it, since they separate lines that were not adjacent.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Output {
     /// Exactly what the model was sent.

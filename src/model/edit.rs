@@ -7,6 +7,7 @@ use std::borrow::Cow;
 
 use memchr::memmem;
 
+use super::hunk::{Hunk, HunkLine, uses_crlf};
 use super::patch::{apply_hunks, unapply_hunks};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -71,29 +72,6 @@ pub struct Replacement {
     pub all: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Hunk {
-    /// The first line in the old file, in formats that give it; for a hunk with no old lines, the
-    /// line that it goes before.
-    pub old_start: Option<u32>,
-    /// Lines to find, in order, before looking for the hunk (`@@ def total`).
-    pub anchors: Vec<String>,
-    pub lines: Vec<HunkLine>,
-    /// It fits only at the end of the file.
-    pub at_end: bool,
-    /// Its last old line has no newline.
-    pub old_unterminated: bool,
-    /// Its last new line has no newline.
-    pub new_unterminated: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum HunkLine {
-    Context(String),
-    Removed(String),
-    Added(String),
-}
-
 impl Change {
     /// The file after this change, keeping its line endings. `None` when the change does not fit
     /// `content`, or is not a change of content (`Delete`, `Move`, `Copy`, `Restore`, `Unknown`).
@@ -136,13 +114,6 @@ fn numbered_hunk(content: &[u8], first: u32, count: u32, text: &str) -> Option<H
     let removed = replaced.map(|line| HunkLine::Removed(line.to_owned()));
     let added = text.lines().map(|line| HunkLine::Added(line.to_owned()));
     Some(Hunk { old_start: Some(first), lines: removed.chain(added).collect(), ..Hunk::default() })
-}
-
-pub(super) const BOM: &str = "\u{feff}";
-
-/// Whether most lines end in CRLF, so that new lines should.
-pub(super) fn uses_crlf(content: &[u8]) -> bool {
-    2 * memmem::find_iter(content, b"\r\n").count() > memchr::memchr_iter(b'\n', content).count()
 }
 
 /// No state holds a larger file, and replacing every match again and again soon makes one.

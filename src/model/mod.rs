@@ -4,6 +4,7 @@ mod activity;
 pub mod diff;
 mod edit;
 mod error;
+mod hunk;
 mod line_access;
 mod lines;
 mod object;
@@ -15,8 +16,9 @@ mod time;
 mod worktree;
 
 pub use activity::{Action, Activity, Call, Event, HookEvent, HookKind, Output, Tokens};
-pub use edit::{Before, Change, FileEdit, Hunk, HunkLine, Replacement};
+pub use edit::{Before, Change, FileEdit, Replacement};
 pub use error::{Hinted, hinted};
+pub use hunk::{Hunk, HunkLine};
 pub use line_access::{AccessKind, Confidence, LineAccess, Unresolved};
 pub use lines::{LineRange, LineSet, count_lines, split_lines, without_ending};
 pub use object::{BlobId, Entry, FileMode, TreeId};

@@ -20,7 +20,7 @@ impl Walker {
                 walker.shell.variables.clear();
 
                 // What the outer shell substituted into the text may be any syntax.
-                walker.script.obscure |= text.contains(UNKNOWN);
+                walker.script.is_unparsed |= text.contains(UNKNOWN);
                 walker.text(&text.replace(UNKNOWN, "${unknown}"), flow);
             });
         }
@@ -101,7 +101,10 @@ impl Walker {
             _ => return None,
         };
         let (options, rest) = Arguments::leading(arguments, valued);
-        let mut rest = rest.get(operands..).filter(|_| options.has_only(allowed))?;
+        if !options.has_only(allowed) {
+            return None;
+        }
+        let mut rest = rest.get(operands..)?;
         while let Some((name, value)) = rest.first().and_then(|word| word.text.split_once('=')) {
             self.note_variable(name, value);
             rest = &rest[1..];
@@ -139,11 +142,11 @@ impl Walker {
             None => words.push(Word::unknown()),
         }
         // The command that feeds it is left with no reader: names go in, and other text comes out.
-        let flow = Flow { input: Input::Terminal, ..flow.doubtful() };
+        let flow = Flow { input: Input::Terminal, ..flow.uncertain() };
         self.subshell(|walker| walker.run(words, redirects, &flow));
     }
 
-    /// Parts the commands that `find` runs from `find` itself.
+    /// Separates the commands that `find` runs from `find` itself.
     fn find(&mut self, words: Vec<Word>, redirects: Vec<Redirect>, flow: &Flow) {
         let (mut own, mut runs_any) = (Vec::new(), false);
         let mut rest = words.into_iter();
@@ -160,7 +163,7 @@ impl Walker {
                 if word.text.ends_with("dir") {
                     walker.shell.cwd = UNKNOWN.to_string();
                 }
-                walker.run(inner, Vec::new(), &flow.doubtful());
+                walker.run(inner, Vec::new(), &flow.uncertain());
             });
         }
         let prints = !runs_any || own.iter().any(|word| word.text.starts_with("-print"));
@@ -173,7 +176,10 @@ impl Walker {
 }
 
 fn fill(words: &mut [Word], mark: &str) {
-    for word in words.iter_mut().filter(|_| !mark.is_empty()) {
+    if mark.is_empty() {
+        return;
+    }
+    for word in words {
         word.text = word.text.replace(mark, &UNKNOWN.to_string());
     }
 }

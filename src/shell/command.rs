@@ -8,7 +8,7 @@ use crate::model::path;
 
 #[derive(Clone, Debug, Default)]
 pub struct Command {
-    /// The program, less wrappers such as `env` and `xargs`, and its arguments. Empty for the
+    /// The program, without wrappers such as `env` and `xargs`, and its arguments. Empty for the
     /// redirects of a block.
     pub words: Vec<Word>,
     /// Holds `UNKNOWN` after a `cd` that we could not follow.

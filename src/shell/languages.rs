@@ -9,7 +9,7 @@ pub struct Sed<'a> {
     pub in_place: bool,
     pub quiet: bool,
     /// The script is in a file, or an option is one that we do not know.
-    pub obscure: bool,
+    pub is_unparsed: bool,
 }
 
 impl<'a> Sed<'a> {
@@ -29,8 +29,14 @@ impl<'a> Sed<'a> {
         }
         let script = arguments.take_script("e expression", "f file").join("\n");
         let known = "n quiet silent e expression E r regexp-extended s separate u z posix";
-        let obscure = arguments.has("f file") || !(in_place || arguments.has_only(known));
-        Self { script, in_place, quiet: arguments.has("n quiet silent"), obscure, files: arguments.operands }
+        let is_unparsed = arguments.has("f file") || !(in_place || arguments.has_only(known));
+        Self {
+            script,
+            in_place,
+            quiet: arguments.has("n quiet silent"),
+            is_unparsed,
+            files: arguments.operands,
+        }
     }
 
     /// The letters of its commands. `None` when one of them writes or runs something, or is not understood.
@@ -64,7 +70,7 @@ impl<'a> Sed<'a> {
                 _ => return None,
             }
         }
-        (!self.obscure && !self.script.contains(UNKNOWN)).then_some(letters)
+        (!self.is_unparsed && !self.script.contains(UNKNOWN)).then_some(letters)
     }
 
     /// The lines printed, when the script is nothing but `N,Mp` in its several forms.
@@ -80,7 +86,7 @@ impl<'a> Sed<'a> {
             })
         };
         let commands = self.script.split([';', '\n']).map(str::trim).filter(|text| !text.is_empty());
-        commands.map(range).collect::<Option<_>>().filter(|_| self.quiet && !self.obscure)
+        if self.quiet && !self.is_unparsed { commands.map(range).collect() } else { None }
     }
 }
 

@@ -1,8 +1,13 @@
-//! Shell text to the files that it names and what it can write. No I/O, and nothing is run.
+//! Works out from a command's text which programs it runs, which files it prints, and what it can
+//! write. This is the only code that splits commands.
+//!
+//! Invariants: nothing is run and there is no I/O; work is bounded whatever the text; and when the
+//! text is not understood, the command is taken to be able to write anything.
 
 mod builtins;
 mod claim;
 mod command;
+mod effects;
 mod git;
 mod glob;
 mod languages;
@@ -16,48 +21,10 @@ mod word;
 mod writes;
 
 pub use claim::{Claim, Claims, Cut, Fidelity, Manner, Search, Syntax};
+pub use effects::{Effects, Reach};
 pub use git::{GitCommand, git_commands};
 pub use glob::{glob_matches, is_glob};
 pub use prints::claims;
 pub use split::{Mention, SimpleCommand, commands, mentions, value_offsets};
 pub use word::UNKNOWN;
-
-use crate::model::FileEdit;
-
-/// What a command can do to files.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Effects {
-    /// Writes to the files that it names, in order, with absolute paths that may be globs. One whose
-    /// result is not plain from the text (`sed -i`, a redirect, a formatter given a file, a write
-    /// that may not have run) is a `Change::Unknown`. A glob is moved or copied into a folder.
-    pub edits: Vec<FileEdit>,
-    /// What it can write beyond those.
-    pub reach: Reach,
-    /// It leaves a command running after it returns, as `cmd &` does, so it may write later too.
-    pub detaches: bool,
-    /// It can write new content. False when it writes nothing, or only carries content that already
-    /// existed: `git checkout`, `merge`, `stash` and the like, `mv` and `cp`.
-    pub creates: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
-    /// Every program in it is known to write nothing more.
-    #[default]
-    Nothing,
-    /// It runs tests, a build or a linter: these can write anything, but seldom change sources.
-    Unlikely,
-    /// It runs a script, a formatter, a git move or a program that we do not know.
-    Anything,
-}
-
-impl Effects {
-    pub fn can_write(&self) -> bool {
-        !self.edits.is_empty() || self.reach != Reach::Nothing
-    }
-}
-
-/// What `command`, begun in the folder `cwd`, can do to files. When in doubt, anything.
-pub fn effects(command: &str, cwd: &str) -> Effects {
-    writes::effects(&script::Script::parse(command, cwd))
-}
+pub use writes::effects;

@@ -46,14 +46,14 @@ pub fn claims(command: &str, cwd: &str) -> Claims {
                     all.noisy = true;
                 }
             }
-            Role::Reports if !captured => match printed(&script, command).filter(|_| filters.is_empty()) {
-                Some(text) => all.echoed.push_str(&text),
-                None => all.noisy = true,
+            Role::Reports if !captured => match printed(&script, command) {
+                Some(text) if filters.is_empty() => all.echoed.push_str(&text),
+                _ => all.noisy = true,
             },
             _ => {}
         }
     }
-    if script.obscure || script.commands.iter().any(is_powershell) {
+    if script.is_unparsed || script.commands.iter().any(is_powershell) {
         all.claims.extend(loose_claim(command, cwd));
     }
     all
@@ -125,7 +125,6 @@ fn pass_through(claim: &mut Claim, command: &Command) -> bool {
 fn program(command: &Command) -> Role {
     let (program, words) = (command.program(), command.arguments());
     let print = || Claim::new(Manner::Print, &command.cwd);
-    let with_integers = |claim: Claim, script: &str| Claim { integers: integers(script).collect(), ..claim };
     let mut claim = match program {
         "sed" | "gsed" => {
             let sed = Sed::parse(words);
@@ -145,33 +144,8 @@ fn program(command: &Command) -> Role {
                 }
             }
         }
-        "cat" | "nl" => {
-            let valued = if program == "nl" { "b s w v i n" } else { "" };
-            let arguments = Arguments::parse(words, valued);
-            let claim = print().naming(&arguments.operands);
-            let several = claim.names.len() > 1 || claim.names.iter().any(|name| name.contains('*'));
-            let (renumbered, fidelity) = match program {
-                "nl" => (
-                    several || !arguments.values("b body-numbering").eq(["a"]) || arguments.has("v i"),
-                    Fidelity::Whole,
-                ),
-                _ if arguments.has_only("n b u number") => {
-                    (arguments.has("b") || (several && arguments.has("n")), Fidelity::Whole)
-                }
-                _ => (false, Fidelity::Altered),
-            };
-            Claim { renumbered, fidelity, ..claim }
-        }
-        "head" | "tail" => {
-            let arguments = Arguments::parse(words, "n c lines bytes");
-            let count = arguments.values("n lines #").last().unwrap_or("10");
-            let number = count.parse::<u32>().ok().filter(|_| arguments.has_only("n lines # q v"));
-            print().naming(&arguments.operands).cut(number.map(|number| match program {
-                "head" => Cut::Ranges(vec![(1, number)]),
-                _ if count.starts_with('+') => Cut::Ranges(vec![(number, u32::MAX)]),
-                _ => Cut::Last(number),
-            }))
-        }
+        "cat" | "nl" => cat(program, words, print()),
+        "head" | "tail" => head_or_tail(program, words, print()),
         _ if is_one_of(program, SEARCHERS) => {
             match search(program, words, print(), command.input == Input::Terminal) {
                 Some(claim) => claim,
@@ -179,18 +153,7 @@ fn program(command: &Command) -> Role {
             }
         }
         "git" => return git(&Git::parse(command)),
-        "awk" | "gawk" | "mawk" => {
-            let awk = Awk::parse(words);
-            let settings = awk.arguments.values("v").collect::<Vec<_>>().join(" ");
-            let claim = Claim { fidelity: Fidelity::Altered, ..print().naming(&awk.arguments.operands) };
-            match awk.range().filter(|_| awk.arguments.operands.is_empty() || claim.is_one_file()) {
-                Some((range, plain)) => {
-                    let fidelity = if plain { Fidelity::Whole } else { Fidelity::Altered };
-                    Claim { fidelity, ..claim }.cut(Some(Cut::Ranges(vec![range])))
-                }
-                None => with_integers(claim, &[settings, awk.script].join(" ")),
-            }
-        }
+        "awk" | "gawk" | "mawk" => awk(words, print()),
         "diff" | "colordiff" => {
             Claim::new(Manner::Diff, &command.cwd).naming(&Arguments::parse(words, "U x").operands)
         }
@@ -237,6 +200,52 @@ fn program(command: &Command) -> Role {
         claim.name(&file.text);
     }
     Role::Prints(claim)
+}
+
+fn cat(program: &str, words: &[Word], claim: Claim) -> Claim {
+    let valued = if program == "nl" { "b s w v i n" } else { "" };
+    let arguments = Arguments::parse(words, valued);
+    let claim = claim.naming(&arguments.operands);
+    let several = claim.names.len() > 1 || claim.names.iter().any(|name| name.contains('*'));
+    let (renumbered, fidelity) = match program {
+        "nl" => (
+            several || !arguments.values("b body-numbering").eq(["a"]) || arguments.has("v i"),
+            Fidelity::Whole,
+        ),
+        _ if arguments.has_only("n b u number") => {
+            (arguments.has("b") || (several && arguments.has("n")), Fidelity::Whole)
+        }
+        _ => (false, Fidelity::Altered),
+    };
+    Claim { renumbered, fidelity, ..claim }
+}
+
+fn head_or_tail(program: &str, words: &[Word], claim: Claim) -> Claim {
+    let arguments = Arguments::parse(words, "n c lines bytes");
+    let count = arguments.values("n lines #").last().unwrap_or("10");
+    let number = if arguments.has_only("n lines # q v") { count.parse::<u32>().ok() } else { None };
+    claim.naming(&arguments.operands).cut(number.map(|number| match program {
+        "head" => Cut::Ranges(vec![(1, number)]),
+        _ if count.starts_with('+') => Cut::Ranges(vec![(number, u32::MAX)]),
+        _ => Cut::Last(number),
+    }))
+}
+
+fn awk(words: &[Word], claim: Claim) -> Claim {
+    let awk = Awk::parse(words);
+    let settings = awk.arguments.values("v").collect::<Vec<_>>().join(" ");
+    let claim = Claim { fidelity: Fidelity::Altered, ..claim.naming(&awk.arguments.operands) };
+    match awk.range() {
+        Some((range, plain)) if awk.arguments.operands.is_empty() || claim.is_one_file() => {
+            let fidelity = if plain { Fidelity::Whole } else { Fidelity::Altered };
+            Claim { fidelity, ..claim }.cut(Some(Cut::Ranges(vec![range])))
+        }
+        _ => with_integers(claim, &[settings, awk.script].join(" ")),
+    }
+}
+
+fn with_integers(claim: Claim, script: &str) -> Claim {
+    Claim { integers: integers(script).collect(), ..claim }
 }
 
 /// `None` for a program whose output quotes files only in diagnostics.
@@ -316,7 +325,7 @@ fn search(program: &str, words: &[Word], claim: Claim, recurses: bool) -> Option
         arguments.has("S smart-case") && !patterns.iter().any(|pattern| pattern.contains(char::is_uppercase));
     claim.fidelity = if arguments.has("replace json") { Fidelity::Altered } else { Fidelity::Selected };
     claim.search = Some(Search {
-        patterns: patterns.into_iter().filter(|_| known).map(str::to_owned).collect(),
+        patterns: if known { patterns.into_iter().map(str::to_owned).collect() } else { Vec::new() },
         syntax,
         ignore_case: smart || arguments.has("i ignore-case"),
         inverted,

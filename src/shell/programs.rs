@@ -1,7 +1,7 @@
 //! What is known of programs by their names.
 
-use super::Reach;
 use super::command::{Arguments, is_one_of};
+use super::effects::Reach;
 use super::word::Word;
 
 /// Write no file under any option, and print nothing.

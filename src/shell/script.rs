@@ -1,4 +1,4 @@
-//! Shell text to the flat list of simple commands that it can run.
+//! Parses shell text into the flat list of simple commands that it can run.
 
 use std::cell::Cell;
 use std::ops::{ControlFlow, Range};
@@ -6,13 +6,14 @@ use std::ops::{ControlFlow, Range};
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 use super::command::{Command, Input, Redirect, Sink, is_one_of};
-use super::word::{Context, Expander, Hole, UNKNOWN, Variables, Word, has_reserved, leading_name};
+use super::word::{Context, Expander, Substitution, UNKNOWN, Variables, Word, has_reserved, leading_name};
 use crate::model::path;
 
 const LONGEST_TEXT: usize = 1 << 19;
 const DEEPEST: usize = 120;
 const MOST_COMMANDS: usize = 1024;
-/// Variables, braces and loops multiply text. A script may make the first of these, and so many times its length.
+/// Variables, braces and loops multiply text. A script may expand to `FREE_BYTES` plus
+/// `MOST_GROWTH` times its own length.
 const FREE_BYTES: usize = 1 << 20;
 const MOST_GROWTH: usize = 32;
 /// The parser reports every hundred operations; recovering from errors can take it very many.
@@ -30,7 +31,7 @@ const ROUTINE: &str = "cd pushd popd mkdir mv cp rm touch echo printf cat tee ch
 pub struct Script {
     pub commands: Vec<Command>,
     /// Part of the text was not understood, so it may run commands that are not listed.
-    pub obscure: bool,
+    pub is_unparsed: bool,
     /// It sets a variable that changes which programs run, such as `PATH`.
     pub alters_programs: bool,
     /// It leaves a command running when it ends, as `&` does.
@@ -53,7 +54,7 @@ impl Script {
         };
         walker.text(text, &Flow { certain: true, decisive: true, ..Flow::default() });
         // Neither a guess at broken syntax nor PowerShell's idea of `>` can be replayed.
-        if walker.script.obscure || walker.windows {
+        if walker.script.is_unparsed || walker.windows {
             walker.script.commands.iter_mut().for_each(|command| command.certain = false);
         }
         walker.script
@@ -83,7 +84,7 @@ pub(super) struct Flow {
 }
 
 impl Flow {
-    pub fn doubtful(&self) -> Self {
+    pub fn uncertain(&self) -> Self {
         Self { certain: false, decisive: false, ..self.clone() }
     }
 }
@@ -134,7 +135,8 @@ fn syntax_tree(text: &str) -> Option<Tree> {
         if bytes_left.get() == 0 { &[] } else { piece }
     };
     let options = ParseOptions::new().progress_callback(&mut progress);
-    parser.parse_with_options(&mut piece, None, Some(options)).filter(|_| bytes_left.get() > 0)
+    let tree = parser.parse_with_options(&mut piece, None, Some(options))?;
+    (bytes_left.get() > 0).then_some(tree)
 }
 
 /// See `split::value_offsets`.
@@ -171,14 +173,14 @@ impl Walker {
     /// Runs `text` in the current shell.
     pub fn text(&mut self, text: &str, flow: &Flow) {
         if text.len() > LONGEST_TEXT || has_reserved(text) || !self.spend(text.len()) {
-            self.script.obscure = true;
+            self.script.is_unparsed = true;
             return;
         }
         // Half of all calls are one plain command, and the parser costs far more than the rest.
         if !text.trim_end().contains('\n') {
             let plain = self.expander(text, &[]).expand(0..text.trim_end().len(), Context::Arguments);
             let is_program = |word: &Word| !word.text.contains('=') && !is_one_of(&word.text, KEYWORDS);
-            if !plain.strange && plain.words.first().is_none_or(is_program) {
+            if !plain.has_other_syntax && plain.words.first().is_none_or(is_program) {
                 return self.deeper(|walker| walker.run(plain.words, Vec::new(), flow));
             }
         }
@@ -190,10 +192,10 @@ impl Walker {
                 self.deeper(|walker| walker.text(&closed, flow));
             }
             Some(tree) => {
-                self.script.obscure |= tree.root_node().has_error();
+                self.script.is_unparsed |= tree.root_node().has_error();
                 self.block(text, tree.root_node(), flow);
             }
-            None => self.script.obscure = true,
+            None => self.script.is_unparsed = true,
         }
     }
 
@@ -204,7 +206,7 @@ impl Walker {
             || self.room == 0
             || self.steps > 16 * MOST_COMMANDS
         {
-            self.script.obscure = true;
+            self.script.is_unparsed = true;
             return;
         }
         self.depth += 1;
@@ -215,7 +217,7 @@ impl Walker {
     /// False once the script has made too much text, and what is left of it is not followed.
     pub fn spend(&mut self, bytes: usize) -> bool {
         self.room = self.room.saturating_sub(bytes);
-        self.script.obscure |= self.room == 0;
+        self.script.is_unparsed |= self.room == 0;
         self.room > 0
     }
 
@@ -228,12 +230,12 @@ impl Walker {
         self.shell = outer;
     }
 
-    fn expander<'a>(&'a self, source: &'a str, holes: &'a [Hole]) -> Expander<'a> {
+    fn expander<'a>(&'a self, source: &'a str, substitutions: &'a [Substitution]) -> Expander<'a> {
         Expander {
             source,
             variables: &self.shell.variables,
             cwd: &self.shell.cwd,
-            holes,
+            substitutions,
             windows: self.windows,
             room: self.room,
         }
@@ -259,7 +261,7 @@ impl Walker {
             let next = parts.get(index + 1);
             if next.is_some_and(|next| !next.is_named()) {
                 self.script.detaches = true;
-                self.subshell(|walker| walker.chain(source, part, &flow.doubtful()));
+                self.subshell(|walker| walker.chain(source, part, &flow.uncertain()));
                 continue;
             }
             let flow = Flow { decisive: flow.decisive && next.is_none(), ..flow.clone() };
@@ -291,8 +293,11 @@ impl Walker {
                     Some(link) => link.redirects.push(node),
                     None => links.push(Link { redirects: vec![node], ..Link::default() }),
                 }
+                if kind != "heredoc_redirect" {
+                    return;
+                }
                 let right = node.child_by_field_name("right");
-                for child in children(node).into_iter().filter(|_| kind == "heredoc_redirect") {
+                for child in children(node) {
                     if Some(child) == right
                         || is_one_of(child.kind(), "file_redirect herestring_redirect pipeline && ||")
                     {
@@ -366,7 +371,7 @@ impl Walker {
         for &node in &link.redirects {
             self.redirect(source, node, &mut flow, &mut redirects, &mut words);
         }
-        let Some(block) = link.node.filter(|_| simple.is_none()) else {
+        let (Some(block), None) = (link.node, simple) else {
             if link.node.is_none() && words.is_empty() {
                 words.push(Word::plain(":"));
             }
@@ -393,7 +398,7 @@ impl Walker {
             "variable_assignments" | "declaration_command" => self.block(source, node, flow),
             "unset_command" => {
                 self.shell.variables.clear();
-                self.holes(source, node, flow, &mut Vec::new());
+                self.substitutions(source, node, flow, &mut Vec::new());
             }
             "for_statement" => self.for_loop(source, node, flow),
             "if_statement" | "elif_clause" | "else_clause" | "case_statement" | "case_item" | "ERROR" => {
@@ -405,21 +410,21 @@ impl Walker {
                 self.branch(source, node, flow);
             }
             "function_definition" => {
-                self.script.obscure = true;
+                self.script.is_unparsed = true;
                 self.subshell(|walker| walker.branch(source, node, flow));
             }
             kind => {
                 if is_one_of(kind, "test_command compound_statement") {
                     self.run(vec![Word::plain("test")], Vec::new(), flow);
                 }
-                self.holes(source, node, flow, &mut Vec::new());
+                self.substitutions(source, node, flow, &mut Vec::new());
             }
         }
     }
 
     fn branch(&mut self, source: &str, node: Node<'_>, flow: &Flow) {
         let unsettled = self.shell.unsettled.len();
-        self.block(source, node, &flow.doubtful());
+        self.block(source, node, &flow.uncertain());
         self.settle(unsettled);
     }
 
@@ -436,7 +441,7 @@ impl Walker {
         }
         let unsettled = self.shell.unsettled.len();
         for value in values {
-            let round = Flow { certain: flow.certain && value.literal().is_some(), ..flow.doubtful() };
+            let round = Flow { certain: flow.certain && value.literal().is_some(), ..flow.uncertain() };
             self.set(&source[variable.byte_range()], value, &round);
             self.deeper(|walker| walker.block(source, body, &round));
             self.settle(unsettled);
@@ -457,7 +462,7 @@ impl Walker {
                 self.words(source, &[value], Context::Value, flow).pop().unwrap_or_default()
             }
             Some(_) => {
-                self.holes(source, node, flow, &mut Vec::new());
+                self.substitutions(source, node, flow, &mut Vec::new());
                 Word::unknown()
             }
             None => Word::default(),
@@ -469,7 +474,13 @@ impl Walker {
     }
 
     /// Walks the commands substituted anywhere inside `node`.
-    fn holes(&mut self, source: &str, node: Node<'_>, flow: &Flow, holes: &mut Vec<Hole>) {
+    fn substitutions(
+        &mut self,
+        source: &str,
+        node: Node<'_>,
+        flow: &Flow,
+        substitutions: &mut Vec<Substitution>,
+    ) {
         let text = &source[node.byte_range()];
         if !text.contains(['$', '`', '(']) {
             return;
@@ -482,7 +493,7 @@ impl Walker {
                 let inner = Flow { input, output: Sink::Captured, certain: flow.certain, decisive: false };
                 self.subshell(|walker| walker.block(source, node, &inner));
                 let is_cwd = matches!(text.trim_start(), "$(pwd)" | "`pwd`");
-                holes.push(Hole {
+                substitutions.push(Substitution {
                     bytes,
                     value: if is_cwd { Word::plain(&self.shell.cwd) } else { Word::unknown() },
                 });
@@ -493,15 +504,15 @@ impl Walker {
                     kind == "arithmetic_expansion" || (kind == "expansion" && node.child_count() != 3);
                 // The grammar leaves some substitutions inside patterns and defaults unparsed.
                 let unescaped = |mark| text.match_indices(mark).any(|(at, _)| !text[..at].ends_with('\\'));
-                self.script.obscure |= node.child_count() == 0
+                self.script.is_unparsed |= node.child_count() == 0
                     && node.is_named()
                     && ["$(", "`", "<(", ">("].into_iter().any(unescaped);
                 for child in children(node) {
-                    self.deeper(|walker| walker.holes(source, child, flow, holes));
+                    self.deeper(|walker| walker.substitutions(source, child, flow, substitutions));
                 }
                 if computed {
-                    holes.retain(|hole| hole.bytes.start < bytes.start);
-                    holes.push(Hole { bytes, value: Word::unknown() });
+                    substitutions.retain(|substitution| substitution.bytes.start < bytes.start);
+                    substitutions.push(Substitution { bytes, value: Word::unknown() });
                 }
             }
         }
@@ -521,12 +532,12 @@ impl Walker {
         context: Context,
         flow: &Flow,
     ) -> Vec<Word> {
-        let mut holes = Vec::new();
+        let mut substitutions = Vec::new();
         for &node in nodes {
-            self.holes(source, node, flow, &mut holes);
+            self.substitutions(source, node, flow, &mut substitutions);
         }
-        let expansion = self.expander(source, &holes).expand(bytes, context);
-        self.script.obscure |= expansion.strange;
+        let expansion = self.expander(source, &substitutions).expand(bytes, context);
+        self.script.is_unparsed |= expansion.has_other_syntax;
         self.spend(expansion.bytes);
         expansion.words
     }
@@ -547,7 +558,7 @@ impl Walker {
             let later: Vec<_> = node.children_by_field_name("argument", &mut node.walk()).collect();
             words.extend(self.words(source, &later, Context::Arguments, flow));
             let body = self.heredoc(source, &parts, operator == "<<-", flow);
-            self.script.obscure |= body.is_none();
+            self.script.is_unparsed |= body.is_none();
             flow.input = Input::Text(body.unwrap_or_else(Word::unknown).into());
             return;
         }

@@ -88,7 +88,7 @@ pub fn mentions(text: &str, cwd: &str) -> Vec<Mention> {
     for (cwd, value) in &script.assigned {
         add(cwd, value);
     }
-    if script.obscure {
+    if script.is_unparsed {
         for word in text.split(|c: char| c.is_whitespace() || "'\";|&<>()".contains(c)) {
             add(cwd, word);
         }

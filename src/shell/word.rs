@@ -1,4 +1,4 @@
-//! Quotes, variables and braces: the text of a simple command to its words.
+//! Expands the quotes, variables and braces in a simple command's text, to give its words.
 
 use std::ops::Range;
 
@@ -37,14 +37,14 @@ impl Word {
 
     /// The text, when the program receives exactly that.
     pub fn literal(&self) -> Option<&str> {
-        self.known().filter(|_| !self.glob)
+        if self.glob { None } else { self.known() }
     }
 }
 
 pub type Variables = FxHashMap<String, Word>;
 
 /// A substitution that the parser found, and what it stands for.
-pub struct Hole {
+pub struct Substitution {
     pub bytes: Range<usize>,
     pub value: Word,
 }
@@ -62,8 +62,8 @@ pub struct Expander<'a> {
     pub source: &'a str,
     pub variables: &'a Variables,
     pub cwd: &'a str,
-    pub holes: &'a [Hole],
-    /// On Windows a backslash parts folders.
+    pub substitutions: &'a [Substitution],
+    /// On Windows a backslash separates folders.
     pub windows: bool,
     /// How many bytes it may make.
     pub room: usize,
@@ -73,7 +73,7 @@ pub struct Expander<'a> {
 pub struct Expansion {
     pub words: Vec<Word>,
     /// It held syntax that is no part of a word, so the words may be wrong.
-    pub strange: bool,
+    pub has_other_syntax: bool,
     /// How many bytes were read and made.
     pub bytes: usize,
     current: Option<Word>,
@@ -88,7 +88,7 @@ impl Expansion {
         match self.current.take() {
             Some(word) if word.text.contains([OPEN, COMMA, CLOSE]) => {
                 let mut texts = Vec::new();
-                self.strange |= expand_braces(word.text, &mut texts).is_none();
+                self.has_other_syntax |= expand_braces(word.text, &mut texts).is_none();
                 self.bytes += texts.iter().map(String::len).sum::<usize>();
                 self.words.extend(texts.into_iter().map(|text| Word { text, glob: word.glob }));
             }
@@ -121,19 +121,19 @@ impl Expander<'_> {
     pub fn expand(&self, bytes: Range<usize>, context: Context) -> Expansion {
         let mut out = Expansion { bytes: bytes.len(), ..Expansion::default() };
         let (mut at, mut quoted) = (bytes.start, context == Context::Heredoc);
-        let mut holes = self.holes.iter().peekable();
+        let mut substitutions = self.substitutions.iter().peekable();
         while let Some(rest) = self.source.get(at..bytes.end)
             && let Some(character) = rest.chars().next()
         {
             if out.words.len() > MOST_WORDS || out.bytes > self.room {
-                out.strange = true;
+                out.has_other_syntax = true;
                 break;
             }
             let splits = !quoted && context == Context::Arguments;
-            while holes.next_if(|hole| hole.bytes.start < at).is_some() {}
-            if let Some(hole) = holes.next_if(|hole| hole.bytes.start == at) {
-                out.insert(&hole.value, splits);
-                at = hole.bytes.end;
+            while substitutions.next_if(|substitution| substitution.bytes.start < at).is_some() {}
+            if let Some(substitution) = substitutions.next_if(|substitution| substitution.bytes.start == at) {
+                out.insert(&substitution.value, splits);
+                at = substitution.bytes.end;
                 continue;
             }
             let after = &rest[character.len_utf8()..];
@@ -158,20 +158,20 @@ impl Expander<'_> {
                 }
                 '$' if !quoted && after.starts_with('\'') => at += 1 + ansi_c(&after[1..], &mut out),
                 '$' => at += self.variable(after, splits, &mut out),
-                '`' => out.strange = true,
+                '`' => out.has_other_syntax = true,
                 _ if quoted => out.word().text.push(character),
                 '\'' => {
                     let end = after.find('\'');
-                    out.strange |= end.is_none();
+                    out.has_other_syntax |= end.is_none();
                     out.word().text.push_str(&after[..end.unwrap_or(after.len())]);
                     at += end.map_or(after.len(), |end| end + 1);
                 }
                 ' ' | '\t' => out.end_word(),
                 '\n' | '\r' | ';' | '&' | '|' | '<' | '>' | '(' | ')' => {
-                    out.strange = true;
+                    out.has_other_syntax = true;
                     out.end_word();
                 }
-                '#' if out.current.is_none() && splits => out.strange = true,
+                '#' if out.current.is_none() && splits => out.has_other_syntax = true,
                 '~' if out.current.is_none() && after.starts_with(|c: char| !"/ \t".contains(c)) => {
                     out.word().text.push(UNKNOWN);
                 }
@@ -185,7 +185,7 @@ impl Expander<'_> {
                 }
             }
         }
-        out.strange |= quoted && context != Context::Heredoc;
+        out.has_other_syntax |= quoted && context != Context::Heredoc;
         out.end_word();
         out
     }
@@ -206,7 +206,7 @@ impl Expander<'_> {
             }
             return name.len() + if braced.is_some() { 2 } else { 0 };
         }
-        out.strange |= text.starts_with(['(', '{', '[']);
+        out.has_other_syntax |= text.starts_with(['(', '{', '[']);
         let special = text.starts_with(['@', '*', '#', '?', '$', '!', '-']);
         out.word().text.push(if special { UNKNOWN } else { '$' });
         usize::from(special)
@@ -217,7 +217,7 @@ pub fn leading_name(text: &str) -> &str {
     &text[..text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len())]
 }
 
-/// Whether `text` holds a character that this module uses for its own ends.
+/// Whether `text` holds a character that this module reserves as a marker.
 pub fn has_reserved(text: &str) -> bool {
     text.bytes().any(|byte| byte <= CLOSE as u8)
 }
@@ -244,7 +244,7 @@ fn ansi_c(text: &str, out: &mut Expansion) -> usize {
             _ => character,
         });
     }
-    out.strange = true;
+    out.has_other_syntax = true;
     text.len()
 }
 

@@ -1,15 +1,17 @@
 //! What each command of a script writes.
 
 use super::command::{Arguments, Command, Input, Sink, is_one_of, resolve};
+use super::effects::{Effects, Reach};
 use super::git::{Git, looks_like_revision};
 use super::languages::{Awk, Inline, Sed};
 use super::programs::{REPORTERS, SILENT, Tool, VIEWERS, launched, remote_reach};
 use super::script::Script;
 use super::word::{UNKNOWN, Word, escaped};
-use super::{Effects, Reach};
 use crate::model::{Change, FileEdit, patch};
 
-pub fn effects(script: &Script) -> Effects {
+/// What `command`, begun in the folder `cwd`, can do to files. When in doubt, anything.
+pub fn effects(command: &str, cwd: &str) -> Effects {
+    let script = &Script::parse(command, cwd);
     let mut effects = Effects { detaches: script.detaches, ..Effects::default() };
     let mut new_folders = Vec::new();
     for command in &script.commands {
@@ -26,7 +28,7 @@ pub fn effects(script: &Script) -> Effects {
             new_folders.extend(command.arguments().iter().filter_map(|word| command.path(&word.text)));
         }
     }
-    if script.obscure {
+    if script.is_unparsed {
         (effects.reach, effects.creates) = (Reach::Anything, true);
     } else if script.alters_programs {
         effects.reach = effects.reach.max(Reach::Unlikely);
@@ -82,7 +84,8 @@ impl Writer<'_> {
     }
 
     fn put(&mut self, target: &Word, text: Option<String>, append: bool) {
-        let change = match text.filter(|_| !target.text.contains('*')) {
+        let change = match text {
+            _ if target.text.contains('*') => Change::Unknown,
             Some(text) if append => Change::Append(text),
             Some(text) => Change::Write(text),
             None => Change::Unknown,
@@ -220,7 +223,7 @@ impl Writer<'_> {
         } else if sed.commands().is_some() {
             self.reads_unless(words, "--in-place");
         } else {
-            // In `sed -n "${first},${last}p"` the variables are all but surely numbers.
+            // In `sed -n "${first},${last}p"` the variables are almost certainly numbers.
             let as_numbers = Sed { script: sed.script.replace(UNKNOWN, "1"), files: Vec::new(), ..*sed };
             let prints = as_numbers.commands().is_some_and(|letters| !letters.is_empty());
             self.reach(if prints { Reach::Unlikely } else { Reach::Anything });
@@ -271,7 +274,7 @@ impl Writer<'_> {
             return;
         }
         let from_input = plain && arguments.operands.iter().all(|word| word.text == "-");
-        let text = input_text(self.script, self.command).filter(|_| from_input);
+        let text = if from_input { input_text(self.script, self.command) } else { None };
         self.patch(text.as_deref().and_then(patch::parse_unified));
     }
 
@@ -279,9 +282,9 @@ impl Writer<'_> {
         let Some(edits) = edits else { return self.reach(Reach::Anything) };
         for FileEdit { path, mut change, .. } in edits {
             if let Change::Move { to } | Change::Copy { to } = &mut change {
-                match resolve(self.cwd, to).filter(|_| self.command.certain) {
-                    Some(absolute) => *to = absolute,
-                    None => self.edit(to, Change::Unknown),
+                match resolve(self.cwd, to) {
+                    Some(absolute) if self.command.certain => *to = absolute,
+                    _ => self.edit(to, Change::Unknown),
                 }
             }
             self.edit(&path, change);

@@ -234,6 +234,7 @@ fn a_traceback_is_not_a_read() {
 #[test]
 fn output_that_differs_from_the_recorded_file_is_unresolved() {
     let stale = Project::new()
+        .recorded(".gitignore", "/ign*/\n")
         .recorded("a.py", distinct("other", 60))
         .recorded("lib/a.py", "x = 1\n".repeat(3) + &distinct("inner", 30));
     stale.check(&[

@@ -7,10 +7,12 @@ mod tools;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::process::Command;
+use std::sync::Arc;
 
 use tempfile::TempDir;
 
 use super::*;
+use crate::model::{RelPath, path};
 
 /// Lines that no other file has.
 fn distinct(name: &str, count: u32) -> String {

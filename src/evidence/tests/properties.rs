@@ -90,17 +90,28 @@ proptest! {
     ) {
         let (texts, pieces): (Vec<_>, Vec<_>) = steps.into_iter().map(|step| command(&files, step)).unzip();
         let (text, mut pieces) = (texts.join("; "), pieces.concat());
-        let all = pieces.clone();
+
         if let Some((kept, lost)) = cut.filter(|(kept, lost)| kept + lost <= pieces.len()) {
             pieces.splice(kept..kept + lost, [("…9 tokens truncated…".to_owned(), None)]);
         }
-        let mut false_credits = &credited(&files, &text, &pieces) - &truth(&pieces);
-        // Once the seam between two commands is cut out, nothing tells whose a common line is.
-        if texts.len() > 1 && pieces != all {
-            let is_shown = |line: &String| pieces.iter().any(|(text, _)| text == line);
-            false_credits.retain(|&(file, line)| !is_shown(&files[file][line as usize - 1]));
-        }
+        let false_credits = &credited(&files, &text, &pieces) - &truth(&pieces);
         prop_assert!(false_credits.is_empty(), "{}: {:?} from {:?}", text, false_credits, pieces);
+    }
+
+    #[test]
+    fn a_command_that_showed_lines_never_ends_as_nothing(
+        files in files(),
+        step in (0..3u8, 0..3usize, 1..30u32, 1..20u32),
+        (prefix, noise) in prop::sample::select(vec![("", ""), ("source env.sh && ", ""), ("source env.sh && use 22 && ", "Now using version 22\n")]),
+        recorded in prop::option::of(0..3usize),
+    ) {
+        // The state lacks the file, or has it right, or has another file's content.
+        let (text, pieces) = command(&files, step);
+        let project = recorded.into_iter().fold(Project::empty(), |project, own| project.recorded(NAMES[step.1], files[own].join("\n") + "\n"));
+        let output: String = pieces.iter().flat_map(|(text, _)| [text, "\n"]).collect();
+        if output.matches("call_").count() > 1 {
+            prop_assert_ne!(project.told(&format!("{prefix}{text}"), &format!("{noise}{output}")), "", "{}", text);
+        }
     }
 
     #[test]

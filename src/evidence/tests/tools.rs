@@ -106,3 +106,65 @@ fn powershell_reads_and_searches() {
     let command = r"Select-String -Path lib\b.py -Pattern b_3 -Context 0,1";
     assert_eq!(project.told(command, found), "lib/b.py hit 3; lib/b.py near 4");
 }
+
+#[test]
+fn a_notebooks_cells_credit_the_lines_that_hold_their_source() {
+    let notebook = r#"{
+ "cells": [
+  {"id": "a", "source": [
+    "import math\n",
+    "print(\"é\")"
+  ]},
+  {"id": "b",
+   "source": "never shown"}
+ ]
+}"#;
+    let project = Project::empty().recorded("n.ipynb", notebook);
+    let judge = |cell: &str| {
+        project.judge(
+            &project.call(read("n.ipynb", None, None), &format!("<cell id=\"a\">{cell}</cell id=\"a\">")),
+        )
+    };
+    assert_eq!([judge("import math\nprint(\"é\")"), judge("import other")], ["n.ipynb 4-5", "n.ipynb?"]);
+}
+
+#[test]
+fn part_of_a_saved_output_is_judged_by_the_command_that_produced_it() {
+    let project = Project::new();
+    let call =
+        project.call(read("/elsewhere/saved.txt", Some(20), Some(3)), &listing(20..=22, |_| String::new()));
+    let output_of = Some(Box::new(Action::Shell { command: "cat a.py".into() }));
+    assert_eq!(
+        [project.judge(&call), project.judge(&Call { output_of, ..call.clone() })],
+        ["", "a.py 20-22"]
+    );
+}
+
+#[test]
+fn a_read_tool_finds_a_file_by_a_name_that_only_looks_the_same() {
+    let project = Project::empty()
+        .recorded("docs/it\u{2019}s\u{202f}here.py", distinct("a", 3))
+        .recorded("a.py", distinct("a", 3));
+    let judge = |name: &str| {
+        project.judge(&project.call(read(name, None, None), &listing(1..=3, |n| format!("{n}\t"))))
+    };
+    assert_eq!(
+        [judge("docs/it's here.py"), judge("@a.py")],
+        ["docs/it\u{2019}s\u{202f}here.py 1-3", "a.py 1-3"]
+    );
+}
+
+#[test]
+fn lines_of_a_file_that_the_state_lacks_are_an_unknown_event() {
+    let (project, line) = (Project::new(), "value = 'not recorded'");
+    assert_eq!(
+        project.judge(&project.call(read("new/c.py", None, None), &format!("1\t{line}"))),
+        "new/c.py?"
+    );
+    assert_eq!(project.told("grep -rn value .", &format!("./new/c.py:4:{line}\n")), "new/c.py?");
+    assert_eq!(project.told("cat node_modules/x/index.js", &format!("{line}\n{line}\n")), "");
+    assert_eq!(
+        project.told("cat c.py; make", &format!("cat: c.py: No such file or directory\n{line}\n{line}\n")),
+        ""
+    );
+}

@@ -6,7 +6,7 @@
 
 use std::cell::Cell;
 
-use crate::model::edit::{BOM, uses_crlf};
+use crate::model::hunk::{BOM, uses_crlf};
 use crate::model::{Hunk, HunkLine};
 
 /// In a file of alike lines each hunk nearly fits everywhere, and the work is the product of their sizes.
@@ -56,10 +56,13 @@ fn patch(hunks: &[Hunk], content: &[u8], unique: bool) -> Option<Vec<u8>> {
     let names_mark = hunks.iter().flat_map(|hunk| &hunk.lines).any(
         |line| matches!(line, HunkLine::Context(text) | HunkLine::Removed(text) if text.starts_with(BOM)),
     );
-    let body = content.strip_prefix(BOM.as_bytes()).filter(|_| !names_mark).unwrap_or(content);
+    let body = if names_mark { content } else { content.strip_prefix(BOM.as_bytes()).unwrap_or(content) };
     let file: Vec<&[u8]> = body.split_inclusive(|&byte| byte == b'\n').collect();
     let lines = Lines { all: &file, comparisons: Cell::new(0) };
-    let mut placed = place(hunks, &lines, unique).filter(|_| lines.comparisons.get() <= MOST_COMPARISONS)?;
+    let mut placed = place(hunks, &lines, unique)?;
+    if lines.comparisons.get() > MOST_COMPARISONS {
+        return None;
+    }
     placed.sort_by_key(|placed| placed.at);
 
     let usual = if uses_crlf(body) { "\r\n" } else { "\n" };
@@ -140,7 +143,10 @@ fn place<'a>(hunks: &'a [Hunk], file: &Lines<'_>, unique: bool) -> Option<Vec<Pl
                 (lines, old) = (rest, old_lines(rest));
                 found = loose_matches(file, &old, from, hunk.at_end);
             }
-            *found.first().filter(|_| !unique || found.len() == 1)?
+            if unique && found.len() > 1 {
+                return None;
+            }
+            *found.first()?
         };
         from = at + old.len();
         placed.push(Placed { at, lines, hunk });

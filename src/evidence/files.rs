@@ -1,0 +1,18 @@
+//! The files that output is matched against. The caller does the I/O.
+
+use std::sync::Arc;
+
+use crate::model::RelPath;
+
+/// The project as it was at one step.
+pub trait Files {
+    /// Where a path made by `model::path::join` lies in the project; `None` when it lies outside.
+    /// It need not exist. A link to another project file gives that file.
+    fn locate(&self, path: &str) -> Option<RelPath>;
+
+    /// `None` unless `path` is a regular file.
+    fn content(&self, path: &RelPath) -> Option<Arc<[u8]>>;
+
+    /// The files at any depth below `folder`, sorted. Costs as much as it returns.
+    fn list(&self, folder: &RelPath) -> Vec<RelPath>;
+}
