@@ -27,6 +27,8 @@ pub mod evidence;
 
 pub mod ingest;
 
+pub mod history;
+
 pub mod coverage;
 
 pub mod search;

@@ -160,7 +160,7 @@ fn use_record(workspace: &mut Workspace) {
     for format in [Format::Json, Format::Html] {
         app::reports::write(workspace, &everything, format, Some(".agentcov/report.html".as_ref())).unwrap();
     }
-    app::coverage::blind_edits(workspace, &everything).unwrap();
+    app::blind_edits::blind_edits(workspace, &everything, true).unwrap();
     if let Some(session) = app::history::sessions(workspace).unwrap().sessions.pop() {
         serde_json::to_vec(&app::history::steps(workspace, Some(&session.id.0)).unwrap()).unwrap();
         if session.source == Source::Recorded {

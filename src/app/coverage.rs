@@ -6,9 +6,7 @@ use serde::Serialize;
 
 use super::workspace::only_match;
 use super::{Workspace, history};
-use crate::coverage::{
-    BlindEdit, Coverage, DiffBase, EventLog, Filter, LeftOut, PathPattern, Totals, percent,
-};
+use crate::coverage::{Coverage, DiffBase, EventLog, Filter, LeftOut, PathPattern, Totals, percent};
 use crate::model::{Confidence, LineSet, RelPath, SCHEMA_VERSION, SessionId, Timestamp, hinted, path};
 use crate::repo::Git;
 use crate::snapshot::Capture;
@@ -59,13 +57,6 @@ pub struct UnreadFile {
     pub unread_ranges: LineSet,
 }
 
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct BlindEdits {
-    pub schema_version: u32,
-    /// By session, step and path.
-    pub edits: Vec<BlindEdit>,
-}
-
 pub fn summary(workspace: &Workspace, query: &Query) -> Result<Summary> {
     let coverage = coverage(workspace, query)?;
     let not_text = coverage.files.iter().filter(|file| !file.is_text).map(|file| file.path.clone()).collect();
@@ -101,15 +92,7 @@ pub fn coverage(workspace: &Workspace, query: &Query) -> Result<Coverage> {
     Coverage::of(workspace.recording(), &state, &filter, log)
 }
 
-/// Lines that a step changed or deleted although its session had never been shown them.
-pub fn blind_edits(workspace: &Workspace, query: &Query) -> Result<BlindEdits> {
-    let log = log(workspace)?;
-    let (filter, _) = query.resolve(workspace, &log)?;
-    let edits = crate::coverage::blind_edits(workspace.recording(), &log, &filter)?;
-    Ok(BlindEdits { schema_version: SCHEMA_VERSION, edits })
-}
-
-fn log(workspace: &Workspace) -> Result<EventLog> {
+pub(super) fn log(workspace: &Workspace) -> Result<EventLog> {
     super::events::sync(workspace)?;
     EventLog::load(&workspace.store)
 }
@@ -117,7 +100,7 @@ fn log(workspace: &Workspace) -> Result<EventLog> {
 impl Query {
     /// With the state that is asked about. A name that matches nothing is an error, since a gate
     /// would otherwise pass on no lines.
-    fn resolve(&self, workspace: &Workspace, log: &EventLog) -> Result<(Filter, Capture)> {
+    pub(super) fn resolve(&self, workspace: &Workspace, log: &EventLog) -> Result<(Filter, Capture)> {
         let mut sessions =
             self.sessions.iter().map(|id| session(workspace, log, id)).collect::<Result<Vec<_>>>()?;
         let state = match self.step {

@@ -2,6 +2,8 @@
 
 pub mod backfill;
 pub mod bayesect;
+pub mod blame;
+pub mod blind_edits;
 pub mod browse;
 pub mod bundle;
 pub mod caller;

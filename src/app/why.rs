@@ -1,12 +1,14 @@
-//! Which steps read and wrote a file, or some of its lines.
+//! Who wrote a file, or some of its lines, and which steps read them.
 
 use anyhow::Result;
+use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Workspace;
-use super::coverage::{Query, coverage, project_path};
-use crate::coverage::{Coverage, EventDetail, FileCoverage};
+use super::blame::{BlameRange, asked_lines, blame, file_path};
+use super::coverage::{Query, coverage};
+use crate::coverage::{self, Coverage, EventDetail, EventKind, FileCoverage};
 use crate::model::{
     AccessKind, Confidence, LineRange, LineSet, RelPath, SCHEMA_VERSION, SessionId, Timestamp, hinted,
 };
@@ -19,13 +21,15 @@ pub struct Why {
     pub lines: LineSet,
     /// Those of them that nothing read.
     pub unread: LineSet,
-    /// Oldest first.
-    pub events: Vec<Touch>,
+    /// As `blame` gives them. Filters do not change who wrote a line.
+    pub origins: Vec<BlameRange>,
+    /// Oldest first. A line is in at most one `written` event: that of its origin, when that is a step.
+    pub events: Vec<Access>,
 }
 
 /// What one call showed or wrote of the lines.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Touch {
+pub struct Access {
     /// Absent for an unknown event, which may have shown any line of the file.
     pub kind: Option<AccessKind>,
     /// Why the event is unknown.
@@ -44,78 +48,109 @@ pub struct Touch {
     pub task_path: Vec<String>,
 }
 
+impl Access {
+    fn new(
+        call: &coverage::Origin,
+        kind: Option<AccessKind>,
+        confidence: Confidence,
+        lines: LineSet,
+    ) -> Self {
+        Self {
+            kind,
+            reason: None,
+            confidence,
+            lines,
+            at: call.at,
+            agent: call.agent.clone(),
+            session: call.session.clone(),
+            step: call.step,
+            subagent: call.subagent.clone(),
+            tool_use_id: call.tool_use_id.clone(),
+            command: call.command.clone(),
+            task_path: call.task_path.to_vec(),
+        }
+    }
+}
+
 /// `file` is absolute, or from the project's root.
 pub fn why(workspace: &Workspace, query: &Query, file: &str, lines: Option<LineRange>) -> Result<Why> {
-    // A read through a link counts for the file that it leads to.
-    let target = workspace
-        .worktree
-        .root
-        .join(file)
-        .canonicalize()
-        .ok()
-        .and_then(|real| workspace.worktree.relative(&real));
-    let path = target.map_or_else(|| project_path(workspace, file), Ok)?;
+    let path = file_path(workspace, file)?;
     let coverage = coverage(workspace, &Query { paths: vec![path.to_string()], ..query.clone() })?;
-    let Some(file) = coverage.file(&path) else {
+    let Some(covered) = coverage.file(&path) else {
         return Err(hinted(
             format!("{file} is not a text file that coverage counts"),
             "name one file that exists, and that `exclude` in .agentcov.toml does not cover",
         ));
     };
-    let asked = lines
-        .map_or(file.counted.clone(), |lines| LineSet::span(lines.start, lines.end).within(&file.counted));
-    if let Some(lines) = lines.filter(|_| asked.is_empty()) {
-        return Err(hinted(
-            format!("{path} has no line {lines}"),
-            format!("its last line is {}", file.line_count),
-        ));
-    }
-    let mut events = touches(&coverage, file, &asked);
+    let asked = asked_lines(&path, covered.line_count, lines)?;
+    let mut events = reads(&coverage, covered, &asked);
     // Where a line that has changed stands today cannot be said.
-    events.retain(|touch| lines.is_none() || touch.kind.is_none() || !touch.lines.is_empty());
-    Ok(Why {
-        schema_version: SCHEMA_VERSION,
-        unread: file.unread().within(&asked),
-        path,
-        lines: asked,
-        events,
-    })
+    events.retain(|event| lines.is_none() || event.kind.is_none() || !event.lines.is_empty());
+    let origins = blame(workspace, file, lines)?.ranges;
+    events.extend(writes(workspace, &coverage, &origins)?.into_iter().filter(|event| passes(query, event)));
+    events.sort_by_key(|event| event.at);
+    let unread = covered.unread().within(&asked);
+    Ok(Why { schema_version: SCHEMA_VERSION, path, lines: asked, unread, origins, events })
 }
 
-fn touches(coverage: &Coverage, file: &FileCoverage, asked: &LineSet) -> Vec<Touch> {
-    let (mut touches, mut marks) = (Vec::new(), file.marks.iter().peekable());
+fn reads(coverage: &Coverage, file: &FileCoverage, asked: &LineSet) -> Vec<Access> {
+    let (mut reads, mut marks) = (Vec::new(), file.marks.iter().peekable());
     for &number in &file.events {
         let event = &coverage.log.events[number];
-        let origin = coverage.log.origin(event);
-        let touch = |kind, confidence, lines| Touch {
-            kind,
-            reason: if let EventDetail::Unknown { reason } = &event.detail {
-                Some(reason.clone())
-            } else {
-                None
-            },
-            confidence,
-            lines,
-            at: origin.at,
-            agent: origin.agent.clone(),
-            session: origin.session.clone(),
-            step: origin.step,
-            subagent: origin.subagent.clone(),
-            tool_use_id: origin.tool_use_id.clone(),
-            command: origin.command.clone(),
-            task_path: origin.task_path.to_vec(),
-        };
-        let before = touches.len();
-        while let Some(mark) = marks.next_if(|mark| mark.event == number) {
-            touches.push(touch(Some(mark.span.kind), mark.span.confidence, mark.span.lines.within(asked)));
+        let call = coverage.log.origin(event);
+        let own_marks = std::iter::from_fn(|| marks.next_if(|mark| mark.event == number));
+        let mut found: Vec<_> = own_marks
+            .map(|mark| {
+                Access::new(call, Some(mark.span.kind), mark.span.confidence, mark.span.lines.within(asked))
+            })
+            .collect();
+        if found.is_empty() {
+            let kind = event.spans().first().map(|span| span.kind);
+            let reason =
+                if let EventDetail::Unknown { reason } = &event.detail { Some(reason.clone()) } else { None };
+            found.push(Access { reason, ..Access::new(call, kind, event.confidence(), LineSet::default()) });
         }
-        if touches.len() == before {
-            touches.push(touch(
-                event.spans().first().map(|span| span.kind),
-                event.confidence(),
-                LineSet::default(),
-            ));
+        if event.kind() != EventKind::Write {
+            reads.extend(found);
         }
     }
-    touches
+    reads
+}
+
+/// One event for each step that is an origin.
+fn writes(workspace: &Workspace, coverage: &Coverage, origins: &[BlameRange]) -> Result<Vec<Access>> {
+    // A step's own call is its first.
+    let calls = coverage.log.origins.iter().rev();
+    let calls: FxHashMap<_, _> = calls.map(|call| ((call.session.as_ref(), call.step), call)).collect();
+    let mut by_step = std::collections::BTreeMap::new();
+    for range in origins {
+        if let Some(step) = range.provenance.author() {
+            by_step.entry(step.id).or_insert((step, LineSet::default())).1.add(range.start, range.end);
+        }
+    }
+    let mut writes = Vec::new();
+    for (step, lines) in by_step.into_values() {
+        let call = match calls.get(&(Some(&step.session), Some(step.number))) {
+            Some(call) if step.tool.is_some() => (*call).clone(),
+            _ => coverage::Origin {
+                session: Some(step.session.clone()),
+                agent: workspace.store.agent_of(&step.session)?,
+                step: Some(step.number),
+                at: step.at,
+                tool_use_id: step.tool_use_id.clone(),
+                command: Some(step.summary.clone()),
+                task_path: step.prompt.iter().map(ToString::to_string).collect(),
+                ..Default::default()
+            },
+        };
+        writes.push(Access::new(&call, Some(AccessKind::Written), Confidence::Exact, lines));
+    }
+    Ok(writes)
+}
+
+fn passes(query: &Query, event: &Access) -> bool {
+    let is_session = |start: &String| event.session.as_ref().is_some_and(|id| id.0.starts_with(start));
+    (query.sessions.is_empty() || query.sessions.iter().any(is_session))
+        && (query.agents.is_empty() || query.agents.contains(&event.agent))
+        && query.since.is_none_or(|since| event.at >= since)
 }

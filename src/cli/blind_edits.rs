@@ -1,3 +1,5 @@
+//! `blind-edits`: lines that were changed without having been read.
+
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -5,7 +7,8 @@ use anyhow::Result;
 
 use super::filters::Calls;
 use super::output::{self, clipped, count, one_line, ranges};
-use crate::app::coverage::blind_edits;
+use crate::app::blind_edits::blind_edits;
+use crate::app::coverage::Query;
 
 /// List the lines that a step changed or deleted although its session had never been shown them.
 #[derive(Debug, clap::Args)]
@@ -13,6 +16,12 @@ pub struct Args {
     /// Only these files, folders or globs.
     #[arg(value_name = "PATH")]
     paths: Vec<String>,
+    /// Also list the edits that are not certain to be blind.
+    #[arg(long)]
+    all: bool,
+    /// Only the edits behind the changes since this commit. `main...` means since the branch left main.
+    #[arg(long, value_name = "REV")]
+    diff: Option<String>,
     /// Print the result as JSON.
     #[arg(long)]
     json: bool,
@@ -21,10 +30,11 @@ pub struct Args {
 }
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
-    let found = blind_edits(&super::open_for_coverage(start)?, &args.calls.query(start, &args.paths))?;
+    let query = Query { diff: args.diff, ..args.calls.query(start, &args.paths) };
+    let found = blind_edits(&super::open_for_coverage(start)?, &query, args.all)?;
     output::result(&found, args.json, |out, found| {
         if found.edits.is_empty() {
-            return writeln!(out, "No blind edits.");
+            writeln!(out, "No blind edits.")?;
         }
         for session in found.edits.chunk_by(|a, b| a.step.session == b.step.session) {
             writeln!(out, "session {}", one_line(&session[0].step.session.0))?;
@@ -38,6 +48,9 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
                     writeln!(out, "    {path}: {verb} {lines} [{}]{doubt}", ranges(&edit.lines))?;
                 }
             }
+        }
+        if found.left_out > 0 {
+            writeln!(out, "{} may be blind; --all lists them.", count(found.left_out, "other edit"))?;
         }
         Ok(())
     })

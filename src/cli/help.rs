@@ -7,7 +7,10 @@ use clap::builder::StyledStr;
 /// The common jobs come first, and so do the common commands of each job.
 const GROUPS: &[(&str, &[&str])] = &[
     ("Find and undo a break", &["find", "revert", "fork", "demo"]),
-    ("See what was read and written", &["summary", "unread", "html", "report", "why", "blind-edits"]),
+    (
+        "See what was read and written",
+        &["summary", "unread", "html", "report", "blame", "why", "blind-edits"],
+    ),
     ("Browse sessions", &["ui", "sessions", "steps", "diff"]),
     ("Record and share", &["backfill", "snapshot", "wrap", "import", "bundle"]),
     (

@@ -2,6 +2,7 @@
 
 mod backfill;
 mod bayesect;
+mod blame;
 mod blind_edits;
 mod browser;
 mod bundle;

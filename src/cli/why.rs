@@ -1,21 +1,36 @@
+//! `why`: who wrote some lines and who read them, on one screen.
+
+use std::cmp::Reverse;
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::filters::{Calls, absolute};
+use super::blame::file_and_lines;
+use super::filters::Calls;
 use super::output::{self, clipped, count, one_line, ranges};
-use crate::app::why::{Touch, why};
-use crate::model::{AccessKind, Confidence, LineRange};
+use crate::app::blame::Provenance;
+use crate::app::why::{Access, Why, why};
+use crate::history::OriginKind;
+use crate::model::{AccessKind, Confidence, LineRange, LineSet, Step, Timestamp};
 
-/// Show which steps read and wrote a file or a line, with their commands and prompts.
+/// The lines of output that origins may take, and that origins and reads may take together.
+const ORIGIN_ROWS: usize = 14;
+const ALL_ROWS: usize = 26;
+const TEXT_WIDTH: usize = 160;
+
+/// Show who wrote a file or a line and which steps read it, with their commands and prompts.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// A file, with a line (a.py:12) or a range (a.py:12-20) if you like.
     #[arg(value_name = "FILE[:LINE]")]
     place: String,
-    /// Print the result as JSON.
+    /// List every origin and read. By default, one screen of the largest origins and the latest reads.
+    #[arg(long)]
+    all: bool,
+    /// Print the result as JSON, which is always whole.
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -23,67 +38,135 @@ pub struct Args {
 }
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
-    let with_lines = split(&args.place).filter(|_| !start.join(&args.place).exists());
-    let (file, lines) = with_lines.map_or((args.place.as_str(), None), |(file, lines)| (file, Some(lines)));
-    let why =
-        why(&super::open_for_coverage(start)?, &args.calls.query(start, &[]), &absolute(start, file), lines)?;
-    output::result(&why, args.json, |out, why| {
-        write!(
+    let (file, lines) = file_and_lines(start, &args.place);
+    let why = why(&super::open_for_coverage(start)?, &args.calls.query(start, &[]), &file, lines)?;
+    output::result(&why, args.json, |out, why| print(out, why, lines, args.all))
+}
+
+/// A heading, and labelled rows under it.
+struct Paragraph {
+    heading: String,
+    rows: Vec<(&'static str, String)>,
+}
+
+fn print(out: &mut dyn Write, why: &Why, lines: Option<LineRange>, all: bool) -> std::io::Result<()> {
+    let place = lines.map_or(String::new(), |lines| format!(":{lines}"));
+    write!(out, "{}{place}: ", one_line(why.path.as_str()))?;
+    match (why.lines.count(), why.unread.count()) {
+        (1, 0) => writeln!(out, "read")?,
+        (1, _) => writeln!(out, "not read")?,
+        (all, 0) => writeln!(out, "all {all} lines read")?,
+        (all, unread) => writeln!(
             out,
-            "{}{}: ",
-            one_line(why.path.as_str()),
-            lines.map_or(String::new(), |lines| format!(":{lines}"))
-        )?;
-        match (why.lines.count(), why.unread.count()) {
-            (1, unread) => writeln!(out, "{}", if unread == 0 { "read" } else { "not read" })?,
-            (all, 0) => writeln!(out, "all {all} lines read")?,
-            (all, unread) => writeln!(
-                out,
-                "{} of {} read; unread [{}]",
-                all - unread,
-                count(all, "line"),
-                ranges(&why.unread)
-            )?,
+            "{} of {} read; unread [{}]",
+            all - unread,
+            count(all, "line"),
+            ranges(&why.unread)
+        )?,
+    }
+    let mut reads: Vec<_> =
+        why.events.iter().filter(|event| event.kind != Some(AccessKind::Written)).collect();
+    reads.reverse();
+    reads.sort_by_key(|event| event.lines.is_empty());
+    let reads: Vec<_> = reads.into_iter().map(describe_access).collect();
+
+    let (mut rows, mut left_out) = (0, Vec::new());
+    for (paragraphs, room, noun) in [(origins(why), ORIGIN_ROWS, "origin"), (reads, ALL_ROWS, "read")] {
+        for (index, Paragraph { heading, rows: details }) in paragraphs.iter().enumerate() {
+            if !all && index > 0 && rows + 2 + details.len() > room {
+                left_out.push(count(paragraphs.len() - index, &format!("more {noun}")));
+                break;
+            }
+            rows += 2 + details.len();
+            writeln!(out, "\n{heading}")?;
+            details
+                .iter()
+                .try_for_each(|(label, text)| writeln!(out, "  {label:8} {}", clipped(text, TEXT_WIDTH)))?;
         }
-        why.events.iter().try_for_each(|touch| describe(out, touch))
-    })
+    }
+    if !left_out.is_empty() {
+        writeln!(out, "\n{}: add --all, or name a line.", left_out.join(" and "))?;
+    }
+    Ok(())
 }
 
-fn split(place: &str) -> Option<(&str, LineRange)> {
-    let (file, lines) = place.rsplit_once(':')?;
-    let (start, end) = lines.split_once('-').unwrap_or((lines, lines));
-    Some((file, LineRange { start: start.parse().ok()?, end: end.parse().ok()? }))
+/// Steps first, and those with the most lines first.
+fn origins(why: &Why) -> Vec<Paragraph> {
+    let mut groups: Vec<(&Arc<Provenance>, LineSet)> = Vec::new();
+    for range in &why.origins {
+        match groups.iter_mut().find(|(provenance, _)| Arc::ptr_eq(provenance, &range.provenance)) {
+            Some((_, lines)) => lines.add(range.start, range.end),
+            None => groups.push((&range.provenance, LineSet::span(range.start, range.end))),
+        }
+    }
+    groups.sort_by_key(|(provenance, lines)| (provenance.author().is_none(), Reverse(lines.count())));
+    groups.into_iter().filter_map(|(provenance, lines)| describe_origin(why, provenance, lines)).collect()
 }
 
-fn describe(out: &mut dyn Write, touch: &Touch) -> std::io::Result<()> {
-    let lines = if touch.lines.is_empty() {
+/// `None` for a step that the filters leave out.
+fn describe_origin(why: &Why, provenance: &Provenance, lines: LineSet) -> Option<Paragraph> {
+    let (origin, list) = (&provenance.origin, ranges(&lines));
+    let name = |step: &Step| format!("session {}, step {}: {}", step.session, step.number, step.summary);
+    let (heading, mut rows) = match (provenance.author(), &origin.commit) {
+        (Some(step), _) => {
+            let event = why.events.iter().find(|event| {
+                event.kind == Some(AccessKind::Written)
+                    && (event.session.as_ref(), event.step) == (Some(&step.session), Some(step.number))
+            });
+            (format!("wrote [{list}]"), describe_access(event?).rows)
+        }
+        (_, Some(commit)) => {
+            let by = format!("{}, commit {:.8}, {}", commit.author, commit.id, minute(commit.at));
+            let doubt = if origin.exact { "" } else { " (or earlier: the clone is shallow)" };
+            (format!("committed [{list}]{doubt}"), vec![("by", by), ("subject", commit.subject.clone())])
+        }
+        _ if origin.kind == OriginKind::Outside => {
+            let seen =
+                |step: &Step| format!("session {}, step {}, {}", step.session, step.number, minute(step.at));
+            let rows = origin.step.iter().map(|step| ("seen", seen(step)));
+            (format!("outside [{list}]: no recorded call wrote it"), rows.collect())
+        }
+        _ => {
+            let rows = origin.candidates.iter().map(|step| ("perhaps", name(step)));
+            (
+                format!("author unknown [{list}]"),
+                rows.take(3).chain([("perhaps", "a person".into())]).collect(),
+            )
+        }
+    };
+    rows.extend(provenance.earlier_prompt.iter().map(|prompt| ("earlier", prompt.clone())));
+    rows.extend(provenance.arrived_by.iter().map(|step| ("arrived", name(step))));
+    Some(Paragraph { heading, rows })
+}
+
+fn describe_access(event: &Access) -> Paragraph {
+    let lines = if event.lines.is_empty() {
         "lines that have changed since".into()
     } else {
-        format!("[{}]", ranges(&touch.lines))
+        format!("[{}]", ranges(&event.lines))
     };
-    let what = match touch.kind {
+    let what = match event.kind {
         Some(AccessKind::Read) => format!("read {lines}"),
         Some(AccessKind::SearchHit) => format!("search hit {lines}"),
         Some(AccessKind::SearchContext) => format!("search context {lines}"),
         Some(AccessKind::Written) => format!("wrote {lines}"),
-        None => format!("unknown: {}", one_line(touch.reason.as_deref().unwrap_or_default())),
+        None => format!("unknown: {}", one_line(event.reason.as_deref().unwrap_or_default())),
     };
-    let doubt = if touch.kind.is_some() && touch.confidence < Confidence::Exact { " (inferred)" } else { "" };
+    let doubt = if event.kind.is_some() && event.confidence < Confidence::Exact { " (inferred)" } else { "" };
     let who = [
-        Some(touch.agent.clone()),
-        touch.session.as_ref().map(|session| format!("session {session}")),
-        touch.step.map(|step| format!("step {step}")),
-        touch.subagent.as_ref().map(|subagent| format!("subagent {subagent}")),
-        touch.at.is_known().then(|| format!("{:.16} UTC", touch.at.to_string().replace('T', " "))),
+        Some(event.agent.clone()),
+        event.session.as_ref().map(|session| format!("session {session}")),
+        event.step.map(|step| format!("step {step}")),
+        event.subagent.as_ref().map(|subagent| format!("subagent {subagent}")),
+        event.at.is_known().then(|| minute(event.at)),
     ];
-    writeln!(
-        out,
-        "\n{what}{doubt}\n  by       {}",
-        one_line(&who.into_iter().flatten().collect::<Vec<_>>().join(", "))
-    )?;
-    touch.command.iter().try_for_each(|command| writeln!(out, "  command  {}", clipped(command, 160)))?;
+    let mut rows = vec![("by", who.into_iter().flatten().collect::<Vec<_>>().join(", "))];
+    rows.extend(event.command.iter().map(|command| ("command", command.clone())));
     let labels = ["prompt"].into_iter().chain(std::iter::repeat("task"));
-    labels
-        .zip(&touch.task_path)
-        .try_for_each(|(label, text)| writeln!(out, "  {label:8} {}", clipped(text, 160)))
+    rows.extend(labels.zip(event.task_path.iter().cloned()));
+    Paragraph { heading: format!("{what}{doubt}"), rows }
+}
+
+fn minute(time: Timestamp) -> String {
+    format!("{:.16} UTC", time.to_string().replace('T', " "))
 }

@@ -1,4 +1,7 @@
-//! Lines that a step changed or deleted although its session had never been shown them.
+//! Finds the lines that a step changed or deleted although its session had never been shown them.
+//!
+//! This is an accusation, so only a step's own edits count: not what it merged in, checked out,
+//! reformatted or moved.
 
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -6,8 +9,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::exclusions::Exclusions;
-use super::{EventLog, Filter, Recording, SeenLines, carry};
-use crate::model::{FileMode, LineSet, RelPath, SessionId, StateQuality, Step, StepKind, count_lines};
+use super::filter::Filter;
+use super::log::EventLog;
+use super::record::Recording;
+use super::seen_lines::SeenLines;
+use crate::history::text::{Comparison, Tolerance, line_key};
+use crate::history::{Branch, History, OriginKind};
+use crate::model::{FileMode, LineSet, RelPath, SessionId, Step, StepKind, TreeId, count_lines, split_lines};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct BlindEdit {
@@ -18,83 +26,141 @@ pub struct BlindEdit {
     pub lines: LineSet,
     /// The step deleted the whole file.
     pub deleted: bool,
-    /// False when an unknown event may have shown the lines, or the step's files were guessed.
+    /// False when an unknown event may have shown the lines, or when the step's call does not name the
+    /// file, as with a generator or a package manager.
     pub certain: bool,
 }
 
-/// By session, step and path.
-pub fn blind_edits(record: Recording<'_>, log: &EventLog, filter: &Filter) -> Result<Vec<BlindEdit>> {
-    let mut review =
-        Review { record, filter, exclusions: Exclusions::new(record.worktree)?, found: Vec::new() };
-    for session in record
-        .store
-        .sessions()?
-        .iter()
-        .filter(|session| filter.admits_session(log, Some(&session.id), &session.agent))
-    {
-        review.session(&session.id, log)?;
+/// By session, step and path. With a `branch`, only the edits that are part of it.
+pub fn blind_edits(
+    record: Recording<'_>,
+    history: &History<'_>,
+    log: &EventLog,
+    filter: &Filter,
+    branch: Option<&Branch>,
+) -> Result<Vec<BlindEdit>> {
+    let exclusions = Exclusions::new(record.worktree)?;
+    let scope = branch.map(|branch| Scope::of(record, branch)).transpose()?;
+    let mut search = Search { record, history, filter, exclusions, scope, found: Vec::new() };
+    for session in record.store.sessions()? {
+        let is_in_scope = search.scope.as_ref().is_none_or(|scope| scope.sessions.contains(&session.id));
+        if is_in_scope && filter.admits_session(log, Some(&session.id), &session.agent) {
+            search.session(&session.id, log)?;
+        }
     }
-    // A fork holds copies of its origin's steps.
+    // A fork that an earlier version recorded holds copies of its origin's steps.
     let mut seen = FxHashSet::default();
-    review.found.retain(|BlindEdit { step, path, .. }| {
+    search.found.retain(|BlindEdit { step, path, .. }| {
         seen.insert((step.tool_use_id.clone(), step.at, path.clone()))
     });
-    Ok(review.found)
+    Ok(search.found)
 }
 
-struct Review<'a> {
+/// What a branch is made of. An edit is part of it if the branch still has lines that the edit wrote,
+/// or lacks lines that the edit removed.
+struct Scope {
+    sessions: FxHashSet<SessionId>,
+    steps: FxHashSet<crate::model::StepId>,
+    removed: FxHashMap<RelPath, FxHashSet<u64>>,
+}
+
+impl Scope {
+    fn of(record: Recording<'_>, branch: &Branch) -> Result<Self> {
+        let origins =
+            branch.hunks.iter().map(|hunk| &hunk.origin).filter(|origin| origin.kind == OriginKind::Step);
+        let steps: Vec<_> = origins.filter_map(|origin| origin.step.as_ref()).collect();
+        let mut removed = FxHashMap::default();
+        for file in &branch.files {
+            let text = record.snapshots.content(branch.base, &file.old_path)?.unwrap_or_default();
+            let keys: FxHashSet<_> = keys(&text, &file.removed).collect();
+            removed.insert(file.path.clone(), keys.clone());
+            removed.insert(file.old_path.clone(), keys);
+        }
+        Ok(Self {
+            sessions: steps.iter().map(|step| step.session.clone()).collect(),
+            steps: steps.iter().map(|step| step.id).collect(),
+            removed,
+        })
+    }
+
+    fn holds(&self, step: &Step, path: &RelPath, text: &[u8], lines: &LineSet) -> bool {
+        self.removed.get(path).is_some_and(|removed| {
+            self.steps.contains(&step.id) || keys(text, lines).any(|key| removed.contains(&key))
+        })
+    }
+}
+
+fn keys<'a>(text: &'a [u8], lines: &'a LineSet) -> impl Iterator<Item = u64> + 'a {
+    let wanted = (1..).zip(split_lines(text)).filter(|(number, _)| lines.contains(*number));
+    wanted.map(|(_, line)| line_key(line, Tolerance::Formatter))
+}
+
+struct Search<'a> {
     record: Recording<'a>,
+    history: &'a History<'a>,
     filter: &'a Filter,
     exclusions: Exclusions<'a>,
+    scope: Option<Scope>,
     found: Vec<BlindEdit>,
 }
 
-impl Review<'_> {
+impl Search<'_> {
     fn session(&mut self, session: &SessionId, log: &EventLog) -> Result<()> {
         let mut seen_lines = SeenLines::new(self.record, log, session, self.filter.min_confidence)?;
         for pair in self.record.store.steps(session)?.windows(2) {
             let (before, step) = (&pair[0], &pair[1]);
-            if step.kind == StepKind::Call && self.filter.admits_moment(Some(step.number), step.at) {
-                self.step(before, step, seen_lines.go_to(step.number))?;
+            let is_wanted =
+                step.kind == StepKind::Call && self.filter.admits_moment(Some(step.number), step.at);
+            if let (true, Some(before), Some(after)) = (is_wanted, before.tree, step.tree) {
+                let seen_lines = seen_lines.go_to(step.number);
+                step.files.iter().try_for_each(|path| self.file(step, [before, after], path, seen_lines))?;
             }
         }
         Ok(())
     }
 
-    fn step(&mut self, before: &Step, step: &Step, seen_lines: &SeenLines<'_>) -> Result<()> {
-        let renames: FxHashMap<_, _> =
-            seen_lines.renames().map(|rename| (&rename.from, &rename.to)).collect();
+    fn file(
+        &mut self,
+        step: &Step,
+        [before, after]: [TreeId; 2],
+        path: &RelPath,
+        seen_lines: &SeenLines<'_>,
+    ) -> Result<()> {
         let snapshots = self.record.snapshots;
-        let (Some(old_tree), Some(new_tree)) = (before.tree, step.tree) else { return Ok(()) };
-        for path in &step.files {
-            let now = renames.get(path).copied().unwrap_or(path);
-            if self.exclusions.cover(path) || !self.filter.admits_path(path) && !self.filter.admits_path(now)
-            {
-                continue;
-            }
-            let old = snapshots.content_or_empty(
-                snapshots.entry(old_tree, path)?.filter(|old| old.mode != FileMode::Link),
-            )?;
-            if count_lines(&old).is_none_or(|lines| lines == 0) {
-                continue;
-            }
-            let new = snapshots.entry(new_tree, now)?;
-            let mut changed = LineSet::default();
-            for change in carry::changes(&old, &snapshots.content_or_empty(new)?) {
-                changed.add(change.before.start + 1, change.before.end);
-            }
-            let lines = seen_lines.unseen(path, &old, &changed)?;
-            let certain =
-                !seen_lines.is_in_doubt(path) && before.state.min(step.state) >= StateQuality::Replayed;
-            if !lines.is_empty() {
-                self.found.push(BlindEdit {
-                    step: step.clone(),
-                    path: path.clone(),
-                    lines,
-                    deleted: new.is_none(),
-                    certain,
-                });
-            }
+        let new_path =
+            seen_lines.renames().find(|rename| rename.from == *path).map_or(path, |rename| &rename.to);
+        if self.exclusions.cover(path) || !self.filter.admits_path(path) && !self.filter.admits_path(new_path)
+        {
+            return Ok(());
+        }
+        let old = snapshots
+            .content_or_empty(snapshots.entry(before, path)?.filter(|old| old.mode != FileMode::Link))?;
+        if count_lines(&old).is_none_or(|lines| lines == 0) {
+            return Ok(());
+        }
+        // Most changes are of lines that were read, and that is cheaper to ask than who made them.
+        let new = snapshots.entry(after, new_path)?;
+        let changed = Comparison::new(&old, &snapshots.content_or_empty(new)?).removed_lines();
+        let unseen = seen_lines.unseen(path, &old, &changed)?;
+        if unseen.is_empty()
+            || self.scope.as_ref().is_some_and(|scope| !scope.holds(step, path, &old, &unseen))
+        {
+            return Ok(());
+        }
+        let Some((lines, writer)) = self.history.rewritten_by(step.id, new_path, &unseen)? else {
+            return Ok(());
+        };
+        let is_in_doubt = seen_lines.is_in_doubt(path);
+        tracing::debug!(step = step.number, %path, %unseen, own = %lines, ?writer, is_in_doubt, "blind edit");
+        if !lines.is_empty() {
+            let certain = writer.is_deliberate() && !is_in_doubt;
+            self.found.push(BlindEdit {
+                step: step.clone(),
+                path: path.clone(),
+                lines,
+                deleted: new.is_none(),
+                certain,
+            });
         }
         Ok(())
     }

@@ -4,7 +4,8 @@
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{EventLog, Recording};
+use super::log::EventLog;
+use super::record::Recording;
 use crate::model::{Entry, FileMode, RelPath, SessionId, TreeId};
 use crate::snapshot::{FileChange, Rename, SnapshotStore};
 

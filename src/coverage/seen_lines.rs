@@ -1,19 +1,24 @@
-//! What a session had been shown, by a read or a search, or had written itself, before each step.
+//! Tracks the lines that a session had been shown, by a read or a search, or had written itself, before
+//! each of its steps. A line stays seen when it is reformatted or moved, or shows up in another worktree.
 
 use std::cell::OnceCell;
-use std::hash::BuildHasher;
 use std::iter::Peekable;
 use std::vec::IntoIter;
 
 use anyhow::Result;
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::carry::LineMap;
-use super::{Event, EventLog, Recording};
+use super::event::Event;
+use super::log::EventLog;
+use super::record::Recording;
+use crate::history::text::{Tolerance, align, line_key, weight};
 use crate::model::{BlobId, Confidence, LineSet, RelPath, SessionId, split_lines};
 use crate::snapshot::{Rename, SnapshotStore};
 
-/// The lines known of one content of a file.
+/// Adjacent lines with this many letters and digits are the same lines, in whatever file they were seen.
+const DISTINCTIVE: usize = 20;
+
+/// The lines seen of one content of a file.
 struct Known {
     blob: BlobId,
     lines: LineSet,
@@ -27,7 +32,7 @@ impl Known {
             return Ok(texts);
         }
         let content = snapshots.blob(self.blob)?;
-        Ok(self.texts.get_or_init(|| hashed(&content, &self.lines).map(|(_, hash)| hash).collect()))
+        Ok(self.texts.get_or_init(|| keyed(&content, &self.lines).map(|line| line.key).collect()))
     }
 }
 
@@ -122,26 +127,59 @@ impl<'a> SeenLines<'a> {
 
     /// Those of the lines `wanted` of `text`, the file as it now is, that are not blank and were never shown.
     pub fn unseen(&self, path: &RelPath, text: &[u8], wanted: &LineSet) -> Result<LineSet> {
-        let mut unseen: Vec<_> = hashed(text, wanted).collect();
-        for known in self.contents.get(path).into_iter().flatten().rev() {
+        let mut unseen: Vec<_> = keyed(text, wanted).collect();
+        for (age, known) in self.contents.get(path).into_iter().flatten().rev().enumerate() {
             if unseen.is_empty() {
                 break;
             }
             let texts = known.texts(self.snapshots)?;
-            if unseen.iter().any(|(_, hash)| texts.contains(hash)) {
+            // The latest content is always compared, since a formatter may have wrapped its lines since.
+            if age == 0 || unseen.iter().any(|line| texts.contains(&line.key)) {
                 // This is an accusation, so even a match by chance clears a line.
-                let seen =
-                    LineMap::with_chance_matches(&self.snapshots.blob(known.blob)?, text).carry(&known.lines);
-                unseen.retain(|(line, _)| !seen.contains(*line));
+                let matches =
+                    align(&self.snapshots.blob(known.blob)?, text, Tolerance::Formatter).into_iter();
+                let seen: LineSet =
+                    matches.filter(|found| known.lines.contains(found.old)).map(|found| found.new).collect();
+                unseen.retain(|line| !seen.contains(line.number));
             }
         }
-        Ok(unseen.into_iter().map(|(line, _)| line).collect())
+        let mut elsewhere = LineSet::default();
+        if is_distinctive(&unseen) {
+            for (_, contents) in self.contents.iter().filter(|(other, _)| *other != path) {
+                for known in contents {
+                    let texts = known.texts(self.snapshots)?;
+                    let is_all_there = |run: &&[KeyedLine]| {
+                        run.iter().all(|line| texts.contains(&line.key)) && is_distinctive(run)
+                    };
+                    let runs = unseen.chunk_by(|a, b| {
+                        a.number + 2 >= b.number && texts.contains(&a.key) == texts.contains(&b.key)
+                    });
+                    runs.filter(is_all_there)
+                        .for_each(|run| elsewhere.add(run[0].number, run[run.len() - 1].number));
+                }
+            }
+        }
+        Ok(unseen.into_iter().map(|line| line.number).filter(|line| !elsewhere.contains(*line)).collect())
     }
 }
 
-/// Those of `lines` that are not blank, each with a hash of its text.
-fn hashed<'a>(text: &'a [u8], lines: &'a LineSet) -> impl Iterator<Item = (u32, u64)> + 'a {
-    let numbered = (1..).zip(split_lines(text).map(<[u8]>::trim_ascii_end));
-    let wanted = numbered.filter(|(number, line)| lines.contains(*number) && !line.is_empty());
-    wanted.map(|(number, line)| (number, FxBuildHasher.hash_one(line)))
+struct KeyedLine {
+    number: u32,
+    key: u64,
+    weight: usize,
+}
+
+fn is_distinctive(lines: &[KeyedLine]) -> bool {
+    lines.iter().map(|line| line.weight).sum::<usize>() >= DISTINCTIVE
+}
+
+/// Those of `lines` that are not blank.
+fn keyed<'a>(text: &'a [u8], lines: &'a LineSet) -> impl Iterator<Item = KeyedLine> + 'a {
+    let numbered = (1..).zip(split_lines(text));
+    let wanted = numbered.filter(|(number, line)| lines.contains(*number) && !line.trim_ascii().is_empty());
+    wanted.map(|(number, line)| KeyedLine {
+        number,
+        key: line_key(line, Tolerance::Formatter),
+        weight: weight(line),
+    })
 }

@@ -1,5 +1,6 @@
 //! Where two texts differ, by whole lines with their endings.
 
+use std::hash::Hash;
 use std::ops::Range;
 
 use gix_imara_diff::{Algorithm, Diff, InternedInput};
@@ -18,9 +19,9 @@ pub fn line_changes(old: &[u8], new: &[u8]) -> Vec<LineChange> {
 }
 
 /// As `line_changes`, over lines that the caller has split and perhaps trimmed.
-pub fn changes_between<'a>(
-    old: impl Iterator<Item = &'a [u8]>,
-    new: impl Iterator<Item = &'a [u8]>,
+pub fn changes_between<L: AsRef<[u8]> + Default + Eq + Hash>(
+    old: impl Iterator<Item = L>,
+    new: impl Iterator<Item = L>,
 ) -> Vec<LineChange> {
     let mut input = InternedInput::default();
     input.update_before(old);

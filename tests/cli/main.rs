@@ -8,6 +8,7 @@ mod coverage;
 mod dashboard;
 mod find;
 mod formats;
+mod history;
 mod hook_failures;
 mod hooks;
 mod ignored;

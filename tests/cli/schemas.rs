@@ -20,7 +20,8 @@ fn the_schemas_are_those_of_the_types() {
     let wanted = [
         ("backfill", schema::<app::backfill::Backfilled>()),
         ("bayesect-status", schema::<app::bayesect::BayesectStatus>()),
-        ("blind-edits", schema::<app::coverage::BlindEdits>()),
+        ("blame", schema::<app::blame::Blame>()),
+        ("blind-edits", schema::<app::blind_edits::BlindEdits>()),
         ("bundle", text_of::<agentcov::bundle::format::Bundle>(SchemaSettings::draft2020_12())),
         ("bundle-export", schema::<app::bundle::Exported>()),
         ("bundle-import", schema::<app::bundle::Imported>()),

@@ -131,11 +131,10 @@ fn why_names_the_steps_commands_and_prompt() {
     assert_eq!(steps("a.py:6"), [r#"1 "read""#]);
     assert_eq!(steps("a.py:7"), [r#"2 "written""#, r#"3 "search_hit""#]);
     assert_eq!(steps("a.py").len(), 3);
-    let text = place.ok(&["agentcov", "why", "a.py:6"]);
-    assert!(text.starts_with("a.py:6: read\n\nread [6]\n  by       codex, session s1, step 1, 20"), "{text}");
-    assert!(text.ends_with("  command  sed -n 1,9p a.py\n  prompt   Raise the  [31mprices\n"), "{text}");
-    assert_eq!(place.ok(&["agentcov", "why", "a.py:30"]), "a.py:30: not read\n");
-    assert!(place.run(&["agentcov", "why", "a.py:61"]).error().contains("its last line is 60"));
+    let text = place.shown(&["agentcov", "why", "a.py:6"]);
+    insta::assert_snapshot!(text.split_once("start\n").unwrap().1, @"");
+    assert_eq!(place.ok(&["agentcov", "why", "a.py:30"]).lines().next(), Some("a.py:30: not read"));
+    insta::assert_snapshot!(place.shown(&["agentcov", "why", "a.py:61"]), @"");
 }
 
 #[test]

@@ -1,0 +1,248 @@
+//! The recorded changes of each file, loaded by path and kept for the length of one question.
+
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+use super::text::{Blocks, Comparison, Tolerance, line_key};
+use crate::model::{BlobId, Change as Edit, RelPath, StepId, StepKind, TreeId};
+use crate::shell;
+use crate::snapshot::SnapshotStore;
+use crate::store::{Cause, ChangeRow, Moment, Store};
+
+/// Of the changes that added one line, only this many of the latest are tried as its source.
+const SOURCES_PER_LINE: usize = 3;
+
+/// What made a change, which decides whether it can be the author of the lines that it added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writer {
+    /// A call that spelled the change out.
+    Edit,
+    /// A command that was told to change this file, such as `sed -i`.
+    NamedCommand,
+    /// A command that can write any file.
+    Command,
+    /// A command that only takes content out of git, or a `revert` or `fork` of ours.
+    Carrier,
+    /// No call.
+    Outside,
+    /// Replay had to choose among several.
+    Guess,
+}
+
+impl Writer {
+    /// What an edit spells out is meant, down to its commas.
+    pub fn tolerance(self) -> Tolerance {
+        if self == Self::Edit { Tolerance::Spacing } else { Tolerance::Formatter }
+    }
+
+    /// Whether the call was aimed at this file.
+    pub fn is_deliberate(self) -> bool {
+        matches!(self, Self::Edit | Self::NamedCommand)
+    }
+}
+
+/// What one step did to one file.
+pub(super) struct Change {
+    pub row: ChangeRow,
+    blobs: OnceCell<[Option<BlobId>; 2]>,
+    writer: OnceCell<Writer>,
+}
+
+impl Change {
+    /// The file's name before the step.
+    pub fn old_path(&self) -> &RelPath {
+        self.row.moved_from.as_ref().unwrap_or(&self.row.path)
+    }
+}
+
+/// The changes of one path, oldest first.
+struct PathHistory {
+    changes: Vec<Rc<Change>>,
+    /// For each line that was ever added, the indices of the changes that added it, in order.
+    adders: OnceCell<FxHashMap<u64, Vec<usize>>>,
+}
+
+pub(super) struct Changes<'a> {
+    store: &'a Store,
+    snapshots: &'a SnapshotStore,
+    by_path: RefCell<FxHashMap<RelPath, Rc<PathHistory>>>,
+}
+
+impl<'a> Changes<'a> {
+    pub fn new(store: &'a Store, snapshots: &'a SnapshotStore) -> Self {
+        Self { store, snapshots, by_path: RefCell::default() }
+    }
+
+    fn history(&self, path: &RelPath) -> Result<Rc<PathHistory>> {
+        if let Some(history) = self.by_path.borrow().get(path) {
+            return Ok(history.clone());
+        }
+        let change = |row| Rc::new(Change { row, blobs: OnceCell::new(), writer: OnceCell::new() });
+        let changes = self.store.changes_to(path)?.into_iter().map(change).collect();
+        let history = Rc::new(PathHistory { changes, adders: OnceCell::new() });
+        self.by_path.borrow_mut().insert(path.clone(), history.clone());
+        Ok(history)
+    }
+
+    pub fn at(&self, step: StepId, path: &RelPath) -> Result<Option<Rc<Change>>> {
+        Ok(self.history(path)?.changes.iter().find(|change| change.row.moment.step == step).cloned())
+    }
+
+    /// The changes of `path` that came before `moment`, latest first.
+    pub fn before(
+        &self,
+        path: &RelPath,
+        moment: &Moment,
+    ) -> Result<impl Iterator<Item = Rc<Change>> + use<>> {
+        let (history, moment) = (self.history(path)?, moment.clone());
+        let count = history.changes.partition_point(|change| change.row.moment < moment);
+        let earlier = (0..count).rev().map(move |index| history.changes[index].clone());
+        Ok(earlier.filter(move |change| moment.shares_files_with(&change.row.moment)))
+    }
+
+    /// `path`, then every name that a file there has had.
+    pub fn names(&self, path: &RelPath) -> Result<Vec<RelPath>> {
+        let (mut names, mut next) = (vec![path.clone()], 0);
+        while let Some(name) = names.get(next) {
+            for former in
+                self.history(name)?.changes.iter().filter_map(|change| change.row.moved_from.as_ref())
+            {
+                if !names.contains(former) {
+                    names.push(former.clone());
+                }
+            }
+            next += 1;
+        }
+        Ok(names)
+    }
+
+    /// The file before and after the change.
+    pub fn blobs(&self, change: &Change) -> Result<[Option<BlobId>; 2]> {
+        if let Some(blobs) = change.blobs.get() {
+            return Ok(*blobs);
+        }
+        let before = self.blob_at(change.row.tree_before, change.old_path())?;
+        let after = self.blob_at(change.row.tree_after, &change.row.path)?;
+        Ok(*change.blobs.get_or_init(|| [before, after]))
+    }
+
+    pub fn blob_at(&self, tree: TreeId, path: &RelPath) -> Result<Option<BlobId>> {
+        Ok(self.snapshots.entry(tree, path)?.map(|entry| entry.blob))
+    }
+
+    /// An absent file is empty.
+    pub fn text(&self, blob: Option<BlobId>) -> Result<Arc<[u8]>> {
+        blob.map_or_else(|| Ok(Arc::default()), |blob| self.snapshots.blob(blob))
+    }
+
+    pub fn texts(&self, change: &Change) -> Result<[Arc<[u8]>; 2]> {
+        let [before, after] = self.blobs(change)?;
+        Ok([self.text(before)?, self.text(after)?])
+    }
+
+    /// The changes to any of `names` that pass `is_eligible` and added some of `lines`, latest first.
+    pub fn that_added(
+        &self,
+        names: &[RelPath],
+        lines: &Blocks<'_>,
+        is_eligible: impl Fn(&Change) -> bool,
+    ) -> Result<Vec<Rc<Change>>> {
+        let mut found = Vec::new();
+        for name in names {
+            let history = self.history(name)?;
+            if !history.changes.iter().any(|change| is_eligible(change)) {
+                continue;
+            }
+            let adders = self.adders(&history)?;
+            for block in &lines.0 {
+                // Every change adds blank lines and braces, so they are looked up only when there is nothing else.
+                let least = block.iter().map(|line| line.weight()).max().unwrap_or(0).min(8);
+                for line in block.iter().filter(|line| line.weight() >= least) {
+                    let indices =
+                        adders.get(&line_key(line.text, Tolerance::Formatter)).into_iter().flatten();
+                    let latest_first = indices.rev().map(|&index| &history.changes[index]);
+                    found.extend(
+                        latest_first.filter(|change| is_eligible(change)).take(SOURCES_PER_LINE).cloned(),
+                    );
+                }
+            }
+        }
+        found.sort_by(|a, b| (&b.row.moment, &b.row.path).cmp(&(&a.row.moment, &a.row.path)));
+        found.dedup_by(|a, b| Rc::ptr_eq(a, b));
+        Ok(found)
+    }
+
+    fn adders<'h>(&self, history: &'h PathHistory) -> Result<&'h FxHashMap<u64, Vec<usize>>> {
+        if let Some(adders) = history.adders.get() {
+            return Ok(adders);
+        }
+        let mut adders: FxHashMap<u64, Vec<usize>> = FxHashMap::default();
+        for (index, change) in history.changes.iter().enumerate() {
+            let [old, new] = self.texts(change)?;
+            for line in Comparison::new(&old, &new).hunks.iter().flat_map(|hunk| &hunk.added) {
+                let indices = adders.entry(line_key(line.text, Tolerance::Formatter)).or_default();
+                if indices.last() != Some(&index) {
+                    indices.push(index);
+                }
+            }
+        }
+        Ok(history.adders.get_or_init(|| adders))
+    }
+
+    pub fn writer(&self, change: &Change) -> Result<Writer> {
+        if let Some(writer) = change.writer.get() {
+            return Ok(*writer);
+        }
+        let ChangeRow { kind, cause, moment, path, .. } = &change.row;
+        let writer = match (kind, cause) {
+            (StepKind::Rewind, _) => Writer::Carrier,
+            // Where no hook records an agent, these steps are how it reports its work.
+            (StepKind::Snapshot | StepKind::Wrap, _) => Writer::Command,
+            (_, Cause::Outside) => Writer::Outside,
+            (_, Cause::Guess) => Writer::Guess,
+            (_, Cause::Edit | Cause::Command) => match self.store.shell_command(moment.step)? {
+                Some((command, cwd)) => shell_writer(&command, &cwd, path, *cause),
+                None if *cause == Cause::Edit => Writer::Edit,
+                None => Writer::Command,
+            },
+        };
+        Ok(*change.writer.get_or_init(|| writer))
+    }
+}
+
+fn shell_writer(command: &str, cwd: &str, path: &RelPath, cause: Cause) -> Writer {
+    let effects = shell::effects(command, cwd);
+    let last_write = effects.edits.iter().rev().find(|edit| match &edit.change {
+        Edit::Move { to } | Edit::Copy { to } => names_file(to, path),
+        Edit::Delete => std::iter::successors(Some(path.clone()), RelPath::parent)
+            .any(|path| names_file(&edit.path, &path)),
+        _ => names_file(&edit.path, path),
+    });
+    match last_write.map(|edit| &edit.change) {
+        Some(Edit::Restore { .. }) => Writer::Carrier,
+        None if !effects.creates && effects.edits.is_empty() => Writer::Carrier,
+        // What is copied from outside the project was made where we cannot see, so the copy is its origin.
+        Some(Edit::Move { .. } | Edit::Copy { .. }) => Writer::Command,
+        _ if !effects.creates => Writer::Command,
+        _ if cause == Cause::Edit => Writer::Edit,
+        // As in `git show main:a.py > a.py`, or a merge followed by a fix.
+        Some(_) if !takes_from_git(command, cwd) => Writer::NamedCommand,
+        _ => Writer::Command,
+    }
+}
+
+fn takes_from_git(command: &str, cwd: &str) -> bool {
+    let keeps_files = ["add", "commit", "diff", "log", "ls-files", "grep", "push", "rm", "status"];
+    shell::git_commands(command, cwd).iter().any(|git| !keeps_files.contains(&git.verb.as_str()))
+}
+
+/// Whether an absolute path or glob ends in `path`. The folder before it is that of another machine or time.
+fn names_file(pattern: &str, path: &RelPath) -> bool {
+    let depth = path.as_str().split('/').count();
+    let tail = pattern.rmatch_indices('/').nth(depth - 1).map_or(pattern, |(at, _)| &pattern[at + 1..]);
+    shell::glob_matches(tail, path.as_str())
+}

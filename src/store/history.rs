@@ -1,0 +1,181 @@
+//! The queries behind `history`: changes by path or near a step, never all of them.
+
+use anyhow::{Context, Result};
+use rusqlite::Row;
+
+use super::Store;
+use crate::model::{RelPath, SessionId, Step, StepId, StepKind, Timestamp, TreeId};
+
+/// A step that changes more files is a checkout or a generator, and not one half of a move.
+const MAX_FILES_IN_A_MOVE: i64 = 64;
+/// How many steps away, counting those that change nothing, the other half of a move can be.
+const MAX_STEPS_IN_A_MOVE: i64 = 60;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Edit,
+    Command,
+    Outside,
+    Guess,
+}
+
+/// A step's place among the steps of all worktrees. Ordered by time.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment {
+    pub at: Timestamp,
+    position: i64,
+    pub step: StepId,
+    pub worktree: i64,
+    /// The step came in a bundle of another project's files.
+    is_foreign: bool,
+}
+
+impl Moment {
+    /// After every step.
+    pub fn latest() -> Self {
+        Self {
+            at: Timestamp(i64::MAX),
+            position: i64::MAX,
+            step: StepId(i64::MAX),
+            worktree: 0,
+            is_foreign: false,
+        }
+    }
+
+    /// After this step, and before the next.
+    pub fn just_after(self) -> Self {
+        Self { step: StepId(self.step.0 + 1), ..self }
+    }
+
+    /// Whether lines can have passed between the two.
+    pub fn shares_files_with(&self, other: &Self) -> bool {
+        self.worktree == other.worktree || !self.is_foreign && !other.is_foreign
+    }
+}
+
+/// What one step did to one file.
+#[derive(Clone, Debug)]
+pub struct ChangeRow {
+    pub moment: Moment,
+    /// When the step's call began, or an earlier time if that is not known.
+    pub began: Timestamp,
+    pub kind: StepKind,
+    pub cause: Cause,
+    /// The state was read from the disk, and not rebuilt from a transcript.
+    pub is_captured: bool,
+    pub path: RelPath,
+    pub moved_from: Option<RelPath>,
+    pub tree_before: TreeId,
+    pub tree_after: TreeId,
+}
+
+const MOMENT: &str =
+    "t.at, t.number, t.id, t.session, EXISTS (SELECT 1 FROM imports WHERE session = t.session AND is_guest)";
+
+fn moment(row: &Row<'_>) -> rusqlite::Result<Moment> {
+    Ok(Moment {
+        at: row.get(0)?,
+        position: row.get(1)?,
+        step: row.get(2)?,
+        worktree: row.get(3)?,
+        is_foreign: row.get(4)?,
+    })
+}
+
+impl Store {
+    fn change_rows(&self, condition: &str, params: impl rusqlite::Params) -> Result<Vec<ChangeRow>> {
+        let sql = format!(
+            "SELECT {MOMENT}, b.at, t.kind, t.state = 'captured', c.path, c.moved_from, b.tree, t.tree,
+                    (SELECT substr(command, 1, length(tool) + 1) = tool || ' ' FROM calls WHERE step = t.id),
+                    (SELECT instr(command, c.path) FROM calls WHERE step = t.id)
+             FROM changes c JOIN steps t ON t.id = c.step
+             JOIN steps b ON b.session = t.session AND b.number = t.number - 1 WHERE {condition}"
+        );
+        self.all(&sql, params, |row| {
+            let (kind, is_captured) = (row.get(6)?, row.get(7)?);
+            let is_named = row.get::<_, Option<i64>>(13)? > Some(0);
+            let cause = match (kind, row.get::<_, Option<bool>>(12)?) {
+                (StepKind::Call, Some(true)) => Cause::Edit,
+                (StepKind::Call, _) if is_captured || is_named => Cause::Command,
+                (StepKind::Call, _) => Cause::Guess,
+                _ => Cause::Outside,
+            };
+            Ok(ChangeRow {
+                moment: moment(row)?,
+                began: row.get(5)?,
+                kind,
+                cause,
+                is_captured,
+                path: row.get(8)?,
+                moved_from: row.get(9)?,
+                tree_before: row.get(10)?,
+                tree_after: row.get(11)?,
+            })
+        })
+    }
+
+    /// In every worktree, oldest first.
+    pub fn changes_to(&self, path: &RelPath) -> Result<Vec<ChangeRow>> {
+        let mut rows = self.change_rows("c.path = ?", [path])?;
+        rows.sort_by(|a, b| a.moment.cmp(&b.moment));
+        Ok(rows)
+    }
+
+    /// The changes of `step`, and of the `distance` calls that changed files on each side of it in its
+    /// session. The nearest come first.
+    pub fn changes_around(&self, step: StepId, distance: usize) -> Result<Vec<ChangeRow>> {
+        let sql = "
+            SELECT t.id, t.number - own.number FROM steps own
+            JOIN steps t ON t.session = own.session AND t.number BETWEEN own.number - ?2 AND own.number + ?2
+            WHERE own.id = ?1 AND (t.id = ?1 OR t.kind = 'call')
+            AND (SELECT count(*) FROM changes WHERE step = t.id) BETWEEN 1 AND ?3
+            ORDER BY abs(t.number - own.number)";
+        let reach = if distance == 0 { 0 } else { MAX_STEPS_IN_A_MOVE };
+        let steps: Vec<(StepId, i64)> =
+            self.all(sql, (step, reach, MAX_FILES_IN_A_MOVE), |row| Ok((row.get(0)?, row.get(1)?)))?;
+        let (mut rows, mut taken) = (Vec::new(), [0, 0]);
+        for (near, offset) in steps {
+            let taken = &mut taken[usize::from(offset > 0)];
+            *taken += usize::from(offset != 0);
+            if *taken <= distance {
+                rows.extend(self.change_rows("c.step = ?", [near])?);
+            }
+        }
+        Ok(rows)
+    }
+
+    pub fn moment_of(&self, step: StepId) -> Result<Option<Moment>> {
+        self.first(&format!("SELECT {MOMENT} FROM steps t WHERE id = ?"), [step], moment)
+    }
+
+    /// The text and folder of the step's call, if that is a shell's. Other calls are stored as their
+    /// tool's name and its arguments.
+    pub fn shell_command(&self, step: StepId) -> Result<Option<(String, String)>> {
+        let sql = "SELECT command, cwd FROM calls WHERE key = (SELECT min(key) FROM calls WHERE step = ?)
+                   AND substr(command || ' ', 1, length(tool) + 1) != tool || ' '";
+        self.first(sql, [step], |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
+    /// The user's prompts in a session up to `time`, latest first.
+    pub fn prompts_before(&self, session: &SessionId, time: Timestamp) -> Result<Vec<String>> {
+        let sql = "SELECT text FROM prompts p JOIN sessions s ON s.key = p.session
+                   WHERE s.id = ?1 AND thread = '' AND first_at <= ?2
+                   ORDER BY iif(last_at <= ?2, last_at, first_at) DESC, p.key DESC";
+        self.all(sql, (session, time), |row| row.get(0))
+    }
+
+    pub fn agent_of(&self, session: &SessionId) -> Result<String> {
+        let agent = self.first("SELECT agent FROM sessions WHERE id = ?", [session], |row| row.get(0))?;
+        agent.with_context(|| format!("session {session} is no longer in the store"))
+    }
+
+    pub fn step_by_id(&self, id: StepId) -> Result<Option<Step>> {
+        let sql = "SELECT s.id, number FROM steps t JOIN sessions s ON s.key = t.session WHERE t.id = ?";
+        let place = self.first(sql, [id], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        place.map_or(Ok(None), |(session, number)| self.step(&session, number))
+    }
+
+    pub fn candidates(&self, step: StepId, _path: &RelPath) -> Result<Vec<Step>> {
+        Ok(self.step_by_id(step)?.into_iter().collect())
+    }
+}
