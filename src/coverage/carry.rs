@@ -1,4 +1,6 @@
-//! Follows lines from one content of a file to a later one. A changed line is a new line.
+//! Maps the lines that were read in one content of a file to their places in a later one. No I/O.
+//!
+//! A line is only ever mapped to the same text, so a line that changed is unread again.
 
 use std::cell::LazyCell;
 use std::ops::Range;
@@ -8,14 +10,14 @@ use rustc_hash::FxHashMap;
 use crate::model::diff::{LineChange, changes_between};
 use crate::model::{LineSet, split_lines, without_ending};
 
-/// Lines that match with this many letters and digits among them do not match by chance.
-const TELLING_RUN: usize = 40;
-/// Nor does one line with this many, if neither content has it twice.
-const TELLING_LINE: usize = 8;
+/// A run of matching lines with this many letters and digits is not a match by chance.
+const DISTINCTIVE_RUN: usize = 40;
+/// Neither is a single line with this many, if each content has it only once.
+const DISTINCTIVE_LINE: usize = 8;
 /// Taking out up to this many lines between two sure matches is an edit, not a rewrite.
 const SMALL_EDIT: usize = 2;
 
-/// Lines `old`, counted from 0, are now those from `new` on.
+/// The old lines `old` now start at line `new`. Both count from 0.
 #[derive(Clone, Debug)]
 struct Run {
     old: Range<usize>,
@@ -38,7 +40,7 @@ impl LineMap {
     }
 
     /// Every line that a diff leaves alone.
-    pub fn with_chance_matches(old: &[u8], new: &[u8]) -> Self {
+    fn with_chance_matches(old: &[u8], new: &[u8]) -> Self {
         let mut runs = Vec::new();
         let mut next = (0, 0);
         for LineChange { before, after } in changes(old, new) {
@@ -50,7 +52,7 @@ impl LineMap {
         Self(runs)
     }
 
-    /// Where those of `lines` that are unchanged now stand.
+    /// The new numbers of those of `lines` that are unchanged.
     pub fn carry(&self, lines: &LineSet) -> LineSet {
         let mut carried = LineSet::default();
         for range in lines.ranges() {
@@ -66,7 +68,7 @@ impl LineMap {
 }
 
 /// A diff pairs up the blank lines and braces of any two texts. Such a match stands only where the
-/// text around it, up to the nearest telling matches, was not rewritten.
+/// text around it, up to the nearest distinctive matches, was not rewritten.
 fn without_chance_matches(runs: &[Run], old: &[&[u8]], new: &[&[u8]]) -> Vec<Run> {
     let letters = |lines: &[&[u8]]| {
         lines
@@ -81,21 +83,21 @@ fn without_chance_matches(runs: &[Run], old: &[&[u8]], new: &[&[u8]]) -> Vec<Run
         old.iter().chain(new).for_each(|line| *copies.entry(line).or_default() += 1);
         copies
     });
-    let is_telling = |run: &Run| {
+    let is_distinctive = |run: &Run| {
         let lines = &old[run.old.clone()];
-        letters(lines) >= TELLING_RUN
-            || lines.iter().any(|line| letters(&[line]) >= TELLING_LINE && copies[line] == 2)
+        letters(lines) >= DISTINCTIVE_RUN
+            || lines.iter().any(|line| letters(&[line]) >= DISTINCTIVE_LINE && copies[line] == 2)
     };
-    let telling: Vec<usize> = (0..runs.len()).filter(|&index| is_telling(&runs[index])).collect();
+    let distinctive: Vec<usize> = (0..runs.len()).filter(|&index| is_distinctive(&runs[index])).collect();
 
     let mut kept = Vec::new();
     let (mut first_run, mut first_line) = (0, 0);
-    for index in telling.iter().copied().chain([runs.len()]) {
+    for index in distinctive.iter().copied().chain([runs.len()]) {
         let doubtful = &runs[first_run..index];
         let stretch = &old[first_line..runs.get(index).map_or(old.len(), |run| run.old.start)];
         let lines_gone = stretch.len() - doubtful.iter().map(|run| run.old.len()).sum::<usize>();
         let letters_kept: usize = doubtful.iter().map(|run| letters(&old[run.old.clone()])).sum();
-        if letters_kept * 2 >= letters(stretch) || !telling.is_empty() && lines_gone <= SMALL_EDIT {
+        if letters_kept * 2 >= letters(stretch) || !distinctive.is_empty() && lines_gone <= SMALL_EDIT {
             kept.extend_from_slice(doubtful);
         }
         if let Some(run) = runs.get(index) {

@@ -1,5 +1,7 @@
-//! Finds where the file of each event has gone: through its session's later renames, and from the
-//! session's last state to the one that is reported on.
+//! Finds the present name of each file that was read, so that a rename does not lose its reads.
+//!
+//! A path is followed through its session's later renames, and then from the session's last snapshot
+//! to the one that is reported on.
 
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -9,7 +11,7 @@ use super::record::Recording;
 use crate::model::{Entry, FileMode, RelPath, SessionId, TreeId};
 use crate::snapshot::{FileChange, Rename, SnapshotStore};
 
-/// One session's renames, by the path that went, with the numbers of their steps in order.
+/// One session's renames by old path: the number of each step and the new path, in order.
 #[derive(Default)]
 struct Renames(FxHashMap<RelPath, Vec<(u32, RelPath)>>);
 
@@ -44,26 +46,30 @@ pub(super) fn follow(
             _ => {}
         }
     }
-    let mut places = vec![None; log.events.len()];
-    for (tree, lost) in by_tree {
+    let mut new_paths = vec![None; log.events.len()];
+    for (tree, missing) in by_tree {
         let moved = moved_between(record.snapshots, tree, state)?;
-        lost.into_iter().for_each(|(index, path)| places[index] = moved.get(path).cloned());
+        missing.into_iter().for_each(|(index, path)| new_paths[index] = moved.get(path).cloned());
     }
     for (session, events) in by_session {
-        Trail { record, log, state, session }.follow(&events, last_step.unwrap_or(u32::MAX), &mut places)?;
+        SessionMoves { record, log, state, session }.follow(
+            &events,
+            last_step.unwrap_or(u32::MAX),
+            &mut new_paths,
+        )?;
     }
-    Ok(places)
+    Ok(new_paths)
 }
 
-struct Trail<'a> {
+struct SessionMoves<'a> {
     record: Recording<'a>,
     log: &'a EventLog,
     state: TreeId,
     session: &'a SessionId,
 }
 
-impl Trail<'_> {
-    fn follow(&self, events: &[usize], last_step: u32, places: &mut [Option<RelPath>]) -> Result<()> {
+impl SessionMoves<'_> {
+    fn follow(&self, events: &[usize], last_step: u32, new_paths: &mut [Option<RelPath>]) -> Result<()> {
         let Recording { store, snapshots, .. } = self.record;
         let mut renames = Renames::default();
         for (step, Rename { from, to }) in store.renames(self.session)? {
@@ -71,43 +77,45 @@ impl Trail<'_> {
                 renames.0.entry(from).or_default().push((step, to));
             }
         }
-        let mut lost = Vec::new();
+        let mut missing = Vec::new();
         for &index in events {
             let event = &self.log.events[index];
             let (Some(seen), Some(step)) = (&event.path, self.log.origin(event).step) else { continue };
             let path = renames.follow(seen, step);
             if snapshots.entry(self.state, path)?.is_some() {
-                places[index] = (path != seen).then(|| path.clone());
+                new_paths[index] = (path != seen).then(|| path.clone());
             } else {
-                lost.push((index, step, path));
+                missing.push((index, step, path));
             }
         }
-        let Some(last) = store.tree_up_to(self.session, last_step)?.filter(|_| !lost.is_empty()) else {
+        if missing.is_empty() {
             return Ok(());
-        };
+        }
+        let Some(last) = store.tree_up_to(self.session, last_step)? else { return Ok(()) };
         let later = moved_between(snapshots, last, self.state)?;
-        lost.retain(|(index, _, path)| {
-            places[*index] = later.get(*path).cloned();
-            places[*index].is_none()
+        missing.retain(|(index, _, path)| {
+            new_paths[*index] = later.get(*path).cloned();
+            new_paths[*index].is_none()
         });
         let taken = later.values().chain(renames.0.values().flatten().map(|(_, to)| to)).collect();
-        self.find_copies(&lost, &taken, places)
+        self.find_copies(&missing, &taken, new_paths)
     }
 
     /// Agents often move a file in two steps: one writes it elsewhere, and another deletes it.
     fn find_copies(
         &self,
-        lost: &[(usize, u32, &RelPath)],
+        missing: &[(usize, u32, &RelPath)],
         taken: &FxHashSet<&RelPath>,
-        places: &mut [Option<RelPath>],
+        new_paths: &mut [Option<RelPath>],
     ) -> Result<()> {
         let Recording { store, snapshots, .. } = self.record;
-        let Some(start) = store.tree_up_to(self.session, 0)?.filter(|_| !lost.is_empty()) else {
+        if missing.is_empty() {
             return Ok(());
-        };
+        }
+        let Some(start) = store.tree_up_to(self.session, 0)? else { return Ok(()) };
         let mut changes = snapshots.diff(start, self.state)?;
         changes.retain(|change| change.before.is_none() && !taken.contains(&change.path));
-        let last_seen: std::collections::BTreeMap<_, _> = lost
+        let last_seen: std::collections::BTreeMap<_, _> = missing
             .iter()
             .filter_map(|(index, _, path)| Some((*path, self.log.events[*index].blob()?)))
             .collect();
@@ -117,12 +125,12 @@ impl Trail<'_> {
             after: None,
         }));
         let copies = by_source(snapshots.renames(&changes)?);
-        for (index, step, path) in lost {
+        for (index, step, path) in missing {
             let Some(copy) = copies.get(*path) else { continue };
-            // A file that was there beside the one that was read is another file, however alike.
+            // A file that already existed at the time of the read is not its copy, however similar.
             let then = store.tree_up_to(self.session, step.saturating_sub(1))?.unwrap_or(start);
             if snapshots.entry(then, copy)?.is_none() {
-                places[*index] = Some(copy.clone());
+                new_paths[*index] = Some(copy.clone());
             }
         }
         Ok(())

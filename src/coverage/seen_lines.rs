@@ -19,24 +19,24 @@ use crate::snapshot::{Rename, SnapshotStore};
 const DISTINCTIVE: usize = 20;
 
 /// The lines seen of one content of a file.
-struct Known {
+struct SeenContent {
     blob: BlobId,
     lines: LineSet,
     texts: OnceCell<FxHashSet<u64>>,
 }
 
-impl Known {
+impl SeenContent {
     /// Hashes of the lines. A file may have had thousands of contents, and these rule most out with no diff.
     fn texts(&self, snapshots: &SnapshotStore) -> Result<&FxHashSet<u64>> {
         if let Some(texts) = self.texts.get() {
             return Ok(texts);
         }
-        let content = snapshots.blob(self.blob)?;
-        Ok(self.texts.get_or_init(|| keyed(&content, &self.lines).map(|line| line.key).collect()))
+        let text = snapshots.blob(self.blob)?;
+        Ok(self.texts.get_or_init(|| keyed(&text, &self.lines).map(|line| line.key).collect()))
     }
 }
 
-/// Goes through a session's steps, forwards only.
+/// The lines seen so far. It moves through a session's steps, forwards only.
 pub struct SeenLines<'a> {
     snapshots: &'a SnapshotStore,
     least: Option<Confidence>,
@@ -45,7 +45,7 @@ pub struct SeenLines<'a> {
     renames: Vec<(u32, Rename)>,
     renames_done: usize,
     /// For each content of a file, the latest last.
-    contents: FxHashMap<RelPath, Vec<Known>>,
+    contents: FxHashMap<RelPath, Vec<SeenContent>>,
     /// The files of unknown events; `None` for one that may have shown any file.
     doubts: FxHashSet<Option<RelPath>>,
 }
@@ -104,11 +104,11 @@ impl<'a> SeenLines<'a> {
                 continue;
             };
             let contents = self.contents.entry(path.clone()).or_default();
-            let earlier = contents.iter().rposition(|known| known.blob == blob);
+            let earlier = contents.iter().rposition(|content| content.blob == blob);
             let mut lines = earlier.map(|index| contents.remove(index).lines).unwrap_or_default();
             let sure_enough = event.spans().iter().filter(|span| self.least <= Some(span.confidence));
             sure_enough.for_each(|span| lines.add_all(&span.lines));
-            contents.push(Known { blob, lines, texts: OnceCell::new() });
+            contents.push(SeenContent { blob, lines, texts: OnceCell::new() });
         }
     }
 
@@ -128,26 +128,28 @@ impl<'a> SeenLines<'a> {
     /// Those of the lines `wanted` of `text`, the file as it now is, that are not blank and were never shown.
     pub fn unseen(&self, path: &RelPath, text: &[u8], wanted: &LineSet) -> Result<LineSet> {
         let mut unseen: Vec<_> = keyed(text, wanted).collect();
-        for (age, known) in self.contents.get(path).into_iter().flatten().rev().enumerate() {
+        for (age, content) in self.contents.get(path).into_iter().flatten().rev().enumerate() {
             if unseen.is_empty() {
                 break;
             }
-            let texts = known.texts(self.snapshots)?;
+            let texts = content.texts(self.snapshots)?;
             // The latest content is always compared, since a formatter may have wrapped its lines since.
             if age == 0 || unseen.iter().any(|line| texts.contains(&line.key)) {
                 // This is an accusation, so even a match by chance clears a line.
                 let matches =
-                    align(&self.snapshots.blob(known.blob)?, text, Tolerance::Formatter).into_iter();
-                let seen: LineSet =
-                    matches.filter(|found| known.lines.contains(found.old)).map(|found| found.new).collect();
+                    align(&self.snapshots.blob(content.blob)?, text, Tolerance::Formatter).into_iter();
+                let seen: LineSet = matches
+                    .filter(|found| content.lines.contains(found.old))
+                    .map(|found| found.new)
+                    .collect();
                 unseen.retain(|line| !seen.contains(line.number));
             }
         }
         let mut elsewhere = LineSet::default();
         if is_distinctive(&unseen) {
             for (_, contents) in self.contents.iter().filter(|(other, _)| *other != path) {
-                for known in contents {
-                    let texts = known.texts(self.snapshots)?;
+                for content in contents {
+                    let texts = content.texts(self.snapshots)?;
                     let is_all_there = |run: &&[KeyedLine]| {
                         run.iter().all(|line| texts.contains(&line.key)) && is_distinctive(run)
                     };

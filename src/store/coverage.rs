@@ -1,4 +1,4 @@
-//! What coverage is worked out from: every call that showed or wrote lines, and those lines.
+//! The queries behind coverage: every call, the lines that each showed or wrote, and imported events.
 
 use anyhow::{Context, Result};
 use rusqlite::{Row, Transaction, TransactionBehavior};
@@ -51,13 +51,13 @@ pub struct ForeignRow<T> {
 }
 
 impl Store {
-    /// Has all that `read` asks for come from one moment, whatever other processes add meanwhile.
+    /// Runs `read` in one read transaction, so that it does not see what other processes add meanwhile.
     pub fn at_one_moment<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
         let _reading = Transaction::new_unchecked(&self.0, TransactionBehavior::Deferred)?;
         read()
     }
 
-    /// The first half of the id of every event that this store witnessed.
+    /// The first half of the id of every event that was recorded in this store.
     pub fn event_prefix(&self) -> Result<String> {
         self.fact("event-prefix")?.context("the store has lost its id")
     }
@@ -67,7 +67,7 @@ impl Store {
         Ok(rows.into_iter().collect())
     }
 
-    /// Every call, in the order in which they were learned of.
+    /// Every call, in the order in which they were added.
     pub fn each_call(&self, mut take: impl FnMut(CallRow)) -> Result<()> {
         let sql = "
             SELECT c.key, s.id, agent, number, coalesce(nullif(transcript_at, 0), hook_at, t.at), hook_at IS NOT NULL,
@@ -138,7 +138,7 @@ impl Store {
         )
     }
 
-    /// Each with its identity, in the order in which they were taken in.
+    /// Each with its identity, in the order in which they were imported.
     pub fn each_foreign_event<T: DeserializeOwned>(
         &self,
         mut take: impl FnMut(String, ForeignRow<T>),
