@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Workspace;
 use super::blame::{BlameRange, asked_lines, blame, file_path};
 use super::coverage::{Query, coverage};
-use crate::coverage::{self, Coverage, EventDetail, EventKind, FileCoverage};
+use crate::coverage::{Coverage, EventCall, EventDetail, EventKind, FileCoverage};
 use crate::model::{
     AccessKind, Confidence, LineRange, LineSet, RelPath, SCHEMA_VERSION, SessionId, Timestamp, hinted,
 };
@@ -49,12 +49,7 @@ pub struct Access {
 }
 
 impl Access {
-    fn new(
-        call: &coverage::Origin,
-        kind: Option<AccessKind>,
-        confidence: Confidence,
-        lines: LineSet,
-    ) -> Self {
+    fn new(call: &EventCall, kind: Option<AccessKind>, confidence: Confidence, lines: LineSet) -> Self {
         Self {
             kind,
             reason: None,
@@ -132,7 +127,7 @@ fn writes(workspace: &Workspace, coverage: &Coverage, origins: &[BlameRange]) ->
     for (step, lines) in by_step.into_values() {
         let call = match calls.get(&(Some(&step.session), Some(step.number))) {
             Some(call) if step.tool.is_some() => (*call).clone(),
-            _ => coverage::Origin {
+            _ => EventCall {
                 session: Some(step.session.clone()),
                 agent: workspace.store.agent_of(&step.session)?,
                 step: Some(step.number),

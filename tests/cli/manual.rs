@@ -181,7 +181,8 @@ fn both_names_accept_every_command_and_the_help_groups_them_by_job() {
       unread                  List the lines that no agent read
       html                    Write read coverage as one web page that works offline, and print where
       report                  Write read coverage as LCOV, JSON or gcov, and print where
-      why                     Show which steps read and wrote a file or a line, with their commands and prompts
+      blame                   Show who wrote each line of a file: the step and its prompt, or the commit
+      why                     Show who wrote a file or a line and which steps read it, with their commands and prompts
       blind-edits             List the lines that a step changed or deleted although its session had never been shown them
 
     Browse sessions:

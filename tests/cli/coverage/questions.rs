@@ -132,9 +132,20 @@ fn why_names_the_steps_commands_and_prompt() {
     assert_eq!(steps("a.py:7"), [r#"2 "written""#, r#"3 "search_hit""#]);
     assert_eq!(steps("a.py").len(), 3);
     let text = place.shown(&["agentcov", "why", "a.py:6"]);
-    insta::assert_snapshot!(text.split_once("start\n").unwrap().1, @"");
+    insta::assert_snapshot!(text.split_once("start\n").unwrap().1, @r"
+
+    read [6]
+      by       codex, session s1, step 1, [time] UTC
+      command  sed -n 1,9p a.py
+      prompt   Raise the  [31mprices
+    ");
     assert_eq!(place.ok(&["agentcov", "why", "a.py:30"]).lines().next(), Some("a.py:30: not read"));
-    insta::assert_snapshot!(place.shown(&["agentcov", "why", "a.py:61"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentcov", "why", "a.py:61"]), @r"
+    --- stderr
+    agentcov: error: a.py has no line 61
+    hint: its last line is 60
+    --- exit 2
+    ");
 }
 
 #[test]

@@ -212,3 +212,17 @@ fn why_prints_one_screen_unless_all_is_asked_for() {
     ");
     assert_eq!(["\nwrote", "\nread", "\ncommitted"].map(|heading| all.matches(heading).count()), [10, 10, 1]);
 }
+
+#[test]
+fn from_transcripts_an_edit_keeps_its_lines_through_a_squashed_branch() {
+    let desk = Desk::new(Recording::Transcripts, &[("pricing.py", PRICING)]);
+    desk.person("git switch -qc topic");
+    let first = desk.agent("Charge more.");
+    let edit = first.edit("pricing.py", "499", "599");
+    first.bash("git commit -qam more");
+    desk.person("git switch -q main");
+    desk.agent("Merge it.")
+        .bash("git merge -q --squash topic && git commit -qm squashed && git branch -qD topic");
+    desk.catch_up();
+    assert_eq!(desk.authors("pricing.py")[2..5], [START, &edit, START]);
+}
