@@ -1,18 +1,18 @@
-//! What is really at a path, whatever the states say. No link is followed.
+//! Looks at what is really at a path, whatever the snapshots say. It follows no link and writes no file.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Swap, Version};
-use crate::model::RelPath;
+use super::replacement::{Swap, Version};
+use crate::model::{RelPath, hinted};
 use crate::snapshot::{MAX_FILE_BYTES, SkipReason, SnapshotStore};
 use crate::sys::disk::is_writable;
 use crate::sys::names::{Folding, Spellings};
+use crate::sys::os;
 use crate::sys::parallel;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,6 +28,22 @@ impl Found {
     pub fn version(self) -> Option<Version> {
         if let Self::File(version) = self { Some(version) } else { None }
     }
+
+    /// Whether this is what `swap` was planned to replace.
+    pub fn is_start_of(self, swap: &Swap) -> bool {
+        match self {
+            Self::File(version) => Some(version.entry) == swap.before.map(|before| before.entry),
+            Self::Absent | Self::Folder => swap.before.is_none(),
+            Self::Unstorable(_) => false,
+        }
+    }
+}
+
+pub(super) fn changed_meanwhile(path: &RelPath) -> anyhow::Error {
+    hinted(
+        format!("{path} changed while its new content was being prepared, so no file was touched"),
+        "wait for the agent or editor to finish, and run this again",
+    )
 }
 
 /// Outermost first, without the root.
@@ -48,7 +64,7 @@ pub(super) fn folders_of(
         let found = folder.on_disk(root).symlink_metadata().ok().filter(|found| found.is_dir());
         let known = folders.entry(folder).or_default();
         // Its owner must be able to fill it.
-        *known = known.or(found.map(|found| found.mode() & 0o7777 | 0o700));
+        *known = known.or(found.map(|found| os::mode(&found) | 0o700));
     }
     folders.into_iter().collect()
 }
@@ -72,7 +88,7 @@ pub(super) fn look(snapshots: &SnapshotStore, root: &Path, path: &RelPath) -> Re
         Ok(found) if found.len() > MAX_FILE_BYTES => Found::Unstorable(SkipReason::TooLarge),
         Ok(found) => match snapshots.put_file(&on_disk)? {
             Some(entry) => {
-                Found::File(Version { entry, permissions: found.is_file().then_some(found.mode() & 0o7777) })
+                Found::File(Version { entry, permissions: found.is_file().then_some(os::mode(&found)) })
             }
             None => Found::Unstorable(SkipReason::Unreadable),
         },
@@ -113,21 +129,6 @@ impl Names {
     pub fn like(&self, path: &RelPath) -> Option<&RelPath> {
         self.1.get(&*self.0.key(path.as_str()))
     }
-}
-
-/// A folder that still holds ignored files outlasts the removal of its others. If files are then
-/// written to it under another spelling, it takes that spelling.
-pub(super) fn respell_folders(root: &Path, removals: &[&Swap], writes: &[&Swap]) -> Result<()> {
-    let above =
-        |swaps: &[&Swap]| BTreeSet::from_iter(swaps.iter().flat_map(|swap| folders_above(&swap.path)));
-    let left = Names::new(Folding::at(root), &above(removals));
-    for folder in above(writes).iter().filter(|folder| left.like(folder).is_some_and(|old| old != *folder)) {
-        let spelled = Spellings::below(root).of(folder);
-        if spelled.name() != folder.name() {
-            std::fs::rename(spelled.on_disk(root), folder.on_disk(root))?;
-        }
-    }
-    Ok(())
 }
 
 /// Whether the folder holds no file but those that are `leaving`.

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Swap;
+use super::replacement::Swap;
 use crate::model::{BlobId, RelPath, SessionId, Timestamp, hinted};
 use crate::repo::Worktree;
 use crate::snapshot::replace_durably;

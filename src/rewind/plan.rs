@@ -3,31 +3,18 @@
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::disk::{self, Found};
-use super::{Journal, Point, Refusal, Verb, changed_meanwhile};
+use super::disk::{self, Found, changed_meanwhile};
+use super::journal::{Journal, Point, Verb};
+use super::refusal::Refusal;
+use super::replacement::{Swap, Version};
 use crate::diagnose::{Conflict, Undone, undo};
 use crate::model::{Entry, RelPath, SessionId, Step, StepKind, Timestamp, TreeId, hinted};
 use crate::repo::Worktree;
 use crate::snapshot::{Capture, FileChange, Rules, SnapshotStore, WorkingCopy};
 use crate::store::OthersEdit;
 use crate::sys::names::{Folding, Spellings};
-
-/// A file as it is on the disk.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Version {
-    pub entry: Entry,
-    /// `None` for a link, and for a new file that is to get the usual ones.
-    pub permissions: Option<u32>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Swap {
-    pub path: RelPath,
-    pub before: Option<Version>,
-    pub after: Option<Version>,
-}
 
 /// A file that is not changed as asked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]

@@ -1,12 +1,15 @@
 //! Rewinds that are stopped, or raced, between any two writes.
 
 use std::collections::BTreeMap;
+use std::fs;
 
 use proptest::prelude::*;
 
+use super::write::carry_out_with;
 use super::*;
-use crate::model::{SessionId, Timestamp};
-use crate::repo::Config;
+use crate::model::{FileMode, RelPath, SessionId, Timestamp, TreeId};
+use crate::repo::{Config, Worktree};
+use crate::snapshot::SnapshotStore;
 
 type Files = BTreeMap<String, String>;
 
@@ -126,6 +129,20 @@ fn a_file_that_appears_between_two_writes_is_not_overwritten() {
     assert_eq!(scratch.on_disk(), files(&[("a", "0"), ("b", "theirs")]));
     assert!(scratch.stop_after(&scratch.undo_plan().point, usize::MAX));
     assert_eq!(scratch.on_disk(), files(&[("a", "1"), ("b", "theirs")]));
+}
+
+#[test]
+fn a_folder_that_becomes_a_link_between_two_writes_is_not_written_through() {
+    let (scratch, point) = Scratch::planned(&files(&[("a", "0"), ("lib/b", "0")]), &files(&[("a", "1")]));
+    let outside = tempfile::tempdir().unwrap();
+    let race = |done| {
+        if done == 1 {
+            crate::sys::os::symlink(outside.path(), scratch.worktree.root.join("lib"))?;
+        }
+        Ok(())
+    };
+    assert!(carry_out_with(&scratch.worktree, &scratch.snapshots, &point, race).is_err());
+    assert_eq!(fs::read_dir(outside.path()).unwrap().count(), 0);
 }
 
 /// It tells most on a file system that ignores case.

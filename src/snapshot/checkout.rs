@@ -87,15 +87,6 @@ pub(crate) fn carried_permissions(old: u32, mode: FileMode) -> Option<u32> {
     }
 }
 
-/// Removes what a killed `lay_out` had not yet moved into place in `folder`.
-pub(crate) fn sweep_unfinished(folder: &Path) {
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        if super::is_unfinished(&entry.file_name().to_string_lossy()) {
-            fs::remove_file(entry.path()).ok();
-        }
-    }
-}
-
 fn remove(top: &Path, path: &RelPath) -> Result<()> {
     let folders: Vec<_> = std::iter::successors(path.parent(), RelPath::parent)
         .filter(|folder| !folder.is_root())

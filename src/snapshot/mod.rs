@@ -42,7 +42,7 @@ use gix::zlib::stream::deflate::Compress;
 use rustc_hash::FxHashMap;
 
 pub use capture::{Capture, NoStates};
-pub(crate) use checkout::{carried_permissions, sweep_unfinished};
+pub(crate) use checkout::carried_permissions;
 pub use dropped::DroppedList;
 pub(crate) use durable::replace_durably;
 pub use patch::write_hunks;

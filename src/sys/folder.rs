@@ -97,6 +97,14 @@ impl Replace {
     }
 }
 
+/// What `Folder::swap` leaves under a name.
+#[derive(Clone, Copy, Debug)]
+pub enum Content<'a> {
+    File(&'a [u8], Replace),
+    Link(&'a Path),
+    Nothing,
+}
+
 /// Atomically replaces the file at `path`. The folders above it are trusted, and must exist.
 pub fn replace<T, E: From<io::Error>>(
     path: &Path,
@@ -219,14 +227,101 @@ impl Folder {
     /// As `replace`, but puts a link to `target` there.
     pub fn replace_with_link(&self, below: impl AsRef<Path>, target: &Path) -> io::Result<()> {
         self.in_parent(below.as_ref(), Some(0o777), |parent, name| {
-            let (draft, ()) = Draft::new(parent, |draft| rustix::fs::symlinkat(target, parent, draft))?;
-            if let Some(old) = if_present(parent.stat(name))? {
-                let (owner, group) = (Uid::from_raw(old.st_uid), Gid::from_raw(old.st_gid));
-                let flags = AtFlags::SYMLINK_NOFOLLOW;
-                if_permitted(rustix::fs::chownat(parent, &draft.name, Some(owner), Some(group), flags))?;
-            }
-            draft.move_to(name)
+            parent.draft_link(name, target)?.move_to(name)
         })
+    }
+
+    /// Puts `new` under `name`, unless another program has just changed what is there. Says whether it did.
+    ///
+    /// The old file is moved aside in the same step, and only then shown to `is_expected`, so no save
+    /// can slip in between the check and the write. A file that is not the expected one is put back.
+    /// With no `is_expected`, the name must be free.
+    pub fn swap(
+        &self,
+        name: &str,
+        new: Content<'_>,
+        is_expected: Option<&dyn Fn(&Path) -> bool>,
+    ) -> io::Result<bool> {
+        let name = OsStr::new(name);
+        let mut draft = match new {
+            Content::File(content, how) => self.draft_file(name, how, |file| file.write_all(content))?.0,
+            Content::Link(target) => self.draft_link(name, target)?,
+            Content::Nothing => self.draft_link(name, Path::new(name))?,
+        };
+        let rename =
+            |from: &OsStr, to: &OsStr, flags| match rustix::fs::renameat_with(self, from, self, to, flags) {
+                Ok(()) => Ok(Some(true)),
+                Err(Errno::EXIST | Errno::NOENT) => Ok(Some(false)),
+                // Some file systems can only rename plainly.
+                Err(errno) => if_permitted(Err(errno)),
+            };
+        let aside = OsString::from(&draft.name);
+        let Some(is_expected) = is_expected else {
+            self.hand_to_owner(&aside)?;
+            return rename(&aside, name, RenameFlags::NOREPLACE)?
+                .map_or_else(|| draft.move_to(name).map(|()| true), Ok);
+        };
+        let (is_moved, way_back) = if matches!(new, Content::Nothing) {
+            (rename(name, &aside, RenameFlags::empty())?, RenameFlags::NOREPLACE)
+        } else {
+            (rename(&aside, name, RenameFlags::EXCHANGE)?, RenameFlags::EXCHANGE)
+        };
+        match is_moved {
+            Some(true) if !is_expected(&self.path.join(&aside)) => {
+                // If it cannot be put back, it is still the only copy of somebody's work.
+                draft.is_moved = true;
+                if rename(&aside, name, way_back)? != Some(true) {
+                    let kept = self.path.join(format!("{}.kept{}", name.display(), std::process::id()));
+                    std::fs::rename(self.path.join(&aside), &kept)?;
+                    return Err(io::Error::other(format!(
+                        "another program's version is now {}",
+                        kept.display()
+                    )));
+                }
+                draft.is_moved = false;
+                Ok(false)
+            }
+            Some(is_moved) => Ok(is_moved),
+            None if matches!(new, Content::Nothing) => self.remove_file(name).map(|()| true),
+            None => draft.move_to(name).map(|()| true),
+        }
+    }
+
+    /// Opens the folder `name`. If it is missing, it is created for the owner of this folder, with
+    /// exactly `mode` if that is given.
+    pub fn restore_folder(&self, name: &str, mode: Option<u32>) -> io::Result<Self> {
+        if let Some(folder) = if_present(self.folder(name))? {
+            return Ok(folder);
+        }
+        let folder = self.child(name.as_ref(), Some(mode.unwrap_or(0o777)))?;
+        if let Some(mode) = mode {
+            if_permitted(rustix::fs::fchmod(&folder, permissions(mode)))?;
+        }
+        self.hand_to_owner(name.as_ref())?;
+        Ok(folder)
+    }
+
+    /// What root creates in a user's folder must be that user's.
+    fn hand_to_owner(&self, name: &OsStr) -> io::Result<()> {
+        if rustix::process::geteuid().is_root() {
+            self.give_away(name, &rustix::fs::fstat(self)?)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn give_away(&self, name: &OsStr, like: &Stat) -> io::Result<()> {
+        let (owner, group) = (Uid::from_raw(like.st_uid), Gid::from_raw(like.st_gid));
+        if_permitted(rustix::fs::chownat(self, name, Some(owner), Some(group), AtFlags::SYMLINK_NOFOLLOW))
+            .map(drop)
+    }
+
+    fn draft_link(&self, name: &OsStr, target: &Path) -> io::Result<Draft<'_>> {
+        let (draft, ()) = Draft::new(self, |draft| rustix::fs::symlinkat(target, self, draft))?;
+        if let Some(old) = if_present(self.stat(name))? {
+            self.give_away(draft.name.as_ref(), &old)?;
+        }
+        Ok(draft)
     }
 
     fn replace_here<T, E: From<io::Error>>(
@@ -235,6 +330,25 @@ impl Folder {
         how: Replace,
         fill: impl FnOnce(&mut File) -> Result<T, E>,
     ) -> Result<T, E> {
+        let (draft, filled, replaces_file) = self.draft_file(name, how, fill)?;
+        match how.durability {
+            Durability::Durable => {
+                draft.move_to(name)?;
+                disk::sync_open_folder(&self.handle)?;
+            }
+            Durability::Disposable if replaces_file => draft.exchange_with(name)?,
+            Durability::Disposable | Durability::Ordinary => draft.move_to(name)?,
+        }
+        Ok(filled)
+    }
+
+    /// Writes the file that is to take the place of `name`. Also says whether that is a file now.
+    fn draft_file<T, E: From<io::Error>>(
+        &self,
+        name: &OsStr,
+        how: Replace,
+        fill: impl FnOnce(&mut File) -> Result<T, E>,
+    ) -> Result<(Draft<'_>, T, bool), E> {
         let old = if_present(self.stat(name))?;
         let old = old.filter(|old| FileType::from_raw_mode(old.st_mode) == FileType::RegularFile);
         let old_mode = old.map(|old| Mode::from_raw_mode(old.st_mode) & permissions(0o777));
@@ -254,16 +368,10 @@ impl Folder {
         }
         copy_owner_and_mode(&file, old.as_ref(), mode)?;
         let filled = fill(&mut file)?;
-        match how.durability {
-            Durability::Durable => {
-                disk::sync(&file)?;
-                draft.move_to(name)?;
-                disk::sync_open_folder(&self.handle)?;
-            }
-            Durability::Disposable if old.is_some() => draft.exchange_with(name)?,
-            Durability::Disposable | Durability::Ordinary => draft.move_to(name)?,
+        if how.durability == Durability::Durable {
+            disk::sync(&file)?;
         }
-        Ok(filled)
+        Ok((draft, filled, old.is_some()))
     }
 
     fn unlink(&self, below: &Path, flags: AtFlags) -> io::Result<()> {
@@ -528,6 +636,25 @@ mod tests {
         worktree.write("tagged", b"new").unwrap();
         let kept = read_sized(|buffer| rustix::fs::getxattr(&path, "user.tag", buffer)).unwrap();
         assert_eq!(kept, set.map(|()| b"red".to_vec()));
+    }
+
+    #[test]
+    fn a_swap_keeps_a_file_that_is_not_the_expected_one() {
+        let (_scratch, worktree) = planted();
+        let folder = worktree.create_folder("only").unwrap();
+        let holds = |text: &'static str| move |file: &Path| fs::read(file).unwrap() == text.as_bytes();
+        let new = Content::File(b"new", Replace::default());
+        assert!(!folder.swap("file", new, Some(&holds("old"))).unwrap());
+        folder.write("file", b"just saved").unwrap();
+        assert!(!folder.swap("file", new, None).unwrap());
+        for new in [new, Content::Link("elsewhere".as_ref()), Content::Nothing] {
+            assert!(!folder.swap("file", new, Some(&holds("old"))).unwrap());
+            assert_eq!(folder.read("file").unwrap().unwrap(), b"just saved");
+            assert_eq!(folder.entries().unwrap().len(), 1);
+        }
+        assert!(folder.swap("file", new, Some(&holds("just saved"))).unwrap());
+        assert!(folder.swap("file", Content::Nothing, Some(&holds("new"))).unwrap());
+        assert_eq!(folder.entries().unwrap(), []);
     }
 
     #[test]

@@ -118,6 +118,17 @@ fn undo_brings_back_bytes_links_and_every_permission() {
 }
 
 #[test]
+fn rewritten_and_restored_files_belong_to_the_projects_owner_and_secrets_stay_private() {
+    let place = started(&[("a", "one\n"), ("keys/.env", "KEY=1\n")]);
+    step(&place, "echo two > a; rm -r keys");
+    // Only root can give files away. For anyone else, the owner is their own throughout.
+    let owner = place.sh("chown 4321:4321 . a 2> /dev/null || true; ls -ldn . | awk '{print $3, $4}'");
+    place.ok(&["agentbisect", "revert", "1"]);
+    assert_eq!(place.sh("ls -ldn a keys keys/.env | awk '{print $3, $4}'"), owner.repeat(3));
+    assert_eq!(place.root.join("keys/.env").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
 fn no_repositorys_own_files_are_touched() {
     let place = started(&[("a", "one\n"), ("nested", "a file first\n")]);
     step(
