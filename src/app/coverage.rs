@@ -1,4 +1,4 @@
-//! Questions about what was read.
+//! The `summary` and `unread` commands, and the filters that all coverage commands share.
 
 use anyhow::Result;
 use schemars::JsonSchema;
@@ -98,7 +98,7 @@ pub(super) fn log(workspace: &Workspace) -> Result<EventLog> {
 }
 
 impl Query {
-    /// With the state that is asked about. A name that matches nothing is an error, since a gate
+    /// Also returns the snapshot to report on. A name that matches nothing is an error, since a gate
     /// would otherwise pass on no lines.
     pub(super) fn resolve(&self, workspace: &Workspace, log: &EventLog) -> Result<(Filter, Capture)> {
         let mut sessions =
@@ -137,7 +137,7 @@ impl Query {
         Ok((filter, state))
     }
 
-    /// What it leaves out, for the reader of a report.
+    /// Describes the filters, for the reader of a report.
     pub(super) fn in_words(&self, workspace: &Workspace) -> Vec<String> {
         let list = |noun: &str, names: &[String]| {
             (!names.is_empty()).then(|| format!("only {noun}{}", names.join(", ")))

@@ -38,7 +38,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         });
     bar.finish_and_clear();
     let (workspace, backfilled) = done?;
-    super::warn_of_problems(&workspace);
+    super::workspace::warn_of_problems(&workspace);
     backfilled.failures.iter().for_each(|failure| output::warn(failure));
     output::result(&backfilled, args.json, |out, backfilled| {
         let calls: usize = backfilled.sessions.iter().map(|session| session.new_calls).sum();
@@ -79,5 +79,5 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     })?;
     // Freeing every object that was captured takes longer than exiting does.
     std::mem::forget(workspace.snapshots);
-    Ok(if backfilled.failures.is_empty() { ExitCode::SUCCESS } else { super::ERROR.into() })
+    Ok(if backfilled.failures.is_empty() { ExitCode::SUCCESS } else { super::exit::ERROR.into() })
 }

@@ -32,7 +32,7 @@ pub struct Args {
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     let (file, lines) = file_and_lines(start, &args.place);
-    let workspace = super::open(start)?;
+    let workspace = super::workspace::open(start)?;
     let sessions = Vec::from_iter(workspace.store.sessions_ever_seen()?);
     output::result(&blame(&workspace, &file, lines)?, args.json, |out, blame| print(out, blame, &sessions))
 }

@@ -31,7 +31,7 @@ pub struct Args {
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     let query = Query { diff: args.diff, ..args.calls.query(start, &args.paths) };
-    let found = blind_edits(&super::open_for_coverage(start)?, &query, args.all)?;
+    let found = blind_edits(&super::workspace::open_for_coverage(start)?, &query, args.all)?;
     output::result(&found, args.json, |out, found| {
         if found.edits.is_empty() {
             writeln!(out, "No blind edits.")?;

@@ -71,7 +71,7 @@ pub(super) fn definition(name: &'static str) -> clap::Command {
 
 pub(super) fn main(name: &'static str) -> ExitCode {
     let cli = definition(name).try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
-    super::conclude(name, run(cli.unwrap_or_else(|error| exit_with_usage(name, error))))
+    super::exit::conclude(name, run(cli.unwrap_or_else(|error| exit_with_usage(name, error))))
 }
 
 fn exit_with_usage(name: &'static str, mut error: clap::Error) -> ! {

@@ -71,7 +71,7 @@ pub fn main() -> ExitCode {
     let outcome = run(Cli::parse());
     let refusal = outcome.as_ref().err().and_then(|error| error.downcast_ref::<Refusal>());
     let said: Vec<String> = refusal.iter().flat_map(|refusal| refusal.output.lines()).map(one_line).collect();
-    let code = super::conclude_as("commit-delta", super::ERROR, outcome);
+    let code = super::exit::conclude_as("commit-delta", super::exit::ERROR, outcome);
     for line in &said[said.len().saturating_sub(SHOWN_LINES)..] {
         output::note(format_args!("  | {line}"));
     }

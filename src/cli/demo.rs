@@ -28,7 +28,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             writeln!(out, "$ agentbisect find \"{}\"\n", request.command)
         })?;
     }
-    let request = Request { cancel: super::cancel_on_interrupt()?, ..request };
+    let request = Request { cancel: super::exit::cancel_on_interrupt()?, ..request };
     let (found, page) = find::search(&root, &request, &args.page)?;
     find::show(&found, page.as_deref(), args.json)
 }

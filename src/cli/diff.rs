@@ -20,7 +20,7 @@ pub struct Args {
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     let history::Diff { patch, not_captured } =
-        history::diff(&super::open(start)?, args.session.as_deref(), args.step, args.other)?;
+        history::diff(&super::workspace::open(start)?, args.session.as_deref(), args.step, args.other)?;
     for path in not_captured {
         output::warn(&format!("{path} is left out: it was there, but ignored or too large to be captured"));
     }

@@ -19,7 +19,7 @@ pub struct Args {
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     let path = reports::write(
-        &super::open_for_coverage(start)?,
+        &super::workspace::open_for_coverage(start)?,
         &args.filters.query(start),
         Format::Html,
         args.out.as_deref(),

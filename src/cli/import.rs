@@ -6,7 +6,7 @@ use anyhow::Result;
 use super::output;
 use crate::app::events::import;
 
-/// Take in a JSON list of ranges that another harness says were read.
+/// Import a JSON list of ranges that another harness says were read.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// A list such as [{"cmd": "…", "ranges": ["a.py:1:20"]}], or a tree of tasks.
@@ -14,7 +14,7 @@ pub struct Args {
 }
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
-    let workspace = super::open_for_coverage(start)?;
+    let workspace = super::workspace::open_for_coverage(start)?;
     let imported = import(&workspace, &args.path)?;
     imported.faults.iter().for_each(|fault| output::warn(&format!("{}: {fault}", args.path.display())));
     let (events, root) = (imported.new_events, workspace.worktree.root.display());

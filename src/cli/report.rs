@@ -59,7 +59,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         _ => return Err(hinted("--out-dir is only for --format gcov", "use --out")),
     };
     let path = reports::write(
-        &super::open_for_coverage(start)?,
+        &super::workspace::open_for_coverage(start)?,
         &args.filters.query(start),
         format,
         out.as_deref(),

@@ -69,7 +69,7 @@ impl Shared {
 }
 
 pub fn fork(start: &Path, ForkArgs { step, hint, into, shared }: ForkArgs) -> Result<ExitCode> {
-    let workspace = &mut super::open(start)?;
+    let workspace = &mut super::workspace::open(start)?;
     let rewound = match step {
         Some(step) => rewind::fork(workspace, step, hint.as_deref(), into.as_deref(), &shared.options())?,
         None => rewind::undo(workspace, Verb::Fork, &shared.options())?,
@@ -78,7 +78,7 @@ pub fn fork(start: &Path, ForkArgs { step, hint, into, shared }: ForkArgs) -> Re
 }
 
 pub fn revert(start: &Path, RevertArgs { step, shared }: RevertArgs) -> Result<ExitCode> {
-    let workspace = &mut super::open(start)?;
+    let workspace = &mut super::workspace::open(start)?;
     let rewound = match shared.undo {
         true => rewind::undo(workspace, Verb::Revert, &shared.options())?,
         false => rewind::revert(workspace, step, &shared.options())?,

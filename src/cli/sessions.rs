@@ -17,7 +17,7 @@ pub struct Args {
 }
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
-    output::result(&history::sessions(&super::open(start)?)?, args.json, |out, listed| {
+    output::result(&history::sessions(&super::workspace::open(start)?)?, args.json, |out, listed| {
         if listed.sessions.is_empty() {
             return writeln!(out, "No session is recorded. `agentbisect backfill` takes in past ones.");
         }

@@ -19,7 +19,7 @@ pub struct Args {
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     let (workspace, recorded) = manual::snapshot(start, args.session.as_deref(), &args.summary)?;
-    super::warn_of_problems(&workspace);
+    super::workspace::warn_of_problems(&workspace);
     for (path, reason) in workspace.present.iter().flat_map(|present| &present.skipped) {
         output::warn(&format!("{path} was not captured: {reason}"));
     }

@@ -19,7 +19,7 @@ pub struct Args {
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     output::result(
-        &history::status(&super::open(start)?, args.session.as_deref())?,
+        &history::status(&super::workspace::open(start)?, args.session.as_deref())?,
         args.json,
         |out, status| {
             writeln!(out, "Project:    {} ({})", status.root.display(), count(status.sessions, "session"))?;

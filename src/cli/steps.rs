@@ -21,7 +21,7 @@ pub struct Args {
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     output::result(
-        &history::steps(&super::open(start)?, args.session.as_deref())?,
+        &history::steps(&super::workspace::open(start)?, args.session.as_deref())?,
         args.json,
         |out, listed| {
             let mut table =

@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
-    let summary = summary(&super::open_for_coverage(start)?, &args.filters.query(start))?;
+    let summary = summary(&super::workspace::open_for_coverage(start)?, &args.filters.query(start))?;
     output::result(&summary, args.json, |out, Summary { totals, .. }| {
         writeln!(out, "Files: {}", totals.files)?;
         writeln!(

@@ -31,7 +31,7 @@ impl Args {
             command,
             jobs: self.jobs.get(),
             sandbox_dir: self.sandbox_dir,
-            cancel: super::cancel_on_interrupt()?,
+            cancel: super::exit::cancel_on_interrupt()?,
         })
     }
 }

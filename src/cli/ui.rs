@@ -33,7 +33,7 @@ fn address(text: &str) -> Result<IpAddr, std::net::AddrParseError> {
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     let dashboard = Dashboard::bind(start, args.host, args.port)?;
-    let (stop, url) = (super::cancel_on_interrupt()?, dashboard.url()?);
+    let (stop, url) = (super::exit::cancel_on_interrupt()?, dashboard.url()?);
     let on_terminal = std::io::stdout().is_terminal();
     output::print_exact(format!("{url}\n").as_bytes())?;
     if on_terminal {

@@ -39,7 +39,7 @@ pub struct Args {
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     let (file, lines) = file_and_lines(start, &args.place);
-    let why = why(&super::open_for_coverage(start)?, &args.calls.query(start, &[]), &file, lines)?;
+    let why = why(&super::workspace::open_for_coverage(start)?, &args.calls.query(start, &[]), &file, lines)?;
     output::result(&why, args.json, |out, why| print(out, why, lines, args.all))
 }
 

@@ -38,5 +38,5 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     if let Err(error) = recorded {
         output::warn(&format!("the step was not recorded: {error:#}"));
     }
-    Ok(u8::try_from(exit_code(status)).unwrap_or(super::ERROR).into())
+    Ok(u8::try_from(exit_code(status)).unwrap_or(super::exit::ERROR).into())
 }

@@ -150,7 +150,7 @@ struct RunArgs {
 }
 
 pub fn main() -> ExitCode {
-    super::conclude_as("ERROR", FAILURE, run(Cli::parse()))
+    super::exit::conclude_as("ERROR", FAILURE, run(Cli::parse()))
 }
 
 fn run(Cli { json, command }: Cli) -> Result<ExitCode> {

@@ -142,7 +142,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         page,
         ..
     } = args;
-    let cancel = super::cancel_on_interrupt()?;
+    let cancel = super::exit::cancel_on_interrupt()?;
     let request = Request {
         command,
         session,
@@ -172,7 +172,7 @@ pub(super) fn search(start: &Path, request: &Request, page: &Page) -> Result<(Fo
     let searched = find(start, request, |progress| spinner.set_message(status(progress)));
     spinner.finish_and_clear();
     let (workspace, found) = searched?;
-    super::warn_of_problems(&workspace);
+    super::workspace::warn_of_problems(&workspace);
     let page = page.write(&workspace, &found);
     Ok((found, page))
 }
@@ -182,7 +182,7 @@ pub(super) fn show(found: &Found, page: Option<&Path>, json: bool) -> Result<Exi
         std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
     output::result(found, json, |out, found| answer::write(out, found, page, in_colour))?;
     Ok(match &found.finding {
-        finding if finding.interrupted => super::INTERRUPTED.into(),
+        finding if finding.interrupted => super::exit::INTERRUPTED.into(),
         finding if finding.culprit.is_some() => ExitCode::SUCCESS,
         _ => ExitCode::FAILURE,
     })

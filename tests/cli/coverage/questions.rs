@@ -29,7 +29,7 @@ fn untracked_and_latin_1_files_count_and_excluded_ones_are_named() {
     assert!(ran.stdout.starts_with("Files: 4\nLines: 0/5 read (0.0%)"), "{ran:?}");
     assert_eq!(
         ran.stderr,
-        "warning: no session is recorded here; `agentcov backfill` takes in past ones\n\
+        "warning: no session is recorded here; `agentcov backfill` imports past ones\n\
          note: 1 file not counted, excluded by the settings, such as build/a.py\n"
     );
 
