@@ -1,5 +1,5 @@
 //! Records one hook payload of Claude Code, given on standard input.
 
 fn main() {
-    agentcov::hook::hook_main("claude");
+    agentcov::hook::program::main("claude");
 }

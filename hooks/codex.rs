@@ -1,5 +1,5 @@
 //! Records one hook payload of Codex, given on standard input.
 
 fn main() {
-    agentcov::hook::hook_main("codex");
+    agentcov::hook::program::main("codex");
 }

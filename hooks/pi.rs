@@ -1,5 +1,5 @@
 //! Records one hook payload of Pi, given on standard input.
 
 fn main() {
-    agentcov::hook::hook_main("pi");
+    agentcov::hook::program::main("pi");
 }

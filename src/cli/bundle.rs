@@ -70,7 +70,11 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
                 paths.iter().map(|path| here.join(path).to_string_lossy().into_owned()).collect()
             });
             let options = ExportOptions { session, output, include, exclude };
-            output::result(&bundle::export(&mut super::workspace::open(start)?, &options)?, json, write_exported)
+            output::result(
+                &bundle::export(&mut super::workspace::open(start)?, &options)?,
+                json,
+                write_exported,
+            )
         }
         Command::Import { file, folder, json } => {
             output::result(&bundle::import(&file, folder.as_deref().unwrap_or(start))?, json, write_imported)

@@ -7,6 +7,7 @@ use anyhow::Result;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use super::debug_log::{self, Destination};
 use crate::app;
 
 /// The flight recorder for AI coding agents: which lines they read, and which step broke the tests.
@@ -91,6 +92,8 @@ fn exit_with_usage(name: &'static str, mut error: clap::Error) -> ! {
 
 fn run(Cli { root, command }: Cli) -> Result<ExitCode> {
     super::output::set_project(&root);
+    let has_no_terminal = matches!(command, Command::Hook(_) | Command::Refresh | Command::Upkeep { .. });
+    debug_log::start(&root, if has_no_terminal { Destination::HookLog } else { Destination::StandardError });
     match command {
         Command::Find(args) => super::find::run(&root, args),
         Command::Revert(args) => super::rewind::revert(&root, args),

@@ -68,6 +68,7 @@ pub struct Cli {
 }
 
 pub fn main() -> ExitCode {
+    super::debug_log::start(".".as_ref(), super::debug_log::Destination::StandardError);
     let outcome = run(Cli::parse());
     let refusal = outcome.as_ref().err().and_then(|error| error.downcast_ref::<Refusal>());
     let said: Vec<String> = refusal.iter().flat_map(|refusal| refusal.output.lines()).map(one_line).collect();

@@ -1,6 +1,7 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use super::debug_log::{self, Destination};
 use super::output;
 use crate::app::hook;
 
@@ -30,5 +31,15 @@ pub fn run(start: &Path, args: &Args) -> ExitCode {
     let outcome = hook::run(start, &args.agent, event);
     outcome.warnings.iter().for_each(|warning| output::warn(warning));
     outcome.written.iter().for_each(|path| output::note(format_args!("wrote {}", path.display())));
+    ExitCode::SUCCESS
+}
+
+/// Does the work of a hook program that was started with the debug log on.
+pub fn with_debug_log() -> ExitCode {
+    let agent = std::env::args().nth(1).unwrap_or_default();
+    crate::hook::program::run(&agent, |payload| {
+        let payload: serde_json::Value = serde_json::from_slice(payload).unwrap_or_default();
+        debug_log::start(payload["cwd"].as_str().unwrap_or(".").as_ref(), Destination::HookLog);
+    });
     ExitCode::SUCCESS
 }

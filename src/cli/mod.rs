@@ -9,6 +9,7 @@ mod bundle;
 mod commands;
 mod commit_delta;
 mod completions;
+mod debug_log;
 mod demo;
 mod diff;
 mod doctor;
@@ -48,13 +49,14 @@ pub fn main() -> ExitCode {
         Some("agentbisect") => commands::main("agentbisect"),
         Some("commit-delta") => commit_delta::main(),
         Some("git-bayesect") => bayesect::main(),
+        Some(crate::hook::program::NAME_WITH_DEBUG_LOG) => hook::with_debug_log(),
         _ => commands::main("agentcov"),
     }
 }
 
 /// The whole of a launcher: replaces this process with `agentcov`, started under `name`.
 pub fn launch(name: &str) -> ExitCode {
-    let error = crate::sys::launch::replace_with("agentcov", name);
+    let error = crate::sys::launch::replace_with("agentcov", name, std::env::args_os().skip(1));
     eprintln!("{name}: error: cannot start agentcov, which must be in the same folder: {error}");
     eprintln!("hint: install the package again");
     ExitCode::from(exit::ERROR)

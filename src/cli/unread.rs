@@ -21,7 +21,8 @@ pub struct Args {
 }
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
-    let unread = unread(&super::workspace::open_for_coverage(start)?, &args.filters.query(start), args.limit)?;
+    let unread =
+        unread(&super::workspace::open_for_coverage(start)?, &args.filters.query(start), args.limit)?;
     output::result(&unread, args.json, |out, unread| {
         if unread.files.is_empty() && unread.more_files == 0 {
             return writeln!(out, "No unread tracked lines.");

@@ -102,6 +102,10 @@ impl Coverage {
                     Some(map) => map.carry(&span.lines).within(&file.counted),
                     None => span.lines.within(&file.counted),
                 };
+                tracing::debug!(
+                    path = %file.path, kind = ?span.kind, shown = %span.lines, counted = %lines,
+                    "carried a call's lines to the file as it is now"
+                );
                 if !lines.is_empty() {
                     file.marks.push(Mark { event: number, span: Span { lines, ..*span } });
                 }

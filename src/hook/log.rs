@@ -14,6 +14,19 @@ const MAX_BYTES: u64 = 256 << 10;
 /// An empty file, which fits even on a full disk. Its time is that of the last line that was lost.
 const LOST: &str = "hooks.lost";
 
+pub const DEBUG_VARIABLE: &str = "AGENTCOV_LOG";
+/// Follows the time on lines of the debug log, which are not failures.
+const DEBUG_MARK: &str = "debug: ";
+
+/// Which events the debug log should hold. `None` when it is off.
+pub fn debug_filter() -> Option<String> {
+    std::env::var(DEBUG_VARIABLE).ok().filter(|filter| !filter.is_empty())
+}
+
+pub fn append_debug(worktree: &Worktree, line: &str) {
+    append(worktree, &[DEBUG_MARK, line].concat());
+}
+
 /// Never fails, since there is nowhere left to report that. The message may be that the store cannot
 /// be trusted, so no link is followed.
 pub fn append(worktree: &Worktree, message: &str) {
@@ -29,7 +42,7 @@ pub fn append(worktree: &Worktree, message: &str) {
     }
 }
 
-/// The lines of the log, oldest first. A file that cannot be read gives a line that says so.
+/// The failures in the log, oldest first. A file that cannot be read gives a line that says so.
 pub fn read(worktree: &Worktree) -> Vec<String> {
     let mut lines = Vec::new();
     for file in files(worktree) {
@@ -39,6 +52,7 @@ pub fn read(worktree: &Worktree) -> Vec<String> {
             Err(error) => lines.push(format!("cannot read {}: {error}", file.display())),
         }
     }
+    lines.retain(|line| line.split_once(' ').is_none_or(|(_, message)| !message.starts_with(DEBUG_MARK)));
     if let Ok(at) = worktree.repository.store_dir().join(LOST).metadata().and_then(|lost| lost.modified()) {
         let line = format!("{} events may be missing: a failure could not be logged", Timestamp::from(at));
         lines.insert(lines.partition_point(|earlier| *earlier < line), line);

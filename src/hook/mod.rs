@@ -7,6 +7,7 @@ pub mod access;
 pub mod inbox;
 pub mod log;
 mod payload;
+pub mod program;
 mod watchdog;
 mod writes;
 
@@ -30,11 +31,6 @@ use crate::sys::process::start_in_background;
 
 /// The size of an index of about a thousand files. Capturing more than that would delay the agent.
 const LARGE_INDEX_BYTES: u64 = 96 << 10;
-
-/// The whole of a hook program: records the payload on standard input, and never fails.
-pub fn hook_main(agent: &str) {
-    record_input(agent, Some);
-}
 
 /// Records standard input, after `complete` has filled in what it lacks. Returns the background
 /// refresh that this started, if any. At the deadline it exits the process.
@@ -83,6 +79,7 @@ fn record_watched(agent: &str, payload: Vec<u8>, watchdog: &Watchdog) -> Option<
 }
 
 /// What a hook captures.
+#[derive(Debug)]
 enum Scope {
     Nothing,
     /// The whole project, in a background refresh.
@@ -103,6 +100,7 @@ struct Hook {
 impl Hook {
     fn run(&self, event: &HookEvent) -> Result<Option<Child>> {
         let scope = self.scope(event);
+        tracing::debug!(agent = self.agent, ?scope, "chose what to capture for an event");
         if matches!(scope, Scope::Nothing | Scope::Later) || self.worktree.is_home() {
             self.append(&Inbox::lock(&self.worktree)?, None)?;
             if event.kind == HookKind::TurnEnded || matches!(scope, Scope::Later) {

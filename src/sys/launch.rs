@@ -1,16 +1,21 @@
-//! Lets a small launcher hand its process over to another program of the package.
+//! Lets a small program hand its process over to another program of the package.
 
+use std::ffi::OsStr;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use super::process::programs_folder;
 
-/// Replaces this process with `program`, which gets our arguments and sees `name` as its own name.
+/// Replaces this process with `program`, which sees `name` as its own name.
 /// Returns only if that fails.
-pub fn replace_with(program: &str, name: &str) -> io::Error {
+pub fn replace_with(
+    program: &str,
+    name: &str,
+    arguments: impl IntoIterator<Item: AsRef<OsStr>>,
+) -> io::Error {
     match programs_folder() {
-        Ok(folder) => Command::new(folder.join(program)).arg0(name).args(std::env::args_os().skip(1)).exec(),
+        Ok(folder) => Command::new(folder.join(program)).arg0(name).args(arguments).exec(),
         Err(error) => error,
     }
 }

@@ -6,6 +6,7 @@ mod bundle;
 mod commit_delta;
 mod coverage;
 mod dashboard;
+mod debug_log;
 mod find;
 mod formats;
 mod history;

@@ -195,7 +195,7 @@ fn both_names_accept_every_command_and_the_help_groups_them_by_job() {
       backfill                Take in past sessions from the agents' own transcripts
       snapshot                Record the project's files as a step
       wrap                    Run a command, and record what it changes as a step. Its output and exit code pass through
-      import                  Take in a JSON list of ranges that another harness says were read
+      import                  Import a JSON list of ranges that another harness says were read
       bundle                  Hand a session to someone else as one file, or take one in
 
     Set up:

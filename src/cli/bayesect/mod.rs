@@ -150,6 +150,7 @@ struct RunArgs {
 }
 
 pub fn main() -> ExitCode {
+    super::debug_log::start(".".as_ref(), super::debug_log::Destination::StandardError);
     super::exit::conclude_as("ERROR", FAILURE, run(Cli::parse()))
 }
 
