@@ -156,6 +156,7 @@ pub(super) fn unpack(
             section: hunk.section,
             removed: hunk.removed,
             added: hunk.added,
+            today: None,
             witness: None,
         })
     };

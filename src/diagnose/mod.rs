@@ -4,5 +4,7 @@ pub mod find;
 mod reduce;
 mod undo;
 
-pub use reduce::{ChangeKind, Culprit, Extent, KeptHunk, ReduceOptions, Reduced, Stage, Tested, reduce};
+pub use reduce::{
+    ChangeKind, Culprit, Extent, KeptHunk, Location, ReduceOptions, Reduced, Stage, Tested, reduce,
+};
 pub use undo::{Conflict, ConflictKind, Undone, locate, undo};

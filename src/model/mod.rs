@@ -1,6 +1,7 @@
 //! The vocabulary that every other module shares. No I/O.
 
 mod activity;
+pub mod dependencies;
 pub mod diff;
 mod edit;
 mod error;

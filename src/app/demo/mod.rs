@@ -69,6 +69,8 @@ pub fn prepare(language: Language) -> Result<(PathBuf, Request)> {
     for (name, content) in &script.files {
         fs::write(root.join(name), content)?;
     }
+    // Outside a repository, hooks record only in a folder that has a store.
+    Worktree::discover(&root)?.create_store()?;
     play(&root, &script.steps)?;
     spend_tokens(&root)?;
     drop(folder.keep());

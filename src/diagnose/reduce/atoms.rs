@@ -5,14 +5,17 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::file::{File, Side};
 use super::pairing;
+use crate::model::dependencies::{LockFile, lock_file_of};
 use crate::model::diff::{LineChange, line_changes};
-use crate::model::{Entry, TreeId};
+use crate::model::{Entry, RelPath, TreeId};
 use crate::snapshot::SnapshotStore;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Part {
     /// All of the change to a file that is deleted, empty, binary or a link.
     Whole,
+    /// All of the change to a lock file and to its manifests. A part of it would not install.
+    Dependencies,
     Rename,
     Mode,
     /// A whole hunk, with no context.
@@ -55,12 +58,31 @@ impl<'a> Delta<'a> {
         let sources: FxHashMap<_, _> = renames.iter().map(|rename| (&rename.to, &rename.from)).collect();
         let moved: FxHashSet<_> = sources.values().copied().collect();
         let (mut files, mut hunks) = (Vec::new(), Vec::new());
-        for change in changes.iter().filter(|change| !moved.contains(&change.path)) {
+        let is_in_place = |path: &&RelPath| !moved.contains(path) && !sources.contains_key(path);
+        let paths = || changes.iter().map(|change| &change.path).filter(is_in_place);
+        let locks: Vec<&RelPath> = paths().filter(|path| LockFile::of(path).is_some()).collect();
+        let lock_of: FxHashMap<&RelPath, &RelPath> =
+            paths().filter_map(|path| Some((path, lock_file_of(path, locks.iter().copied())?))).collect();
+        for change in &changes {
+            if moved.contains(&change.path) || lock_of.contains_key(&change.path) {
+                continue;
+            }
             let source = sources.get(&change.path).copied().unwrap_or(&change.path);
             let old = Side::new(snapshots, source, snapshots.entry(before, source)?)?;
             let new = Side::new(snapshots, &change.path, change.after)?;
-            let (parts, file) = (parts(&old, &new), files.len());
-            files.push(File { old, new, hunks: parts.len() });
+            let mut manifests = Vec::new();
+            let parts = if locks.contains(&&change.path) {
+                for manifest in changes.iter().filter(|other| lock_of.get(&other.path) == Some(&&change.path))
+                {
+                    let side = |entry| Side::new(snapshots, &manifest.path, entry);
+                    manifests.push([side(manifest.before)?, side(manifest.after)?]);
+                }
+                vec![(Part::Dependencies, LineChange { before: 0..0, after: 0..0 })]
+            } else {
+                parts(&old, &new)
+            };
+            let file = files.len();
+            files.push(File { old, new, manifests, hunks: parts.len() });
             hunks.extend(parts.into_iter().zip(1..).map(|((part, lines), hunk)| Atom {
                 file,
                 hunk,
@@ -85,6 +107,7 @@ impl<'a> Delta<'a> {
         let mut edits = Vec::new();
         for atoms in Vec::from_iter(atoms).chunk_by(|a, b| a.file == b.file) {
             let file = &self.files[atoms[0].file];
+            edits.extend(file.manifests.iter().map(|[_, new]| (new.path.clone(), new.entry)));
             let renamed = atoms.iter().any(|atom| atom.part == Part::Rename);
             if renamed {
                 edits.push((file.old.path.clone(), None));

@@ -51,6 +51,8 @@ impl Side {
 pub(super) struct File {
     pub old: Side,
     pub new: Side,
+    /// For a lock file, the old and new versions of the manifests that changed with it.
+    pub manifests: Vec<[Side; 2]>,
     /// How many atoms it has before any is split.
     pub hunks: usize,
 }

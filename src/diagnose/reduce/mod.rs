@@ -14,7 +14,7 @@ pub(super) mod tests;
 use anyhow::{Error, Result};
 
 pub use options::{ReduceOptions, Stage, Tested};
-pub use summary::{ChangeKind, Extent, KeptHunk};
+pub use summary::{ChangeKind, Extent, KeptHunk, Location};
 
 use self::atoms::{Atom, Delta};
 use self::needs::Needs;

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::atoms::{Atom, Delta, Part};
-use super::file::Side;
+use super::file::{File, Side};
+use crate::model::diff::line_changes;
 use crate::model::{FileMode, RelPath};
 use crate::search::Outcome;
 use crate::secrets::{REDACTED, is_secret_file};
@@ -22,9 +23,19 @@ pub struct KeptHunk {
     pub removed: Vec<(u32, String)>,
     /// Numbered as in the second state.
     pub added: Vec<(u32, String)>,
+    /// For `find`: where its first line is in the last state, after any move or rename. Absent if it is gone.
+    #[serde(default)]
+    pub today: Option<Location>,
     /// What happened without it; `None` if the search was stopped before that was tried.
     #[serde(skip)]
     pub witness: Option<Outcome>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Location {
+    pub path: RelPath,
+    /// Counted from 1.
+    pub line: u32,
 }
 
 /// What became of the file.
@@ -80,6 +91,7 @@ impl KeptHunk {
         let (first, file) = (&atoms[0], &delta.files[atoms[0].file]);
         let kind = ChangeKind::between(file.old.entry.is_some(), file.new.entry.is_some());
         let section = match (first.part, file.new.entry.map(|entry| entry.mode)) {
+            (Part::Dependencies, _) => return Self::of_dependencies(file, witness),
             (Part::Rename, _) => format!("renamed from {}", file.old.path),
             (Part::Mode, Some(FileMode::Executable)) => "made executable".into(),
             (Part::Mode, _) => "no longer executable".into(),
@@ -111,8 +123,27 @@ impl KeptHunk {
                 .flat_map(|atom| atom.lines.after.clone())
                 .map(|at| numbered(&file.new, at))
                 .collect(),
+            today: None,
             witness,
         }
+    }
+
+    /// A lock file's lines tell a reader little, so the change is shown by those of its manifest.
+    fn of_dependencies(lock: &File, witness: Option<Outcome>) -> Self {
+        let (mut removed, mut added) = (Vec::new(), Vec::new());
+        let (old, new, section) = match lock.manifests.split_first() {
+            Some(([old, new], others)) => {
+                for change in line_changes(old.text(old.all_lines()), new.text(new.all_lines())) {
+                    removed.extend(change.before.map(|at| numbered(old, at)));
+                    added.extend(change.after.map(|at| numbered(new, at)));
+                }
+                let names = others.iter().map(|[_, new]| new.path.as_str()).chain([lock.new.path.as_str()]);
+                (old, new, format!("with {}", Vec::from_iter(names).join(", ")))
+            }
+            None => (&lock.old, &lock.new, "whole file".into()),
+        };
+        let kind = ChangeKind::between(old.entry.is_some(), new.entry.is_some());
+        Self { path: new.path.clone(), index: 1, kind, section, removed, added, today: None, witness }
     }
 }
 

@@ -309,3 +309,20 @@ proptest! {
         prop_assert!(reduced.is_minimal && reduced.kept.iter().all(|hunk| hunk.witness == Some(Outcome::Pass)));
     }
 }
+
+#[test]
+fn a_lock_file_and_its_manifests_are_one_change() {
+    let scratch = Scratch::new();
+    let tree = |version: u32, note: &str| {
+        let lock = format!("fmt {version}\nsame\nhash of {version}\n");
+        let [top, member] = ["fmt", "other"].map(|name| format!("{name} ^{version}\n"));
+        let files =
+            [("package.json", top), ("web/package.json", member), ("yarn.lock", lock), ("z", note.into())];
+        scratch.tree(&files)
+    };
+    let (reduced, _) =
+        scratch.reduce([tree(1, "a"), tree(2, "b")], 1, |files| fails_if(holds(files, "fmt 2")));
+    assert_eq!((reduced.lines.only, reduced.lines.without), (tree(2, "a"), tree(1, "b")));
+    assert_eq!(lines_of(&reduced), ["-fmt ^1", "+fmt ^2"]);
+    assert_eq!(reduced.kept[0].section, "with web/package.json, yarn.lock");
+}

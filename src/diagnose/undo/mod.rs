@@ -19,6 +19,7 @@ use rustc_hash::FxHashMap;
 use self::follow::Follower;
 use self::merge::{Doubt, changed_side};
 use self::rewrite::Tolerance;
+use crate::model::dependencies::LockFile;
 use crate::model::diff::{LineChange, line_changes};
 use crate::model::{Entry, FileMode, LineSet, RelPath, TreeId, count_lines};
 use crate::snapshot::SnapshotStore;
@@ -141,7 +142,9 @@ fn undo_with(
         let versions = [snapshots.entry(before, old_path)?, change.after, snapshots.entry(later, path)?];
         let merged = merge_entries(snapshots, versions, |hunk, doubt| {
             // Later work may have put back its own version of the missing lines.
-            if doubt == Doubt::RivalInsertion && tolerance == Tolerance::Formatting {
+            let may_be_restored = doubt == Doubt::RivalInsertion && tolerance == Tolerance::Formatting;
+            // Only its package manager can edit within a lock file's entries.
+            if may_be_restored || LockFile::of(path).is_some() {
                 return Ok(false);
             }
             let is_found = follower.undo_hunk(&hunk, path, later)?.is_some();
