@@ -125,7 +125,7 @@ impl Viewer {
     pub fn pulse(&self) -> Result<Pulse> {
         let mut caught_up = self.caught_up.lock().unwrap_or_else(PoisonError::into_inner);
         let (worktree, store) = self.open()?;
-        let followed = store.followed(None)?;
+        let followed = store.transcript_cursors(None)?;
         let files =
             followed.iter().flat_map(|known| known.files.iter().map(|file| &file.path).chain([&known.path]));
         let stamps: Stamps = files.map(|path| crate::agents::stamp(path)).collect();

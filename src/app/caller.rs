@@ -46,7 +46,7 @@ fn own_session(ingest: &Ingest<'_>, caller: &Caller) -> Result<Option<OwnSession
     let Some(agent) = agents::behind_mcp_client(&caller.program) else { return Ok(None) };
     let is_named = |transcript: &Transcript| caller.labels.contains(&transcript.session.0);
     let fresh = Timestamp::now().plus_seconds(-FRESH_SECONDS);
-    let transcripts = backfill::transcripts_of(ingest.worktree, agent).into_iter();
+    let transcripts = backfill::transcripts_of(ingest.worktree, agent)?.into_iter();
     let Some(transcript) = transcripts
         .filter(|transcript| is_named(transcript) || transcript.last_written() >= fresh)
         .max_by_key(|transcript| (is_named(transcript), transcript.last_written()))

@@ -87,7 +87,8 @@ pub fn find(
     }
     note_what_was_read(&workspace, &mut finding)?;
     finding.notes.extend(notes_on_import(&workspace, &session)?);
-    let is_default_session = workspace.store.latest_session()?.as_ref() == Some(&session.id)
+    let is_default_session = workspace.store.latest_session(&workspace.worktree.id)?.as_ref()
+        == Some(&session.id)
         && session.source != Source::ImportedForeign;
     let finding = finding.redacted();
     let found = Found { schema_version: SCHEMA_VERSION, session: session.id, is_default_session, finding };
@@ -137,7 +138,11 @@ fn note_what_was_read(workspace: &Workspace, finding: &mut Finding) -> Result<()
 fn open(start: &Path, request: &Request) -> Result<(Workspace, Session)> {
     let mut id = request.session.clone();
     let workspace = if request.transcript.is_some() {
-        let selection = Selection { agent: None, path: request.transcript.clone(), session_id: id.take() };
+        let selection = Selection {
+            agent: None,
+            paths: Vec::from_iter(request.transcript.clone()),
+            session_id: id.take(),
+        };
         let (workspace, taken) = backfill::backfill(start, &selection, |_, _| {})?;
         let sessions = workspace.store.sessions()?;
         let ours =

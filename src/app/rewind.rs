@@ -129,7 +129,7 @@ pub fn fork(
 
         refuse_unnamed_guest(ingest, &session, options)?;
         let tree = withheld(ingest, &session)?.put_into(tree)?;
-        let others = store.edits_of_others(&session, steps[0].at)?;
+        let others = store.edits_of_others(&worktree.id, &session, steps[0].at)?;
         let planner = Planner::new(worktree, snapshots, options.force);
         let mut plan = planner.fork(&steps, step as usize, present(ingest)?, tree, &others)?;
         let left_alone = plan.left_alone.clone();

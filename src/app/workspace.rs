@@ -77,7 +77,7 @@ impl Workspace {
 
     /// The session whose id is or begins with `id`; by default the latest that changed files.
     pub fn session(&self, id: Option<&str>) -> Result<Session> {
-        let latest = if id.is_none() { self.store.latest_session()? } else { None };
+        let latest = if id.is_none() { self.store.latest_session(&self.worktree.id)? } else { None };
         let Some(id) = id.or(latest.as_ref().map(|latest| latest.0.as_str())) else {
             return Err(hinted(
                 format!("no session is recorded for {}", self.worktree.root.display()),

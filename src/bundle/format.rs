@@ -241,7 +241,7 @@ pub struct Run {
 /// An enum of the format beside the one that the program works with. When that one changes, the
 /// conversion stops compiling, and the format stays as it is.
 macro_rules! fixed {
-    ($($name:ident = $ours:ty { $($variant:ident),* })*) => {$(
+    ($($name:ident = $ours:ty { $($variant:ident),* $(; $extra:ident => $stand_in:ident)? })*) => {$(
         #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
         #[serde(rename_all = "snake_case")]
         pub enum $name { $($variant),* }
@@ -249,7 +249,7 @@ macro_rules! fixed {
         impl From<$ours> for $name {
             fn from(ours: $ours) -> Self {
                 type Ours = $ours;
-                match ours { $(Ours::$variant => Self::$variant),* }
+                match ours { $(Ours::$variant => Self::$variant,)* $(Ours::$extra => Self::$stand_in)? }
             }
         }
 
@@ -262,7 +262,7 @@ macro_rules! fixed {
 }
 
 fixed! {
-    StepKind = model::StepKind { Start, Call, Snapshot, Wrap, Rewind, Outside }
+    StepKind = model::StepKind { Start, Call, Snapshot, Wrap, Rewind, Outside; OtherSession => Outside }
     Quality = model::StateQuality { Unknown, Inferred, Replayed, Captured }
     ReadKind = model::AccessKind { Read, SearchHit, SearchContext, Written }
     Confidence = model::Confidence { Unknown, Low, Inferred, Exact }

@@ -6,12 +6,12 @@ use super::check::{self, MAX_RECORDS, MAX_SEARCHES, ValidBundle, named};
 use super::format::{self, CONTENTS, PROMPTS, REQUESTS, SEARCHES, STATES, STEPS};
 use super::searches;
 use crate::diagnose::find::Finding;
-use crate::ingest::{Ingest, Timeline};
+use crate::ingest::{Causes, Destination, Ingest, TimelineWriter, guest_timeline};
 use crate::model::{
     BlobId, Entry, FileMode, LineAccess, LineSet, SessionId, StepId, Timestamp, Tokens, TreeId, Unresolved,
 };
 use crate::snapshot::SnapshotStore;
-use crate::store::{Import, NewStep, PromptKey, PromptRow, SessionKey, States, Store, WholeCall};
+use crate::store::{CallSpan, Import, NewStep, PromptKey, PromptRow, SessionKey, States, Store, WholeCall};
 use crate::sys::parallel;
 
 /// Contents are hashed on every core, this many bytes at a time.
@@ -44,25 +44,29 @@ pub fn import<T: serde::Serialize>(
     })?;
 
     store.transaction(|| {
-        let mut timeline = Timeline::open(ingest, session, &archive.manifest.agent)?;
-        let mut rows = Rows { store, session: timeline.key, contents, prompts: Vec::new() };
+        let key = store.session_key(session, &archive.manifest.agent)?;
+        let worktree = if is_guest { guest_timeline(session) } else { ingest.worktree.id.clone() };
+        let mut timeline = TimelineWriter::new(store, snapshots);
+        let mut rows = Rows { store, session: key, contents, prompts: Vec::new() };
         archive.records(PROMPTS, MAX_RECORDS, |prompt| rows.add_prompt(prompt))?;
         archive.records(STEPS, MAX_RECORDS, |step: format::Step| {
             let after = step.state.map(|state| named(&states, state, "state")).transpose()?.copied();
-            let around = timeline.tree().zip(after).map(|(before, after)| States { before, after });
-            let id = timeline.push(NewStep {
+            let around = timeline.tree(&worktree)?.zip(after).map(|(before, after)| States { before, after });
+            let new = NewStep {
                 kind: step.kind.into(),
                 at: Timestamp(step.at),
                 summary: step.summary,
                 tree: after,
                 state: step.quality.into(),
-            })?;
+            };
+            let (to, causes) = (Destination { session: key, worktree: &worktree }, Causes::presumed(&new));
+            let id = timeline.push(to, new, CallSpan::default(), &causes)?;
             step.calls.into_iter().try_for_each(|call| rows.add_call(id, call, around))
         })?;
         let mut numbers = 0_u32..;
         archive.records(REQUESTS, MAX_RECORDS, |format::Request { at, input, output, cached }| {
             let id = format!("{}/{}", import.bundle, numbers.next().unwrap_or_default());
-            store.add_request(rows.session, &id, Timestamp(at), Tokens { input, output, cached })
+            store.add_request(rows.session, &id, Timestamp(at), Tokens { input, output, cached }, None)
         })?;
         let mut steps = Vec::new();
         archive.records(SEARCHES, MAX_SEARCHES, |search: format::Search| {

@@ -8,7 +8,7 @@ use indicatif::ProgressBar;
 use super::output::{self, count, one_line};
 use crate::app::backfill::{Selection, backfill};
 
-/// Take in past sessions from the agents' own transcripts.
+/// Import past sessions from the agents' own transcripts.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Only this agent's transcripts.
@@ -17,9 +17,9 @@ pub struct Args {
     /// A session's id, or the start of it.
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     session_id: Option<String>,
-    /// A transcript, or a folder of them.
-    #[arg(long)]
-    path: Option<PathBuf>,
+    /// Transcripts, or folders of them.
+    #[arg(long = "path", value_name = "PATH", num_args = 1..)]
+    paths: Vec<PathBuf>,
     /// Every session of this project (the default).
     #[arg(long, conflicts_with = "session_id")]
     all: bool,
@@ -31,11 +31,14 @@ pub struct Args {
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     let agent = Some(args.agent).filter(|agent| agent != "auto");
     let bar = ProgressBar::no_length();
-    let done =
-        backfill(start, &Selection { agent, path: args.path, session_id: args.session_id }, |done, total| {
+    let done = backfill(
+        start,
+        &Selection { agent, paths: args.paths, session_id: args.session_id },
+        |done, total| {
             bar.set_length(total as u64);
             bar.set_position(done as u64);
-        });
+        },
+    );
     bar.finish_and_clear();
     let (workspace, backfilled) = done?;
     super::workspace::warn_of_problems(&workspace);
@@ -72,6 +75,13 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
             for (reason, records) in &imported.skipped {
                 writeln!(out, "  skipped {}: {}", count(records, "record"), one_line(reason))?;
             }
+        }
+        if backfilled.other_projects > 0 {
+            let sessions = count(backfilled.other_projects, "session");
+            writeln!(
+                out,
+                "left out {sessions} of other projects; name a file with --path to import it anyway"
+            )?;
         }
         let caveats: BTreeSet<_> =
             backfilled.sessions.iter().filter_map(|session| session.caveat.as_ref()).collect();

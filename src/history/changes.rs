@@ -8,10 +8,10 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::text::{Blocks, Comparison, Tolerance, line_key};
-use crate::model::{BlobId, Change as Edit, RelPath, StepId, StepKind, TreeId};
+use crate::model::{BlobId, Cause, Change as Edit, RelPath, StepId, StepKind, TreeId};
 use crate::shell;
 use crate::snapshot::SnapshotStore;
-use crate::store::{Cause, ChangeRow, Moment, Store};
+use crate::store::{ChangeRow, Moment, Store};
 
 /// Of the changes that added one line, only this many of the latest are tried as its source.
 const SOURCES_PER_LINE: usize = 3;

@@ -15,8 +15,8 @@ use rustc_hash::FxHashSet;
 use super::changes::{Change, Changes, Writer};
 use super::commits::{Commits, FileAt};
 use super::text::{Blocks, Comparison, MOVED_BLOCK, Match, Tolerance, total_weight};
-use crate::model::{BlobId, LineSet, RelPath, StepId, Timestamp};
-use crate::store::{Cause, ChangeRow, Moment, Store};
+use crate::model::{BlobId, Cause, LineSet, RelPath, StepId, Timestamp};
+use crate::store::{ChangeRow, Moment, Store};
 
 /// An agent moves code in two edits, with at most this many other edits between them.
 const MOVE_DISTANCE: usize = 3;

@@ -9,14 +9,18 @@ pub struct Writes {
     pub edits: Vec<FileEdit>,
     pub reach: Reach,
     pub by_shell: bool,
+    /// It can write new content, and not only carry what git or another file held.
+    pub creates: bool,
+    /// It leaves a command running after it returns.
+    pub detaches: bool,
 }
 
 impl Writes {
     pub fn of(call: &Call) -> Self {
         match &call.action {
             Action::Shell { command } => {
-                let effects = shell::effects(command, &call.cwd);
-                Self { edits: effects.edits, reach: effects.reach, by_shell: true }
+                let shell::Effects { edits, reach, creates, detaches } = shell::effects(command, &call.cwd);
+                Self { edits, reach, by_shell: true, creates, detaches }
             }
             Action::Edit(edits) => {
                 let mut edits = edits.clone();
@@ -28,9 +32,9 @@ impl Writes {
                 }
                 // An edit whose paths could not be parsed may have changed any file.
                 let reach = if edits.is_empty() { Reach::Anything } else { Reach::Nothing };
-                Self { edits, reach, by_shell: false }
+                Self { edits, reach, creates: true, ..Self::default() }
             }
-            Action::Opaque => Self { reach: Reach::Anything, ..Self::default() },
+            Action::Opaque => Self { reach: Reach::Anything, creates: true, ..Self::default() },
             Action::Read { .. } | Action::Search { .. } | Action::Inert => Self::default(),
         }
     }
@@ -42,6 +46,20 @@ impl Writes {
     /// Whether it may write files that it does not name. Only an edit tool names them all.
     pub fn needs_scan(&self) -> bool {
         self.reach != Reach::Nothing || self.by_shell && !self.edits.is_empty()
+    }
+
+    /// The paths whose new content the call gives in full, or as an edit.
+    pub fn spelled_out(&self) -> impl Iterator<Item = String> {
+        let is_text = |change: &Change| {
+            !matches!(
+                change,
+                Change::Unknown | Change::Restore { .. } | Change::Move { .. } | Change::Copy { .. }
+            )
+        };
+        self.edits
+            .iter()
+            .filter(move |edit| !self.by_shell || is_text(&edit.change))
+            .map(|edit| edit.path.clone())
     }
 
     /// Every path named as written.

@@ -1,85 +1,56 @@
-//! What is kept of a call: its label, and the lines that it showed or wrote.
+//! Finds the lines that a call showed or wrote, given the files before and after it.
 
 use std::cell::RefCell;
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::places::Places;
+use super::paths::PathMapper;
+use super::timeline::Causes;
 use crate::evidence::{self, Files};
 use crate::model::diff::line_changes;
 use crate::model::{
-    AccessKind, Action, BlobId, Call, Confidence, FileMode, LineAccess, LineSet, RelPath, TreeId, Unresolved,
-    count_lines, path,
+    AccessKind, Action, BlobId, Call, Cause, Confidence, FileMode, LineAccess, LineSet, RelPath, TreeId,
+    Unresolved, count_lines,
 };
-use crate::repo::redact;
-use crate::snapshot::SnapshotStore;
+use crate::snapshot::{FileChange, SnapshotStore};
 use crate::store::{CallKey, States, Store};
 
-/// A command is kept up to this many characters, since one may hold a whole file.
-const MAX_COMMAND: usize = 2000;
-const MAX_SUMMARY: usize = 100;
 /// A call that changes more files, as a checkout does, is not said to have written their lines.
 const MAX_WRITTEN_FILES: usize = 200;
-const MAX_LINKS: usize = 8;
-
-/// A call's command or, for another tool, its name and what it was given. Redacted.
-pub(super) fn command_of(call: &Call, places: &Places<'_>) -> String {
-    let list = |paths: &mut dyn Iterator<Item = &String>| {
-        let mut paths: Vec<_> = paths.map(|path| places.shorten(&call.cwd, path)).collect();
-        paths.dedup();
-        paths.join(" ")
-    };
-    let text = match &call.action {
-        Action::Shell { command } => command.clone(),
-        Action::Read { paths, .. } => format!("{} {}", call.tool, list(&mut paths.iter())),
-        Action::Search { pattern, paths } => format!("{} {pattern} {}", call.tool, list(&mut paths.iter())),
-        Action::Edit(edits) => format!("{} {}", call.tool, list(&mut edits.iter().map(|edit| &edit.path))),
-        Action::Inert | Action::Opaque => call.tool.clone(),
-    };
-    cut(redact(text.trim()).into_owned(), MAX_COMMAND)
-}
-
-pub(super) fn summary_of(command: &str) -> String {
-    cut(command.split_whitespace().take(MAX_SUMMARY).collect::<Vec<_>>().join(" "), MAX_SUMMARY)
-}
-
-fn cut(mut text: String, most: usize) -> String {
-    if let Some((end, _)) = text.char_indices().nth(most) {
-        text.replace_range(end.., "…");
-    }
-    text
-}
 
 #[derive(Default)]
-pub(super) struct Findings {
+pub(super) struct CallAccesses {
     /// Each with the content that its lines are numbered in.
     accesses: Vec<(LineAccess, BlobId)>,
     unresolved: Vec<Unresolved>,
 }
 
-impl Findings {
+impl CallAccesses {
     pub fn of(
         call: &Call,
         states: Option<States>,
+        causes: &Causes,
         snapshots: &SnapshotStore,
-        places: &Places<'_>,
+        mapper: &PathMapper,
     ) -> Result<Self> {
         let Some(States { before, after }) = states else {
-            let shows =
-                matches!(call.action, Action::Read { .. } | Action::Search { .. } | Action::Shell { .. });
-            let unresolved =
-                shows.then(|| Unresolved { path: None, reason: "the project has no file states".into() });
-            return Ok(Self { accesses: Vec::new(), unresolved: unresolved.into_iter().collect() });
+            let mut found = Self::default();
+            if matches!(call.action, Action::Read { .. } | Action::Search { .. } | Action::Shell { .. }) {
+                found
+                    .unresolved
+                    .push(Unresolved { path: None, reason: "the project has no file states".into() });
+            }
+            return Ok(found);
         };
-        let mut found = Self::in_state(call, after, snapshots, places)?;
+        let mut found = Self::shown_in(call, after, snapshots, mapper)?;
         if before == after {
             return Ok(found);
         }
-        // A command may print a file before it changes it, or after.
         let changes = snapshots.diff(before, after)?;
+        // A command may print a file before it changes it, or after.
         if matches!(call.action, Action::Shell { .. }) {
-            let mut earlier = Self::in_state(call, before, snapshots, places)?;
+            let mut earlier = Self::shown_in(call, before, snapshots, mapper)?;
             for change in changes.iter().filter(|change| change.before.is_some()) {
                 if earlier.lines_in(&change.path) > found.lines_in(&change.path) {
                     found.accesses.retain(|(access, _)| access.path != change.path);
@@ -90,24 +61,19 @@ impl Findings {
             }
             found.unresolved.retain(|unresolved| earlier.unresolved.contains(unresolved));
         }
-        if changes.len() <= MAX_WRITTEN_FILES {
-            let renames = snapshots.renames(&changes)?;
-            for change in &changes {
-                let source = renames
-                    .iter()
-                    .find(|rename| rename.to == change.path)
-                    .map_or(&change.path, |rename| &rename.from);
-                if let Some(new) = change.after.filter(|new| new.mode != FileMode::Link) {
-                    let old = snapshots.content_or_empty(snapshots.entry(before, source)?)?;
-                    found.add_written(&change.path, new.blob, &old, &snapshots.blob(new.blob)?);
-                }
-            }
-        }
+        found.add_written(before, &changes, causes, snapshots)?;
         Ok(found)
     }
 
-    fn in_state(call: &Call, tree: TreeId, snapshots: &SnapshotStore, places: &Places<'_>) -> Result<Self> {
-        let files = StateFiles { snapshots, places, tree, failure: RefCell::default() };
+    /// For a step that showed nothing.
+    pub fn written(states: States, causes: &Causes, snapshots: &SnapshotStore) -> Result<Self> {
+        let mut found = Self::default();
+        found.add_written(states.before, &snapshots.diff(states.before, states.after)?, causes, snapshots)?;
+        Ok(found)
+    }
+
+    fn shown_in(call: &Call, tree: TreeId, snapshots: &SnapshotStore, mapper: &PathMapper) -> Result<Self> {
+        let files = TreeFiles { snapshots, mapper, tree, failure: RefCell::default() };
         let shown = evidence::shown(call, &files);
         files.failure.into_inner().map_or(Ok(()), Err)?;
         let mut accesses = Vec::new();
@@ -125,27 +91,45 @@ impl Findings {
             .sum()
     }
 
-    /// Seeing its own new lines echoed is not reading them.
-    fn add_written(&mut self, path: &RelPath, blob: BlobId, old: &[u8], new: &[u8]) {
-        if count_lines(new).is_none() {
-            return;
+    fn add_written(
+        &mut self,
+        before: TreeId,
+        changes: &[FileChange],
+        causes: &Causes,
+        snapshots: &SnapshotStore,
+    ) -> Result<()> {
+        if changes.len() > MAX_WRITTEN_FILES {
+            return Ok(());
         }
-        let mut lines = LineSet::default();
-        for change in line_changes(old, new) {
-            lines.add(change.after.start + 1, change.after.end);
+        let renames = snapshots.renames(changes)?;
+        for FileChange { path, after, .. } in changes {
+            let Some(blob) = after.filter(|new| new.mode != FileMode::Link).map(|new| new.blob) else {
+                continue;
+            };
+            let source = renames.iter().find(|rename| rename.to == *path).map_or(path, |rename| &rename.from);
+            let (old, new) =
+                (snapshots.content_or_empty(snapshots.entry(before, source)?)?, snapshots.blob(blob)?);
+            if count_lines(&new).is_none() {
+                continue;
+            }
+            let mut lines = LineSet::default();
+            for change in line_changes(&old, &new) {
+                lines.add(change.after.start + 1, change.after.end);
+            }
+            // Seeing its own new lines echoed is not reading them.
+            for (access, _) in
+                self.accesses.iter_mut().filter(|(access, seen)| access.path == *path && *seen == blob)
+            {
+                access.lines = access.lines.without(&lines);
+            }
+            let confidence =
+                if causes.of(path).0 == Cause::Guess { Confidence::Inferred } else { Confidence::Exact };
+            self.accesses.push((
+                LineAccess { path: path.clone(), kind: AccessKind::Written, confidence, lines },
+                blob,
+            ));
         }
-        for (access, _) in
-            self.accesses.iter_mut().filter(|(access, seen)| access.path == *path && *seen == blob)
-        {
-            access.lines = access.lines.without(&lines);
-        }
-        let written = LineAccess {
-            path: path.clone(),
-            kind: AccessKind::Written,
-            confidence: Confidence::Exact,
-            lines,
-        };
-        self.accesses.push((written, blob));
+        Ok(())
     }
 
     pub fn without_written(mut self) -> Self {
@@ -161,15 +145,16 @@ impl Findings {
     }
 }
 
-struct StateFiles<'a> {
+/// The files of a tree, as `evidence` asks for them.
+struct TreeFiles<'a> {
     snapshots: &'a SnapshotStore,
-    places: &'a Places<'a>,
+    mapper: &'a PathMapper,
     tree: TreeId,
     /// `Files` cannot fail, and a damaged snapshot store must not pass for a missing file.
     failure: RefCell<Option<anyhow::Error>>,
 }
 
-impl StateFiles<'_> {
+impl TreeFiles<'_> {
     fn checked<T: Default>(&self, result: Result<T>) -> T {
         result.unwrap_or_else(|error| {
             self.failure.replace(Some(error));
@@ -178,9 +163,9 @@ impl StateFiles<'_> {
     }
 }
 
-impl Files for StateFiles<'_> {
+impl Files for TreeFiles<'_> {
     fn locate(&self, path: &str) -> Option<RelPath> {
-        self.checked(follow_links(self.snapshots, self.places, self.tree, self.places.locate(path)?))
+        self.checked(self.mapper.follow_links(self.snapshots, self.tree, self.mapper.locate(path)?))
     }
 
     fn content(&self, path: &RelPath) -> Option<Arc<[u8]>> {
@@ -194,33 +179,4 @@ impl Files for StateFiles<'_> {
         let files = self.checked(self.snapshots.files_at(self.tree, folder));
         files.into_iter().map(|(path, _)| path).filter(|path| path != folder).collect()
     }
-}
-
-/// Where `path` leads through the links of a state, spelled as there; `None` when out of the project.
-pub(super) fn follow_links(
-    snapshots: &SnapshotStore,
-    places: &Places<'_>,
-    tree: TreeId,
-    mut path: RelPath,
-) -> Result<Option<RelPath>> {
-    for _ in 0..MAX_LINKS {
-        path = snapshots.spelled(tree, &path, places.folding)?;
-        let mut nearest = None;
-        for part in std::iter::successors(Some(path.clone()), RelPath::parent) {
-            if let Some(entry) = snapshots.entry(tree, &part)? {
-                nearest = Some((part, entry));
-                break;
-            }
-        }
-        let Some((link, entry)) = nearest.filter(|(_, entry)| entry.mode == FileMode::Link) else {
-            return Ok(Some(path));
-        };
-        let folder = path::join(&places.root, link.parent().unwrap_or_default().as_str());
-        let target = path::join(&folder, &String::from_utf8_lossy(&snapshots.blob(entry.blob)?));
-        match places.locate(&path::join(&target, path.below(&link).unwrap_or_default())) {
-            Some(next) => path = next,
-            None => break,
-        }
-    }
-    Ok(None)
 }

@@ -1,91 +1,122 @@
-//! Takes the inbox and transcripts into the store.
+//! Imports the hooks' inbox and the agents' transcripts into the store.
 //!
-//! Ingest is idempotent, and each batch or transcript goes in whole or not at all. A call seen by
-//! both a hook and a transcript is one step: the hook gives its files, the transcript what the model
-//! saw.
+//! Every step goes on the timeline of one worktree, which all sessions in that worktree share. Importing
+//! anything twice adds nothing, and each batch or group of transcripts goes in whole or not at all.
 
 mod accesses;
+mod background;
+mod call;
+mod context;
+mod label;
 mod live;
-mod merge;
-mod places;
+mod paths;
 mod replay;
-mod telling;
 #[cfg(test)]
 mod tests;
 mod timeline;
 mod transcript;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-pub use replay::commit_at;
-pub(crate) use timeline::Timeline;
-pub use transcript::{EarlyReading, Imported};
+pub use self::replay::commit_at;
+pub(crate) use self::timeline::{Causes, Destination, TimelineWriter, guest_timeline};
+pub use self::transcript::{EarlyReading, Imported, Recognised};
 
-use self::replay::{Recalled, Scene};
+use self::context::IngestContext;
+use self::replay::RepoCache;
+use crate::agents::Transcript;
 use crate::hook::inbox::{self, Captured};
-use crate::model::{SessionId, StepKind, Timestamp, TreeId};
-use crate::repo::{Lock, Worktree, redact};
-use crate::snapshot::{Capture, NoStates, PRESENT_BRANCH, SnapshotStore};
+use crate::model::{SessionId, StepKind, Timestamp};
+use crate::repo::{Lock, Worktree};
+use crate::secrets::redact;
+use crate::snapshot::{Capture, NoStates, PRESENT_BRANCH, SnapshotStore, WorkingCopy};
 use crate::store::Store;
+use crate::sys::parallel;
 
 /// The right to add to the store, which is then up to date. One process has it at a time.
 pub struct Ingest<'a> {
+    /// The worktree that the command runs in.
     pub worktree: &'a Worktree,
     pub store: &'a Store,
     pub snapshots: &'a SnapshotStore,
-    /// The project's files when the inbox was taken.
+    /// Its files when the inbox was taken.
     pub present: Result<Capture, NoStates>,
-    /// Just before they were captured.
+    /// The time just before they were captured.
     began: Timestamp,
-    /// What could not be taken in, and is tried again next time.
+    /// What could not be imported, and is tried again next time.
     problems: Vec<String>,
-    recalled: Recalled,
+    repo_cache: RepoCache,
     _lock: Lock,
 }
 
 impl<'a> Ingest<'a> {
-    /// Captures the project, then takes in the inbox and the new bytes of the known transcripts.
+    /// Captures the worktree, then imports the inbox and what is new in the known transcripts.
     pub fn catch_up(worktree: &'a Worktree, store: &'a Store, snapshots: &'a SnapshotStore) -> Result<Self> {
         let lock = Lock::wait(&worktree.repository.store_dir().join("ingest.lock"))?;
         // Under one lock, so that the records taken are older than this state and all others newer.
-        let recorder = crate::snapshot::WorkingCopy::new(snapshots, worktree).lock()?;
-        let (began, before) = (Timestamp::now(), recorder.last_reported()?);
-        let present = match recorder.capture() {
+        let working_copy = WorkingCopy::new(snapshots, worktree).lock()?;
+        let (began, before) = (Timestamp::now(), working_copy.last_reported()?);
+        let present = match working_copy.capture() {
             Ok(capture) => Ok(capture),
             Err(error) => Err(error.downcast::<NoStates>()?),
         };
         let batches = inbox::take(worktree)?;
-        let latest = present.as_ref().ok().filter(|_| !batches.is_empty());
-        let latest = latest.map(|present| Captured::new(&recorder, before, present.tree)).transpose()?;
+        let latest = match &present {
+            Ok(present) if !batches.is_empty() => Some(Captured::new(&working_copy, before, present.tree)?),
+            _ => None,
+        };
         if let Some(first) = latest.as_ref().filter(|latest| latest.before.is_none()) {
             // The hooks left their first capture to us, and go on from it.
-            recorder.set_reported(first.tree)?;
+            working_copy.set_reported(first.tree)?;
         }
-        drop(recorder);
+        drop(working_copy);
 
-        let mut ingest = Self {
-            worktree,
-            store,
-            snapshots,
-            present,
-            began,
-            problems: Vec::new(),
-            recalled: Recalled::default(),
-            _lock: lock,
-        };
+        let (problems, repo_cache) = Default::default();
+        let mut ingest =
+            Self { worktree, store, snapshots, present, began, problems, repo_cache, _lock: lock };
         if let Ok(present) = &ingest.present {
             snapshots
                 .extend_branch(PRESENT_BRANCH, &[(present.tree, began, "The project's files".into())])?;
         }
-        for batch in &batches {
-            live::take_in(&ingest, batch, latest.as_ref())?;
+        if store.has_unplaced_steps()? {
+            store.transaction(|| TimelineWriter::new(store, snapshots).repair())?;
         }
-        ingest.problems = transcript::follow_all(&ingest)?;
+        for batch in &batches {
+            live::import_batch(ingest.context(), batch, latest.as_ref())?;
+        }
+        ingest.problems = transcript::follow_all(ingest.context())?;
         Ok(ingest)
     }
 
-    /// Ends a session with the project's present files, as a step of `kind`. An outside step is
-    /// added only if they differ from the last step's. Gives the number of the last step.
+    /// Imports a transcript, and follows it from now on.
+    pub fn backfill(&self, transcript: &Transcript) -> Result<Imported> {
+        let mut outcome = None;
+        self.backfill_each(std::slice::from_ref(transcript), None, |_, done| outcome = Some(done))?;
+        outcome.context("the transcript was not imported")?
+    }
+
+    /// Imports transcripts together, and tells `done` of each. They should be oldest first.
+    pub fn backfill_each(
+        &self,
+        transcripts: &[Transcript],
+        early: Option<EarlyReading>,
+        done: impl FnMut(&Transcript, Result<Imported>),
+    ) -> Result<()> {
+        transcript::import(self.context(), transcripts, early, done)
+    }
+
+    /// For each group of sessions, the checkout of this project that one of them worked in. `min_files`
+    /// is how many of the project's files it must have read, if nothing else shows that.
+    pub fn recognise(&self, groups: &[Vec<Transcript>], min_files: usize) -> Vec<Option<Recognised>> {
+        let (worktree, snapshots, present) = (self.worktree, self.snapshots, self.context().present_tree());
+        // A transcript that cannot be read shows nothing, and may well be another project's.
+        let recognise =
+            |transcript| transcript::recognise(worktree, snapshots, present?, transcript, min_files).ok()?;
+        parallel::map(&Vec::from_iter(groups), 1, |group| group.iter().find_map(recognise))
+    }
+
+    /// Ends a session with the worktree's present files, as a step of `kind`. An outside step is added
+    /// only if they differ from the session's last step's. Gives the number of the last step.
     pub fn add_present(
         &self,
         session: &SessionId,
@@ -96,32 +127,21 @@ impl<'a> Ingest<'a> {
         let tree = self.present.as_ref().map_err(|no_states| *no_states)?.tree;
         // Only these steps hold changes whose maker is not known.
         if matches!(kind, StepKind::Outside | StepKind::Snapshot) {
-            transcript::await_late_calls(self, session, tree)?;
+            transcript::await_late_calls(self.context(), session, tree)?;
         }
         self.store.transaction(|| {
-            let mut timeline = Timeline::open(self, session, agent)?;
-            if kind == StepKind::Outside {
-                timeline.reach(tree, self.began)?;
-            } else {
-                timeline.push_captured(kind, self.began, redact(summary).into_owned(), Some(tree))?;
-            }
-            let number = timeline.last().map_or(0, |last| last.number);
-            timeline.finish()?;
-            Ok(number)
+            let session = self.store.session_key(session, agent)?;
+            live::add_present(self.context(), session, kind, redact(summary).into_owned(), tree)
         })
     }
 
-    /// Lets go of the lock. Gives the project's files, and what could not be taken in.
+    /// Releases the lock. Gives the worktree's files, and what could not be imported.
     pub fn finish(self) -> (Result<Capture, NoStates>, Vec<String>) {
         (self.present, self.problems)
     }
 
-    fn scene(&self) -> Scene<'_> {
-        let Self { worktree, snapshots, recalled, .. } = self;
-        Scene { worktree, snapshots, present: self.present.as_ref().ok(), recalled }
-    }
-
-    fn present_tree(&self) -> Option<TreeId> {
-        self.present.as_ref().ok().map(|present| present.tree)
+    fn context(&self) -> IngestContext<'_> {
+        let Self { worktree, store, snapshots, began, ref repo_cache, .. } = *self;
+        IngestContext { worktree, store, snapshots, present: self.present.as_ref().ok(), began, repo_cache }
     }
 }

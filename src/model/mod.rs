@@ -24,6 +24,6 @@ pub use line_access::{AccessKind, Confidence, LineAccess, Unresolved};
 pub use lines::{LineRange, LineSet, count_lines, split_lines, without_ending};
 pub use object::{BlobId, Entry, FileMode, TreeId};
 pub use path::RelPath;
-pub use session::{SCHEMA_VERSION, Session, SessionId, Source, StateQuality, Step, StepId, StepKind};
+pub use session::{Cause, SCHEMA_VERSION, Session, SessionId, Source, StateQuality, Step, StepId, StepKind};
 pub use time::Timestamp;
 pub use worktree::WorktreeId;

@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{RelPath, Timestamp, Tokens, TreeId};
+use super::{RelPath, Timestamp, Tokens, TreeId, WorktreeId};
 
 /// The `schema_version` of every JSON result.
 pub const SCHEMA_VERSION: u32 = 1;
@@ -41,6 +41,10 @@ pub struct Session {
     /// Transcript records that could not be read.
     pub skipped_records: u64,
     pub source: Source,
+    /// The session whose conversation this one began with.
+    pub forked_from: Option<SessionId>,
+    /// The models that answered its requests, where the transcript names them.
+    pub models: Vec<String>,
 }
 
 impl Session {
@@ -86,6 +90,13 @@ pub struct Step {
     /// The files after the step, as a tree in the snapshot store. Absent when the project is too large.
     #[schemars(with = "Option<String>")]
     pub tree: Option<TreeId>,
+    /// The files just before the step, on its worktree's timeline.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    pub before: Option<TreeId>,
+    /// The worktree whose files these are.
+    #[serde(default)]
+    pub worktree: WorktreeId,
 }
 
 impl Step {
@@ -101,8 +112,33 @@ pub enum StepKind {
     Wrap,
     /// A `fork` or a `revert`, or the undoing of one.
     Rewind,
-    /// A change that the session did not make: a person, a formatter, another session.
+    /// A change that no recorded call made: a person's, or an editor's.
     Outside,
+    /// The session catches up with other sessions' changes, or moves to another worktree. It changes
+    /// no file itself.
+    OtherSession,
+}
+
+impl StepKind {
+    /// Whether the step stands for the time between a session's own actions.
+    pub fn is_gap(self) -> bool {
+        matches!(self, Self::Start | Self::Outside | Self::OtherSession)
+    }
+}
+
+/// What made a step's change to one file. Only a `Guess` is in doubt, whatever the quality of the state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// The call spelled the change out: an edit tool, a patch or a here-document. This includes what
+    /// a formatter hook then did to the file.
+    Edit,
+    /// A command that can write the file made it.
+    Command,
+    /// No call can have made it.
+    Outside,
+    /// It could belong to several steps, and this one is the likeliest.
+    Guess,
 }
 
 /// Ordered from least to most sure. A verdict is no surer than its states.

@@ -36,7 +36,7 @@ impl Overview {
         Ok(Self {
             project: worktree.name(),
             sessions,
-            default_session: store.latest_session()?,
+            default_session: store.latest_session(&worktree.id)?,
             searches: store.search_rows()?,
         })
     }

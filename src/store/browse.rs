@@ -76,7 +76,7 @@ impl Store {
     /// In order, from step 0.
     pub fn step_marks(&self, session: &SessionId) -> Result<Vec<StepMark>> {
         let sql = "
-            SELECT at, (SELECT count(*) FROM changes WHERE step = t.id),
+            SELECT at, (SELECT count(*) FROM changes WHERE step = t.id AND kind != 'start'),
                    (SELECT prompt FROM calls WHERE kind = 'call' AND step = t.id ORDER BY key LIMIT 1)
             FROM steps t WHERE session = (SELECT key FROM sessions WHERE id = ?) ORDER BY number";
         self.all(sql, [session], |row| {
@@ -88,7 +88,7 @@ impl Store {
         let sql = "
             SELECT id, number, kind, at, summary, state, tree,
                    (SELECT thread FROM calls WHERE kind = 'call' AND step = t.id ORDER BY key LIMIT 1),
-                   (SELECT json_group_array(path) FROM (SELECT path FROM changes WHERE step = t.id LIMIT 8))
+                   (SELECT json_group_array(path) FROM (SELECT path FROM changes WHERE step = t.id AND kind != 'start' LIMIT 8))
             FROM steps t WHERE session = (SELECT key FROM sessions WHERE id = ?) AND number >= ? AND number < ?
             ORDER BY number";
         self.all(sql, (session, numbers.start, numbers.end), |row| {

@@ -3,9 +3,8 @@
 use anyhow::Result;
 use rusqlite::{Row, params};
 
-use super::columns::Json;
 use super::{PromptKey, SessionKey, Store};
-use crate::model::{BlobId, Call, LineAccess, RelPath, StepId, Timestamp, TreeId, Unresolved};
+use crate::model::{BlobId, Call, LineAccess, StepId, Timestamp, TreeId, Unresolved, WorktreeId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallKey(pub(super) i64);
@@ -26,13 +25,17 @@ pub struct NewCall<'a> {
     pub task: Option<PromptKey>,
     pub hook_at: Option<Timestamp>,
     pub transcript_at: Option<Timestamp>,
+    /// Another session holds the original.
+    pub is_copy: bool,
     pub states: Option<States>,
 }
 
+/// A stored call, as far as ingest needs it to recognise the call again.
 #[derive(Clone, Debug)]
 pub struct KnownCall {
     pub key: CallKey,
     pub step: StepId,
+    pub worktree: WorktreeId,
     pub has_id: bool,
     pub command: String,
     pub hook_at: Option<Timestamp>,
@@ -40,31 +43,16 @@ pub struct KnownCall {
     pub states: Option<States>,
 }
 
-#[derive(Clone, Debug)]
-pub struct OpenCall {
-    pub session: SessionKey,
-    /// What joins its start to its end.
-    pub name: String,
-    pub cwd: String,
-    pub at: Timestamp,
-    /// The files that it names as written.
-    pub paths: Vec<RelPath>,
-    /// The subagent that is making it.
-    pub thread: Option<String>,
-}
-
-fn open(row: &Row<'_>) -> rusqlite::Result<OpenCall> {
-    let (session, name, paths) = (SessionKey(row.get(0)?), row.get(1)?, row.get::<_, Json<_>>(4)?.0);
-    Ok(OpenCall { session, name, cwd: row.get(2)?, at: row.get(3)?, paths, thread: row.get(5)? })
-}
-
-const KNOWN: &str = "SELECT key, step, command, hook_at, transcript_at, tree_before, tree_after, tool_use_id NOT NULL FROM calls";
+const KNOWN: &str =
+    "SELECT key, step, command, hook_at, transcript_at, tree_before, tree_after, tool_use_id NOT NULL,
+                     (SELECT worktree FROM steps WHERE id = step) FROM calls";
 
 fn known(row: &Row<'_>) -> rusqlite::Result<KnownCall> {
     let states = Option::zip(row.get(5)?, row.get(6)?).map(|(before, after)| States { before, after });
     Ok(KnownCall {
         key: row.get(0)?,
         step: row.get(1)?,
+        worktree: row.get(8)?,
         has_id: row.get(7)?,
         command: row.get(2)?,
         hook_at: row.get(3)?,
@@ -76,8 +64,7 @@ fn known(row: &Row<'_>) -> rusqlite::Result<KnownCall> {
 impl Store {
     pub fn add_call(&self, session: SessionKey, step: StepId, new: &NewCall<'_>) -> Result<CallKey> {
         let sql = "INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        let NewCall { call, command, thread, prompt, task, hook_at, transcript_at, states } = new;
-        let is_copy = self.is_copy(session, call, *transcript_at)?;
+        let NewCall { call, command, thread, prompt, task, hook_at, transcript_at, is_copy, states } = new;
         let (before, after) = states.map(|states| (states.before, states.after)).unzip();
         let values = params![
             session,
@@ -99,9 +86,20 @@ impl Store {
         self.insert(sql, values).map(CallKey)
     }
 
-    fn is_copy(&self, session: SessionKey, call: &Call, at: Option<Timestamp>) -> Result<bool> {
-        let sql = "SELECT 1 FROM calls INDEXED BY calls_by_id WHERE session != ? AND tool_use_id = ? AND transcript_at = ?";
-        Ok(self.first(sql, (session, &call.id, at.filter(|at| at.is_known())), |_| Ok(()))?.is_some())
+    /// The call of another session that `call` is a copy of. A fork copies its parent's calls, with their times.
+    pub fn original_call(
+        &self,
+        session: SessionKey,
+        call: &Call,
+        at: Timestamp,
+    ) -> Result<Option<KnownCall>> {
+        if !at.is_known() {
+            return Ok(None);
+        }
+        let sql = format!(
+            "{KNOWN} INDEXED BY calls_by_id WHERE session != ? AND tool_use_id = ? AND transcript_at = ? ORDER BY key"
+        );
+        self.first(&sql, (session, &call.id, at), known)
     }
 
     /// Oldest first. Some models give every call the same id.
@@ -111,7 +109,7 @@ impl Store {
         self.all(&sql, (session, id), known)
     }
 
-    /// The calls that only hooks have told of, oldest first.
+    /// The calls that hooks reported and the transcript has not, oldest first.
     pub fn unconfirmed_calls(&self, session: SessionKey) -> Result<Vec<KnownCall>> {
         let sql = format!(
             "{KNOWN} INDEXED BY calls_by_time WHERE session = ? AND transcript_at IS NULL ORDER BY key"
@@ -119,8 +117,8 @@ impl Store {
         self.all(&sql, [session], known)
     }
 
-    /// The last call that the transcript has told of.
-    pub fn last_told_call(&self, session: SessionKey) -> Result<Option<KnownCall>> {
+    /// The last call that was found in the transcript.
+    pub fn last_confirmed_call(&self, session: SessionKey) -> Result<Option<KnownCall>> {
         let sql = format!(
             "{KNOWN} WHERE session = ? AND transcript_at IS NOT NULL ORDER BY transcript_at DESC, key DESC LIMIT 1"
         );
@@ -131,11 +129,12 @@ impl Store {
         self.run("UPDATE calls SET hook_at = ? WHERE key = ?", (at, call))
     }
 
-    pub fn confirm_call(&self, key: CallKey, told: &NewCall<'_>) -> Result<()> {
+    /// Adds what the transcript says to a call that a hook reported.
+    pub fn confirm_call(&self, key: CallKey, new: &NewCall<'_>) -> Result<()> {
         let sql = "UPDATE calls SET tool_use_id = ?, cwd = ?, transcript_at = ?, turn = coalesce(turn, ?),
                    prompt = coalesce(prompt, ?), task = coalesce(task, ?) WHERE key = ?";
-        let call = told.call;
-        self.run(sql, (&call.id, &call.cwd, told.transcript_at, &call.turn, told.prompt, told.task, key))
+        let call = new.call;
+        self.run(sql, (&call.id, &call.cwd, new.transcript_at, &call.turn, new.prompt, new.task, key))
     }
 
     /// Drops what a call was thought to have shown.
@@ -159,40 +158,12 @@ impl Store {
         )
     }
 
-    pub fn open_call(&self, call: &OpenCall) -> Result<()> {
-        let OpenCall { session, name, cwd, at, paths, thread } = call;
-        self.run(
-            "INSERT OR REPLACE INTO open_calls VALUES (?, ?, ?, ?, ?, ?)",
-            (session, name, cwd, at, Json(paths), thread),
-        )
-    }
-
-    pub fn close_call(&self, session: SessionKey, name: &str) -> Result<Option<OpenCall>> {
-        self.first("DELETE FROM open_calls WHERE session = ? AND name = ? RETURNING *", (session, name), open)
-    }
-
-    /// Of every session, the calls that began at `time` or later, have not ended, and name a file.
-    pub fn writers_open_since(&self, time: Timestamp) -> Result<Vec<OpenCall>> {
-        self.all("SELECT * FROM open_calls WHERE at >= ? AND paths != '[]'", [time], open)
-    }
-
-    /// After a prompt or the end of a turn, the session's open calls will write nothing more.
-    pub fn release_paths(&self, session: SessionKey) -> Result<()> {
-        self.run("UPDATE open_calls SET paths = '[]' WHERE session = ?", [session])
-    }
-
-    pub fn is_open(&self, session: SessionKey, name: &str) -> Result<bool> {
-        let sql = "SELECT 1 FROM open_calls WHERE session = ? AND name = ?";
-        Ok(self.first(sql, (session, name), |_| Ok(()))?.is_some())
-    }
-
-    pub fn has_call_open_since(&self, session: SessionKey, time: Timestamp) -> Result<bool> {
-        let sql = "SELECT 1 FROM open_calls WHERE session = ? AND at >= ?";
-        Ok(self.first(sql, (session, time), |_| Ok(()))?.is_some())
-    }
-
-    /// Some calls fire no hook when they fail.
-    pub fn forget_calls_open_since(&self, time: Timestamp) -> Result<()> {
-        self.run("DELETE FROM open_calls WHERE at < ?", [time])
+    /// Gives `to` a copy of the call of the step `from`, for a change that the call made after it returned.
+    pub fn repeat_call(&self, from: StepId, to: StepId, states: States) -> Result<CallKey> {
+        let sql = "INSERT INTO calls (session, step, tool_use_id, tool, command, cwd, turn, thread, prompt, task, hook_at,
+                                      transcript_at, tree_before, tree_after)
+                   SELECT session, ?, tool_use_id, tool, command, cwd, turn, thread, prompt, task, hook_at, transcript_at, ?, ?
+                   FROM calls WHERE step = ? ORDER BY key LIMIT 1";
+        self.insert(sql, (to, states.before, states.after, from)).map(CallKey)
     }
 }

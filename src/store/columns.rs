@@ -1,14 +1,14 @@
-//! How our types are kept in columns.
+//! Converts our types to and from SQLite values.
 
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 use serde::{Deserialize, Serialize};
 
-use super::{CallKey, PromptKey, SessionKey};
+use super::{CallKey, Freedom, JobKind, PromptKey, SessionKey};
 use crate::model::{
-    AccessKind, BlobId, Confidence, LineSet, RelPath, SessionId, StateQuality, StepId, StepKind, Timestamp,
-    TreeId,
+    AccessKind, BlobId, Cause, Confidence, LineSet, RelPath, SessionId, StateQuality, StepId, StepKind,
+    Timestamp, TreeId, WorktreeId,
 };
 
 macro_rules! as_inner_value {
@@ -49,6 +49,7 @@ macro_rules! as_text {
 
 as_inner_value!(Timestamp, StepId, SessionId, SessionKey, CallKey, PromptKey);
 as_text!(TreeId, BlobId, RelPath, StepKind, StateQuality, AccessKind, Confidence);
+as_text!(Cause, Freedom, JobKind, WorktreeId);
 
 impl ToSql for LineSet {
     fn to_sql(&self, column: Assign<'_>) -> rusqlite::Result<()> {

@@ -4,20 +4,12 @@ use anyhow::{Context, Result};
 use rusqlite::Row;
 
 use super::Store;
-use crate::model::{RelPath, SessionId, Step, StepId, StepKind, Timestamp, TreeId};
+use crate::model::{Cause, RelPath, SessionId, StepId, StepKind, Timestamp, TreeId, WorktreeId};
 
 /// A step that changes more files is a checkout or a generator, and not one half of a move.
 const MAX_FILES_IN_A_MOVE: i64 = 64;
 /// How many steps away, counting those that change nothing, the other half of a move can be.
 const MAX_STEPS_IN_A_MOVE: i64 = 60;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
-    Edit,
-    Command,
-    Outside,
-    Guess,
-}
 
 /// A step's place among the steps of all worktrees. Ordered by time.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,7 +17,7 @@ pub struct Moment {
     pub at: Timestamp,
     position: i64,
     pub step: StepId,
-    pub worktree: i64,
+    pub worktree: WorktreeId,
     /// The step came in a bundle of another project's files.
     is_foreign: bool,
 }
@@ -37,7 +29,7 @@ impl Moment {
             at: Timestamp(i64::MAX),
             position: i64::MAX,
             step: StepId(i64::MAX),
-            worktree: 0,
+            worktree: WorktreeId::main(),
             is_foreign: false,
         }
     }
@@ -69,8 +61,7 @@ pub struct ChangeRow {
     pub tree_after: TreeId,
 }
 
-const MOMENT: &str =
-    "t.at, t.number, t.id, t.session, EXISTS (SELECT 1 FROM imports WHERE session = t.session AND is_guest)";
+const MOMENT: &str = "t.at, t.position, t.id, t.worktree, EXISTS (SELECT 1 FROM imports WHERE session = t.session AND is_guest)";
 
 fn moment(row: &Row<'_>) -> rusqlite::Result<Moment> {
     Ok(Moment {
@@ -85,27 +76,18 @@ fn moment(row: &Row<'_>) -> rusqlite::Result<Moment> {
 impl Store {
     fn change_rows(&self, condition: &str, params: impl rusqlite::Params) -> Result<Vec<ChangeRow>> {
         let sql = format!(
-            "SELECT {MOMENT}, b.at, t.kind, t.state = 'captured', c.path, c.moved_from, b.tree, t.tree,
-                    (SELECT substr(command, 1, length(tool) + 1) = tool || ' ' FROM calls WHERE step = t.id),
-                    (SELECT instr(command, c.path) FROM calls WHERE step = t.id)
+            "SELECT {MOMENT}, coalesce(t.began, b.at, t.at), t.kind, t.state = 'captured', c.path, c.moved_from,
+                    t.tree_before, t.tree, c.cause
              FROM changes c JOIN steps t ON t.id = c.step
-             JOIN steps b ON b.session = t.session AND b.number = t.number - 1 WHERE {condition}"
+             LEFT JOIN steps b ON b.session = t.session AND b.number = t.number - 1 WHERE {condition}"
         );
         self.all(&sql, params, |row| {
-            let (kind, is_captured) = (row.get(6)?, row.get(7)?);
-            let is_named = row.get::<_, Option<i64>>(13)? > Some(0);
-            let cause = match (kind, row.get::<_, Option<bool>>(12)?) {
-                (StepKind::Call, Some(true)) => Cause::Edit,
-                (StepKind::Call, _) if is_captured || is_named => Cause::Command,
-                (StepKind::Call, _) => Cause::Guess,
-                _ => Cause::Outside,
-            };
             Ok(ChangeRow {
                 moment: moment(row)?,
                 began: row.get(5)?,
-                kind,
-                cause,
-                is_captured,
+                kind: row.get(6)?,
+                cause: row.get(12)?,
+                is_captured: row.get(7)?,
                 path: row.get(8)?,
                 moved_from: row.get(9)?,
                 tree_before: row.get(10)?,
@@ -167,15 +149,5 @@ impl Store {
     pub fn agent_of(&self, session: &SessionId) -> Result<String> {
         let agent = self.first("SELECT agent FROM sessions WHERE id = ?", [session], |row| row.get(0))?;
         agent.with_context(|| format!("session {session} is no longer in the store"))
-    }
-
-    pub fn step_by_id(&self, id: StepId) -> Result<Option<Step>> {
-        let sql = "SELECT s.id, number FROM steps t JOIN sessions s ON s.key = t.session WHERE t.id = ?";
-        let place = self.first(sql, [id], |row| Ok((row.get(0)?, row.get(1)?)))?;
-        place.map_or(Ok(None), |(session, number)| self.step(&session, number))
-    }
-
-    pub fn candidates(&self, step: StepId, _path: &RelPath) -> Result<Vec<Step>> {
-        Ok(self.step_by_id(step)?.into_iter().collect())
     }
 }

@@ -8,9 +8,11 @@ mod calls;
 mod columns;
 mod coverage;
 mod history;
+mod running;
 mod searches;
 mod sessions;
 mod steps;
+mod timeline;
 mod upkeep;
 
 use std::path::Path;
@@ -23,12 +25,14 @@ use serde::de::DeserializeOwned;
 
 pub use browse::{StepCall, StepMark, StepRow};
 pub use bundles::{Import, PromptRow, WholeCall};
-pub use calls::{CallKey, KnownCall, NewCall, OpenCall, States};
+pub use calls::{CallKey, KnownCall, NewCall, States};
 pub use coverage::{AccessRow, CallRow, ForeignRow, UnresolvedRow};
-pub use history::{Cause, ChangeRow, Moment};
+pub use history::{ChangeRow, Moment};
+pub use running::{Freedom, Job, JobKind, OpenCall};
 pub use searches::SearchRow;
 pub use sessions::{FileStamp, PromptKey, SessionKey, TranscriptCursor};
-pub use steps::{LastStep, NewStep, OthersEdit};
+pub use steps::{OthersEdit, StepChange};
+pub use timeline::{CallSpan, NewStep, StepPlace, StoredStep};
 
 use crate::model::hinted;
 
@@ -38,6 +42,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
     include_str!("migrations/4.sql"),
+    include_str!("migrations/5.sql"),
 ];
 
 pub struct Store(Connection);

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rusqlite::Row;
 use serde::{Deserialize, Serialize};
 
 use super::Store;
 use super::columns::Json;
-use crate::model::{Session, SessionId, Source, Timestamp, Tokens};
+use crate::model::{Session, SessionId, Source, Timestamp, Tokens, WorktreeId};
 use crate::repo::redact;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -18,7 +18,7 @@ pub struct SessionKey(pub(super) i64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PromptKey(pub(super) i64);
 
-/// A transcript whose new bytes every command takes in.
+/// How far a transcript has been imported. Every command imports what was added to it since.
 #[derive(Clone, Debug)]
 pub struct TranscriptCursor {
     pub session: SessionId,
@@ -26,7 +26,8 @@ pub struct TranscriptCursor {
     pub path: PathBuf,
     /// The project's folder on the machine where the session ran, once known.
     pub root: Option<String>,
-    pub cursor: Option<String>,
+    /// Where the agent's reader goes on from.
+    pub offset: Option<String>,
     pub files: Vec<FileStamp>,
     pub skipped: BTreeMap<String, u64>,
 }
@@ -41,12 +42,25 @@ pub struct FileStamp {
 impl Store {
     /// Adds the session if it is new.
     pub fn session_key(&self, id: &SessionId, agent: &str) -> Result<SessionKey> {
-        match self.first("SELECT key FROM sessions WHERE id = ?", [id], |row| row.get(0))? {
+        match self.find_session(id)? {
             Some(key) => Ok(key),
             None => {
                 self.insert("INSERT INTO sessions (id, agent) VALUES (?, ?)", (id, agent)).map(SessionKey)
             }
         }
+    }
+
+    pub fn find_session(&self, id: &SessionId) -> Result<Option<SessionKey>> {
+        self.first("SELECT key FROM sessions WHERE id = ?", [id], |row| row.get(0))
+    }
+
+    pub fn session_id(&self, session: SessionKey) -> Result<SessionId> {
+        let id = self.first("SELECT id FROM sessions WHERE key = ?", [session], |row| row.get(0))?;
+        id.context("the store has lost a session")
+    }
+
+    pub fn note_fork(&self, session: SessionKey, parent: &SessionId) -> Result<()> {
+        self.run("UPDATE sessions SET forked_from = ? WHERE key = ?", (parent, session))
     }
 
     /// Every session that has a step, oldest first.
@@ -56,12 +70,13 @@ impl Store {
                    coalesce(r.input, 0), coalesce(r.output, 0), coalesce(r.cached, 0),
                    (SELECT text FROM prompts WHERE session = s.key AND thread = '' ORDER BY first_at, key LIMIT 1),
                    (SELECT coalesce(sum(value), 0) FROM transcripts, json_each(skipped) WHERE session = s.key),
-                   (SELECT is_guest FROM imports WHERE session = s.key)
+                   (SELECT is_guest FROM imports WHERE session = s.key), s.forked_from, coalesce(r.models, '[]')
             FROM sessions s
             JOIN (SELECT session, min(at) started, max(at) updated, max(number) last,
-                         sum(kind != 'outside' AND EXISTS (SELECT 1 FROM changes WHERE step = id)) changing
+                         sum(kind NOT IN ('start', 'outside') AND EXISTS (SELECT 1 FROM changes WHERE step = id)) changing
                   FROM steps GROUP BY session) t ON t.session = s.key
-            LEFT JOIN (SELECT session, total(input) input, total(output) output, total(cached) cached
+            LEFT JOIN (SELECT session, total(input) input, total(output) output, total(cached) cached,
+                              json_group_array(DISTINCT model) FILTER (WHERE model NOT NULL) models
                        FROM requests GROUP BY session) r ON r.session = s.key
             ORDER BY t.started, s.key";
         self.all(sql, [], |row| {
@@ -75,6 +90,8 @@ impl Store {
                 tokens: tokens(row, 6)?,
                 prompt: row.get(9)?,
                 skipped_records: row.get::<_, i64>(10)?.unsigned_abs(),
+                forked_from: row.get(12)?,
+                models: row.get::<_, Json<_>>(13)?.0,
                 source: match row.get(11)? {
                     None => Source::Recorded,
                     Some(false) => Source::ImportedOwn,
@@ -84,20 +101,27 @@ impl Store {
         })
     }
 
-    /// Those that are here, with or without a step, and those that `gc` dropped.
+    /// The stored sessions, with or without a step, and those that `gc` dropped.
     pub fn sessions_ever_seen(&self) -> Result<rustc_hash::FxHashSet<SessionId>> {
         let ids =
             self.all("SELECT id FROM sessions UNION SELECT id FROM dropped_sessions", [], |row| row.get(0))?;
         Ok(ids.into_iter().collect())
     }
 
+    /// Whether any session has itself changed a file in a worktree.
+    pub fn has_changes_by_sessions(&self, worktree: &WorktreeId) -> Result<bool> {
+        let sql = "SELECT 1 FROM steps JOIN changes ON step = id WHERE worktree = ? AND kind NOT IN ('start', 'outside')";
+        Ok(self.first(sql, [worktree], |_| Ok(()))?.is_some())
+    }
+
     /// The session that last changed a file itself or, if none has, the last to do anything.
+    /// Sessions of `worktree` come before those of other worktrees.
     /// A bundle's times are another machine's, so its session comes after ours, and a guest after all.
-    pub fn latest_session(&self) -> Result<Option<SessionId>> {
+    pub fn latest_session(&self, worktree: &WorktreeId) -> Result<Option<SessionId>> {
         let sql = "SELECT s.id FROM steps JOIN sessions s ON s.key = steps.session LEFT JOIN imports USING (session)
-                   ORDER BY is_guest IS 1, kind != 'outside' AND EXISTS (SELECT 1 FROM changes WHERE step = steps.id) DESC,
+                   ORDER BY is_guest IS 1, worktree = ? DESC, kind NOT IN ('start', 'outside') AND EXISTS (SELECT 1 FROM changes WHERE step = steps.id) DESC,
                             is_guest IS NULL DESC, at DESC, s.key DESC LIMIT 1";
-        self.first(sql, [], |row| row.get(0))
+        self.first(sql, [worktree], |row| row.get(0))
     }
 
     /// The session with a call under way whose id is one of `labels`, else the newest whose own id is.
@@ -119,7 +143,7 @@ impl Store {
     }
 
     /// The transcript of one session, or of all.
-    pub fn followed(&self, session: Option<SessionKey>) -> Result<Vec<TranscriptCursor>> {
+    pub fn transcript_cursors(&self, session: Option<SessionKey>) -> Result<Vec<TranscriptCursor>> {
         let sql = "SELECT id, agent, path, root, cursor, files, skipped FROM transcripts JOIN sessions ON key = session
                    WHERE ?1 IS NULL OR session = ?1 ORDER BY key";
         self.all(sql, [session], |row| {
@@ -128,22 +152,19 @@ impl Store {
                 agent: row.get(1)?,
                 path: row.get::<_, String>(2)?.into(),
                 root: row.get(3)?,
-                cursor: row.get(4)?,
+                offset: row.get(4)?,
                 files: row.get::<_, Json<_>>(5)?.0,
                 skipped: row.get::<_, Json<_>>(6)?.0,
             })
         })
     }
 
-    pub fn save_progress(&self, session: SessionKey, followed: &TranscriptCursor) -> Result<()> {
+    pub fn save_progress(&self, session: SessionKey, cursor: &TranscriptCursor) -> Result<()> {
         let sql = "UPDATE transcripts SET root = ?, cursor = ?, files = ?, skipped = ? WHERE session = ?";
-        self.run(
-            sql,
-            (&followed.root, &followed.cursor, Json(&followed.files), Json(&followed.skipped), session),
-        )
+        self.run(sql, (&cursor.root, &cursor.offset, Json(&cursor.files), Json(&cursor.skipped), session))
     }
 
-    /// A prompt that a hook and the transcript both tell of, or that is given again, is kept once.
+    /// A prompt that both a hook and the transcript report, or that is given again, is kept once.
     pub fn add_prompt(
         &self,
         session: SessionKey,
@@ -175,12 +196,20 @@ impl Store {
     }
 
     /// Streams report a request several times as it grows, so the largest counts are the true ones.
-    pub fn add_request(&self, session: SessionKey, id: &str, at: Timestamp, tokens: Tokens) -> Result<()> {
-        let sql = "INSERT INTO requests SELECT agent, ?2, key, ?3, ?4, ?5, ?6 FROM sessions WHERE key = ?1
-                   ON CONFLICT DO UPDATE SET input = max(input, ?4), output = max(output, ?5), cached = max(cached, ?6)";
+    pub fn add_request(
+        &self,
+        session: SessionKey,
+        id: &str,
+        at: Timestamp,
+        tokens: Tokens,
+        model: Option<&str>,
+    ) -> Result<()> {
+        let sql = "INSERT INTO requests SELECT agent, ?2, key, ?3, ?4, ?5, ?6, ?7 FROM sessions WHERE key = ?1
+                   ON CONFLICT DO UPDATE SET input = max(input, ?4), output = max(output, ?5), cached = max(cached, ?6),
+                   model = coalesce(model, ?7)";
         let [input, output, cached] =
             [tokens.input, tokens.output, tokens.cached].map(|n| i64::try_from(n).unwrap_or(0));
-        self.run(sql, (session, id, at, input, output, cached))
+        self.run(sql, (session, id, at, input, output, cached, model.map(redact)))
     }
 
     /// The tokens of the requests that the session made after `time`.

@@ -20,6 +20,7 @@ impl Store {
                     (session, Timestamp::now()),
                 )?;
             }
+            self.rejoin_timelines()?;
             // Where the original of a call has gone, the oldest copy stands in for it.
             let promote = "UPDATE calls SET is_copy = 0 WHERE is_copy AND NOT EXISTS (
                 SELECT 1 FROM calls twin INDEXED BY calls_by_id WHERE twin.tool_use_id = calls.tool_use_id

@@ -195,7 +195,7 @@ fn a_last_line_counts_as_skipped_only_while_it_is_unfinished() {
     let session = Transcript::new(&place, "s1");
     session.prompt("go").read("first", "a.py").read("second", "a.py");
     let whole = place.read(&session.path);
-    let unfinished = json!({"unfinished last line": 1});
+    let unfinished = json!({"unfinished last line": 1, "call with no result yet": 1});
     for (missing, skipped) in [(20, unfinished.clone()), (10, unfinished), (0, json!({}))] {
         place.write(&session.path, &whole[..whole.len() - missing]);
         let done = place.json(&["agentbisect", "backfill", "--session-id", "s1", "--json"]);

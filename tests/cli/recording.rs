@@ -88,7 +88,7 @@ fn overlapping_calls_keep_their_own_changes() {
 }
 
 #[test]
-fn another_sessions_edit_is_an_outside_step() {
+fn another_sessions_edit_is_no_outside_step() {
     let place = recording(&[("a.py", "one\n")]);
     let mut theirs = call("theirs", "Bash", "./edit");
     theirs["session_id"] = "s2".into();
@@ -98,7 +98,8 @@ fn another_sessions_edit_is_an_outside_step() {
     place.fire("codex", "PostToolUse", theirs);
     place.write("ours.txt", "x");
     place.fire("codex", "PostToolUse", call("ours", "Bash", "./edit"));
-    assert_eq!(place.changes(), ["outside: theirs.txt", "ours: ours.txt"]);
+    assert_eq!(place.changes(), ["ours: ours.txt"]);
+    assert_eq!(place.steps()[1]["kind"], "other_session");
 }
 
 #[test]

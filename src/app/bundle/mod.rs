@@ -76,7 +76,7 @@ pub fn export(workspace: &mut Workspace, options: &ExportOptions) -> Result<Expo
     let choices = FileChoices { include: patterns(&options.include)?, exclude: patterns(&options.exclude)? };
     let file = destination(&workspace.worktree, &session.id, options.output.as_deref())?;
     // The failure to be shown is the one in the files as they are now. An older session ends where it ended.
-    let is_latest = workspace.store.latest_session()?.as_ref() == Some(&session.id);
+    let is_latest = workspace.store.latest_session(&workspace.worktree.id)?.as_ref() == Some(&session.id);
     if is_latest && session.source != Source::ImportedForeign && workspace.present.is_ok() {
         workspace.update(|ingest| ingest.add_present(&session.id, &session.agent, StepKind::Outside, ""))?;
     }

@@ -87,7 +87,13 @@ fn spend_tokens(root: &Path) -> Result<()> {
         for step in store.steps(&session)?.iter().skip(1) {
             let (cached, output) = (input, 12 * step.summary.len() as u64);
             input += output + if step.files.is_empty() { 900 } else { 150 };
-            store.add_request(key, &step.number.to_string(), step.at, Tokens { input, output, cached })?;
+            store.add_request(
+                key,
+                &step.number.to_string(),
+                step.at,
+                Tokens { input, output, cached },
+                None,
+            )?;
         }
         Ok(())
     })

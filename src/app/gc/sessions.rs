@@ -23,12 +23,12 @@ pub(super) struct Sessions {
 
 impl Sessions {
     /// With `protect_manual`, sessions that have a snapshot or a rewind are protected too.
-    pub fn of(Workspace { store, .. }: &Workspace, protect_manual: bool) -> Result<Self> {
+    pub fn of(Workspace { store, worktree, .. }: &Workspace, protect_manual: bool) -> Result<Self> {
         let (asked_for, manual) = (store.last_asked_for()?, store.sessions_made_by_hand()?);
         let last_used = |session: &Session| {
             session.updated_at.max(asked_for.get(&session.id).copied().unwrap_or_default())
         };
-        let (latest, mut all) = (store.latest_session()?, store.sessions()?);
+        let (latest, mut all) = (store.latest_session(&worktree.id)?, store.sessions()?);
         all.sort_by_key(|session| Reverse(last_used(session)));
         let mut sessions = Self { protected: Vec::new(), old: Vec::new() };
         for session in all {

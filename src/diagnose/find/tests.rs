@@ -27,6 +27,8 @@ fn search(commit: Option<&str>, states: &[(&str, StateQuality)]) -> Finding {
         files: Vec::new(),
         state,
         tree: Some(tree(words)),
+        before: number.checked_sub(1).map(|before| tree(states[before].0)),
+        worktree: Default::default(),
     };
     let past = Past {
         steps: states.iter().enumerate().map(step).collect(),

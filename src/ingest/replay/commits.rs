@@ -1,15 +1,17 @@
-//! What the user's repository knows of the time around a session.
+//! Reads the user's commits and reflog from around the time of a replay.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BinaryHeap;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use gix::ObjectId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{RelPath, Timestamp, TreeId};
-use crate::repo::{Checkout, Git};
+use super::git_calls::announced_commits;
+use crate::model::{Call, RelPath, Timestamp, TreeId};
+use crate::repo::{Checkout, CheckoutKind, Git};
 use crate::sys::memo::Memo;
 
 /// Commits made this long before the session are not looked at.
@@ -31,8 +33,8 @@ pub(super) struct Commit {
 /// A tree's entries by name, and whether each is a folder.
 type Listing = FxHashMap<Box<[u8]>, (ObjectId, bool)>;
 
-/// What has been read of the repository. The sessions of one project ask much the same of it.
-pub struct Recalled {
+/// What has been read of the repository. The sessions of one project mostly ask for the same things.
+pub struct RepoCache {
     tips: OnceLock<Vec<ObjectId>>,
     commits: Memo<ObjectId, (Commit, Arc<[ObjectId]>)>,
     listings: Memo<ObjectId, Arc<Listing>>,
@@ -42,10 +44,10 @@ pub struct Recalled {
     /// Sessions that are replayed side by side mostly begin on one commit, and one reads it for all.
     pub(super) importing: Mutex<()>,
     /// When each of today's files was last written.
-    pub(super) times: Memo<RelPath, Option<Timestamp>>,
+    pub(super) times: Memo<PathBuf, Option<Timestamp>>,
 }
 
-impl Default for Recalled {
+impl Default for RepoCache {
     fn default() -> Self {
         const BYTES: usize = 32 << 20;
         Self {
@@ -61,22 +63,22 @@ impl Default for Recalled {
 }
 
 pub(super) struct Commits<'a> {
-    pub repository: Git,
+    pub git: Git,
     pub checkouts: Vec<Checkout>,
     began: Timestamp,
-    recalled: &'a Recalled,
+    cache: &'a RepoCache,
     near: OnceCell<Vec<Commit>>,
     blobs: RefCell<FxHashMap<RelPath, Rc<[Option<ObjectId>]>>>,
 }
 
 impl<'a> Commits<'a> {
-    pub fn new(mut repository: Git, began: Timestamp, recalled: &'a Recalled) -> Self {
-        repository.0.object_cache_size(4 << 20);
+    pub fn new(mut git: Git, began: Timestamp, cache: &'a RepoCache) -> Self {
+        git.0.object_cache_size(4 << 20);
         Self {
-            checkouts: repository.checkouts(),
-            repository,
+            checkouts: git.checkouts(),
+            git,
             began,
-            recalled,
+            cache,
             near: OnceCell::new(),
             blobs: RefCell::default(),
         }
@@ -87,8 +89,8 @@ impl<'a> Commits<'a> {
     }
 
     fn with_parents(&self, id: ObjectId) -> Option<(Commit, Arc<[ObjectId]>)> {
-        self.recalled.commits.get(&id).or_else(|| {
-            let found = self.repository.0.find_commit(id).ok()?;
+        self.cache.commits.get(&id).or_else(|| {
+            let found = self.git.0.find_commit(id).ok()?;
             let commit = found.decode().ok()?;
             let [committed, authored] = [commit.committer().ok()?, commit.author().ok()?]
                 .map(|who| Timestamp::from_parts(who.seconds(), 0));
@@ -96,37 +98,36 @@ impl<'a> Commits<'a> {
             let commit =
                 Commit { id, tree: commit.tree(), parent: parents.first().copied(), committed, authored };
             let bytes = size_of_val(&*parents);
-            Some(self.recalled.commits.keep(id, (commit, parents), bytes))
+            Some(self.cache.commits.keep(id, (commit, parents), bytes))
         })
     }
 
     fn listing(&self, tree: ObjectId) -> Option<Arc<Listing>> {
-        self.recalled.listings.get(&tree).or_else(|| {
-            let found = self.repository.0.find_tree(tree).ok()?;
+        self.cache.listings.get(&tree).or_else(|| {
+            let found = self.git.0.find_tree(tree).ok()?;
             let entries =
                 found.iter().flatten().filter(|entry| entry.mode().is_tree() || entry.mode().is_blob());
             let listing: Listing = entries
                 .map(|entry| (entry.filename().to_vec().into(), (entry.object_id(), entry.mode().is_tree())))
                 .collect();
-            Some(self.recalled.listings.keep(tree, Arc::new(listing), 2 * found.data.len()))
+            Some(self.cache.listings.keep(tree, Arc::new(listing), 2 * found.data.len()))
         })
     }
 
     pub fn have_one_committer(&self, a: Commit, b: Commit) -> bool {
-        let [a, b] = [a, b].map(|commit| {
-            Some(self.repository.0.find_commit(commit.id).ok()?.committer().ok()?.email.to_owned())
-        });
+        let [a, b] = [a, b]
+            .map(|commit| Some(self.git.0.find_commit(commit.id).ok()?.committer().ok()?.email.to_owned()));
         a == b
     }
 
     pub fn subject(&self, commit: Commit) -> Option<String> {
-        Some(self.repository.0.find_commit(commit.id).ok()?.message().ok()?.summary().to_string())
+        Some(self.git.0.find_commit(commit.id).ok()?.message().ok()?.summary().to_string())
     }
 
     /// Whether some file or folder is the same in both. A branch of pages or logs has none of the project's.
     pub fn share_files(&self, a: Commit, b: Commit) -> bool {
         let [a, b] = [a, b].map(|commit| {
-            let tree = self.repository.0.find_tree(commit.tree).ok()?;
+            let tree = self.git.0.find_tree(commit.tree).ok()?;
             Some(tree.iter().flatten().map(|entry| entry.object_id()).collect::<FxHashSet<_>>())
         });
         a.zip(b).is_some_and(|(a, b)| !a.is_disjoint(&b))
@@ -134,11 +135,31 @@ impl<'a> Commits<'a> {
 
     /// What `revision` led to at `time`, as far as dates tell. A branch may be gone but for its remote.
     pub fn as_of(&self, revision: &str, time: Timestamp) -> Option<Commit> {
-        let id = self
-            .repository
-            .commit(revision)
-            .or_else(|| self.repository.commit(&format!("origin/{revision}")))?;
-        self.get(self.repository.back_to(id, time)?)
+        let id = self.git.commit(revision).or_else(|| self.git.commit(&format!("origin/{revision}")))?;
+        self.get(self.git.back_to(id, time)?)
+    }
+
+    /// For calls that ran in another folder. Our reflog is theirs too if the project was only renamed,
+    /// but not if that folder was someone else's clone.
+    pub fn forget_reflog_unless_it_fits<'c>(
+        &mut self,
+        named: Option<&str>,
+        calls: impl Iterator<Item = &'c Call>,
+    ) {
+        let at_start = self.checkouts_before().last().map(|checkout| checkout.commit);
+        let was_made_here = |id: &str| self.git.commit(id).is_some_and(|commit| self.was_made_here(commit));
+        let mut made = calls.flat_map(announced_commits).take(1);
+        if named.is_some_and(|named| self.git.commit(named) != at_start)
+            || made.any(|(id, _)| !was_made_here(&id))
+        {
+            self.checkouts.clear();
+        }
+    }
+
+    pub fn was_made_here(&self, commit: ObjectId) -> bool {
+        self.checkouts
+            .iter()
+            .any(|checkout| checkout.commit == commit && checkout.kind == CheckoutKind::Commit)
     }
 
     pub fn checkouts_before(&self) -> &[Checkout] {
@@ -148,13 +169,14 @@ impl<'a> Commits<'a> {
     /// The commit that the session began on: the one `named` by its transcript, else by the reflog,
     /// else one that came before a commit `shown` in it, else by date.
     pub fn at_start(&self, named: Option<&str>, shown: impl FnOnce() -> Option<Commit>) -> Option<Commit> {
-        let before_shown = || self.repository.back_to(shown()?.id, self.began);
-        let named = named.and_then(|named| self.repository.commit(named));
-        let known = named.or_else(|| (!self.is_logged()).then(before_shown)?);
-        self.get(known.or_else(|| self.repository.checked_out_at(self.began))?)
+        let mut known = named.and_then(|named| self.git.commit(named));
+        if known.is_none() && !self.is_logged() {
+            known = shown().and_then(|shown| self.git.back_to(shown.id, self.began));
+        }
+        self.get(known.or_else(|| self.git.checked_out_at(self.began))?)
     }
 
-    /// Whether the reflog tells of every move from the session's start on.
+    /// Whether the reflog has every move from the start on.
     pub fn is_logged(&self) -> bool {
         !self.checkouts_before().is_empty()
     }
@@ -162,8 +184,8 @@ impl<'a> Commits<'a> {
     /// The commits of every branch, and those that only the reflog keeps, oldest first.
     pub fn near(&self) -> &[Commit] {
         self.near.get_or_init(|| {
-            let of_references = self.recalled.tips.get_or_init(|| {
-                let Ok(references) = self.repository.0.references() else { return Vec::new() };
+            let of_references = self.cache.tips.get_or_init(|| {
+                let Ok(references) = self.git.0.references() else { return Vec::new() };
                 let all = references.all().into_iter().flatten().flatten();
                 all.filter_map(|mut reference| Some(reference.peel_to_commit().ok()?.id)).collect()
             });
@@ -213,9 +235,9 @@ impl<'a> Commits<'a> {
     }
 
     pub fn content(&self, blob: ObjectId) -> Option<Vec<u8>> {
-        let content = self.recalled.contents.get(&blob).or_else(|| {
-            let found = self.repository.0.find_blob(blob).ok()?;
-            Some(self.recalled.contents.keep(blob, found.data.as_slice().into(), found.data.len()))
+        let content = self.cache.contents.get(&blob).or_else(|| {
+            let found = self.git.0.find_blob(blob).ok()?;
+            Some(self.cache.contents.keep(blob, found.data.as_slice().into(), found.data.len()))
         });
         Some(content?.to_vec())
     }

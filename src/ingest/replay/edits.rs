@@ -1,27 +1,33 @@
 //! Replays the writes of one call.
 
 use anyhow::Result;
-use gix::bstr::ByteSlice;
 
-use super::Replay;
-use super::head::Head;
-use super::history::{Origin, Slot};
-use super::repair::Source;
-use crate::ingest::accesses::follow_links;
-use crate::model::{Before, Change, Entry, FileEdit, FileMode, RelPath, path};
+use super::files::{Basis, FileVersions, Maker, Version};
+use super::head::{Head, HeadTracker};
+use super::repair::{Proof, learn};
+use super::slot::Slot;
+use super::versions::find_version;
+use crate::model::{Before, Change, Entry, FileEdit, RelPath, path};
 
 /// Each copy of a folder into itself doubles it, so a few lines of a transcript could fill any memory.
 const MAX_COPIED: usize = 5000;
 
-impl<'a> Replay<'a> {
-    pub(super) fn apply_call(&mut self, index: usize) -> Result<()> {
-        let (told, slot) = (&self.calls[index], Slot::of_call(index));
-        if told.call.failed && !told.writes.by_shell {
+pub(super) struct CallWrites<'w, 'a> {
+    pub files: &'w mut FileVersions<'a>,
+    pub git: &'w mut HeadTracker<'a>,
+    /// How many files all the copies so far have made.
+    pub copied: &'w mut usize,
+}
+
+impl<'a> CallWrites<'_, 'a> {
+    pub fn apply(&mut self, index: usize) -> Result<()> {
+        let (call, slot) = (&self.files.inputs.calls[index], Slot::of_call(index));
+        if call.call.failed && !call.writes.by_shell {
             return Ok(());
         }
-        for edit in &told.writes.edits {
-            // How far a failed command got is not known.
-            if told.call.failed {
+        for edit in &call.writes.edits {
+            // It is not known how far a failed command got, or when a background one wrote.
+            if call.call.failed || call.runs_until.is_some() && call.call.left_running.is_some() {
                 let destination = match &edit.change {
                     Change::Move { to } | Change::Copy { to } => Some(to),
                     _ => None,
@@ -43,94 +49,61 @@ impl<'a> Replay<'a> {
             Change::Move { to } | Change::Copy { to } => self.transfer(edit, to, slot)?,
             Change::Restore { revision } => self.restore(edit, revision.as_deref(), index)?,
             Change::Delete => {
-                if let Some(path) = self.file_to_edit(&edit.path)? {
+                if let Some(path) = self.files.file_to_edit(&edit.path)? {
                     self.check_before(&path, &edit.before, slot)?;
                 }
                 for (path, _) in self.matching(&edit.path)? {
-                    self.history.push(&path, slot, None, Origin::Known);
+                    self.files.push(&path, slot, None, Basis::Known);
                 }
             }
             change => {
-                let Some(path) = self.file_to_edit(&edit.path)? else { return Ok(()) };
-                self.check_before(&path, &edit.before, slot)?;
-                let fits = |content: &[u8]| change.apply(content).is_some();
-                if self.is_first_write(&path, slot)
-                    && !fits(&self.snapshots.content_or_empty(self.history.latest(&path)?)?)
-                {
-                    self.repair_for_edit(index, &path, fits)?;
+                if let Some(path) = self.files.file_to_edit(&edit.path)? {
+                    self.check_before(&path, &edit.before, slot)?;
+                    self.change_content(&path, change, index)?;
                 }
-                let old = self.history.latest(&path)?;
-                let (entry, origin) = match change.apply(&self.snapshots.content_or_empty(old)?) {
-                    Some(new) if matches!(change, Change::Write(_)) => {
-                        (Some(self.with_content(old, &new)?), Origin::Known)
-                    }
-                    Some(new) => (Some(self.with_content(old, &new)?), Origin::Edit(change)),
-                    None => (old, Origin::Misfit(change)),
-                };
-                self.history.push(&path, slot, entry, origin);
             }
         }
         Ok(())
     }
 
-    /// Where `named` leads, through links and whatever its spelling.
-    pub(super) fn locate_file(&self, named: &str) -> Result<Option<RelPath>> {
-        let Some(given) = self.places.locate(named) else { return Ok(None) };
-        let Some(path) = follow_links(self.snapshots, self.places, self.history.base(), given.clone())?
-        else {
-            return Ok(None);
-        };
-        // The spelling of the start may have gone with its file.
-        let path = if self.places.folding.is_same(path.as_str(), given.as_str()) { given } else { path };
-        self.history.spelled(&path, self.places.folding).map(Some)
-    }
-
-    /// As `locate_file`, but a link is not followed.
-    fn locate_name(&self, named: &str) -> Result<Option<RelPath>> {
-        self.places.locate(named).map(|path| self.history.spelled(&path, self.places.folding)).transpose()
-    }
-
-    /// The file that a write to `named` changes, if states cover it.
-    pub(super) fn file_to_edit(&self, named: &str) -> Result<Option<RelPath>> {
-        let Some(path) = self.locate_file(named)? else { return Ok(None) };
-        let is_folder = self.snapshots.is_folder(self.history.base(), &path)?;
-        Ok((!is_folder && (self.history.latest(&path)?.is_some() || self.rules.covers(&path)))
-            .then_some(path))
-    }
-
-    pub(super) fn with_content(&self, old: Option<Entry>, content: &[u8]) -> Result<Entry> {
-        Ok(Entry {
-            mode: old.map_or(FileMode::Regular, |old| old.mode),
-            blob: self.snapshots.put_blob(content)?,
-        })
-    }
-
-    /// What `before` says that a file held, when we have it as `ours`. `None` when it says nothing.
-    pub(super) fn recorded(&self, before: &Before, ours: Option<Entry>) -> Result<Option<Option<Entry>>> {
-        let text = match before {
-            Before::NotRecorded => return Ok(None),
-            Before::Absent => return Ok(Some(None)),
-            Before::Text(text) => text,
-        };
-        let content = self.snapshots.content_or_empty(ours)?;
-        let as_recorded = |text: &str| text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        if ours.is_some() && as_recorded(&String::from_utf8_lossy(&content)) == as_recorded(text) {
-            return Ok(Some(ours));
+    fn change_content(&mut self, path: &RelPath, change: &'a Change, index: usize) -> Result<()> {
+        let (inputs, slot) = (self.files.inputs, Slot::of_call(index));
+        let mut old = self.files.latest(path)?;
+        let mut new = change.apply(&inputs.snapshots.content_or_empty(old)?);
+        if new.is_none() && self.is_first_write(path, slot) {
+            // Look for the version of the file that the edit was made to.
+            if let Some(content) =
+                find_version(self.files, self.git, index, path, |_, content| change.apply(content).is_some())?
+            {
+                let truth = inputs.with_content(self.files.latest(path)?, &content)?;
+                learn(self.files, path, slot.previous(), Some(truth), Proof::Guess)?;
+            }
+            old = self.files.latest(path)?;
+            new = change.apply(&inputs.snapshots.content_or_empty(old)?);
         }
-        let text =
-            if content.contains_str("\r\n") { as_recorded(text).replace('\n', "\r\n") } else { text.clone() };
-        Ok(Some(Some(self.with_content(ours, text.as_bytes())?)))
+        let (entry, basis) = match new {
+            Some(new) if matches!(change, Change::Write(_)) => {
+                (Some(inputs.with_content(old, &new)?), Basis::Known)
+            }
+            Some(new) => (Some(inputs.with_content(old, &new)?), Basis::Edit(change)),
+            None => {
+                tracing::debug!(%path, call = index, "an edit fits no known version of its file");
+                (old, Basis::Misfit(change))
+            }
+        };
+        self.files.push_version(path, Version { slot, entry, basis, maker: Maker::EDIT });
+        Ok(())
     }
 
     fn is_first_write(&self, path: &RelPath, slot: Slot) -> bool {
-        self.history.versions(path).last().is_none_or(|last| last.slot < slot)
+        self.files.versions(path).last().is_none_or(|last| last.slot < slot)
     }
 
     fn check_before(&mut self, path: &RelPath, before: &Before, slot: Slot) -> Result<()> {
-        match self.recorded(before, self.history.latest(path)?)? {
+        match self.files.recorded(before, self.files.latest(path)?)? {
             // After an earlier edit of the same call, the record may be of either moment.
             Some(truth) if self.is_first_write(path, slot) => {
-                self.learn(path, slot.previous(), truth, Source::Record)
+                learn(self.files, path, slot.previous(), truth, Proof::Record)
             }
             _ => Ok(()),
         }
@@ -138,14 +111,14 @@ impl<'a> Replay<'a> {
 
     /// The files that a path, a folder or a glob names.
     fn matching(&self, named: &str) -> Result<Vec<(RelPath, Entry)>> {
-        let Some(path) = self.locate_name(named)? else { return Ok(Vec::new()) };
-        let plain = self.history.latest_at(&path)?;
+        let Some(path) = self.files.locate_name(named)? else { return Ok(Vec::new()) };
+        let plain = self.files.latest_at(&path)?;
         if !plain.is_empty() || !is_glob(path.as_str()) {
             return Ok(plain);
         }
         let fixed =
             std::iter::successors(path.parent(), RelPath::parent).find(|folder| !is_glob(folder.as_str()));
-        let mut files = self.history.latest_at(&fixed.unwrap_or_default())?;
+        let mut files = self.files.latest_at(&fixed.unwrap_or_default())?;
         files.retain(|(file, _)| matched_part(&path, file).is_some());
         Ok(files)
     }
@@ -153,32 +126,34 @@ impl<'a> Replay<'a> {
     fn suspect(&mut self, named: &str, slot: Slot) -> Result<()> {
         let mut files: Vec<_> = self.matching(named)?.into_iter().map(|(path, _)| path).collect();
         if files.len() <= 1 && !is_glob(named) {
-            files.extend(self.file_to_edit(named)?.filter(|path| !files.contains(path)));
+            files.extend(self.files.file_to_edit(named)?.filter(|path| !files.contains(path)));
         }
         for path in files {
-            self.history.push(&path, slot, self.history.latest(&path)?, Origin::Suspect);
+            self.files.push(&path, slot, self.files.latest(&path)?, Basis::Suspect);
         }
         Ok(())
     }
 
     fn transfer(&mut self, edit: &FileEdit, to: &str, slot: Slot) -> Result<()> {
         let is_move = matches!(edit.change, Change::Move { .. });
-        let (source, mut target) = (self.locate_name(&edit.path)?.unwrap_or_default(), self.locate_name(to)?);
+        let (source, mut target) =
+            (self.files.locate_name(&edit.path)?.unwrap_or_default(), self.files.locate_name(to)?);
         if target.as_ref() == Some(&source) {
             // `mv Foo.py foo.py` changes only the spelling.
-            target = self.places.locate(to);
+            target = self.files.inputs.mapper.locate(to);
         }
         let files = self.matching(&edit.path)?;
-        self.copied += if is_move { 0 } else { files.len() };
-        if files.is_empty() || !is_move && self.copied > MAX_COPIED {
+        *self.copied += if is_move { 0 } else { files.len() };
+        if files.is_empty() || !is_move && *self.copied > MAX_COPIED {
             return self.suspect(to, slot);
         }
         let into_folder = match &target {
             Some(target) => {
                 let holds_files =
-                    self.history.latest(target)?.is_none() && !self.history.latest_at(target)?.is_empty();
+                    self.files.latest(target)?.is_none() && !self.files.latest_at(target)?.is_empty();
                 // A folder made empty is in no state, but may be there today.
-                let is_made = files[0].0 == source && target.on_disk(&self.scene.worktree.root).is_dir();
+                let is_made =
+                    files[0].0 == source && target.on_disk(&self.files.inputs.context.worktree.root).is_dir();
                 holds_files || is_made || files[0].0.below(&source).is_none()
             }
             None => false,
@@ -194,17 +169,17 @@ impl<'a> Replay<'a> {
                 continue;
             }
             if let Some(new) =
-                new.filter(|new| path::is_within_limits(new.as_str()) && self.rules.covers(new))
+                new.filter(|new| path::is_within_limits(new.as_str()) && self.files.inputs.rules.covers(new))
             {
-                self.history.push(
+                self.files.push(
                     &new,
                     slot,
                     Some(entry),
-                    if is_move { Origin::MovedFrom(path.clone()) } else { Origin::Known },
+                    if is_move { Basis::MovedFrom(path.clone()) } else { Basis::Known },
                 );
             }
             if is_move {
-                self.history.push(&path, slot, None, Origin::Known);
+                self.files.push(&path, slot, None, Basis::Known);
             }
         }
         Ok(())
@@ -214,16 +189,15 @@ impl<'a> Replay<'a> {
     fn restore(&mut self, edit: &FileEdit, revision: Option<&str>, index: usize) -> Result<()> {
         let slot = Slot::of_call(index);
         let from = match revision {
-            None | Some("HEAD") => self.head,
-            Some(revision) => self
-                .commits
-                .as_ref()
-                .and_then(|commits| self.import(commits.as_of(revision, self.calls[index].at)?)),
+            None | Some("HEAD") => self.git.head,
+            Some(revision) => self.files.inputs.commits.as_ref().and_then(|commits| {
+                Head::of(self.files.inputs, commits.as_of(revision, self.files.inputs.calls[index].at)?)
+            }),
         };
-        if let (Some(Head { tree, .. }), Some(path)) = (from, self.places.locate(&edit.path)) {
-            for (file, entry) in self.snapshots.files_at(tree, &path)? {
-                if self.history.latest(&file)? != Some(entry) {
-                    self.history.push(&file, slot, Some(entry), Origin::Known);
+        if let (Some(Head { tree, .. }), Some(path)) = (from, self.files.inputs.mapper.locate(&edit.path)) {
+            for (file, entry) in self.files.inputs.snapshots.files_at(tree, &path)? {
+                if self.files.latest(&file)? != Some(entry) {
+                    self.files.push(&file, slot, Some(entry), Basis::Known);
                 }
             }
         }

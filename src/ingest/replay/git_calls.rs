@@ -1,6 +1,6 @@
 //! What a call's git commands, and their output, say of the commit that was checked out.
 
-use crate::ingest::places::Places;
+use crate::ingest::paths::PathMapper;
 use crate::model::{Action, Call};
 use crate::shell::{GitCommand, git_commands};
 
@@ -10,16 +10,21 @@ pub(super) enum GitEvent {
     Commit,
     /// It changed the files along with `HEAD`: to this revision, when it names one.
     Move(Option<String>),
+    /// It merged other commits into the files, and may have left `HEAD` where it was.
+    Merge,
     /// As `Move`, and changes that were not committed are gone.
     HardReset(String),
     /// Of these paths, or of all.
-    Stash(Vec<String>),
+    Stash {
+        paths: Vec<String>,
+        includes_untracked: bool,
+    },
     Unstash,
     /// Its output shows `HEAD` to have been this commit.
     Shows(String),
 }
 
-pub(super) fn git_events(call: &Call, places: &Places<'_>) -> Vec<GitEvent> {
+pub(super) fn git_events(call: &Call, mapper: &PathMapper) -> Vec<GitEvent> {
     let Action::Shell { command } = &call.action else { return Vec::new() };
     let output = call.output.text().unwrap_or_default();
     let commands = git_commands(command, &call.cwd);
@@ -28,11 +33,11 @@ pub(super) fn git_events(call: &Call, places: &Places<'_>) -> Vec<GitEvent> {
         ["log", "show", "rev-parse", "rev-list", "merge-base", "reflog"].contains(&&*git.verb)
     });
     let mut events = Vec::new();
-    for (index, git) in commands.iter().enumerate().filter(|(_, git)| places.locate(&git.cwd).is_some()) {
+    for (index, git) in commands.iter().enumerate().filter(|(_, git)| mapper.locate(&git.cwd).is_some()) {
         let has = |word: &str| git.words.iter().any(|given| given == word);
         let operands = operands(git);
         let first = operands.first().map(|operand| (*operand).to_owned());
-        events.extend(match git.verb.as_str() {
+        let event = match git.verb.as_str() {
             "commit" => Some(GitEvent::Commit),
             "checkout" | "switch" if has("-b") || has("-c") || has("-B") => {
                 operands.get(1).map(|from| GitEvent::Move(Some((*from).into())))
@@ -41,6 +46,9 @@ pub(super) fn git_events(call: &Call, places: &Places<'_>) -> Vec<GitEvent> {
                 Some(GitEvent::Move(first))
             }
             "pull" | "merge" | "rebase" | "cherry-pick" | "revert" | "am" => {
+                if !output.contains("up to date") {
+                    events.push(GitEvent::Merge);
+                }
                 Some(GitEvent::Move(fast_forward(output)))
             }
             "reset" if has("--hard") => {
@@ -50,15 +58,17 @@ pub(super) fn git_events(call: &Call, places: &Places<'_>) -> Vec<GitEvent> {
                 Some("pop" | "apply") => Some(GitEvent::Unstash),
                 None | Some("push" | "save") if !output.contains("No local changes") => {
                     let paths = operands.iter().skip(if has("save") { usize::MAX } else { 1 });
-                    Some(GitEvent::Stash(
-                        paths.map(|path| crate::model::path::join(&git.cwd, path)).collect(),
-                    ))
+                    let paths = paths.map(|path| crate::model::path::join(&git.cwd, path)).collect();
+                    let includes_untracked =
+                        ["-u", "--include-untracked", "-a", "--all"].into_iter().any(has);
+                    Some(GitEvent::Stash { paths, includes_untracked })
                 }
                 _ => None,
             },
             _ if lister == Some(index) && shows_head(git, &operands) => first_id(output).map(GitEvent::Shows),
             _ => None,
-        });
+        };
+        events.extend(event);
     }
     events
 }
@@ -103,9 +113,10 @@ fn fast_forward(output: &str) -> Option<String> {
 }
 
 /// The id and subject in lines such as `[main 1a2b3c4] Subject`, which git prints for a commit that it makes.
-pub(super) fn announced_commits(call: &Call) -> impl Iterator<Item = (String, &str)> {
-    let lines = call.output.text().unwrap_or_default().lines();
-    lines.filter_map(|line| {
+pub fn announced_commits(call: &Call) -> impl Iterator<Item = (String, &str)> {
+    let is_git = matches!(&call.action, Action::Shell { command } if command.contains("git"));
+    let output = if is_git { call.output.text().unwrap_or_default() } else { "" };
+    output.lines().filter_map(|line| {
         let (place, subject) = line.strip_prefix('[')?.split_once("] ")?;
         Some((id_at(place.rsplit_once(' ')?.1)?, subject.trim()))
     })

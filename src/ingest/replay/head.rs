@@ -1,71 +1,141 @@
 //! Follows the commit that was checked out, and the files with it.
 //!
 //! A commit made here holds the files as they were, so it corrects replay. A move to any other
-//! commit changes the files. The reflog tells of both; without it, commands and their output do.
+//! commit changes the files. The reflog shows both. Without it, commands and their output do.
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::commits::Commit;
+use super::commits::{Commit, Commits};
+use super::files::{Basis, FileVersions};
 use super::git_calls::{GitEvent, announced_commits};
-use super::history::{Origin, Slot};
-use super::repair::Source;
-use super::{Replay, Scene};
+use super::inputs::{Inputs, ReplayContext};
+use super::repair::{Proof, learn, learn_together};
+use super::slot::Slot;
 use crate::model::{Entry, RelPath, Timestamp, TreeId};
 use crate::repo::CheckoutKind;
 
+/// A commit, and the files that a checkout of it gives.
 #[derive(Clone, Copy)]
 pub(super) struct Head {
     pub commit: Commit,
     pub tree: TreeId,
 }
 
-impl Replay<'_> {
-    /// `None` too for a commit whose files are not all here, as in a partial clone.
-    pub(super) fn import(&self, commit: Commit) -> Option<Head> {
-        let Scene { worktree, snapshots, present, recalled } = self.scene;
-        let (commits, present) = (self.commits.as_ref()?, present?);
+impl Head {
+    /// `None` for a commit whose files are not all here, as in a partial clone.
+    pub fn of(inputs: &Inputs<'_>, commit: Commit) -> Option<Self> {
+        let ReplayContext { current, snapshots, present, cache, .. } = inputs.context;
+        let git = &inputs.commits.as_ref()?.git;
         let import = || {
-            let tree =
-                snapshots.import_commit(worktree, &commits.repository, commit.id, present.tree).ok()?;
+            let tree = snapshots.import_commit(current, git, commit.id, present.tree)?;
             // A file that is too large to capture today is not thereby deleted.
             let skipped: Vec<_> =
                 present.skipped.iter().filter_map(|(path, _)| Some((RelPath::new(path)?, None))).collect();
-            Some(recalled.states.keep(commit.id, snapshots.edit_tree(tree, &skipped).ok()?, 0))
+            anyhow::Ok(cache.states.keep(commit.id, snapshots.edit_tree(tree, &skipped)?, 0))
         };
-        let known = || recalled.states.get(&commit.id);
+        let known = || cache.states.get(&commit.id);
         let tree = known().or_else(|| {
-            let _turn = recalled.importing.lock();
-            known().or_else(import)
+            let _turn = cache.importing.lock();
+            known().or_else(|| {
+                import()
+                    .inspect_err(|error| tracing::debug!(commit = %commit.id, "cannot read it: {error:#}"))
+                    .ok()
+            })
         })?;
-        Some(Head { commit, tree })
+        Some(Self { commit, tree })
+    }
+}
+
+/// A file that was stashed: its path, its content then, and what took its place.
+type Stashed = (RelPath, Option<Entry>, Option<Entry>);
+
+pub(super) struct HeadTracker<'a> {
+    inputs: &'a Inputs<'a>,
+    pub head: Option<Head>,
+    /// How many lines of the reflog have been applied.
+    checkouts_done: usize,
+    /// A call made a commit that the repository lacks, so today's files may lack its work too.
+    pub has_lost_commit: bool,
+    stashes: Vec<Vec<Stashed>>,
+}
+
+impl<'a> HeadTracker<'a> {
+    /// `named` is the commit that the transcript says was checked out at its start.
+    pub fn new(inputs: &'a Inputs<'a>, named: Option<&str>) -> Self {
+        let checkouts_done = inputs.commits.as_ref().map_or(0, |commits| commits.checkouts_before().len());
+        let mut tracker =
+            Self { inputs, head: None, checkouts_done, has_lost_commit: false, stashes: Vec::new() };
+        let first = inputs
+            .commits
+            .as_ref()
+            .and_then(|commits| commits.at_start(named, || tracker.first_commit_shown()));
+        tracker.head = first.and_then(|commit| tracker.import(commit));
+        tracker
     }
 
-    /// Git keeps whole seconds, so a call begins with its second.
-    pub(super) fn span(&self, index: usize) -> std::ops::RangeInclusive<Timestamp> {
-        let told = &self.calls[index];
-        let previous = index.checked_sub(1).map_or(self.began, |previous| self.calls[previous].at);
-        let began = Some(told.call.started).filter(|started| started.is_known()).unwrap_or(previous);
-        Timestamp::from_parts(began.seconds(), 0)..=told.at
+    fn import(&self, commit: Commit) -> Option<Head> {
+        Head::of(self.inputs, commit)
+    }
+
+    /// The commit that the calls show to have been checked out, before any of them moves `HEAD`.
+    fn first_commit_shown(&self) -> Option<Commit> {
+        let commits = self.inputs.commits.as_ref()?;
+        let by_call = self.inputs.git_events.iter().enumerate();
+        let events = by_call.flat_map(|(index, events)| events.iter().map(move |event| (index, event)));
+        events.take_while(|(_, event)| !matches!(event, GitEvent::Move(_) | GitEvent::HardReset(_))).find_map(
+            |(index, event)| match event {
+                GitEvent::Shows(id) => commits.get(commits.git.commit(id)?),
+                GitEvent::Commit => commits.get(self.made_by(index).first()?.parent?),
+                _ => None,
+            },
+        )
+    }
+
+    /// Whether the commit that was checked out at the end has another version of the file than `HEAD`.
+    pub fn is_committed_since(&self, path: &RelPath) -> bool {
+        let (Some(commits), Some(then), Some(last)) =
+            (&self.inputs.commits, self.head, self.inputs.head_at_end)
+        else {
+            return false;
+        };
+        last.tree != then.commit.tree && commits.blob_at(&last, path) != commits.blob_at(&then.commit, path)
     }
 
     /// Follows what others did to `HEAD` before a call.
-    pub(super) fn follow_others(&mut self, index: usize) -> Result<()> {
-        let (until, slot) = (*self.span(index).start(), Slot::before_call(index));
-        if self.follow_reflog(Timestamp(until.0 - 1), slot)? {
+    pub fn follow_others(&mut self, files: &mut FileVersions<'a>, index: usize) -> Result<()> {
+        let (until, slot) = (*self.inputs.span(index).start(), Slot::before_call(index));
+        if self.follow_reflog(files, Timestamp(until.0 - 1), slot)? {
             return Ok(());
         }
+        let named = self.inputs.calls[index].commit.as_deref().zip(self.inputs.commits.as_ref());
+        let named = named.and_then(|(named, commits)| self.import(commits.get(commits.git.commit(named)?)?));
+        self.follow_unlogged_commits(files, until, slot)?;
+        if let Some(named) = named
+            && self.head.is_some_and(|head| head.commit.id != named.commit.id)
+        {
+            self.had_moved(files, named, index, true)?;
+        }
+        Ok(())
+    }
+
+    fn follow_unlogged_commits(
+        &mut self,
+        files: &mut FileVersions<'a>,
+        until: Timestamp,
+        slot: Slot,
+    ) -> Result<()> {
         // With no reflog, a commit on top of ours was made here if it holds what we changed. Most
         // likely it was too if the same person made it, and made no other.
-        while let (Some(head), Some(commits)) = (self.head, &self.commits) {
-            let since = self.began.max(head.commit.committed);
+        while let (Some(head), Some(commits)) = (self.head, &self.inputs.commits) {
+            let since = self.inputs.began.max(head.commit.committed);
             let children: Vec<_> =
                 commits.near().iter().filter(|commit| commit.parent == Some(head.commit.id)).collect();
             let (mut ours, mut is_guess) = (None, false);
             let recent = children.iter().filter(|child| (since..until).contains(&child.committed));
             for child in recent.filter_map(|child| self.import(**child)) {
-                for change in self.snapshots.diff(head.tree, child.tree)? {
-                    ours = ours.or((self.history.latest(&change.path)? == change.after).then_some(child));
+                for change in self.inputs.snapshots.diff(head.tree, child.tree)? {
+                    ours = ours.or((files.latest(&change.path)? == change.after).then_some(child));
                 }
                 if ours.is_none()
                     && children.len() == 1
@@ -75,10 +145,10 @@ impl Replay<'_> {
                 }
             }
             if is_guess {
-                self.history.doubt(slot..self.end());
+                files.doubt(slot..self.inputs.last_slot());
             }
             match ours {
-                Some(child) => self.committed(child, slot)?,
+                Some(child) => self.committed(files, child, slot)?,
                 None => break,
             }
         }
@@ -86,8 +156,8 @@ impl Replay<'_> {
     }
 
     /// Applies the reflog up to `until`. False when there is none to go by.
-    pub(super) fn follow_reflog(&mut self, until: Timestamp, slot: Slot) -> Result<bool> {
-        while let Some(commits) = self.commits.as_ref().filter(|commits| commits.is_logged()) {
+    fn follow_reflog(&mut self, files: &mut FileVersions<'a>, until: Timestamp, slot: Slot) -> Result<bool> {
+        while let Some(commits) = self.inputs.commits.as_ref().filter(|commits| commits.is_logged()) {
             let Some(checkout) =
                 commits.checkouts.get(self.checkouts_done).filter(|next| next.at <= until).copied()
             else {
@@ -98,12 +168,12 @@ impl Replay<'_> {
                 continue;
             };
             match checkout.kind {
-                CheckoutKind::Commit => self.committed(new, slot)?,
-                CheckoutKind::Move => self.moved(new, slot)?,
+                CheckoutKind::Commit => self.committed(files, new, slot)?,
+                CheckoutKind::Move => self.moved(files, new, slot)?,
                 // Whether the files went along is not logged.
                 CheckoutKind::Reset => {
                     if self.head.is_some_and(|old| old.tree != new.tree) {
-                        self.history.doubt(slot..self.end());
+                        files.doubt(slot..self.inputs.last_slot());
                     }
                     self.head = Some(new);
                 }
@@ -113,54 +183,72 @@ impl Replay<'_> {
     }
 
     /// Follows the call's own git commands.
-    pub(super) fn follow_git(&mut self, index: usize) -> Result<()> {
-        let (told, slot, events) = (&self.calls[index], Slot::of_call(index), self.git_events[index].clone());
+    pub fn follow_git(&mut self, files: &mut FileVersions<'a>, index: usize) -> Result<()> {
+        let (call, slot, events) =
+            (&self.inputs.calls[index], Slot::of_call(index), &self.inputs.git_events[index]);
         let moves_head =
             |event: &GitEvent| matches!(event, GitEvent::Commit | GitEvent::Move(_) | GitEvent::HardReset(_));
         let last_move = events.iter().rposition(moves_head);
         let old = self.head;
-        let is_logged = self.commits.as_ref().is_some_and(|commits| commits.is_logged());
+        let is_logged = self.inputs.is_logged();
+        let is_logged_move = |commits: &Commits<'_>| {
+            let mut during =
+                commits.checkouts[self.checkouts_done..].iter().take_while(|checkout| checkout.at <= call.at);
+            during.any(|checkout| checkout.kind == CheckoutKind::Move)
+        };
+        if events.contains(&GitEvent::Merge)
+            && !self.inputs.commits.as_ref().is_some_and(|commits| is_logged && is_logged_move(commits))
+        {
+            files.unlogged_moves.push(index);
+        }
         for (position, event) in events.iter().enumerate() {
-            let Some(commits) = &self.commits else { break };
-            let resolve = |revision: &str| self.import(commits.as_of(revision, told.at)?);
+            let Some(commits) = &self.inputs.commits else { break };
+            let resolve = |revision: &str| self.import(commits.as_of(revision, call.at)?);
             if is_logged && Some(position) == last_move {
-                self.follow_reflog(told.at, slot)?;
+                self.follow_reflog(files, call.at, slot)?;
             } else if !is_logged {
                 match event {
-                    GitEvent::Commit => self.follow_commits(index)?,
+                    GitEvent::Commit => self.follow_commits(files, index)?,
                     GitEvent::Move(Some(revision)) | GitEvent::HardReset(revision)
                         if !revision.starts_with("HEAD") =>
                     {
-                        resolve(revision).map_or(Ok(()), |new| self.moved(new, slot))?;
+                        resolve(revision).map_or(Ok(()), |new| self.moved(files, new, slot))?;
                     }
                     GitEvent::Move(_) => {
                         self.made_by(index)
                             .pop()
                             .and_then(|made| self.import(made))
-                            .map_or(Ok(()), |new| self.moved(new, slot))?;
+                            .map_or(Ok(()), |new| self.moved(files, new, slot))?;
                     }
                     GitEvent::Shows(id) => match (resolve(id), last_move.filter(|last| *last < position)) {
                         (Some(new), Some(last)) if events[last] != GitEvent::Commit => {
-                            self.moved(new, slot)?
+                            self.moved(files, new, slot)?
                         }
-                        (Some(new), Some(_)) => self.committed_on_parent(new, index)?,
-                        (Some(new), None) => drop(self.had_moved(new, index, true)?),
+                        (Some(new), Some(_)) => self.committed_on_parent(files, new, index)?,
+                        (Some(new), None) => drop(self.had_moved(files, new, index, true)?),
                         (None, _) => {}
                     },
                     _ => {}
                 }
             }
             match event {
-                GitEvent::HardReset(_) => drop(self.discard(&[], old, slot)?),
-                GitEvent::Stash(paths) => {
-                    let stashed = self.discard(paths, self.head, slot)?;
+                GitEvent::HardReset(_) => drop(self.discard(files, &[], old, false, slot)?),
+                GitEvent::Stash { paths, includes_untracked } => {
+                    let stashed = self.discard(files, paths, self.head, *includes_untracked, slot)?;
                     self.stashes.push(stashed);
                 }
-                GitEvent::Unstash => {
-                    for (path, entry) in self.stashes.pop().unwrap_or_default() {
-                        self.history.push(&path, slot, entry, Origin::Suspect);
+                GitEvent::Unstash => match self.stashes.pop() {
+                    Some(stashed) => {
+                        for (path, entry, clean) in stashed {
+                            // Git merges the stash into a file that has changed meanwhile.
+                            let basis =
+                                if files.latest(&path)? == clean { Basis::Known } else { Basis::Suspect };
+                            files.push(&path, slot, entry, basis);
+                        }
                     }
-                }
+                    None if files.unlogged_moves.last() != Some(&index) => files.unlogged_moves.push(index),
+                    None => {}
+                },
                 _ => {}
             }
         }
@@ -168,13 +256,13 @@ impl Replay<'_> {
     }
 
     /// The commits that a call made, oldest first.
-    pub(super) fn made_by(&self, index: usize) -> Vec<Commit> {
-        let Some(commits) = &self.commits else { return Vec::new() };
+    fn made_by(&self, index: usize) -> Vec<Commit> {
+        let Some(commits) = &self.inputs.commits else { return Vec::new() };
         let mut made = self.line_during(index, |commit| commit.committed);
         if made.is_empty() {
             made.extend(
-                announced_commits(&self.calls[index].call)
-                    .filter_map(|(id, _)| commits.get(commits.repository.commit(&id)?)),
+                announced_commits(&self.inputs.calls[index].call)
+                    .filter_map(|(id, _)| commits.get(commits.git.commit(&id)?)),
             );
         }
         made
@@ -183,12 +271,14 @@ impl Replay<'_> {
     /// Of the commits whose `time` falls within a call, the line that is likeliest to be its own,
     /// oldest first. Hooks, other worktrees and other people commit to other branches meanwhile.
     fn line_during(&self, index: usize, time: impl Fn(&Commit) -> Timestamp) -> Vec<Commit> {
-        let (Some(commits), span) = (&self.commits, self.span(index)) else { return Vec::new() };
+        let (Some(commits), span) = (&self.inputs.commits, self.inputs.span(index)) else {
+            return Vec::new();
+        };
         let during: FxHashMap<_, _> = (commits.near().iter().filter(|commit| span.contains(&time(commit))))
             .map(|commit| (commit.id, *commit))
             .collect();
-        let announced: Vec<_> = announced_commits(&self.calls[index].call).collect();
-        let head = self.head.map(|head| head.commit).or(self.head_today);
+        let announced: Vec<_> = announced_commits(&self.inputs.calls[index].call).collect();
+        let head = self.head.map(|head| head.commit).or(self.inputs.head_at_end);
         let tips = commits.near().iter().filter(|commit| during.contains_key(&commit.id));
         let lines = tips.filter_map(|tip| {
             let mut line: Vec<_> =
@@ -208,92 +298,100 @@ impl Replay<'_> {
             .unwrap_or_default()
     }
 
-    fn follow_commits(&mut self, index: usize) -> Result<()> {
+    fn follow_commits(&mut self, files: &mut FileVersions<'a>, index: usize) -> Result<()> {
         let made = self.made_by(index);
         for commit in &made {
-            self.import(*commit).map_or(Ok(()), |new| self.committed_on_parent(new, index))?;
+            self.import(*commit).map_or(Ok(()), |new| self.committed_on_parent(files, new, index))?;
         }
         // The commit may live on only as a rebase remade it. That still shows the files that were
         // the same below both.
-        let (Some(commits), Some(head), []) = (&self.commits, self.head, &made[..]) else {
+        let (Some(commits), Some(head), []) = (&self.inputs.commits, self.head, &made[..]) else {
             return Ok(());
         };
         let remade = self.line_during(index, |commit| commit.authored).first().copied();
         let Some((new, below)) =
             remade.and_then(|remade| self.import(remade).zip(self.import(commits.get(remade.parent?)?)))
         else {
-            return if self.calls[index].call.failed { Ok(()) } else { self.lost_commit(head) };
+            return if self.inputs.calls[index].call.failed { Ok(()) } else { self.lost_commit(files, head) };
         };
         let mut same = Vec::new();
-        for change in self.snapshots.diff(below.tree, new.tree)? {
-            if self.snapshots.entry(head.tree, &change.path)? == change.before {
+        for change in self.inputs.snapshots.diff(below.tree, new.tree)? {
+            if self.inputs.snapshots.entry(head.tree, &change.path)? == change.before {
                 same.push((change.path, change.after));
             }
         }
         self.committed(
-            Head { tree: self.snapshots.edit_tree(head.tree, &same)?, ..head },
+            files,
+            Head { tree: self.inputs.snapshots.edit_tree(head.tree, &same)?, ..head },
             Slot::of_call(index),
         )
     }
 
-    fn lost_commit(&mut self, head: Head) -> Result<()> {
+    fn lost_commit(&mut self, files: &mut FileVersions<'a>, head: Head) -> Result<()> {
         self.has_lost_commit = true;
-        for path in self.history.differing_from(head.tree)? {
-            if self.history.latest(&path)? != self.snapshots.entry(head.tree, &path)? {
+        for path in files.differing_from(head.tree)? {
+            if files.latest(&path)? != self.inputs.snapshots.entry(head.tree, &path)? {
                 return Ok(());
             }
         }
         // Replay had nothing to commit, so it missed a change that may be older than the session.
-        self.history.doubt(Slot::START..self.end());
+        files.doubt(Slot::START..self.inputs.last_slot());
         Ok(())
     }
 
-    fn committed_on_parent(&mut self, new: Head, index: usize) -> Result<()> {
+    fn committed_on_parent(&mut self, files: &mut FileVersions<'a>, new: Head, index: usize) -> Result<()> {
         let is_on_head = self.head.is_some_and(|head| {
             // The last of these is an amended commit.
             head.commit.id == new.commit.id
                 || [Some(head.commit.id), head.commit.parent].contains(&new.commit.parent)
         });
-        let parent = new
-            .commit
-            .parent
-            .filter(|_| !is_on_head)
-            .and_then(|parent| self.import(self.commits.as_ref()?.get(parent)?));
-        if let Some(parent) = parent {
-            self.had_moved(parent, index, true)?;
+        let parent = || self.import(self.inputs.commits.as_ref()?.get(new.commit.parent?)?);
+        if !is_on_head && let Some(parent) = parent() {
+            self.had_moved(files, parent, index, true)?;
         }
-        self.committed(new, Slot::of_call(index))
+        self.committed(files, new, Slot::of_call(index))
     }
 
-    fn committed(&mut self, new: Head, slot: Slot) -> Result<()> {
+    fn committed(&mut self, files: &mut FileVersions<'a>, new: Head, slot: Slot) -> Result<()> {
         let old = self.head.replace(new).map_or(TreeId::empty(), |old| old.tree);
-        for change in self.snapshots.diff(old, new.tree)? {
-            self.learn(&change.path, slot, change.after, Source::Record)?;
+        for change in self.inputs.snapshots.diff(old, new.tree)? {
+            learn(files, &change.path, slot, change.after, Proof::Record)?;
         }
         Ok(())
     }
 
-    fn moved(&mut self, new: Head, slot: Slot) -> Result<()> {
+    fn moved(&mut self, files: &mut FileVersions<'a>, new: Head, slot: Slot) -> Result<()> {
         let Some(old) = self.head.replace(new) else { return Ok(()) };
-        for change in self.snapshots.diff(old.tree, new.tree)? {
-            self.history.push(&change.path, slot, change.after, Origin::Known);
+        for change in self.inputs.snapshots.diff(old.tree, new.tree)? {
+            files.push(&change.path, slot, change.after, Basis::Known);
         }
         Ok(())
     }
 
-    /// Takes in that `HEAD` had moved to `new` at some time before a call. Unless that `is_certain`,
+    /// Records that `HEAD` had moved to `new` at some time before a call. Unless that `is_certain`,
     /// it is believed only if there was a likely moment for it. Says whether it was believed.
-    pub(super) fn had_moved(&mut self, new: Head, index: usize, is_certain: bool) -> Result<bool> {
+    pub fn had_moved(
+        &mut self,
+        files: &mut FileVersions<'a>,
+        new: Head,
+        index: usize,
+        is_certain: bool,
+    ) -> Result<bool> {
         let Some(old) = self.head else { return Ok(false) };
         let mut truths = Vec::new();
-        for change in self.snapshots.diff(old.tree, new.tree)? {
-            let ours = self.history.latest(&change.path)?;
-            let last_slot = self.history.versions(&change.path).last().map_or(Slot::START, |last| last.slot);
+        for change in self.inputs.snapshots.diff(old.tree, new.tree)? {
+            let ours = files.latest(&change.path)?;
+            let last_slot = files.versions(&change.path).last().map_or(Slot::START, |last| last.slot);
             // Edits that came after the commit were made to its version of the file.
             let redone = match change.after {
-                Some(entry) if ours != change.before && self.time_of(last_slot) > new.commit.committed => {
-                    let content = self.history.redo(&change.path, &self.snapshots.blob(entry.blob)?);
-                    content.map(|content| self.with_content(change.after, &content)).transpose()?.or(ours)
+                Some(entry)
+                    if ours != change.before && self.inputs.time_of(last_slot) > new.commit.committed =>
+                {
+                    let content = files.redo(&change.path, &self.inputs.snapshots.blob(entry.blob)?);
+                    content
+                        .map(|content| self.inputs.with_content(change.after, &content))
+                        .transpose()?
+                        .or(ours)
                 }
                 after => after,
             };
@@ -301,32 +399,36 @@ impl Replay<'_> {
                 truths.push((change.path, redone));
             }
         }
-        let is_believed = self.learn_together(&truths, index, new.commit.committed, is_certain)?;
+        let is_believed = learn_together(files, &truths, index, new.commit.committed, is_certain)?;
         if is_believed {
             self.head = Some(new);
         }
         Ok(is_believed)
     }
 
-    /// Takes the files that git tracked under `tracked` back to `HEAD`'s. Gives what they were.
+    /// Resets files to `HEAD`, if git tracked them at the commit `tracked`. Gives what they were.
     fn discard(
-        &mut self,
+        &self,
+        files: &mut FileVersions<'a>,
         paths: &[String],
         tracked: Option<Head>,
+        includes_untracked: bool,
         slot: Slot,
-    ) -> Result<Vec<(RelPath, Option<Entry>)>> {
+    ) -> Result<Vec<Stashed>> {
         let (Some(head), Some(tracked)) = (self.head, tracked) else { return Ok(Vec::new()) };
-        let chosen: Vec<_> = paths.iter().filter_map(|path| self.places.locate(path)).collect();
+        let chosen: Vec<_> = paths.iter().filter_map(|path| self.inputs.mapper.locate(path)).collect();
         let mut discarded = Vec::new();
-        for path in self.history.differing_from(head.tree)? {
-            let (ours, clean) = (self.history.latest(&path)?, self.snapshots.entry(head.tree, &path)?);
+        for path in files.differing_from(head.tree)? {
+            let (ours, clean) = (files.latest(&path)?, self.inputs.snapshots.entry(head.tree, &path)?);
             let is_chosen = paths.is_empty() || chosen.iter().any(|chosen| path.below(chosen).is_some());
             if is_chosen
                 && ours != clean
-                && (clean.is_some() || self.snapshots.entry(tracked.tree, &path)?.is_some())
+                && (includes_untracked
+                    || clean.is_some()
+                    || self.inputs.snapshots.entry(tracked.tree, &path)?.is_some())
             {
-                self.history.push(&path, slot, clean, Origin::Known);
-                discarded.push((path, ours));
+                files.push(&path, slot, clean, Basis::Known);
+                discarded.push((path, ours, clean));
             }
         }
         Ok(discarded)

@@ -1,54 +1,73 @@
-//! Whether any of a run of calls may have named a file. Replay asks this of every file that differs
-//! from today's, and most are named by none, so the commands are searched at one stroke.
+//! Which calls name a file. Replay asks this of every file that differs from today's, and most are
+//! named by none, so the calls are indexed by their words.
 
-use std::ops::Range;
+use rustc_hash::FxHashMap;
 
-use crate::model::RelPath;
+use crate::model::{Action, Call, RelPath};
 
-pub(super) struct Mentions {
-    /// Each command, ended by a slash, which no name holds.
-    text: String,
-    /// Where each begins, and where the last ends.
-    starts: Vec<usize>,
-}
+#[derive(Default)]
+pub(super) struct Mentions(FxHashMap<Box<str>, Vec<usize>>);
 
 impl Mentions {
-    pub fn of<'a>(commands: impl IntoIterator<Item = &'a str>) -> Self {
-        let (mut text, mut starts) = (String::new(), vec![0]);
-        for command in commands {
-            text.extend([command, "/"]);
-            starts.push(text.len());
+    /// Uses each call's whole text. The stored label is cut short and redacted.
+    pub fn of<'a>(calls: impl Iterator<Item = &'a Call>) -> Self {
+        let mut mentions = Self::default();
+        for (index, call) in calls.enumerate() {
+            let mut add = |text: &'a str| mentions.add(index, text);
+            let name = |path: &'a String| path.rsplit(['/', '\\']).next().unwrap_or(path);
+            match &call.action {
+                Action::Shell { command } => add(command),
+                Action::Read { paths, .. } | Action::Search { paths, .. } => {
+                    paths.iter().map(name).for_each(add)
+                }
+                Action::Edit(edits) => edits.iter().map(|edit| name(&edit.path)).for_each(add),
+                Action::Inert | Action::Opaque => {}
+            }
         }
-        Self { text, starts }
+        mentions
+    }
+
+    fn add(&mut self, call: usize, text: &str) {
+        for word in words(text) {
+            match self.0.get_mut(word) {
+                Some(calls) if calls.last() == Some(&call) => {}
+                Some(calls) => calls.push(call),
+                None => drop(self.0.insert(word.into(), vec![call])),
+            }
+        }
+    }
+
+    /// The calls that may name a file of this name, in order.
+    pub fn calls_naming(&self, path: &RelPath) -> &[usize] {
+        let longest = words(path.name()).max_by_key(|word| word.len());
+        longest.and_then(|word| self.0.get(word)).map_or(&[], Vec::as_slice)
     }
 
     pub fn by(&self, call: usize, path: &RelPath) -> bool {
-        self.any(call..call + 1, path)
+        self.calls_naming(path).binary_search(&call).is_ok()
     }
+}
 
-    pub fn any(&self, calls: Range<usize>, path: &RelPath) -> bool {
-        !calls.is_empty() && self.text[self.starts[calls.start]..self.starts[calls.end]].contains(path.name())
-    }
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && !matches!(c, '_' | '.' | '-'))
+        .filter(|word| !word.is_empty())
 }
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
-    proptest! {
-        #![proptest_config(crate::seeded(512))]
-
-        #[test]
-        fn it_answers_as_asking_each_command_would(
-            commands in prop::collection::vec("[aé/ ]{0,4}", 6),
-            name in "[aé]{1,3}",
-            (start, end) in (0..=6usize, 0..=6usize),
-        ) {
-            let path = RelPath::new(format!("src/{name}")).unwrap();
-            let found = Mentions::of(commands.iter().map(String::as_str)).any(start..end, &path);
-            prop_assert_eq!(found, (start..end).any(|index| commands[index].contains(&name)));
+    #[test]
+    fn a_name_is_found_however_it_is_quoted_and_wherever_it_comes() {
+        let commands = [
+            format!("echo {}; cat src/late.py", "x ".repeat(3000)),
+            "open('src/my notes.txt')".into(),
+            "cat translate.py".into(),
+        ];
+        let calls = commands.map(|command| Call { action: Action::Shell { command }, ..Call::default() });
+        let mentions = Mentions::of(calls.iter());
+        for (path, naming) in [("src/late.py", &[0][..]), ("my notes.txt", &[1]), ("other.py", &[])] {
+            assert_eq!(mentions.calls_naming(&RelPath::new(path).unwrap()), naming, "{path}");
         }
     }
 }

@@ -1,98 +1,105 @@
-//! A first guess at the files before the session. Repairs correct it for files that were dirty.
+//! Makes a first guess at the files before the first call. Repairs correct it for files that were dirty.
 
 use anyhow::Result;
 
-use super::Replay;
-use super::commits::Commit;
-use super::git_calls::GitEvent;
+use super::files::{Basis, FileVersions};
 use super::head::Head;
-use super::history::{Origin, Slot};
-use crate::model::{Action, Change, RelPath, TreeId};
+use super::inputs::{Inputs, StartState};
+use super::slot::{Slot, within};
+use crate::ingest::timeline::State;
+use crate::model::{Action, Change, Entry, RelPath, StateQuality, TreeId};
 
-impl Replay<'_> {
-    pub(super) fn first_head(&self, named: Option<&str>) -> Option<Head> {
-        self.import(self.commits.as_ref()?.at_start(named, || self.first_commit_shown())?)
-    }
-
-    fn first_commit_shown(&self) -> Option<Commit> {
-        let commits = self.commits.as_ref()?;
-        let events = self
-            .git_events
-            .iter()
-            .enumerate()
-            .flat_map(|(index, events)| events.iter().map(move |event| (index, event)));
-        events.take_while(|(_, event)| !matches!(event, GitEvent::Move(_) | GitEvent::HardReset(_))).find_map(
-            |(index, event)| match event {
-                GitEvent::Shows(id) => commits.get(commits.repository.commit(id)?),
-                GitEvent::Commit => commits.get(self.made_by(index).first()?.parent?),
-                _ => None,
-            },
-        )
-    }
-
-    /// Files that have not been written since before the session were as they are now.
-    pub(super) fn take_old_files(&mut self, present: TreeId) -> Result<()> {
-        let may_write = self.calls.iter().any(|told| told.writes.is_possible());
-        for change in self.snapshots.diff(self.history.base(), present)? {
-            // Moving a file keeps its time.
-            let is_named = || {
-                self.mentions.any(0..self.calls.len(), &change.path)
-                    && self.calls.iter().enumerate().any(|(index, told)| {
-                        !told.writes.edits.is_empty() && self.mentions.by(index, &change.path)
-                    })
-            };
-            let is_changed_in_place = change.before.is_some() || !may_write;
-            if self.modified(&change.path).is_some_and(|modified| modified < self.began)
-                && is_changed_in_place
-                && !is_named()
-            {
-                self.history.push(&change.path, Slot::START, change.after, Origin::Known);
-            }
+/// The files at the start, and the most that can be known of any state that follows from them.
+pub(super) fn first_files<'a>(
+    inputs: &'a Inputs<'a>,
+    start: &StartState,
+    head: Option<Head>,
+) -> Result<(FileVersions<'a>, StateQuality)> {
+    Ok(match (start.stored, head) {
+        (Some(State { tree: Some(tree), quality }), _) => {
+            (FileVersions::new(inputs, tree), quality.clamp(StateQuality::Inferred, StateQuality::Replayed))
         }
-        Ok(())
-    }
+        (None, Some(head)) => {
+            let mut files = FileVersions::new(inputs, head.tree);
+            add_old_files(&mut files)?;
+            (files, StateQuality::Replayed)
+        }
+        _ => (FileVersions::new(inputs, end_without_edits(inputs)?), StateQuality::Inferred),
+    })
+}
 
-    /// With no commit to go by: the files at the end, with the session's edits undone.
-    pub(super) fn unwind(&self) -> Result<TreeId> {
-        let mut tree = self.end_tree;
-        // An edit that keeps nothing of what it replaced is taken to have made its file, unless the
-        // agent had read that file.
-        let read_before = |index: usize, path: &RelPath| {
-            let mut reads = self.calls[..index]
+/// Files that have not been written since before the first call were as they are at the end.
+fn add_old_files(files: &mut FileVersions<'_>) -> Result<()> {
+    let inputs = files.inputs;
+    if inputs.end.tree.is_none() {
+        return Ok(());
+    }
+    let may_write = inputs.calls.iter().any(|call| call.writes.is_possible());
+    for change in inputs.snapshots.diff(files.base(), inputs.end_tree)? {
+        // Moving a file keeps its time.
+        let is_named = || {
+            inputs
+                .mentions()
+                .calls_naming(&change.path)
                 .iter()
-                .enumerate()
-                .filter(|(_, told)| matches!(told.call.action, Action::Read { .. }) && !told.call.failed);
-            reads.any(|(earlier, _)| self.mentions.by(earlier, path))
+                .any(|index| !inputs.calls[*index].writes.edits.is_empty())
         };
-        for (index, told) in self.calls.iter().enumerate().rev().filter(|(_, told)| !told.call.failed) {
-            for edit in told.writes.edits.iter().rev() {
-                let Some(path) = self.file_to_edit(&edit.path)? else {
-                    continue;
-                };
-                let now = self.snapshots.entry(tree, &path)?;
-                let changes = match (self.recorded(&edit.before, now)?, &edit.change) {
-                    (_, Change::Move { to }) => {
-                        let Some(to) = self.places.locate(to) else { continue };
-                        let inside = to
-                            .join(path.name())
-                            .filter(|_| self.snapshots.is_folder(tree, &to).unwrap_or(false));
-                        let moved = self.snapshots.files_at(tree, inside.as_ref().unwrap_or(&to))?;
-                        let top = inside.unwrap_or(to);
-                        let back = |file: &RelPath| path.join(file.below(&top)?).or(Some(path.clone()));
-                        let restored =
-                            moved.iter().filter_map(|(file, entry)| Some((back(file)?, Some(*entry))));
-                        moved.iter().map(|(file, _)| (file.clone(), None)).chain(restored).collect()
-                    }
-                    (Some(before), _) => vec![(path, before)],
-                    (None, Change::Write(_)) if !read_before(index, &path) => vec![(path, None)],
-                    (None, change) => match change.unapply(&self.snapshots.content_or_empty(now)?) {
-                        Some(old) => vec![(path, Some(self.with_content(now, &old)?))],
-                        None => continue,
-                    },
-                };
-                tree = self.snapshots.edit_tree(tree, &changes)?;
-            }
+        let is_changed_in_place = change.before.is_some() || !may_write;
+        if is_changed_in_place
+            && inputs.modified(&change.path)?.is_some_and(|modified| modified < inputs.began)
+            && !is_named()
+        {
+            files.push(&change.path, Slot::START, change.after, Basis::Known);
         }
-        Ok(tree)
     }
+    Ok(())
+}
+
+/// With no commit to go by: the files at the end, with the calls' edits undone.
+fn end_without_edits(inputs: &Inputs<'_>) -> Result<TreeId> {
+    let (snapshots, at_end, mut tree) =
+        (inputs.snapshots, FileVersions::new(inputs, inputs.end_tree), inputs.end_tree);
+    // An edit that keeps nothing of what it replaced is taken to have made its file, unless the agent
+    // had read that file.
+    let was_read = |index: usize, path: &RelPath| {
+        let mut earlier = within(inputs.mentions().calls_naming(path), 0..index)
+            .iter()
+            .map(|index| &inputs.calls[*index].call);
+        earlier.any(|call| matches!(call.action, Action::Read { .. }) && !call.failed)
+    };
+    for (index, call) in inputs.calls.iter().enumerate().rev().filter(|(_, call)| !call.call.failed) {
+        for edit in call.writes.edits.iter().rev() {
+            let Some(path) = at_end.file_to_edit(&edit.path)? else { continue };
+            let now = snapshots.entry(tree, &path)?;
+            let changes = match (at_end.recorded(&edit.before, now)?, &edit.change) {
+                (_, Change::Move { to }) => moved_back(inputs, tree, &path, to)?,
+                (Some(before), _) => vec![(path, before)],
+                (None, Change::Write(_)) if !was_read(index, &path) => vec![(path, None)],
+                (None, change) => match change.unapply(&snapshots.content_or_empty(now)?) {
+                    Some(old) => vec![(path, Some(inputs.with_content(now, &old)?))],
+                    None => continue,
+                },
+            };
+            tree = snapshots.edit_tree(tree, &changes)?;
+        }
+    }
+    Ok(tree)
+}
+
+/// The changes to `tree` that undo a move of the file or folder `from`.
+fn moved_back(
+    inputs: &Inputs<'_>,
+    tree: TreeId,
+    from: &RelPath,
+    to: &str,
+) -> Result<Vec<(RelPath, Option<Entry>)>> {
+    let Some(to) = inputs.mapper.locate(to) else { return Ok(Vec::new()) };
+    let top = match to.join(from.name()) {
+        Some(inside) if inputs.snapshots.is_folder(tree, &to)? => inside,
+        _ => to,
+    };
+    let moved = inputs.snapshots.files_at(tree, &top)?;
+    let back = |file: &RelPath| from.join(file.below(&top)?).or(Some(from.clone()));
+    let restored = moved.iter().filter_map(|(file, entry)| Some((back(file)?, Some(*entry))));
+    Ok(moved.iter().map(|(file, _)| (file.clone(), None)).chain(restored).collect())
 }
