@@ -18,6 +18,7 @@ pub mod history;
 pub mod hook;
 pub mod hooks;
 pub mod manual;
+mod merge_stores;
 pub mod refresh;
 pub mod reports;
 pub mod rewind;

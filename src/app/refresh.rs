@@ -30,6 +30,7 @@ pub fn refresh(start: &Path) -> Result<()> {
     for problem in problems.unwrap_or_else(|error| vec![format!("{error:#}")]) {
         log::append(&worktree, &format!("refresh: {problem}"));
     }
+    crate::hook::sweep_session_notes();
     super::upkeep::tend(&worktree);
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::merge_stores::merge_former_stores;
 use crate::coverage::Recording;
 use crate::ingest::Ingest;
 use crate::model::{Session, Source, Step, StepKind, TreeId, hinted};
@@ -53,12 +54,13 @@ impl Workspace {
             SnapshotStore::open(&worktree.repository.snapshots_dir())?,
             Store::open(&worktree.repository.database_file())?,
         );
+        let unmerged = merge_former_stores(&worktree.repository, &store, &snapshots)?;
         let ingest = Ingest::catch_up(&worktree, &store, &snapshots)?;
         let done = work(&ingest)?;
         // Under the lock, since a rewind that is still at work looks the same.
         let interrupted = Journal::of(&worktree).interruption();
         let (present, mut problems) = ingest.finish();
-        problems.extend(interrupted);
+        problems.extend(interrupted.into_iter().chain(unmerged));
         Ok((Self { worktree, store, snapshots, present, problems }, done))
     }
 

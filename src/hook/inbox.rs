@@ -12,9 +12,10 @@ use serde_json::Value;
 
 use crate::agents::{hook_event, mend_json};
 use crate::model::{HookEvent, RelPath, Timestamp, TreeId, WorktreeId};
-use crate::repo::{Lock, Worktree};
+use crate::repo::{Lock, Repository, Worktree};
 use crate::snapshot::LockedWorkingCopy;
 use crate::sys::disk::not_through_link;
+use crate::sys::folder::{self, Replace, if_present};
 
 const OPEN_FILE: &str = "open.jsonl";
 const TAKEN_PREFIX: &str = "taken-";
@@ -179,6 +180,31 @@ pub fn take(worktree: &Worktree) -> Result<Vec<PathBuf>> {
         taken.push(closed);
     }
     Ok(taken)
+}
+
+/// Moves the records that wait in the former store of a linked worktree to the repository's inbox.
+/// `committed` names a file that was ingested there, and was left behind by a kill.
+pub fn adopt(former: &Repository, worktree: &Worktree, committed: Option<&str>) -> Result<()> {
+    for entry in if_present(fs::read_dir(former.inbox_dir()))?.into_iter().flatten() {
+        let source = entry?.path();
+        if committed.is_some_and(|name| source.ends_with(name)) {
+            continue;
+        }
+        let (mut first_at, mut lines) = (None, Vec::new());
+        for (record, payload) in fs::read(&source)?.split(|&byte| byte == b'\n').filter_map(parse) {
+            first_at.get_or_insert(record.at);
+            let root = record.root.or_else(|| worktree.root.to_str().map(str::to_owned));
+            lines.extend(Record { worktree: worktree.id.clone(), root, ..record }.line_with(payload)?);
+        }
+        if let Some(at) = first_at {
+            // The name depends only on the records, so doing this again replaces the same file.
+            let name = format!("{TAKEN_PREFIX}{at:020}-{}.jsonl", worktree.id);
+            let how = Replace::default().private().durable();
+            folder::replace(&worktree.repository.inbox_dir().join(name), how, |file| file.write_all(&lines))?;
+            fs::remove_file(source)?;
+        }
+    }
+    Ok(())
 }
 
 fn lock_file(worktree: &Worktree) -> PathBuf {

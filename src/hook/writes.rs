@@ -18,10 +18,7 @@ pub struct Writes {
 impl Writes {
     pub fn of(call: &Call) -> Self {
         match &call.action {
-            Action::Shell { command } => {
-                let shell::Effects { edits, reach, creates, detaches } = shell::effects(command, &call.cwd);
-                Self { edits, reach, by_shell: true, creates, detaches }
-            }
+            Action::Shell { command } => Self::of_command(shell::effects(command, &call.cwd)),
             Action::Edit(edits) => {
                 let mut edits = edits.clone();
                 for edit in &mut edits {
@@ -37,6 +34,11 @@ impl Writes {
             Action::Opaque => Self { reach: Reach::Anything, creates: true, ..Self::default() },
             Action::Read { .. } | Action::Search { .. } | Action::Inert => Self::default(),
         }
+    }
+
+    pub(super) fn of_command(effects: shell::Effects) -> Self {
+        let shell::Effects { edits, reach, creates, detaches } = effects;
+        Self { edits, reach, by_shell: true, creates, detaches }
     }
 
     pub fn is_possible(&self) -> bool {

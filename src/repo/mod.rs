@@ -6,6 +6,7 @@
 //! can lead a write out of the project, or into a folder that holds other files.
 
 mod config;
+mod former;
 mod git;
 mod git_dirs;
 mod git_settings;

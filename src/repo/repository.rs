@@ -54,6 +54,10 @@ impl Repository {
         Ok(Self { root, is_bare, common, config, storage })
     }
 
+    pub(super) fn with_store_in(&self, root: &Path, storage: &Path) -> Self {
+        Self { root: root.into(), is_bare: false, storage: storage.into(), ..self.clone() }
+    }
+
     /// The main worktree's top folder, or a bare repository's own folder.
     pub fn root(&self) -> &Path {
         &self.root

@@ -12,27 +12,19 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::git_dirs::GitDirs;
-use super::identity;
 use super::lock::Lock;
 use super::repository::{INBOX, Repository, SNAPSHOTS, WORKTREES};
 use super::storage::{self, IGNORE_FILE, STORE, STORE_MARKER};
 use super::tracked::Tracked;
 use super::worktree::{ROOTS_FILE, Worktree};
 use super::worktrees::parse_roots;
+use super::{former, identity};
 use crate::model::{RelPath, WorktreeId, hinted};
 use crate::sys::folder::{self, Access, EntryKind, Folder, Replace, UNFINISHED_PREFIX, if_present};
 use crate::sys::{disk, os};
 
 /// In a worktree's state folder: what `fingerprint` gave when the store was last checked.
 const CHECKED_FILE: &str = "checked";
-/// Where a store of format 4 kept what now belongs to one worktree.
-const UNSHARED_IN_FORMAT_4: [&str; 5] = [
-    "shadow_git/last-capture",
-    "shadow_git/stat-cache-1",
-    "shadow_git/surfaced",
-    "shadow_git/over-budget",
-    "rewinds",
-];
 
 impl Worktree {
     /// Makes the store ready for this worktree: checks it, and creates whatever is missing.
@@ -93,7 +85,7 @@ impl Worktree {
             let _alone = Lock::wait(&store.path().join("setup.lock"))?;
             repository.exclude_store_from_git();
             store.create_folder(INBOX)?;
-            move_format_4_files(&store)?;
+            former::move_main_state(&store, &Path::new(WORKTREES).join(WorktreeId::main().as_str()))?;
             let state = self.register(&store)?;
             let fingerprint = self.fingerprint(checkouts);
             let write = |file: &mut fs::File| file.write_all(fingerprint.as_bytes());
@@ -223,17 +215,4 @@ fn stamp(path: &Path) -> Option<i64> {
 
 fn is_unfinished(name: &OsStr) -> bool {
     name.to_string_lossy().starts_with(UNFINISHED_PREFIX)
-}
-
-/// A store of format 4 served one worktree, and kept that worktree's files among the shared ones.
-fn move_format_4_files(store: &Folder) -> Result<()> {
-    let state = Path::new(WORKTREES).join(WorktreeId::main().as_str());
-    for old in UNSHARED_IN_FORMAT_4.map(Path::new) {
-        let new = state.join(old.file_name().unwrap_or_default());
-        if store.kind_of(old)?.is_some() && store.kind_of(&new)?.is_none() {
-            store.create_folder(&state)?;
-            store.rename(old, new)?;
-        }
-    }
-    Ok(())
 }

@@ -58,11 +58,15 @@ impl Repository {
         if !self.is_bare {
             worktrees.push(Worktree::load_leniently(self.root.clone()));
         }
-        if let Some(common) = self.git_dir() {
-            let linked = GitDirs::linked_to(common).context("cannot list the repository's worktrees")?;
-            worktrees.extend(linked.into_iter().filter_map(|(top, _)| self.existing_at(&top)));
-        }
+        worktrees.extend(self.linked_worktrees()?);
         Ok(worktrees)
+    }
+
+    /// The linked worktrees that git lists, and that are on disk now.
+    pub fn linked_worktrees(&self) -> Result<Vec<Worktree>> {
+        let Some(common) = self.git_dir() else { return Ok(Vec::new()) };
+        let linked = GitDirs::linked_to(common).context("cannot list the repository's worktrees")?;
+        Ok(linked.into_iter().filter_map(|(top, _)| self.existing_at(&top)).collect())
     }
 
     fn existing_at(&self, root: &Path) -> Option<Worktree> {

@@ -23,7 +23,6 @@ use crate::sys::folder::{Access, Folder, if_present};
 use crate::sys::os;
 
 const FILE_NAME: &str = "events.jsonl";
-const FACT: &str = "events-file-version";
 /// How every line that a tool writes begins, its keys being sorted.
 const LINE_START: &[u8] = br#"{"agent":"#;
 
@@ -45,6 +44,11 @@ impl SyncState {
     }
 }
 
+/// Each worktree has a file of its own.
+fn fact_name(record: Recording<'_>) -> String {
+    format!("events-file-{}", record.worktree.id)
+}
+
 /// In a storage folder outside the project we keep a folder of our own, where other tools put the
 /// events of all projects in one file.
 fn shared_file(Recording { worktree, .. }: Recording<'_>) -> Option<PathBuf> {
@@ -53,7 +57,7 @@ fn shared_file(Recording { worktree, .. }: Recording<'_>) -> Option<PathBuf> {
 
 /// Brings the file and the store into agreement. Gives a warning for lines that cannot be read.
 pub fn sync(record: Recording<'_>, present: TreeId) -> Result<Vec<String>> {
-    if record.store.fact(FACT)? == Some(SyncState::now(record)?) {
+    if record.store.fact(&fact_name(record))? == Some(SyncState::now(record)?) {
         return Ok(Vec::new());
     }
     let path = record.worktree.storage.join(FILE_NAME);
@@ -72,8 +76,8 @@ struct Exporter<'a> {
     /// Of the store's events, just before the log was read.
     version: Vec<(i64, Option<i64>)>,
     log: EventLog,
-    /// Marks a line as ours.
-    own_id: String,
+    /// Each marks a line as ours. There are several once the stores of worktrees have been merged.
+    own_ids: Vec<String>,
 }
 
 /// What the file holds.
@@ -90,13 +94,15 @@ impl<'a> Exporter<'a> {
     fn new(record: Recording<'a>, file: &'a File) -> Result<Self> {
         let (version, mut log) = (record.store.events_version()?, EventLog::load(record.store)?);
         Filter::default().apply(&mut log);
+        let prefixes =
+            record.store.merged_event_prefixes()?.into_iter().chain([record.store.event_prefix()?]);
         secrets::filter_log(&mut log, &secrets::filter(record)?);
         Ok(Self {
             record,
             file,
             version,
             log,
-            own_id: format!(r#""event_id":"{}"#, record.store.event_prefix()?),
+            own_ids: prefixes.map(|prefix| format!(r#""event_id":"{prefix}"#)).collect(),
         })
     }
 
@@ -133,7 +139,7 @@ impl<'a> Exporter<'a> {
         }
         self.append_missing(&contents)?;
 
-        store.set_fact(FACT, &SyncState { events, ..SyncState::now(self.record)? })?;
+        store.set_fact(&fact_name(self.record), &SyncState { events, ..SyncState::now(self.record)? })?;
         Ok(contents.warnings)
     }
 
@@ -146,7 +152,7 @@ impl<'a> Exporter<'a> {
 
     /// A torn line of ours, to which another writer has added its own, is not ours to remove.
     fn is_own(&self, line: &[u8]) -> bool {
-        memchr::memmem::find(line, self.own_id.as_bytes()).is_some()
+        self.own_ids.iter().any(|id| memchr::memmem::find(line, id.as_bytes()).is_some())
             && memchr::memmem::rfind(line, LINE_START) == Some(0)
     }
 

@@ -8,6 +8,7 @@ mod builtins;
 mod claim;
 mod command;
 mod effects;
+mod footprint;
 mod git;
 mod glob;
 mod languages;
@@ -22,6 +23,7 @@ mod writes;
 
 pub use claim::{Claim, Claims, Cut, Fidelity, Manner, Search, Syntax};
 pub use effects::{Effects, Reach};
+pub use footprint::{Footprint, footprint};
 pub use git::{GitCommand, git_commands};
 pub use glob::{glob_matches, is_glob};
 pub use prints::claims;

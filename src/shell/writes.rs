@@ -11,7 +11,10 @@ use crate::model::{Change, FileEdit, patch};
 
 /// What `command`, begun in the folder `cwd`, can do to files. When in doubt, anything.
 pub fn effects(command: &str, cwd: &str) -> Effects {
-    let script = &Script::parse(command, cwd);
+    effects_of(&Script::parse(command, cwd))
+}
+
+pub(super) fn effects_of(script: &Script) -> Effects {
     let mut effects = Effects { detaches: script.detaches, ..Effects::default() };
     let mut new_folders = Vec::new();
     for command in &script.commands {

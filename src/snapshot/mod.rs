@@ -12,6 +12,7 @@ mod dropped;
 mod durable;
 mod folder;
 mod import;
+mod merge;
 mod pack;
 mod patch;
 mod prune;

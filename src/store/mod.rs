@@ -8,6 +8,7 @@ mod calls;
 mod columns;
 mod coverage;
 mod history;
+mod merge;
 mod running;
 mod searches;
 mod sessions;

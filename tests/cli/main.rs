@@ -31,3 +31,4 @@ mod support;
 mod transcript;
 mod untrusted;
 mod web_types;
+mod worktrees;

@@ -130,9 +130,10 @@ fn stores_of_format_4_give_the_answers_that_their_release_gave_also_after_gc() {
     for _ in 0..2 {
         for line in std::fs::read_to_string(fixture("format-4/answers.jsonl")).unwrap().lines() {
             let (folder, command, mut then): (String, String, Value) = serde_json::from_str(line).unwrap();
-            if folder == "rates" {
-                // A step's id is unique in its store, so it cannot survive a merge of two stores.
-                for step in then.get_mut("steps").and_then(Value::as_array_mut).into_iter().flatten() {
+            for step in then.get_mut("steps").and_then(Value::as_array_mut).into_iter().flatten() {
+                // A step's id is unique in its store, so it cannot survive a merge of two stores. The
+                // call that is still in the inbox has no id yet.
+                if folder == "rates" || step["tool_use_id"] == "waiting" {
                     step.as_object_mut().unwrap().remove("id");
                 }
             }
@@ -177,4 +178,60 @@ fn a_bundle_from_the_release_of_store_4_opens_whole() {
     assert_says(&summary, &json!({"read_lines": 4, "search_hit_lines": 1, "written_lines": 2}), "summary");
     let found = place.json(&["agentbisect", "find", TEST, "--json"]);
     assert_eq!(found["culprit"]["step"]["tool_use_id"], "break");
+}
+
+#[test]
+fn a_worktrees_store_of_format_4_is_merged_once_however_often_that_is_begun() {
+    let place = two_worktrees();
+    // The events that its release exported, and a record that is still waiting.
+    let prefix: String = rusqlite::Connection::open(place.home.join("rates/.agentcov/store/store.db"))
+        .and_then(|old| {
+            old.query_row("SELECT value ->> '$' FROM facts WHERE name = 'event-prefix'", [], |row| row.get(0))
+        })
+        .unwrap();
+    let exported = place.read(".agentcov/events.jsonl");
+    let mut event: Value = serde_json::from_str(exported.lines().next().unwrap()).unwrap();
+    event["event_id"] = format!("{prefix}00000001").into();
+    place.write("../rates/.agentcov/events.jsonl", format!("{event}\n"));
+    let payload = json!({"session_id": "side", "cwd": place.home.join("rates"), "hook_event_name": "PostToolUse",
+        "tool_name": "Bash", "tool_use_id": "side-waiting", "tool_input": {"command": "true"}});
+    let record = format!(r#"{{"at":{},"agent":"codex","captured":null,"payload":{payload}}}"#, i64::MAX / 5);
+    place.sh("cp -R ../rates/.agentcov/store ../kept");
+    place.write("../rates/.agentcov/store/inbox/open.jsonl", record);
+
+    let calls =
+        || place.sh("agentcov steps --session side --json | grep -o 'side-[a-z]*\"' | tr -d '\"' | xargs");
+    let events = || place.sh("cd ../rates; agentcov summary | grep ^Events");
+    assert_eq!(calls(), "side-read side-edit side-note side-waiting\n");
+    assert!(!place.home.join("rates/.agentcov/store").exists());
+    let counted = place.sh("agentcov summary | grep ^Events");
+    assert_eq!(events(), counted);
+
+    // As after a kill between the merge and the removal.
+    place.sh("mv ../kept ../rates/.agentcov/store");
+    assert_eq!(calls(), "side-read side-edit side-note side-waiting\n");
+    assert_eq!(events(), counted);
+    place.sh("git worktree remove --force ../rates; agentcov gc --keep-days 50000; agentcov doctor");
+    assert!(
+        place.ok(&["agentcov", "diff", "2", "--session", "side"]).ends_with("+    return amount // 10\n")
+    );
+}
+
+#[test]
+fn a_session_in_two_stores_of_format_4_keeps_both_of_its_parts() {
+    let place = two_worktrees();
+    let old = rusqlite::Connection::open(place.home.join("rates/.agentcov/store/store.db")).unwrap();
+    old.execute("UPDATE sessions SET id = 'live'", []).unwrap();
+    drop(old);
+    let listed = place.json(&["agentcov", "sessions", "--json"]);
+    let mut ids = Vec::from_iter(
+        listed["sessions"].as_array().unwrap().iter().map(|session| session["id"].as_str().unwrap()),
+    );
+    ids.sort_unstable();
+    assert!(matches!(ids[..], ["live", twin, "past"] if twin.starts_with("live+rates-")), "{ids:?}");
+    let steps = place.json(&["agentcov", "steps", "--session", ids[1], "--json"]);
+    assert_eq!(
+        [&steps["steps"][2]["tool_use_id"], &steps["steps"][2]["prompt"]],
+        ["side-edit", "lower the tax"]
+    );
 }
