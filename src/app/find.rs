@@ -78,7 +78,7 @@ pub fn find(
     (setup.cwd, setup.timeout, setup.jobs, setup.cancel) =
         (cwd, request.timeout, request.jobs, request.cancel.clone());
 
-    super::upkeep::start_for_pool_if_due(&setup.pool);
+    super::upkeep::schedule::start_for_pool_if_due(&setup.pool);
     let prober = Prober::new(snapshots, workspace.present_tree()?, setup)?;
     let mut finding = search::find(snapshots, prober, &past, &options, &mut watch)?;
     if let Some(culprit) = &finding.culprit {

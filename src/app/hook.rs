@@ -20,8 +20,8 @@ pub struct Outcome {
     pub warnings: Vec<String>,
 }
 
-/// Records the payload on standard input, and never fails. `event` and `start` stand in for what it
-/// does not say. After a stop, it waits for the automatic reports.
+/// Records the payload on standard input, and never fails. `event` and `start` are used where the payload
+/// names no event or folder. After a stop, it waits for the automatic reports.
 pub fn run(start: &Path, agent: &str, event: &str) -> Outcome {
     // A second early, since a file system's clock is coarse.
     let (began, mut folder) = (SystemTime::now() - Duration::from_secs(1), start.to_owned());

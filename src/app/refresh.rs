@@ -31,6 +31,6 @@ pub fn refresh(start: &Path) -> Result<()> {
         log::append(&worktree, &format!("refresh: {problem}"));
     }
     crate::hook::sweep_session_notes();
-    super::upkeep::tend(&worktree);
+    super::upkeep::run_for_project(&worktree);
     Ok(())
 }

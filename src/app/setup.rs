@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::hooks::{Outcome, home};
+use super::install_hooks::{Outcome, home};
 use crate::agents::install::clients::{CLIENTS, Client};
 use crate::agents::install::{Hooks, Rewrite, Scope, server, skill, stable_path};
 use crate::agents::named;

@@ -50,7 +50,7 @@ impl Checkout {
     pub(super) fn setup(&self, testing: &Testing) -> Result<Setup> {
         let mut setup = Setup::new(&self.worktree, testing.command.clone(), testing.sandbox_dir.as_deref())?;
         (setup.cwd, setup.jobs, setup.cancel) = (self.cwd.clone(), testing.jobs, testing.cancel.clone());
-        super::upkeep::start_for_pool_if_due(&setup.pool);
+        super::upkeep::schedule::start_for_pool_if_due(&setup.pool);
         Ok(setup)
     }
 }

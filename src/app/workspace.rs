@@ -40,7 +40,7 @@ impl Workspace {
     pub fn open_and<T>(start: &Path, work: impl FnOnce(&Ingest<'_>) -> Result<T>) -> Result<(Self, T)> {
         let (mut workspace, done) = Self::open_without_upkeep(Worktree::discover(start)?, work)?;
         workspace.problems.extend(workspace.worktree.config.unknown_keys.iter().map(ToString::to_string));
-        super::upkeep::start_if_due(&workspace.worktree, &workspace.snapshots);
+        super::upkeep::schedule::start_if_due(&workspace.worktree, &workspace.snapshots);
         Ok((workspace, done))
     }
 

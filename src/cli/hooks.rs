@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::output;
-use crate::app::hooks::{self, Request};
+use crate::app::install_hooks::{self, Request};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -54,7 +54,8 @@ pub fn run(start: &Path, command: Command) -> Result<ExitCode> {
         Command::UninstallClaude(args) => ("claude", false, args),
         Command::UninstallPi(args) => ("pi", false, args),
     };
-    let outcome = hooks::change(Request { agent, install, worktree: repo.then_some(start), force, dry_run })?;
+    let outcome =
+        install_hooks::change(Request { agent, install, worktree: repo.then_some(start), force, dry_run })?;
     let (rewrite, path) = (&outcome.rewrite, outcome.rewrite.path.display());
     let status = match (rewrite.changes(), install) {
         (true, _) if dry_run => "would be updated",

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::output::{self, one_line};
-use crate::app::manual;
+use crate::app::manual_steps;
 
 /// Record the project's files as a step.
 #[derive(Debug, clap::Args)]
@@ -18,7 +18,7 @@ pub struct Args {
 }
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
-    let (workspace, recorded) = manual::snapshot(start, args.session.as_deref(), &args.summary)?;
+    let (workspace, recorded) = manual_steps::snapshot(start, args.session.as_deref(), &args.summary)?;
     super::workspace::warn_of_problems(&workspace);
     for (path, reason) in workspace.present.iter().flat_map(|present| &present.skipped) {
         output::warn(&format!("{path} was not captured: {reason}"));

@@ -5,7 +5,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 
 use super::output;
-use crate::app::manual;
+use crate::app::manual_steps;
 use crate::sys::process::exit_code;
 
 /// Run a command, and record what it changes as a step. Its output and exit code pass through.
@@ -34,7 +34,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
             .status()
             .with_context(|| format!("cannot run {}", words[0]))
     };
-    let (status, recorded) = manual::wrap(start, args.session.as_deref(), &text, run)?;
+    let (status, recorded) = manual_steps::wrap(start, args.session.as_deref(), &text, run)?;
     if let Err(error) = recorded {
         output::warn(&format!("the step was not recorded: {error:#}"));
     }

@@ -2,23 +2,23 @@
 
 use std::fs;
 use std::io::Read;
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use rustc_hash::FxHashSet;
 
-use super::SnapshotStore;
 use super::rules::Rules;
 use super::scan;
 use super::stat_cache::{self, ItemKind, SkipReason, StatCache, Stored};
+use super::store::SnapshotStore;
 use super::uncaptured::Move;
 use super::working_copy::LockedWorkingCopy;
 use crate::model::{Entry, FileMode, RelPath, TreeId, count_lines};
 use crate::sys::disk::open_file;
+use crate::sys::folder::if_present;
 use crate::sys::names::Folding;
+use crate::sys::os;
 use crate::sys::parallel;
 use crate::sys::stat::Top;
 
@@ -73,7 +73,7 @@ impl LockedWorkingCopy<'_> {
             fs::write(self.file(OVER_BUDGET_FILE), "")?;
             return Err(NoStates::OverBudget.into());
         };
-        fs::remove_file(self.file(OVER_BUDGET_FILE)).ok();
+        if_present(fs::remove_file(self.file(OVER_BUDGET_FILE)))?;
 
         if scan.cache.tree.is_none()
             && let Some(since) = self.worktree.recording_since()
@@ -96,6 +96,7 @@ impl LockedWorkingCopy<'_> {
         }
         let tree = snapshots.edit_tree(scan.cache.tree().unwrap_or(TreeId::empty()), &changes)?;
         let capture = Capture { tree, skipped: scan.cache.skipped() };
+        tracing::debug!(%tree, changed = changes.len(), skipped = capture.skipped.len(), "captured the worktree");
         if scan.cache_changed {
             self.log_move(Move::Entered, &entered)?;
             self.log_move(Move::Left, &self.no_longer_captured(&capture)?)?;
@@ -183,12 +184,12 @@ impl LockedWorkingCopy<'_> {
 /// `None` if it cannot be read, which a capture reports as `SkipReason::Unreadable`.
 fn read_file(path: &Path) -> Option<(FileMode, Vec<u8>)> {
     let Ok(mut file) = open_file(path) else {
-        return Some((FileMode::Link, fs::read_link(path).ok()?.into_os_string().into_vec()));
+        return Some((FileMode::Link, os::into_bytes(fs::read_link(path).ok()?)));
     };
     let found = file.metadata().ok().filter(fs::Metadata::is_file)?;
     let mut content = Vec::with_capacity(usize::try_from(found.len()).ok()? + 1);
     // With `take`, the size is not looked up a second time.
     file.by_ref().take(u64::MAX).read_to_end(&mut content).ok()?;
-    let mode = if found.permissions().mode() & 0o100 == 0 { FileMode::Regular } else { FileMode::Executable };
+    let mode = if os::is_executable(&found) { FileMode::Executable } else { FileMode::Regular };
     Some((mode, content))
 }

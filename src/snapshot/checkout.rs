@@ -1,21 +1,21 @@
 //! Writes the difference between two states into a folder.
 
-use std::ffi::OsStr;
-use std::fs::{self, Permissions};
-use std::io::{ErrorKind, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::fs;
+use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
-use super::{FileChange, SnapshotStore};
+use super::store::SnapshotStore;
+use super::tree::FileChange;
 use crate::model::{Entry, FileMode, RelPath};
+use crate::sys::folder::{EntryKind, Folder, Replace};
+use crate::sys::os;
 
 impl SnapshotStore {
-    /// Makes each changed path below `top` as its `after` says, whatever file is there now: a
-    /// caller that cares for those bytes stores them first. Each file is replaced whole and gets a
-    /// new time. No link is followed, and a folder goes only when it is empty.
+    /// Gives each changed path below `top` its `after` content, overwriting whatever file is there: the
+    /// caller must store those bytes first if they matter. Each file is replaced atomically, keeps its
+    /// owner and gets a new time. No link is followed, and only empty folders are removed.
     pub fn lay_out(&self, top: &Path, changes: &[FileChange]) -> Result<()> {
         for change in changes.iter().filter(|change| change.after.is_none()) {
             remove(top, &change.path)
@@ -23,55 +23,37 @@ impl SnapshotStore {
         }
         for change in changes {
             if let Some(entry) = change.after {
-                let written = self.write_entry(top, &change.path, entry, None);
+                let written = self.write_entry(top, &change.path, entry);
                 written.with_context(|| format!("cannot write {}", change.path.on_disk(top).display()))?;
             }
         }
         Ok(())
     }
 
-    /// One file of `lay_out`. With `permissions`, it has those before it has any content.
-    pub(crate) fn write_entry(
-        &self,
-        top: &Path,
-        path: &RelPath,
-        entry: Entry,
-        permissions: Option<u32>,
-    ) -> Result<()> {
+    fn write_entry(&self, top: &Path, path: &RelPath, entry: Entry) -> Result<()> {
         let content = self.blob(entry.blob)?;
-        let mut folder = top.to_owned();
-        for name in path.parent().unwrap_or_default().as_str().split_terminator('/') {
-            folder.push(name);
-            match folder.symlink_metadata() {
-                Ok(found) if found.is_dir() => {}
-                Ok(_) => bail!("{} is in the way, and is no folder", folder.display()),
-                Err(_) => fs::create_dir_all(&folder)?,
-            }
-        }
-        let target = path.on_disk(top);
-        let present = target.symlink_metadata().ok();
-        if present.as_ref().is_some_and(fs::Metadata::is_dir) {
+        let folder = Folder::open(top)?.create_folder(path.parent().unwrap_or_default().as_str())?;
+        let (name, target) = (path.name(), path.on_disk(top));
+        let old_kind = folder.kind_of(name)?;
+        if old_kind == Some(EntryKind::Folder) {
             // Empty folders are in no state, so some may be left inside.
             for inner in walkdir::WalkDir::new(&target).contents_first(true) {
                 fs::remove_dir(inner?.path()).context("a folder with other files in it is in the way")?;
             }
         }
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(super::rules::UNFINISHED_PREFIX);
         if entry.mode == FileMode::Link {
-            builder.make_in(&folder, |link| symlink(OsStr::from_bytes(&content), link))?.persist(&target)?;
-            return Ok(());
+            return Ok(folder.replace_with_link(name, os::path_of(&content))?);
         }
-        let executable = entry.mode == FileMode::Executable;
-        builder.permissions(Permissions::from_mode(if executable { 0o777 } else { 0o666 }));
-        let mut file = builder.tempfile_in(&folder)?;
-        let old = present.filter(fs::Metadata::is_file).map(|old| old.permissions().mode());
-        if let Some(mode) = permissions.or_else(|| carried_permissions(old?, entry.mode)) {
-            file.as_file().set_permissions(Permissions::from_mode(mode))?;
-        }
-        file.write_all(&content)?;
-        file.persist(&target)?;
-        Ok(())
+        let permissions = match old_kind {
+            Some(EntryKind::File) => carried_permissions(os::mode(&target.symlink_metadata()?), entry.mode),
+            _ => None,
+        };
+        let how = match permissions {
+            Some(mode) => Replace::default().mode(mode),
+            None if entry.mode == FileMode::Executable => Replace::default().executable(),
+            None => Replace::default(),
+        };
+        Ok(folder.replace(name, how, |file| file.write_all(&content))?)
     }
 }
 
@@ -87,21 +69,24 @@ pub(crate) fn carried_permissions(old: u32, mode: FileMode) -> Option<u32> {
     }
 }
 
+/// Removes the file, and the folders that this leaves empty. A folder at `path` is left alone, and so
+/// is whatever lies behind a link.
 fn remove(top: &Path, path: &RelPath) -> Result<()> {
-    let folders: Vec<_> = std::iter::successors(path.parent(), RelPath::parent)
-        .filter(|folder| !folder.is_root())
-        .map(|folder| folder.on_disk(top))
-        .collect();
-    let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|found| found.is_dir());
-    if !folders.iter().all(|folder| is_folder(folder)) || is_folder(&path.on_disk(top)) {
-        return Ok(());
+    let top = Folder::open(top)?;
+    let folders = std::iter::successors(path.parent(), RelPath::parent).filter(|folder| !folder.is_root());
+    let folders: Vec<_> = folders.collect();
+    for folder in folders.iter().rev() {
+        if top.kind_of(folder.as_str())? != Some(EntryKind::Folder) {
+            return Ok(());
+        }
     }
-    match fs::remove_file(path.on_disk(top)) {
-        Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
-        _ => {}
+    match top.kind_of(path.as_str())? {
+        Some(EntryKind::Folder) => return Ok(()),
+        Some(_) => top.remove_file(path.as_str())?,
+        None => {}
     }
     for folder in folders {
-        if fs::remove_dir(folder).is_err() {
+        if top.remove_empty_folder(folder.as_str()).is_err() {
             break;
         }
     }

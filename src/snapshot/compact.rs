@@ -1,7 +1,7 @@
-//! Gathers what hooks and commands left, a file for each object, into packs of deltas.
+//! Packs loose objects as deltas, and merges small packs.
 //!
-//! Nothing is dropped, so nothing need be known of what is still named, and others go on using the
-//! snapshot store meanwhile. A file goes only once a pack on the disk holds its object.
+//! Nothing is dropped, so it does not matter which objects are in use, and other processes can go on
+//! using the store. A file is removed only after a pack on disk holds its objects.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,39 +12,42 @@ use gix::ObjectId;
 use rustc_hash::FxHashSet;
 
 use super::durable::Packer;
+use super::object::HASH;
 use super::prune::files_in;
-use super::{HASH, SnapshotStore};
+use super::store::SnapshotStore;
 use crate::sys::disk::bytes_in;
 
 /// Loose objects are left alone until they take this much of the disk.
 const LOOSE_BYTES: u64 = 2 << 20;
-/// Every pack slows the search for an object, and starts its deltas afresh.
-const MOST_SMALL_PACKS: usize = 24;
+/// Every pack slows the search for an object, and starts its delta chains again.
+const MAX_SMALL_PACKS: usize = 24;
 const SMALL_PACK_BYTES: u64 = 4 << 20;
-/// No writer takes this long, so an unfinished file of this age is what a kill left.
+/// No writer takes this long, so an unfinished file of this age was left by a kill.
 const ABANDONED: Duration = Duration::from_secs(3600);
 
 impl SnapshotStore {
     /// Whether loose objects have piled up far past the point at which `compact` takes them. Ids are
-    /// spread evenly, so a few of the 256 folders tell.
+    /// spread evenly, so a sample of the 256 folders is enough. Errors are left for `compact` to report.
     pub fn seems_loose(&self) -> bool {
         let sample = ["00", "40", "80", "c0"]
             .into_iter()
-            .flat_map(|name| files_in(&self.dir.join("objects").join(name)));
+            .flat_map(|name| files_in(&self.dir.join("objects").join(name)).unwrap_or_default());
         sample.map(|file| bytes_in(&file)).sum::<u64>() * 64 > 3 * LOOSE_BYTES
     }
 
-    /// The caller sees to it that no other compacts or prunes at the same time.
+    /// The caller must ensure that no other process compacts or prunes at the same time.
     pub fn compact(&self) -> Result<()> {
         let objects = self.dir.join("objects");
         let packs = objects.join("pack");
-        for file in files_in(&objects).chain(files_in(&packs)).filter(|file| is_abandoned(file)) {
+        for file in
+            [files_in(&objects)?, files_in(&packs)?].concat().into_iter().filter(|file| is_abandoned(file))
+        {
             fs::remove_file(file).ok();
         }
         self.check_reads();
         let mut loose: Vec<_> = gix::odb::loose::Store::at(&objects, HASH).iter().flatten().collect();
         if loose.iter().map(|id| bytes_in(&self.loose_file(id))).sum::<u64>() > LOOSE_BYTES {
-            // In the order of their making, each version of a file follows the one it is most like.
+            // In order of creation, each version of a file comes after the most similar one.
             loose.sort_by_cached_key(|id| modified(&self.loose_file(id)));
             let (unreadable, _) = self.repack(&loose)?;
             for id in loose.iter().filter(|id| !unreadable.contains(*id)) {
@@ -52,9 +55,12 @@ impl SnapshotStore {
             }
         }
         let is_small = |index: &PathBuf| bytes_in(&index.with_extension("pack")) < SMALL_PACK_BYTES;
-        let mut small: Vec<_> =
-            files_in(&packs).filter(|file| has_extension(file, "idx")).filter(is_small).collect();
-        if small.len() > MOST_SMALL_PACKS && self.alone(|| Ok(()))?.is_some() {
+        let mut small: Vec<_> = files_in(&packs)?
+            .into_iter()
+            .filter(|file| has_extension(file, "idx"))
+            .filter(is_small)
+            .collect();
+        if small.len() > MAX_SMALL_PACKS && self.alone(|| Ok(()))?.is_some() {
             small.sort_by_cached_key(|index| modified(index));
             self.merge_packs(&small)?;
         }
@@ -85,7 +91,7 @@ impl SnapshotStore {
         .map(drop)
     }
 
-    /// Gives the objects that it could not read, which are for `gc` to judge, and the new indexes.
+    /// Returns the objects that it could not read, which are left for `gc`, and the new indexes.
     fn repack(&self, ids: &[ObjectId]) -> Result<(FxHashSet<ObjectId>, Vec<PathBuf>)> {
         let (mut packer, mut unreadable) =
             (Packer::new(&self.dir.join("objects/pack")), FxHashSet::default());

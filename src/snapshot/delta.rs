@@ -1,27 +1,27 @@
-//! Git's deltas: an object as pieces of an earlier one and the bytes between them. A step changes
-//! a few lines of a file and one entry of each folder above it, so nearly all of each is old.
+//! Encodes objects as git deltas: copies from an earlier object, and new bytes between them. A step
+//! changes a few lines of a file and one entry in each folder above it, so deltas are very small.
 
 use rustc_hash::FxHashMap;
 
-use super::Object;
+use super::object::Object;
 use crate::sys::parallel;
 
-/// A smaller object costs about as much as the name of its base.
+/// A smaller object costs about as much as the id of its base.
 const SMALLEST: usize = 96;
 /// Reading an object applies at most this many deltas.
 const MAX_DEPTH: usize = 12;
-/// A shorter match costs more to name than to repeat.
+/// A shorter match takes more bytes as a copy instruction than as itself.
 const SHORTEST_COPY: usize = 8;
 /// Objects that share one of this many marks are tried against each other.
 const MARKS: usize = 4;
 
 pub(super) struct Delta {
-    /// An earlier place in the same list.
+    /// An earlier index in the same list.
     pub base: usize,
     pub instructions: Vec<u8>,
 }
 
-/// For each object, a delta if one pays. Likeness goes by content, so it follows renames.
+/// For each object, a delta if that is much smaller. Bases are chosen by content, so renames are followed.
 pub(super) fn find(objects: &[&Object]) -> Vec<Option<Delta>> {
     let marks =
         parallel::map(objects, 64, |object| (object.data.len() >= SMALLEST).then(|| marks(&object.data)));
@@ -33,8 +33,9 @@ pub(super) fn find(objects: &[&Object]) -> Vec<Option<Delta>> {
         let keys = marks.into_iter().flatten().map(|mark| (object.kind, mark));
         let alike: Vec<usize> = keys.filter_map(|key| last_with.insert(key, index)).collect();
         let votes = |one: usize| alike.iter().filter(|&&other| other == one).count();
-        let likest = alike.iter().copied().filter(|&one| one != index).max_by_key(|&one| (votes(one), one));
-        let base = likest.map(|base| if chains[base].0 < MAX_DEPTH { base } else { chains[base].1 });
+        let most_similar =
+            alike.iter().copied().filter(|&one| one != index).max_by_key(|&one| (votes(one), one));
+        let base = most_similar.map(|base| if chains[base].0 < MAX_DEPTH { base } else { chains[base].1 });
         let delta = base.map(|base| Delta { base, instructions: encode(&objects[base].data, &object.data) });
         let delta = delta.filter(|delta| delta.instructions.len() < object.data.len() / 2);
         chains.push(
@@ -80,7 +81,10 @@ fn encode(base: &[u8], target: &[u8]) -> Vec<u8> {
     let places: FxHashMap<u32, usize> = anchors(old).map(|(at, hash)| (hash, at)).collect();
     let mut done = 0;
     for (at, hash) in anchors(new) {
-        let Some(&from) = (at >= done).then(|| places.get(&hash)).flatten() else { continue };
+        if at < done {
+            continue;
+        }
+        let Some(&from) = places.get(&hash) else { continue };
         let (back, on) = (common_end(&old[..from], &new[done..at]), common_start(&old[from..], &new[at..]));
         if back + on >= SHORTEST_COPY {
             insert(&mut out, &new[done..at - back]);
@@ -147,7 +151,7 @@ mod tests {
         let mut git = std::process::Command::new("git");
         let checked = git.arg("--git-dir").arg(to.path()).args(["fsck", "--full"]).output().unwrap();
         assert!(checked.status.success(), "{checked:?}");
-        packed.sizes().values().sum()
+        packed.sizes().unwrap().values().sum()
     }
 
     fn noise(seed: u64, bytes: usize) -> Vec<u8> {

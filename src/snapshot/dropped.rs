@@ -11,8 +11,8 @@ use std::io::ErrorKind;
 use anyhow::{Context, Result};
 use gix::ObjectId;
 
-use super::SnapshotStore;
 use super::durable::replace_durably;
+use super::store::SnapshotStore;
 use crate::model::BlobId;
 
 /// A line for each content: its id, a space, and the bytes that it took.
@@ -24,7 +24,7 @@ pub type DroppedList = BTreeMap<ObjectId, u64>;
 impl SnapshotStore {
     /// The contents that were dropped, and have not been stored again.
     pub fn dropped(&self) -> Result<DroppedList> {
-        let (mut list, is_stored) = (self.dropped_list()?.clone(), self.presence());
+        let (mut list, is_stored) = (self.dropped_list()?.clone(), self.existence_check());
         list.retain(|id, _| !is_stored(id));
         Ok(list)
     }

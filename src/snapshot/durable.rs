@@ -1,5 +1,6 @@
-//! What must hold before the user's files are overwritten. Hooks cannot afford to hash what they
-//! read or to wait for the disk, so both are asked for here.
+//! Makes contents safe to rely on before the user's files are overwritten.
+//!
+//! Hooks do not have time to verify what they read or to wait for the disk, so both happen here.
 
 use std::io::Write;
 use std::path::Path;
@@ -7,10 +8,11 @@ use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
 
+use super::object::Object;
 use super::pack::{self, Durability};
-use super::{MAX_UNWRITTEN_BYTES, Object, SnapshotStore};
+use super::store::{MAX_UNWRITTEN_BYTES, SnapshotStore};
 use crate::model::BlobId;
-use crate::sys::disk::{sync, sync_folder};
+use crate::sys::folder::{self, Replace};
 
 impl SnapshotStore {
     /// From now on, an object whose bytes do not hash to its id is an error.
@@ -20,11 +22,11 @@ impl SnapshotStore {
         self.blobs.forget();
     }
 
-    /// Makes these contents outlive a power cut, and proves that they can be read back.
+    /// Makes these contents survive a power cut, and proves that they can be read back.
     pub fn keep_durably(&self, blobs: impl IntoIterator<Item = BlobId>) -> Result<()> {
         self.check_reads();
         let blobs = std::collections::BTreeSet::from_iter(blobs);
-        // A fresh pack costs a few waits for the disk, where the files that hold them cost one each.
+        // A new pack needs a few syncs in all, while the existing files would need one each.
         let mut packer = Packer::new(&self.dir.join("objects/pack"));
         blobs.iter().try_for_each(|blob| packer.add(self.object(blob.0)?))?;
         packer.finish()?;
@@ -33,7 +35,7 @@ impl SnapshotStore {
     }
 }
 
-/// Writes objects to packs of bounded size, each on the disk before the next begins.
+/// Writes objects to packs of bounded size, and syncs each before starting the next.
 pub(super) struct Packer {
     folder: std::path::PathBuf,
     waiting: Vec<Object>,
@@ -64,15 +66,8 @@ impl Packer {
     }
 }
 
-/// Replaces a file whole, and waits until the new one would outlive a power cut.
+/// Replaces a file whole, and waits until the new one would survive a power cut.
 pub(crate) fn replace_durably(path: &Path, content: &[u8]) -> Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    let replace = || -> Result<()> {
-        let mut file = tempfile::Builder::new().suffix(".lock").tempfile_in(folder)?;
-        file.write_all(content)?;
-        sync(file.as_file())?;
-        file.persist(path)?;
-        Ok(sync_folder(folder)?)
-    };
-    replace().with_context(|| format!("cannot write {}", path.display()))
+    folder::replace(path, Replace::default().durable().private(), |file| file.write_all(content))
+        .with_context(|| format!("cannot write {}", path.display()))
 }

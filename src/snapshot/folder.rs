@@ -1,5 +1,5 @@
 //! One folder of a state, kept as the bytes of its git tree. A session makes a new version of
-//! every folder above each edit, so these must be small, and quick to derive and compare.
+//! every folder above each edit, so these must be small, and fast to derive and compare.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -94,7 +94,7 @@ impl<'a> Row<'a> {
 #[derive(Default)]
 pub(super) struct Folder {
     pub bytes: Arc<[u8]>,
-    /// Where each row lies in them.
+    /// The start and end of each row in `bytes`.
     rows: Vec<[u32; 2]>,
 }
 
@@ -108,7 +108,7 @@ impl Folder {
         };
         let (mut rows, mut start) = (Vec::with_capacity(bytes.len() / 36), 0);
         while start < bytes.len() {
-            let end = start + length(&bytes[start..]).context("a folder in the ledger is damaged")?;
+            let end = start + length(&bytes[start..]).context("a folder in the snapshots is damaged")?;
             rows.push([start.try_into()?, end.try_into()?]);
             start = end;
         }
@@ -142,7 +142,7 @@ impl Folder {
         self.rows.iter().map(|row| self.row(*row).named())
     }
 
-    /// With each name, given once, set or, for `None`, removed.
+    /// A copy with each name set to its node, or removed for `None`. No name may be given twice.
     pub fn with<'n>(&self, changes: impl IntoIterator<Item = (&'n str, Option<Node>)>) -> Result<Self> {
         let (mut dropped, mut added) = (Vec::new(), Vec::new());
         for (name, node) in changes {
@@ -174,14 +174,16 @@ impl Folder {
                 };
                 push(&[mode.as_bytes(), b" ", key.name, b"\0", id.as_bytes()])?;
             }
-            if let Some(row) = self.rows.get(index).filter(|_| dropped.next_if_eq(&index).is_none()) {
+            if let Some(row) = self.rows.get(index)
+                && dropped.next_if_eq(&index).is_none()
+            {
                 push(&[self.row(*row).0])?;
             }
         }
         Ok(Self { bytes: bytes.into(), rows })
     }
 
-    /// What is otherwise in `new`: each name, with its node here and there. A name that is a file
+    /// Each name that differs in `new`, with its old and new node. A name that is a file
     /// in one and a folder in the other comes twice.
     pub fn differences<'a>(&'a self, new: &'a Self) -> impl Iterator<Item = (&'a str, [Option<Node>; 2])> {
         let [mut old, mut new] =
@@ -239,7 +241,7 @@ mod tests {
                 let come = differences.iter().filter_map(|(name, [_, after])| Some((*map.get_key_value(name)?.0, (*after)?)));
                 patched.extend(come.collect::<Vec<_>>());
                 prop_assert_eq!(&patched, &map);
-                prop_assert!(gix::objs::TreeRef::from_bytes(&next.bytes, super::super::HASH).unwrap().entries.is_sorted());
+                prop_assert!(gix::objs::TreeRef::from_bytes(&next.bytes, super::super::object::HASH).unwrap().entries.is_sorted());
                 drop(differences);
                 folder = Folder::parse(next.bytes).unwrap();
                 prop_assert_eq!(&folder.iter().collect::<BTreeMap<_, _>>(), &map);

@@ -5,7 +5,8 @@ use gix::ObjectId;
 use gix::bstr::ByteSlice;
 
 use super::folder::Node;
-use super::{MAX_FILE_BYTES, SnapshotStore};
+use super::object::{HASH, MAX_FILE_BYTES};
+use super::store::SnapshotStore;
 use crate::model::{Entry, FileMode, RelPath, TreeId, count_lines};
 use crate::repo::{Git, Tracked, Worktree};
 
@@ -27,7 +28,8 @@ impl SnapshotStore {
         commit: ObjectId,
         present: TreeId,
     ) -> Result<TreeId> {
-        let import = Import { snapshots: self, repository: &repository.0, present, is_here: self.presence() };
+        let import =
+            Import { snapshots: self, repository: &repository.0, present, is_here: self.existence_check() };
         let copy = || import.folder(&RelPath::root(), repository.0.find_commit(commit)?.tree_id()?.detach());
         let stored = copy().with_context(|| format!("cannot read commit {commit}"))?;
         let mut changes = self.diff(stored, present)?;
@@ -101,7 +103,6 @@ impl<P: Fn(&ObjectId) -> bool> Import<'_, P> {
     }
 
     fn has(&self, id: &ObjectId) -> bool {
-        id.kind() == super::HASH
-            && (super::locked(&self.snapshots.unwritten).by_id.contains_key(id) || (self.is_here)(id))
+        id.kind() == HASH && (self.snapshots.is_unwritten(id) || (self.is_here)(id))
     }
 }

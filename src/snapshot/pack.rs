@@ -11,7 +11,8 @@ use gix::zlib::stream::deflate::{Compress, FlushCompress};
 use gix::zlib::{Compression, Status};
 use tempfile::NamedTempFile;
 
-use super::{HASH, Object, delta};
+use super::delta;
+use super::object::{HASH, Object};
 use crate::sys::disk::{sync, sync_folder};
 use crate::sys::parallel;
 
@@ -24,14 +25,15 @@ struct Placed {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Durability {
     Eventual,
-    /// The pack outlives a power cut that comes right after.
+    /// The pack survives a power cut that comes right after.
     Immediate,
 }
 
-/// Gives the index's file. The caller keeps a pack far below the 2 GiB at which offsets would need
+/// Returns the index's file. The caller keeps a pack far below the 2 GiB at which offsets would need
 /// a second table.
 pub(super) fn write(folder: &Path, objects: &[&Object], durability: Durability) -> Result<PathBuf> {
-    // A capture has few folders to its files, and no two versions of one. A history has more.
+    // One capture is mostly files, with no two versions of any, so deltas would not pay. A history
+    // has at least as many folders and commits as files.
     let is_history = objects.iter().filter(|object| object.kind == Kind::Blob).count() * 2 <= objects.len();
     let deltas =
         if is_history || durability == Durability::Immediate { delta::find(objects) } else { Vec::new() };
@@ -101,7 +103,7 @@ fn header_of(kind: Kind) -> Header {
 
 fn encode(entries: &[(ObjectId, Header, &[u8])]) -> Result<(Vec<u8>, Vec<Placed>)> {
     let size: usize = entries.iter().map(|(_, _, data)| data.len()).sum();
-    // Source code comes to about half, and growing by steps costs as much as compressing.
+    // Source code compresses to about half, and growing the buffer would cost as much as compressing.
     let (mut bytes, mut placed) = (Vec::with_capacity(size / 2), Vec::new());
     let mut compressor = Compress::new(Compression::BEST_SPEED);
     for &(id, header, data) in entries {

@@ -8,7 +8,9 @@ use gix::zlib::Compression;
 use gix::zlib::stream::deflate::Compress;
 
 use super::folder::octal;
-use super::{HASH, SnapshotStore, pack};
+use super::object::HASH;
+use super::pack;
+use super::store::SnapshotStore;
 use crate::model::diff::line_changes;
 use crate::model::{Entry, FileMode, RelPath, TreeId, count_lines, split_lines};
 

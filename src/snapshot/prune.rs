@@ -1,8 +1,8 @@
-//! Finding the objects that are still named, checking them, and dropping all others.
+//! Finds the objects that are still in use, checks them, and drops all others.
 //!
-//! What is kept is copied into fresh packs while others go on using the snapshot store. Then, with the
-//! snapshot store to ourselves for a moment, the new folder of objects takes the old one's place. So a kill
-//! leaves either every object or every kept one, and never a tree without its files.
+//! The objects to keep are copied into new packs while other processes go on using the store. Then,
+//! at a moment when no other process has it open, the new folder of objects replaces the old one. A
+//! kill therefore leaves either every object or every kept one.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -16,21 +16,23 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::dropped::DroppedList;
 use super::durable::Packer;
-use super::{HASH, Object, SnapshotStore};
+use super::object::{HASH, Object};
+use super::rules::is_unfinished;
+use super::store::{NEXT_OBJECTS, SnapshotStore, finish_swap};
 use crate::model::TreeId;
 use crate::sys::disk::sync_folder;
+use crate::sys::folder::if_present;
 use crate::sys::parallel;
 
-const NEXT: &str = "objects-next";
-const OLD: &str = "objects-old";
-/// Hooks and most commands are done with the snapshot store in less than this, and a search is not.
+const OLD_OBJECTS: &str = "objects-old";
+/// Hooks and most commands close the store sooner than this. A search does not.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-/// Objects that something outside the snapshot store names.
+/// Objects that are named from outside the object store.
 #[derive(Clone, Debug, Default)]
 pub struct Roots {
     pub named: Vec<ObjectId>,
-    /// Words that look like ids, and count if the snapshot store has such an object.
+    /// Texts that look like ids. They count if there is such an object.
     pub mentioned: Vec<ObjectId>,
 }
 
@@ -44,7 +46,7 @@ impl Roots {
 pub struct Faults {
     /// Gone, or emptied by a power cut.
     pub missing: BTreeSet<ObjectId>,
-    /// There, but not to be read.
+    /// Present, but unreadable.
     pub damaged: BTreeSet<ObjectId>,
 }
 
@@ -72,7 +74,7 @@ impl<'a> Reachable<'a> {
         Ok(Self { snapshots, seen: FxHashSet::default(), dropped, still_dropped, faults: Faults::default() })
     }
 
-    /// Gives the objects that no earlier root led to. The files within states are not read.
+    /// Returns the objects that no earlier root led to. File contents are not read.
     pub fn add(&mut self, roots: &Roots) -> Vec<ObjectId> {
         let handle = self.snapshots.objects.to_handle_arc();
         let mentioned = roots.mentioned.iter().filter(|id| !self.seen.contains(*id) && handle.exists(id));
@@ -83,16 +85,15 @@ impl<'a> Reachable<'a> {
             if !self.seen.insert(id) || id == TreeId::empty().0 && !handle.exists(&id) {
                 continue;
             }
-            let Some(object) = self.sound(id, self.snapshots.object(id)) else { continue };
+            let Some(object) = self.record_fault(id, self.snapshots.object(id)) else { continue };
             new.push(id);
             match object.kind {
                 Kind::Tree => {
                     for entry in TreeRefIter::from_bytes(&object.data, HASH).flatten() {
-                        match entry.mode.is_tree() {
-                            true => waiting.push(entry.oid.into()),
-                            false => {
-                                new.extend(self.seen.insert(entry.oid.into()).then(|| entry.oid.to_owned()))
-                            }
+                        if entry.mode.is_tree() {
+                            waiting.push(entry.oid.into());
+                        } else if self.seen.insert(entry.oid.into()) {
+                            new.push(entry.oid.into());
                         }
                     }
                 }
@@ -106,7 +107,7 @@ impl<'a> Reachable<'a> {
         new
     }
 
-    /// Reads and hashes all that `roots` newly lead to. Gives how many objects that is.
+    /// Reads and hashes the objects that `roots` newly lead to, and returns their number.
     pub fn check(&mut self, roots: &Roots) -> Result<usize> {
         let mut count = 0;
         self.read(roots, |_| {
@@ -118,18 +119,20 @@ impl<'a> Reachable<'a> {
 
     fn read(&mut self, roots: &Roots, mut each: impl FnMut(Object) -> Result<()>) -> Result<()> {
         let snapshots = self.snapshots;
-        // An object may be as large as a file can be, so only small ones are held side by side.
+        // Only small objects are read ahead, to bound memory.
         let read_ahead =
             |id: &ObjectId| snapshots.object(*id).ok().filter(|object| object.data.len() < 256 << 10);
         for ids in self.add(roots).chunks(1024) {
             for (id, small) in ids.iter().zip(parallel::map(ids, 32, read_ahead)) {
-                self.sound(*id, small.map_or_else(|| snapshots.object(*id), Ok)).map_or(Ok(()), &mut each)?;
+                self.record_fault(*id, small.map_or_else(|| snapshots.object(*id), Ok))
+                    .map_or(Ok(()), &mut each)?;
             }
         }
         Ok(())
     }
 
-    fn sound(&mut self, id: ObjectId, object: Result<Object>) -> Option<Object> {
+    /// Returns the object if it could be read, and otherwise notes the fault.
+    fn record_fault(&mut self, id: ObjectId, object: Result<Object>) -> Option<Object> {
         if object.is_err() {
             let is_empty = self.snapshots.loose_file(&id).metadata().is_ok_and(|file| file.len() == 0);
             let is_there = !is_empty && self.snapshots.objects.to_handle_arc().exists(&id);
@@ -145,7 +148,7 @@ impl<'a> Reachable<'a> {
     }
 }
 
-/// A new folder of objects in the making. The caller sees to it that there is only one.
+/// A new folder of objects that is being filled. The caller must ensure that there is only one.
 pub struct Pruning<'a> {
     reach: Reachable<'a>,
     packer: Packer,
@@ -154,15 +157,15 @@ pub struct Pruning<'a> {
 }
 
 impl<'a> Pruning<'a> {
-    /// `None` while another command goes on using the snapshot store.
+    /// `None` if another process keeps the store open.
     pub fn begin(snapshots: &'a SnapshotStore, dropping: DroppedList) -> Result<Option<Self>> {
-        for leftover in [NEXT, OLD] {
-            fs::remove_dir_all(snapshots.dir.join(leftover)).ok();
+        for leftover in [NEXT_OBJECTS, OLD_OBJECTS] {
+            if_present(fs::remove_dir_all(snapshots.dir.join(leftover)))?;
         }
         if snapshots.alone(|| Ok(()))?.is_none() {
             return Ok(None);
         }
-        let packs = snapshots.dir.join(NEXT).join("pack");
+        let packs = snapshots.dir.join(NEXT_OBJECTS).join("pack");
         fs::create_dir_all(&packs)?;
         let mut reach = Reachable::new(snapshots)?;
         reach.seen.extend(dropping.keys());
@@ -188,7 +191,7 @@ impl<'a> Pruning<'a> {
         &self.reach.faults
     }
 
-    /// Tries the faulty objects once more, for when some were stored afresh.
+    /// Tries the faulty objects again, after some were stored anew.
     pub fn retry(&mut self) -> Result<()> {
         let faulty = std::mem::take(&mut self.reach.faults).ids().copied().collect();
         self.keep_again(faulty)
@@ -202,11 +205,12 @@ impl<'a> Pruning<'a> {
     }
 
     /// Drops every object that was not kept, after `last_call` has kept what was named meanwhile.
-    /// Says whether it did, which it cannot while another command goes on using the snapshot store. If so,
-    /// this `SnapshotStore` is out of date, and is good only for dropping.
+    /// Returns false if another process keeps the store open. After true, this `SnapshotStore` is out of date
+    /// and must not be used.
     pub fn finish(mut self, last_call: impl FnOnce(&mut Self) -> Result<()>) -> Result<bool> {
         let snapshots = self.reach.snapshots;
-        let [objects, next, old] = ["objects", NEXT, OLD].map(|name| snapshots.dir.join(name));
+        let [objects, next, old] =
+            ["objects", NEXT_OBJECTS, OLD_OBJECTS].map(|name| snapshots.dir.join(name));
         let swapped = snapshots.alone(|| {
             last_call(&mut self)?;
             self.dropping.append(&mut self.reach.still_dropped);
@@ -226,41 +230,39 @@ impl<'a> Pruning<'a> {
 }
 
 impl Drop for Pruning<'_> {
-    /// A copy that was given up goes, unless it is all that there is.
+    /// Removes an abandoned copy, unless it is the only one.
     fn drop(&mut self) {
         let dir = &self.reach.snapshots.dir;
         finish_swap(dir);
         if dir.join("objects").exists() {
-            fs::remove_dir_all(dir.join(NEXT)).ok();
+            fs::remove_dir_all(dir.join(NEXT_OBJECTS)).ok();
         }
     }
 }
 
-/// Mends what a kill between the two renames leaves.
-pub(super) fn finish_swap(dir: &Path) {
-    if !dir.join("objects").exists() {
-        fs::rename(dir.join(NEXT), dir.join("objects")).ok();
-    }
-}
-
-/// Removes the files that a kill kept from replacing others in `folder`.
+/// Removes the unfinished files that a kill left in `folder`. One that cannot be removed does no harm.
 pub(crate) fn sweep_replacements(folder: &Path) {
-    for file in files_in(folder).filter(|file| is_replacement(file)) {
+    for file in files_in(folder).into_iter().flatten().filter(|file| is_draft(file)) {
         fs::remove_file(file).ok();
     }
 }
 
-fn is_replacement(file: &Path) -> bool {
+/// Older versions ended such a file's name with `.lock`.
+pub(super) fn is_draft(file: &Path) -> bool {
     file.extension().is_some_and(|end| end == "lock")
-        || file.file_name().is_some_and(|name| super::is_unfinished(&name.to_string_lossy()))
+        || file.file_name().is_some_and(|name| is_unfinished(&name.to_string_lossy()))
 }
 
-pub(super) fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+/// A folder that does not exist has none.
+pub(super) fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let list =
+        || if_present(fs::read_dir(folder))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect();
+    let files: std::io::Result<_> = list();
+    files.with_context(|| format!("cannot list {}", folder.display()))
 }
 
 impl SnapshotStore {
-    /// Does `work` while nobody else has the snapshot store open. `None` if that does not come about soon.
+    /// Does `work` while no other process has the store open. `None` if that does not happen soon.
     pub(super) fn alone<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
         let (lock, began) = (self.in_use.file(), Instant::now());
         lock.unlock()?;
@@ -275,30 +277,15 @@ impl SnapshotStore {
         done
     }
 
-    /// The last commit of every branch.
-    pub fn tips(&self) -> Result<Vec<ObjectId>> {
-        let branches = files_in(&self.dir.join("refs/heads")).filter(|file| !is_replacement(file));
-        branches.filter_map(|file| super::read_tip(&file).transpose()).collect()
-    }
-
-    /// Removes every branch but these.
-    pub fn keep_branches(&self, branches: impl Iterator<Item = String>) -> Result<()> {
-        let kept: FxHashSet<_> = branches.map(|branch| self.branch_file(&branch)).collect();
-        let folder = self.dir.join("refs/heads");
-        files_in(&folder)
-            .filter(|file| !is_replacement(file) && !kept.contains(file))
-            .try_for_each(fs::remove_file)?;
-        Ok(sync_folder(&folder)?)
-    }
-
     /// How many bytes each object takes, compressed.
-    pub fn sizes(&self) -> FxHashMap<ObjectId, u64> {
+    pub fn sizes(&self) -> Result<FxHashMap<ObjectId, u64>> {
         let (objects, mut sizes) = (self.dir.join("objects"), FxHashMap::default());
         for id in gix::odb::loose::Store::at(&objects, HASH).iter().flatten() {
             sizes.insert(id, self.loose_file(&id).metadata().map_or(0, |file| file.len()));
         }
-        for file in
-            files_in(&objects.join("pack")).filter(|file| file.extension().is_some_and(|end| end == "idx"))
+        for file in files_in(&objects.join("pack"))?
+            .into_iter()
+            .filter(|file| file.extension().is_some_and(|end| end == "idx"))
         {
             let index = gix::odb::pack::index::File::at(&file, HASH);
             let (Ok(index), Ok(pack)) = (index, file.with_extension("pack").metadata()) else { continue };
@@ -312,6 +299,6 @@ impl SnapshotStore {
                     .map(|(entry, end)| (entry.oid, end.saturating_sub(entry.pack_offset))),
             );
         }
-        sizes
+        Ok(sizes)
     }
 }

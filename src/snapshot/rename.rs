@@ -1,10 +1,11 @@
-//! Pairs files that went with files that came, by their content.
+//! Detects renames, by pairing removed and added files with similar content.
 
 use anyhow::Result;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::hash::BuildHasher;
 
-use super::{FileChange, SnapshotStore};
+use super::store::SnapshotStore;
+use super::tree::FileChange;
 use crate::model::{BlobId, Entry, RelPath, split_lines};
 
 /// Past this many pairs, only files that moved unchanged are recognised.
@@ -21,31 +22,29 @@ type Candidate<'a> = (&'a RelPath, Entry);
 impl SnapshotStore {
     /// The renames among `changes`: as in git, a pair of which at least half is the same.
     pub fn renames(&self, changes: &[FileChange]) -> Result<Vec<Rename>> {
-        let only = |change: &'_ FileChange, side: Option<Entry>| {
-            side.filter(|_| change.before.xor(change.after).is_some())
-        };
-        let gone: Vec<Candidate> =
-            changes.iter().filter_map(|c| Some((&c.path, only(c, c.before)?))).collect();
-        let come: Vec<Candidate> =
-            changes.iter().filter_map(|c| Some((&c.path, only(c, c.after)?))).collect();
+        let removed: Vec<Candidate> =
+            changes.iter().filter(|c| c.after.is_none()).filter_map(|c| Some((&c.path, c.before?))).collect();
+        let added: Vec<Candidate> =
+            changes.iter().filter(|c| c.before.is_none()).filter_map(|c| Some((&c.path, c.after?))).collect();
         let mut by_content: FxHashMap<BlobId, Vec<&RelPath>> = FxHashMap::default();
-        for (path, entry) in gone.iter().filter(|(_, entry)| !entry.blob.0.is_empty_blob()) {
+        for (path, entry) in removed.iter().filter(|(_, entry)| !entry.blob.0.is_empty_blob()) {
             by_content.entry(entry.blob).or_default().push(path);
         }
         let mut pairs = Vec::new();
-        for (to, entry) in &come {
-            let Some(twins) = by_content.get_mut(&entry.blob).filter(|twins| !twins.is_empty()) else {
+        for (to, entry) in &added {
+            let Some(identical) = by_content.get_mut(&entry.blob).filter(|identical| !identical.is_empty())
+            else {
                 continue;
             };
-            let namesake = twins.iter().position(|from| from.name() == to.name());
-            pairs.push((twins.remove(namesake.unwrap_or(0)), *to));
+            let namesake = identical.iter().position(|from| from.name() == to.name());
+            pairs.push((identical.remove(namesake.unwrap_or(0)), *to));
         }
         let mut paired: FxHashSet<&RelPath> = pairs.iter().flat_map(|(from, to)| [*from, *to]).collect();
-        let [gone, come] = [gone, come].map(|mut side| {
+        let [removed, added] = [removed, added].map(|mut side| {
             side.retain(|(path, _)| !paired.contains(path));
             side
         });
-        for (from, to) in self.similar_pairs(&gone, &come)? {
+        for (from, to) in self.similar_pairs(&removed, &added)? {
             if !paired.contains(from) && !paired.contains(to) {
                 paired.extend([from, to]);
                 pairs.push((from, to));
@@ -57,10 +56,10 @@ impl SnapshotStore {
     /// Most similar first.
     fn similar_pairs<'a>(
         &self,
-        gone: &[Candidate<'a>],
-        come: &[Candidate<'a>],
+        removed: &[Candidate<'a>],
+        added: &[Candidate<'a>],
     ) -> Result<Vec<(&'a RelPath, &'a RelPath)>> {
-        if !(1..=MAX_COMPARISONS).contains(&(gone.len() * come.len())) {
+        if !(1..=MAX_COMPARISONS).contains(&(removed.len() * added.len())) {
             return Ok(Vec::new());
         }
         let outlines = |side: &[Candidate]| -> Result<Vec<Outline>> {
@@ -70,10 +69,10 @@ impl SnapshotStore {
             };
             side.iter().map(|(_, entry)| outline(entry.blob)).collect()
         };
-        let (old, new) = (outlines(gone)?, outlines(come)?);
+        let (old, new) = (outlines(removed)?, outlines(added)?);
         let mut scored = Vec::new();
-        for ((from, _), old) in gone.iter().zip(&old) {
-            for ((to, _), new) in come.iter().zip(&new) {
+        for ((from, _), old) in removed.iter().zip(&old) {
+            for ((to, _), new) in added.iter().zip(&new) {
                 scored
                     .extend(old.percent_shared(new).map(|percent| (std::cmp::Reverse(percent), *from, *to)));
             }
@@ -98,7 +97,7 @@ impl Outline {
         Self { bytes: lines.values().sum(), lines }
     }
 
-    /// `None` under a half.
+    /// `None` if it is less than half.
     fn percent_shared(&self, other: &Self) -> Option<usize> {
         let larger = self.bytes.max(other.bytes);
         if self.bytes.min(other.bytes) * 2 < larger {

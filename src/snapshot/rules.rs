@@ -7,7 +7,7 @@ use gix::glob::pattern::Case;
 use gix::glob::{Pattern, wildmatch};
 use rustc_hash::FxHashMap;
 
-use super::SnapshotStore;
+use super::store::SnapshotStore;
 use crate::model::{RelPath, TreeId};
 use crate::repo::{Excludes, GitDirs, Tracked, Worktree};
 
@@ -16,7 +16,7 @@ pub(crate) use crate::sys::folder::UNFINISHED_PREFIX;
 /// Where `fork` tells the next agent how to go on.
 pub const FORK_PROMPT: &str = "AGENT_FORK_PROMPT.md";
 
-/// Ends the name of a bundle. Were one captured, each bundle would hold those before it.
+/// The end of a bundle's name. If bundles were captured, each would contain all earlier ones.
 pub const BUNDLE_ENDING: &str = ".bisect.zip";
 
 /// The folders in which other version control systems keep their history. Like `.git`, they are
@@ -25,10 +25,10 @@ const VERSION_CONTROL: &[&str] =
     &[".jj", ".hg", ".sl", ".svn", ".bzr", ".pijul", "_darcs", ".fslckout", "_FOSSIL_"];
 
 /// Left out even where no `.gitignore` says so: dependencies, caches and our own outputs.
-const NEVER_WORK: &[&str] = &["node_modules", "__pycache__", ".venv", ".DS_Store", ".agentcov"];
+const ALWAYS_IGNORED: &[&str] = &["node_modules", "__pycache__", ".venv", ".DS_Store", ".agentcov"];
 const OWN_OUTPUTS: &[&str] = &[FORK_PROMPT, "agentcov.info", "agentcov-html", "coverage-gcov"];
 
-/// Each file of rules is read when a question first needs it.
+/// Each rules file is read when it is first needed.
 pub struct Rules<'a> {
     worktree: &'a Worktree,
     /// The state whose `.gitignore` files count, instead of the disk's.
@@ -76,9 +76,9 @@ impl<'a> Rules<'a> {
         self.excludes.get_or_init(|| Excludes::read(&self.worktree.root, self.worktree.git.as_ref()))
     }
 
-    /// Whether the rules name `path`. Whether they name a folder above it is a question of its own.
+    /// Whether a rule ignores `path` itself. The folders above it are not checked.
     pub fn ignores(&self, path: &RelPath, is_folder: bool) -> bool {
-        if NEVER_WORK.contains(&path.name())
+        if ALWAYS_IGNORED.contains(&path.name())
             || OWN_OUTPUTS.contains(&path.as_str())
             || is_unfinished(path.name())
             || path.name().ends_with(BUNDLE_ENDING)
@@ -100,15 +100,15 @@ impl<'a> Rules<'a> {
             .unwrap_or(false)
     }
 
-    /// Whether the names in a folder show it to be a cache, a virtual environment or another work
-    /// tree of a repository. `has` tells whether it holds a name.
+    /// Whether the names in a folder show it to be a cache, a virtual environment or a linked
+    /// worktree. `has` says whether it holds a name.
     pub fn is_generated(&self, folder: &RelPath, has: impl Fn(&str) -> bool) -> bool {
         let work_tree =
             || GitDirs::at(&folder.on_disk(&self.worktree.root)).is_some_and(|git| git.is_linked_work_tree());
         !folder.is_root() && (has("CACHEDIR.TAG") || has("pyvenv.cfg") || has(".git") && work_tree())
     }
 
-    /// Whether a scan would take in a file at `path`, size aside.
+    /// Whether a scan would capture a file at `path`, size aside.
     pub fn covers(&self, path: &RelPath) -> bool {
         !self.is_never_captured(path) && (!self.leaves_out(path) || self.is_tracked(path))
     }
@@ -124,7 +124,7 @@ impl<'a> Rules<'a> {
             })
     }
 
-    /// Spares the attempt to read rules in a folder that a listing has shown to have none.
+    /// Records that a listing showed no rules in the folder, which saves trying to read them.
     pub(super) fn note_none_in(&self, folder: &RelPath) {
         self.by_folder.borrow_mut().insert(folder.clone(), Rc::default());
     }

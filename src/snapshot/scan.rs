@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::MAX_FILE_BYTES;
+use super::object::MAX_FILE_BYTES;
 use super::rules::Rules;
 use super::stat_cache::{Item, ItemKind, Listing, Signature, SkipReason, StatCache, digest};
 use crate::model::{RelPath, Timestamp};
@@ -19,13 +19,13 @@ use crate::sys::stat::{Stat, Top};
 /// More new content than this in one scan means data, not a project's sources.
 const MAX_NEW_BYTES: u64 = 4 << 30;
 
-/// How many new folders are listed side by side, before the budget is checked again.
+/// How many new folders are listed in parallel, before the budget is checked again.
 const FOLDERS_AT_ONCE: usize = 256;
-/// A larger folder may be full of ignored files, so the rules are asked before each `stat`.
-const MOST_NAMES_AHEAD: usize = 1000;
+/// A larger folder may be full of ignored files, so the rules are checked before each `stat`.
+const MAX_NAMES_AHEAD: usize = 1000;
 
-/// What the disk says of a folder.
-struct Look {
+/// A folder as it was read from the disk.
+struct Contents {
     stat: Option<Stat>,
     /// Sorted.
     names: Vec<Name>,
@@ -34,13 +34,13 @@ struct Look {
 struct Name {
     name: OsString,
     is_folder: bool,
-    /// If it was taken already.
+    /// If it was read along with the listing.
     stat: Option<Stat>,
 }
 
 impl Top {
-    fn look(&self, root: &Path, folder: &RelPath, with_stats: bool) -> Look {
-        // Taken first, so that a name that comes meanwhile makes the next scan list it again.
+    fn read_folder(&self, root: &Path, folder: &RelPath, with_stats: bool) -> Contents {
+        // Taken first, so that a file added meanwhile makes the next scan list the folder again.
         let stat = self.stat(folder.as_str());
         let entries = std::fs::read_dir(folder.on_disk(root)).into_iter().flatten().flatten();
         let is_folder = |entry: &std::fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
@@ -49,14 +49,14 @@ impl Top {
             .collect();
         names.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         if with_stats
-            && names.len() <= MOST_NAMES_AHEAD
+            && names.len() <= MAX_NAMES_AHEAD
             && let Ok(inside) = Self::open(&folder.on_disk(root))
         {
             for file in names.iter_mut().filter(|name| !name.is_folder) {
                 file.stat = file.name.to_str().and_then(|name| inside.stat(name));
             }
         }
-        Look { stat, names }
+        Contents { stat, names }
     }
 
     fn is_unchanged(&self, listing: &Listing<'_>) -> bool {
@@ -76,7 +76,7 @@ impl Top {
                 ItemKind::File { signature, .. } => inner_matches(&item.name, signature),
                 ItemKind::Skipped { reason: SkipReason::Name, .. } => true,
                 ItemKind::Skipped { signature, .. } => inner_matches(&item.name, signature),
-                ItemKind::Folder | ItemKind::LeftOut { .. } => true,
+                ItemKind::Folder | ItemKind::Excluded { .. } => true,
             })
     }
 }
@@ -87,7 +87,7 @@ pub(super) struct Unread {
     pub signature: Signature,
     pub changed: Timestamp,
     pub listing: usize,
-    /// The last scan passed over it, or over a folder above it.
+    /// The last scan skipped or excluded it, or excluded a folder above it.
     pub was_uncaptured: bool,
 }
 
@@ -134,7 +134,7 @@ pub(super) fn scan<'a>(
         tracked_changed: tracked != old.tracked,
         files: 0,
         new_bytes: 0,
-        let_in: FxHashSet::default(),
+        newly_entered: FxHashSet::default(),
         scan: Scan { cache, unread: Vec::new(), dropped: Vec::new(), cache_changed: index != old.index },
     };
     let mut known: FxHashMap<_, _> =
@@ -143,7 +143,7 @@ pub(super) fn scan<'a>(
         path: RelPath::root(),
         ignored: false,
         rules_changed: settings != old.rules,
-        was_left_out: false,
+        was_excluded: false,
     }];
     let mut ready = Vec::new();
     loop {
@@ -154,18 +154,18 @@ pub(super) fn scan<'a>(
                 visits.iter().zip(&olds).filter(|(_, old)| old.is_none()).map(|(visit, _)| visit).collect();
             let top = &walk.top;
             let mut looks =
-                parallel::map(&new, 8, |visit| top.look(&worktree.root, &visit.path, !visit.ignored))
+                parallel::map(&new, 8, |visit| top.read_folder(&worktree.root, &visit.path, !visit.ignored))
                     .into_iter();
             ready.extend(visits.into_iter().zip(olds).map(|(visit, old)| {
-                let look = old.is_none().then(|| looks.next()).flatten();
+                let look = if old.is_none() { looks.next() } else { None };
                 (visit, old, look)
             }));
         }
         let Some((mut visit, old, look)) = ready.pop() else { break };
         let listing = match old {
-            Some((listing, true)) if walk.still_holds(&listing, &visit) => listing,
+            Some((listing, true)) if walk.is_still_valid(&listing, &visit) => listing,
             old => {
-                let look = look.unwrap_or_else(|| walk.top.look(&worktree.root, &visit.path, false));
+                let look = look.unwrap_or_else(|| walk.top.read_folder(&worktree.root, &visit.path, false));
                 walk.list(&mut visit, look, old.map(|(listing, _)| listing))
             }
         };
@@ -174,13 +174,13 @@ pub(super) fn scan<'a>(
                 ItemKind::Folder => {
                     let (ignored, rules_changed) = (item.ignored, visit.rules_changed);
                     waiting.extend(visit.path.join(&item.name).map(|path| Visit {
-                        was_left_out: visit.was_left_out || walk.let_in.contains(&path),
+                        was_excluded: visit.was_excluded || walk.newly_entered.contains(&path),
                         path,
                         ignored,
                         rules_changed,
                     }));
                 }
-                ItemKind::LeftOut { .. } => {}
+                ItemKind::Excluded { .. } => {}
                 ItemKind::File { .. } | ItemKind::Skipped { .. } => walk.files += 1,
             }
         }
@@ -198,10 +198,10 @@ pub(super) fn scan<'a>(
 struct Visit {
     path: RelPath,
     ignored: bool,
-    /// Rules above the folder changed, so what was decided of its names no longer holds.
+    /// Rules above the folder changed, so its cached decisions are out of date.
     rules_changed: bool,
     /// The last scan did not enter it, though it or a folder above it was there.
-    was_left_out: bool,
+    was_excluded: bool,
 }
 
 struct Walk<'a, 'p> {
@@ -212,21 +212,22 @@ struct Walk<'a, 'p> {
     tracked_changed: bool,
     files: usize,
     new_bytes: u64,
-    /// Folders that the last scan left out, and this one enters.
-    let_in: FxHashSet<RelPath>,
+    /// Folders that the last scan excluded, and this one enters.
+    newly_entered: FxHashSet<RelPath>,
     scan: Scan<'a>,
 }
 
 impl<'a> Walk<'a, '_> {
-    fn still_holds(&self, listing: &Listing<'_>, visit: &Visit) -> bool {
-        let hangs_on_index = |item: &Item<'_>| item.ignored || matches!(item.kind, ItemKind::Skipped { .. });
-        !(visit.rules_changed || self.tracked_changed && listing.items.iter().any(hangs_on_index))
+    fn is_still_valid(&self, listing: &Listing<'_>, visit: &Visit) -> bool {
+        let depends_on_index =
+            |item: &Item<'_>| item.ignored || matches!(item.kind, ItemKind::Skipped { .. });
+        !(visit.rules_changed || self.tracked_changed && listing.items.iter().any(depends_on_index))
     }
 
     fn list(
         &mut self,
         visit: &mut Visit,
-        Look { stat, names }: Look,
+        Contents { stat, names }: Contents,
         old: Option<Listing<'a>>,
     ) -> Listing<'a> {
         self.scan.cache_changed = true;
@@ -235,11 +236,11 @@ impl<'a> Walk<'a, '_> {
         let has = |wanted: &str| {
             names.binary_search_by(|found| found.name.as_os_str().cmp(wanted.as_ref())).is_ok()
         };
-        // The disk may overlook case.
+        // The disk may ignore case.
         if !names.iter().any(|found| found.name.eq_ignore_ascii_case(".gitignore")) && !has(".git") {
             self.rules.note_none_in(&visit.path);
         }
-        let rules_file = visit.path.join(".gitignore").filter(|_| has(".gitignore"));
+        let rules_file = if has(".gitignore") { visit.path.join(".gitignore") } else { None };
         let rules = rules_file.and_then(|file| self.top.stat(file.as_str())).map_or(Signature::ABSENT, keep);
         let ignored = visit.ignored || self.rules.is_generated(&visit.path, has);
         visit.rules_changed |= old
@@ -273,7 +274,7 @@ impl<'a> Walk<'a, '_> {
         listing
     }
 
-    /// Whether the rules name `path`, and what it is. `None` when it has gone meanwhile.
+    /// Whether `path` is ignored, and what it is. `None` if it was removed meanwhile.
     fn examine(
         &mut self,
         path: RelPath,
@@ -283,25 +284,25 @@ impl<'a> Walk<'a, '_> {
         visit: &Visit,
     ) -> Option<(bool, ItemKind)> {
         let was_folder =
-            |item: &Item<'_>| matches!(item.kind, ItemKind::Folder | ItemKind::LeftOut { is_folder: true });
+            |item: &Item<'_>| matches!(item.kind, ItemKind::Folder | ItemKind::Excluded { is_folder: true });
         let decided = known.filter(|known| !visit.rules_changed && was_folder(known) == is_folder);
         let ignored = decided
             .map_or_else(|| listing.ignored || self.rules.ignores(&path, is_folder), |item| item.ignored);
-        let left_out = match decided.filter(|_| !self.tracked_changed) {
-            Some(item) => matches!(item.kind, ItemKind::LeftOut { .. }),
-            None => ignored && !self.rules.is_tracked(&path),
+        let excluded = match decided {
+            Some(item) if !self.tracked_changed => matches!(item.kind, ItemKind::Excluded { .. }),
+            _ => ignored && !self.rules.is_tracked(&path),
         };
-        let was_uncaptured = visit.was_left_out
+        let was_uncaptured = visit.was_excluded
             || known.is_some_and(|known| {
-                matches!(known.kind, ItemKind::LeftOut { .. } | ItemKind::Skipped { .. })
+                matches!(known.kind, ItemKind::Excluded { .. } | ItemKind::Skipped { .. })
             });
-        if is_folder && !left_out && was_uncaptured {
-            self.let_in.insert(path.clone());
+        if is_folder && !excluded && was_uncaptured {
+            self.newly_entered.insert(path.clone());
         }
-        if left_out || is_folder {
+        if excluded || is_folder {
             return Some((
                 ignored,
-                if left_out { ItemKind::LeftOut { is_folder } } else { ItemKind::Folder },
+                if excluded { ItemKind::Excluded { is_folder } } else { ItemKind::Folder },
             ));
         }
         let stat = stat.or_else(|| self.top.stat(path.as_str()))?;

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 
 use anyhow::{Context, Result};
 
-use super::Rules;
+use super::rules::Rules;
 use crate::model::RelPath;
 use crate::repo::Worktree;
 use crate::secrets::{MAX_SECRET_FILE_BYTES, is_secret_file};

@@ -1,13 +1,13 @@
-//! States on a file system that takes several spellings for one name. A state itself tells every
-//! spelling apart, since it may have been made elsewhere.
+//! Handles file systems that ignore case or Unicode form in names. A state keeps every spelling
+//! distinct, since it may have been made on another machine.
 
 use std::collections::hash_map::Entry as Slot;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::SnapshotStore;
 use super::folder::Node;
+use super::store::SnapshotStore;
 use crate::model::{RelPath, TreeId};
 use crate::sys::names::Folding;
 
@@ -38,7 +38,7 @@ impl SnapshotStore {
     }
 
     /// The state as git would leave it on such a disk: twin folders are merged under the first one's
-    /// name, and of twin files the last stays. Also gives the twins that cost a file.
+    /// name, and of twin files the last stays. Also returns the twins that lose a file.
     pub fn without_twins(&self, tree: TreeId, folding: Folding) -> Result<(TreeId, Vec<Twins>)> {
         let mut twins = Vec::new();
         let tree = match folding {
@@ -77,10 +77,10 @@ impl SnapshotStore {
                 if inner.is_empty() { node } else { Node::Folder(self.merge(&inner, folding, twins)?) },
             ));
         }
-        let is_as_it_was = parts.len() == 1
+        let is_unchanged = parts.len() == 1
             && merged.len() == folders[0].len()
             && merged.iter().all(|(name, node)| folders[0].get(name) == Some(*node));
-        if is_as_it_was {
+        if is_unchanged {
             return Ok(parts[0].1);
         }
         self.put_folder(TreeId::empty(), merged.into_iter().map(|(name, node)| (name, Some(node))))

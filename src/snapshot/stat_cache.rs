@@ -9,21 +9,14 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{BlobId, Entry, FileMode, Timestamp, TreeId};
-use crate::sys::disk::exchange;
+use crate::sys::folder::{self, Replace};
 use crate::sys::stat::Stat;
 
 /// Change it whenever the layout or the meaning of the cache changes.
 pub(super) const FILE_NAME: &str = "stat-cache-1";
 
-/// Replaces the cache whole. Renaming over a file makes ext4 write the new one out first, which a
-/// cache does not need, so the two trade places where the file system can do that.
-pub(super) fn write(path: &Path, content: &[u8]) -> anyhow::Result<()> {
-    let mut file = tempfile::Builder::new().suffix(".lock").tempfile_in(path.parent().unwrap_or(path))?;
-    file.write_all(content)?;
-    if exchange(file.path(), path).is_err() {
-        file.persist(path)?;
-    }
-    Ok(())
+pub(super) fn write(path: &Path, content: &[u8]) -> std::io::Result<()> {
+    folder::replace(path, Replace::default().disposable().private(), |file| file.write_all(content))
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -33,7 +26,7 @@ pub(super) struct StatCache<'a> {
     /// A digest of the settings and of the ignore rules that are not in `.gitignore` files.
     pub rules: u64,
     pub index: Signature,
-    /// Of the paths that the index holds.
+    /// A digest of the paths in the index.
     pub tracked: u64,
     #[serde(borrow)]
     pub listings: Vec<Listing<'a>>,
@@ -78,7 +71,7 @@ pub(super) struct Listing<'a> {
     #[serde(borrow)]
     pub path: Cow<'a, str>,
     pub signature: Signature,
-    /// Of the folder's `.gitignore`, which may ignore itself.
+    /// The signature of the folder's `.gitignore`, which may ignore itself.
     pub rules: Signature,
     /// Only tracked files count in this folder.
     pub ignored: bool,
@@ -101,7 +94,7 @@ impl<'a> Listing<'a> {
 pub(super) struct Item<'a> {
     #[serde(borrow)]
     pub name: Cow<'a, str>,
-    /// The rules name it, so it counts only while it is tracked.
+    /// It is ignored, so it is captured only while it is tracked.
     pub ignored: bool,
     pub kind: ItemKind,
 }
@@ -111,7 +104,7 @@ pub(super) enum ItemKind {
     File { signature: Signature, stored: Stored },
     Skipped { signature: Signature, reason: SkipReason },
     Folder,
-    LeftOut { is_folder: bool },
+    Excluded { is_folder: bool },
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -156,7 +149,7 @@ pub enum SkipReason {
     Name,
 }
 
-/// A digest of all that `stat` tells of a file's content. The default matches no file.
+/// A digest of the `stat` fields that change with a file's content. The default matches no file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Signature(#[serde(with = "postcard::fixint::le")] u64);
 

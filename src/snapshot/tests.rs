@@ -1,13 +1,15 @@
-//! The snapshot store against the disk, with git itself as the judge of what it writes.
+//! Tests snapshots against the disk, and has git check what they write.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
 use proptest::prelude::*;
 
+use super::store::PACK_FROM;
 use super::*;
-use crate::model::{FileMode, RelPath};
+use crate::model::{FileMode, RelPath, Timestamp, TreeId};
 use crate::repo::{Config, Git, Worktree};
 
 type Files = BTreeMap<String, (FileMode, Vec<u8>)>;
@@ -23,7 +25,7 @@ impl Scratch {
         let top = tempfile::tempdir().unwrap();
         let root = top.path().canonicalize().unwrap().join("shop");
         fs::create_dir(&root).unwrap();
-        let snapshots = SnapshotStore::open(&top.path().join("ledger")).unwrap();
+        let snapshots = SnapshotStore::open(&top.path().join("snapshots")).unwrap();
         Self { top, worktree: Worktree::new(root, Config::default()), snapshots }
     }
 
@@ -165,7 +167,7 @@ fn git_reads_loose_and_packed_states_and_finds_no_fault() {
     let loose = scratch.capture().tree;
     let states = [packed, loose].map(|tree| (tree, Timestamp::now(), "step".to_owned()));
     scratch.snapshots.extend_branch("present", &states).unwrap();
-    assert_eq!(scratch.git(&["--git-dir=../ledger", "fsck", "--strict", "--full"]), "");
+    assert_eq!(scratch.git(&["--git-dir=../snapshots", "fsck", "--strict", "--full"]), "");
     scratch.git(&["add", "-A"]);
     assert_eq!(scratch.git(&["write-tree"]).trim(), loose.to_string());
 }
@@ -318,7 +320,7 @@ fn objects_that_were_just_packed_are_known_to_be_here() {
     let blobs: Vec<_> =
         (0..=PACK_FROM).map(|number| scratch.snapshots.put_blob(&number.to_le_bytes()).unwrap()).collect();
     scratch.snapshots.flush().unwrap();
-    assert!(blobs.iter().all(|blob| scratch.snapshots.presence()(&blob.0)));
+    assert!(blobs.iter().all(|blob| scratch.snapshots.existence_check()(&blob.0)));
 }
 
 #[test]

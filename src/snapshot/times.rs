@@ -1,4 +1,4 @@
-//! When the project's files changed.
+//! Works out from file times when each change was made, so that it can be attributed to a call.
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -15,15 +15,15 @@ impl WorkingCopy<'_> {
         let top = Top::open(&self.worktree.root)?;
         let time = |path: &RelPath| top.stat(path.as_str()).map(|stat| stat.changed_by());
         let above = |path: &RelPath| std::iter::successors(path.parent(), RelPath::parent);
-        // Moving a folder, as over one that was just removed, changes the times of nothing inside it.
+        // Moving a folder changes its own time, but not the times of the files inside it.
         let mut moves = FxHashMap::default();
         let mut moved_at = |folder: RelPath| {
             *moves.entry(folder).or_insert_with_key(|folder| {
-                let stat = top.stat(folder.as_str()).filter(|_| !folder.is_root())?;
-                (!stat.was_last_written()).then(|| stat.changed_by())
+                let stat = top.stat(folder.as_str())?;
+                (!folder.is_root() && !stat.was_last_written()).then(|| stat.changed_by())
             })
         };
-        // A write into the folder since then hides that sign, but the files are missed where they were.
+        // A later write into the moved folder hides that sign. The move still shows in the folder that it left.
         let gone = changes.iter().filter(|change| change.after.is_none());
         let sources: FxHashMap<_, _> = gone
             .filter_map(|change| Some(((change.path.name(), change.before?.blob), change.path.parent()?)))

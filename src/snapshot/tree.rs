@@ -1,5 +1,5 @@
-//! Looking into states, comparing them, and deriving new ones. Work follows what is asked for or
-//! what differs, never the size of the state.
+//! Reads states, compares them, and derives new ones. The work is proportional to what is asked for
+//! or what differs, not to the size of the state.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,8 +7,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use gix::objs::Kind;
 
-use super::SnapshotStore;
 use super::folder::{Folder, Node};
+use super::store::SnapshotStore;
 use crate::model::{Entry, RelPath, TreeId};
 
 /// How one path differs between two states; `None` where the state has no file there.
@@ -30,7 +30,7 @@ impl SnapshotStore {
         Ok(self.remember(tree, Folder::parse(self.read(tree.0)?)?))
     }
 
-    /// Whether the state is here. The empty one always is.
+    /// Whether the state is stored and its top folder can be read. The empty one always is.
     pub(super) fn has_state(&self, tree: TreeId) -> bool {
         self.folder(tree).is_ok()
     }
@@ -40,7 +40,7 @@ impl SnapshotStore {
         self.folders.keep(tree, Arc::new(folder), bytes)
     }
 
-    /// `base` with each name, given once, set or, for `None`, removed.
+    /// Stores `base` with each name set to its node, or removed for `None`.
     pub(super) fn put_folder<'n>(
         &self,
         base: TreeId,
@@ -136,7 +136,7 @@ impl SnapshotStore {
         Ok(())
     }
 
-    /// `base` with files set or, for `None`, removed. Of two changes to one path the later wins. A
+    /// `base` with each file set, or removed for `None`. Of two changes to one path the later wins. A
     /// file takes the place of a folder, and a folder that of a file.
     pub fn edit_tree(&self, base: TreeId, changes: &[(RelPath, Option<Entry>)]) -> Result<TreeId> {
         let changes =

@@ -6,16 +6,17 @@
 
 use std::cell::RefCell;
 use std::fs;
-use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 
-use super::SnapshotStore;
 use super::stat_cache::{self, StatCache};
+use super::store::SnapshotStore;
 use crate::model::{BlobId, RelPath, Timestamp, TreeId};
 use crate::repo::{Lock, Worktree};
+use crate::sys::os;
 
 /// It also holds two tree ids in hex, one for each `Mark`.
 const LOCK_FILE: &str = "last-capture";
@@ -25,6 +26,12 @@ const ID_LENGTH: usize = 40;
 enum Mark {
     Captured,
     Reported,
+}
+
+impl Mark {
+    fn offset(self) -> u64 {
+        self as u64 * ID_LENGTH as u64
+    }
 }
 
 #[derive(Clone)]
@@ -142,21 +149,15 @@ impl LockedWorkingCopy<'_> {
         Ok(self.locked_at.min(self.file_system_time()?))
     }
 
-    fn seek_to(&self, mark: Mark) -> std::io::Result<&fs::File> {
-        let mut file = self.lock.file();
-        file.seek(SeekFrom::Start(mark as u64 * ID_LENGTH as u64))?;
-        Ok(file)
-    }
-
     fn write_mark(&self, mark: Mark, tree: TreeId) -> Result<()> {
-        let written = self.seek_to(mark).and_then(|mut file| file.write_all(tree.to_string().as_bytes()));
+        let written = os::write_all_at(self.lock.file(), tree.to_string().as_bytes(), mark.offset());
         written.with_context(|| format!("cannot write {}", self.file(LOCK_FILE).display()))
     }
 
     /// `None` if it was never set, or if a power cut lost the mark or its state.
     fn read_mark(&self, mark: Mark) -> Result<Option<TreeId>> {
         let mut hex = [0; ID_LENGTH];
-        match self.seek_to(mark).and_then(|mut file| file.read_exact(&mut hex)) {
+        match os::read_exact_at(self.lock.file(), &mut hex, mark.offset()) {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(None),
             read => read.with_context(|| format!("cannot read {}", self.file(LOCK_FILE).display()))?,
         }

@@ -1,4 +1,4 @@
-//! Dropping sessions, and telling what the database holds and how sound it is.
+//! Queries for `gc` and `doctor`: dropping sessions, finding the objects in use, and checking integrity.
 
 use anyhow::Result;
 use gix::ObjectId;
@@ -9,7 +9,7 @@ use crate::model::{RelPath, SessionId, Timestamp};
 use crate::snapshot::Roots;
 
 impl Store {
-    /// Removes the sessions, and remembers that they went.
+    /// Removes the sessions, and remembers that they were dropped.
     pub fn drop_sessions(&self, sessions: &[SessionId]) -> Result<()> {
         self.transaction(|| {
             for session in sessions {
@@ -21,7 +21,7 @@ impl Store {
                 )?;
             }
             self.rejoin_timelines()?;
-            // Where the original of a call has gone, the oldest copy stands in for it.
+            // If the original of a call was dropped, its oldest copy becomes the original.
             let promote = "UPDATE calls SET is_copy = 0 WHERE is_copy AND NOT EXISTS (
                 SELECT 1 FROM calls twin INDEXED BY calls_by_id WHERE twin.tool_use_id = calls.tool_use_id
                 AND twin.transcript_at = calls.transcript_at AND twin.session != calls.session
@@ -43,7 +43,7 @@ impl Store {
         self.run("DELETE FROM dropped_sessions WHERE id = ?", [session])
     }
 
-    /// When each session was last searched, or backfilled by name. An old one is then in use again.
+    /// When each session was last searched, or backfilled by name. That counts as using it.
     pub fn last_asked_for(&self) -> Result<FxHashMap<SessionId, Timestamp>> {
         let sql = "SELECT id, max(at) FROM (
                        SELECT id, at FROM searches JOIN sessions ON sessions.key = session
@@ -59,7 +59,7 @@ impl Store {
         self.all(sql, [], |row| row.get(0))
     }
 
-    /// Gives the room that dropped rows took back to the file system.
+    /// Returns the space of deleted rows to the file system.
     pub fn shrink(&self) -> Result<()> {
         // Objects are removed next, and without `fullfsync` macOS may write that first.
         Ok(self.0.execute_batch("PRAGMA fullfsync = ON; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)

@@ -106,6 +106,7 @@ fn no_child_outlives_a_hook_in_a_home_folder_or_a_project_over_its_budget() {
     // Every descendant inherits descriptor 9, wherever it sends its output, and with it a lock.
     let script = "import fcntl, os, sys; os.dup2(os.open(sys.argv[1], os.O_CREAT), 9); fcntl.flock(9, fcntl.LOCK_SH)\n\
                   os.execvp(sys.argv[2], sys.argv[2:])";
+    place.write(place.home.join(".agentcov.toml"), "");
     let witness = place.home.join("witness");
     let has_children = || Lock::attempt(&witness).unwrap().is_none();
     let fire = |folder: &Path, event: &str| {

@@ -157,7 +157,7 @@ fn a_hook_exits_0_in_silence_whatever_it_is_given() {
     fs::remove_dir_all(place.root.join(".agentcov/store/shadow_git/objects")).unwrap();
     place.write(".agentcov/store/shadow_git/objects", "");
     place.shell_call("kept", "./nothing");
-    assert!(place.read(".agentcov/store/hooks.log").contains("cannot open the ledger"));
+    assert!(place.read(".agentcov/store/hooks.log").contains("cannot open the snapshots"));
     assert!(place.read(".agentcov/store/inbox/open.jsonl").contains("kept"));
 }
 

@@ -50,7 +50,7 @@ pub(super) fn choose(workspace: &Workspace, sessions: &Sessions, wanted_bytes: u
     if wanted_bytes == 0 {
         return Ok(chosen);
     }
-    let (sizes, needed) = (snapshots.sizes(), needed(workspace, sessions)?);
+    let (sizes, needed) = (snapshots.sizes()?, needed(workspace, sessions)?);
     let mut candidates = Vec::new();
     for (blob, paths) in old_contents(workspace, sessions)? {
         match sizes.get(&blob.0) {

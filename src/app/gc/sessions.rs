@@ -54,7 +54,7 @@ impl Sessions {
         oldest: Timestamp,
         max_bytes: u64,
     ) -> Result<(Vec<Session>, u64)> {
-        let (sizes, mut reachable) = (workspace.snapshots.sizes(), Reachable::new(&workspace.snapshots)?);
+        let (sizes, mut reachable) = (workspace.snapshots.sizes()?, Reachable::new(&workspace.snapshots)?);
         let mut size_of =
             |named| reachable.add(&Roots::named(named)).iter().filter_map(|id| sizes.get(id)).sum::<u64>();
         // The database's size is shared out by steps, which is close enough.

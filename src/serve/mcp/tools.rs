@@ -15,7 +15,7 @@ use super::call::ToolCall;
 use super::fit::MAX_BYTES;
 use crate::app::coverage::{self, Query};
 use crate::app::rewind::{self, Options, Rewound, Verb};
-use crate::app::{Workspace, find, history, manual};
+use crate::app::{Workspace, find, history, manual_steps};
 use crate::diagnose::find::FindOptions;
 use crate::model::{SCHEMA_VERSION, hinted};
 
@@ -329,7 +329,7 @@ impl Arguments for Snapshot {
     fn run(self, call: &mut ToolCall) -> Result<Value> {
         call.open()?;
         let session = call.named_or_own();
-        let (workspace, recorded) = manual::snapshot(&call.start, session.as_deref(), &self.summary)?;
+        let (workspace, recorded) = manual_steps::snapshot(&call.start, session.as_deref(), &self.summary)?;
         let tree = workspace.present_tree()?;
         for file in self.files {
             let on_disk = call.start.canonicalize()?.join(&file);

@@ -23,8 +23,8 @@ pub fn snapshot(start: &Path, session: Option<&str>, summary: &str) -> Result<(W
     record(start, session, StepKind::Snapshot, summary)
 }
 
-/// Records what `run` changes as a step, apart from what had changed before it. What `run` gives is
-/// passed on even if that step cannot be recorded.
+/// Records what `run` changes as a step, apart from what had changed before it. The result of `run` is
+/// returned even if that step cannot be recorded.
 pub fn wrap<T>(
     start: &Path,
     session: Option<&str>,
