@@ -25,6 +25,8 @@ pub mod store;
 
 pub mod evidence;
 
+pub mod frameworks;
+
 pub mod ingest;
 
 pub mod history;

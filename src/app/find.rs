@@ -18,7 +18,7 @@ use crate::model::{
     AccessKind, RelPath, SCHEMA_VERSION, Session, SessionId, Source, StateQuality, Step, StepKind, TreeId,
     hinted,
 };
-use crate::runner::{Cancel, Prober, Setup, TestCommand};
+use crate::runner::{Cancel, Sandboxes, Setup, TestCommand};
 use crate::snapshot::Capture;
 
 /// How far back a search goes when its session began broken.
@@ -38,6 +38,8 @@ pub struct Request {
     pub pins: Vec<PathBuf>,
     pub timeout: Option<Duration>,
     pub jobs: usize,
+    /// Shell text that starts each run, such as `srun -n1`.
+    pub launcher: Option<String>,
     pub sandbox_dir: Option<PathBuf>,
     pub options: FindOptions,
     /// Ends the search from any thread, with what is known by then.
@@ -77,10 +79,11 @@ pub fn find(
         Setup::new(worktree, TestCommand::Shell(request.command.clone()), request.sandbox_dir.as_deref())?;
     (setup.cwd, setup.timeout, setup.jobs, setup.cancel) =
         (cwd, request.timeout, request.jobs, request.cancel.clone());
+    setup.launcher = request.launcher.clone();
 
     super::upkeep::schedule::start_for_pool_if_due(&setup.pool);
-    let prober = Prober::new(snapshots, workspace.present_tree()?, setup)?;
-    let mut finding = search::find(snapshots, prober, &past, &options, &mut watch)?;
+    let sandboxes = Sandboxes::new(snapshots, workspace.present_tree()?, setup)?;
+    let mut finding = search::find(snapshots, sandboxes, &past, &options, &mut watch)?;
     if let Some(culprit) = &finding.culprit {
         let tokens = workspace.store.tokens_since(&culprit.step.session, culprit.step.at)?;
         finding.tokens_since = (tokens != Default::default()).then_some(tokens);

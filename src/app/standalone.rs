@@ -26,6 +26,7 @@ pub struct Checkout {
 pub struct Testing {
     pub command: TestCommand,
     pub jobs: usize,
+    pub launcher: Option<String>,
     pub sandbox_dir: Option<PathBuf>,
     pub cancel: Cancel,
 }
@@ -50,6 +51,7 @@ impl Checkout {
     pub(super) fn setup(&self, testing: &Testing) -> Result<Setup> {
         let mut setup = Setup::new(&self.worktree, testing.command.clone(), testing.sandbox_dir.as_deref())?;
         (setup.cwd, setup.jobs, setup.cancel) = (self.cwd.clone(), testing.jobs, testing.cancel.clone());
+        setup.launcher = testing.launcher.clone();
         super::upkeep::schedule::start_for_pool_if_due(&setup.pool);
         Ok(setup)
     }

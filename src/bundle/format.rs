@@ -230,6 +230,8 @@ pub struct Run {
     pub step: Option<u32>,
     #[serde(default)]
     pub is_altered: bool,
+    #[serde(default)]
+    pub narrowed: bool,
     pub verdict: Verdict,
     pub exit_code: Option<i32>,
     pub at: i64,

@@ -49,6 +49,7 @@ impl Packing<'_> {
                 None
             },
             is_altered: run.is_altered,
+            narrowed: run.narrowed,
             verdict: run.verdict.into(),
             exit_code: run.exit_code,
             at: run.started_at.0,
@@ -186,7 +187,9 @@ pub(super) fn unpack(
         purpose: run.purpose.into(),
         step: run.step,
         session: run.step.map(|_| session.clone()),
+        target: None,
         is_altered: run.is_altered,
+        narrowed: run.narrowed,
         verdict: run.verdict.into(),
         exit_code: run.exit_code,
         started_at: Timestamp(run.at),

@@ -48,6 +48,9 @@ pub struct Cli {
     /// Stop at whole hunks.
     #[arg(long)]
     hunks_only: bool,
+    /// Always run the whole command, and never only the failing tests.
+    #[arg(long)]
+    no_narrow: bool,
     /// Take the culprit out of your files, and keep the other changes.
     #[arg(long)]
     revert: bool,
@@ -96,6 +99,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         pin: cli.pin,
         any_failure: cli.any_failure,
         hunks_only: cli.hunks_only,
+        narrow: !cli.no_narrow,
         revert: cli.revert,
     };
     let spinner = testing::spinner()?.with_message("preparing a sandbox");

@@ -16,6 +16,9 @@ pub struct Args {
     /// Run this many tests at once. They must not share ports or databases.
     #[arg(short, long, value_name = "N", default_value = "1")]
     jobs: NonZeroUsize,
+    /// Start each run through this command, such as `srun -n1`. It must see --sandbox-dir.
+    #[arg(long, value_name = "CMD")]
+    launcher: Option<String>,
     /// Keep sandboxes here, in place of the cache folder.
     #[arg(long, value_name = "DIR")]
     sandbox_dir: Option<PathBuf>,
@@ -30,6 +33,7 @@ impl Args {
         Ok(Testing {
             command,
             jobs: self.jobs.get(),
+            launcher: self.launcher,
             sandbox_dir: self.sandbox_dir,
             cancel: super::exit::cancel_on_interrupt()?,
         })

@@ -1,17 +1,18 @@
 //! File operations inside a sandbox. None follows a link, since a test may have put one anywhere.
 
-use std::fs::{self, File, Permissions};
+use std::fs;
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::time::SystemTime;
+
+use crate::sys::os;
 
 /// Removes whatever is at `path`, read-only folders included.
 pub(super) fn remove(path: &Path) -> io::Result<()> {
     match fs::symlink_metadata(path) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(()),
         Ok(found) if found.is_dir() => fs::remove_dir_all(path).or_else(|_| {
-            fs::set_permissions(path, Permissions::from_mode(0o700))?;
+            os::set_mode(path, 0o700)?;
             path.read_dir()?.try_for_each(|entry| remove(&entry?.path()))?;
             fs::remove_dir(path)
         }),
@@ -22,8 +23,8 @@ pub(super) fn remove(path: &Path) -> io::Result<()> {
 /// Leaves a writable folder at `path`, whose parent must be one.
 pub(super) fn make_folder(path: &Path) -> io::Result<()> {
     match fs::symlink_metadata(path) {
-        Ok(found) if found.is_dir() && found.permissions().mode() & 0o700 == 0o700 => Ok(()),
-        Ok(found) if found.is_dir() => fs::set_permissions(path, Permissions::from_mode(0o755)),
+        Ok(found) if found.is_dir() && os::mode(&found) & 0o700 == 0o700 => Ok(()),
+        Ok(found) if found.is_dir() => os::set_mode(path, 0o755),
         _ => remove(path).and_then(|()| fs::create_dir(path)),
     }
 }
@@ -31,7 +32,7 @@ pub(super) fn make_folder(path: &Path) -> io::Result<()> {
 /// Puts a new file at `path`, with the time `modified`.
 pub(super) fn write(path: &Path, content: &[u8], mode: u32, modified: SystemTime) -> io::Result<()> {
     remove(path)?;
-    let mut file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+    let mut file = os::create_new_file(path, mode)?;
     file.write_all(content)?;
     file.set_modified(modified)
 }
@@ -42,5 +43,5 @@ pub(super) fn link(path: &Path, target: &Path) -> io::Result<()> {
         return Ok(());
     }
     remove(path)?;
-    std::os::unix::fs::symlink(target, path)
+    os::symlink(target, path)
 }

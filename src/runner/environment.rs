@@ -1,10 +1,8 @@
 //! What a command finds around it in a sandbox: its variables, the Python environments that refer to
 //! the project, and the neighbouring folders. All are pointed at the sandbox, away from the user's files.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
@@ -12,14 +10,18 @@ use std::time::SystemTime;
 use anyhow::Result;
 use toml_edit::DocumentMut;
 
-use super::failure::pattern;
 use super::mirror::{Mirror, Rewrite};
 use super::neighbours::{StandIns, repeated};
 use super::relocate::Relocation;
-use super::{Setup, TestCommand, disk, git};
+use super::setup::{Setup, TestCommand};
+use super::{disk, git};
+use crate::frameworks::{self, PLUGIN_FILES, Plugins, Selection, Variables};
 use crate::model::Timestamp;
 use crate::repo::unique_name;
+use crate::shell;
+use crate::sys::home::expand_in;
 use crate::sys::names::through_links_in;
+use crate::sys::os;
 
 /// Cargo's output folders: the key in its settings, and the variables that override it, strongest first.
 const CARGO_FOLDERS: [(&str, &[&str]); 2] = [
@@ -27,13 +29,21 @@ const CARGO_FOLDERS: [(&str, &[&str]); 2] = [
     ("build-dir", &["CARGO_BUILD_BUILD_DIR"]),
 ];
 
+/// Task runners replay a test's earlier result, which would hide a flaky test. Their daemons outlive a run.
+const NO_REPLAYS: [(&str, &str); 4] = [
+    ("TURBO_FORCE", "true"),
+    ("TURBO_DAEMON", "false"),
+    ("NX_SKIP_NX_CACHE", "true"),
+    ("NX_DAEMON", "false"),
+];
+
 pub(super) struct Environment {
     /// The sandbox's copy of the project.
     pub root: PathBuf,
     pub relocation: Relocation,
-    variables: BTreeMap<OsString, OsString>,
-    /// Holds `sitecustomize.py`.
-    python: PathBuf,
+    variables: Variables,
+    /// Holds `sitecustomize.py`, the frameworks' plugins and the files that they write.
+    plugins: PathBuf,
 }
 
 impl Environment {
@@ -68,16 +78,15 @@ impl Environment {
         }
         stand_ins.lay_out(&setup.root, &top, &mirror)?;
 
-        let python = slot.join("python");
-        disk::make_folder(&python)?;
-        disk::write(
-            &python.join("sitecustomize.py"),
-            include_bytes!("sitecustomize.py"),
-            0o644,
-            SystemTime::now(),
-        )?;
+        let plugins = slot.join("plugins");
+        disk::make_folder(&plugins)?;
+        for (name, text) in
+            PLUGIN_FILES.into_iter().chain([("sitecustomize.py", include_str!("sitecustomize.py"))])
+        {
+            disk::write(&plugins.join(name), text.as_bytes(), 0o755, SystemTime::now())?;
+        }
 
-        let mut variables: BTreeMap<_, _> =
+        let mut variables: Variables =
             setup.variables.iter().map(|(name, value)| (name.clone(), relocation.word(value))).collect();
         // The last two would hide bytecode from us, and fill a CI job's summary with every run.
         for name in
@@ -85,7 +94,7 @@ impl Environment {
         {
             variables.remove(OsStr::new(name));
         }
-        let mut search_path = python.clone().into_os_string();
+        let mut search_path = plugins.clone().into_os_string();
         if let Some(given) = variables.get(OsStr::new("PYTHONPATH")).filter(|given| !given.is_empty()) {
             search_path.extend([OsStr::new(":"), given]);
         }
@@ -98,36 +107,51 @@ impl Environment {
         ];
         let cargo = CARGO_FOLDERS.into_iter().filter(|(key, names)| shares_cargo_folder(setup, key, names));
         let cargo = cargo.map(|(key, names)| (names[0], slot.join(format!("cargo-{key}"))));
+        variables.extend(NO_REPLAYS.map(|(name, value)| (name.into(), value.into())));
         git::confine(slot, &mut variables)?;
         variables.extend(ours.into_iter().chain(cargo).map(|(name, value)| (name.into(), value.into())));
-        Ok(Self { root, relocation, variables, python })
+        Ok(Self { root, relocation, variables, plugins })
     }
 
-    pub fn command(&self, setup: &Setup) -> Command {
-        let mut command = match &setup.command {
+    /// A file for one run's use.
+    pub fn scratch_file(&self, name: &str) -> PathBuf {
+        self.plugins.join(name)
+    }
+
+    /// `test` as it runs here. Frameworks write their results to `events`.
+    pub fn command(
+        &self,
+        test: &TestCommand,
+        setup: &Setup,
+        events: &Path,
+        selection: Option<&Selection>,
+    ) -> Command {
+        let relocated = |text: &OsStr| os::into_path(self.relocation.script(os::bytes_of(text)).into_owned());
+        let mut command = match test {
             TestCommand::Shell(text) => {
                 // A search path set by the command itself must still lead to `sitecustomize.py`.
-                let ours = shell_words::quote(&self.python.to_string_lossy()).into_owned();
-                let prefix = |found: &regex::Captures| format!("{}{ours}:", &found[0]);
-                let text = pattern!(r"^(?:export )?PYTHONPATH=|[;&] (?:export )?PYTHONPATH=")
-                    .replace_all(text, prefix);
+                let ours = format!("{}:", shell_words::quote(&self.plugins.to_string_lossy()));
+                let mut text = text.clone();
+                for at in shell::value_offsets(&text, "PYTHONPATH").into_iter().rev() {
+                    text.insert_str(at, &ours);
+                }
                 // People write `source` and `[[`, which Debian's `sh` lacks.
                 let has_bash = std::env::split_paths(setup.variable("PATH").unwrap_or_default())
                     .any(|folder| folder.join("bash").is_file());
                 let mut shell = Command::new(if has_bash { "bash" } else { "/bin/sh" });
-                shell.arg("-c").arg(OsString::from_vec(self.relocation.script(text.as_bytes()).into_owned()));
+                shell.arg("-c").arg(relocated(text.as_ref()));
                 shell
             }
             TestCommand::Words(words) => {
-                let mut words = words
-                    .iter()
-                    .map(|word| OsString::from_vec(self.relocation.script(word.as_bytes()).into_owned()));
+                let mut words = words.iter().map(|word| relocated(word));
                 let mut program = Command::new(words.next().unwrap_or_default());
                 program.args(words);
                 program
             }
         };
-        command.env_clear().envs(&self.variables).current_dir(setup.cwd.on_disk(&self.root));
+        let mut variables = self.variables.clone();
+        frameworks::instrument(Plugins { folder: &self.plugins, events }, selection, &mut variables);
+        command.env_clear().envs(variables).current_dir(setup.cwd.on_disk(&self.root));
         // `go test` would replay a flaky test's lucky pass for ever. This variable is in its cache's key.
         let mut settings = self.variables.get(OsStr::new("GODEBUG")).cloned().unwrap_or_default();
         settings.push(format!(
@@ -143,16 +167,11 @@ impl Environment {
 /// The virtual environments outside the project that the command may use and that have the
 /// project installed. Each gets a copy, which a `pip install -e .` in the command is free to change.
 fn python_environments(setup: &Setup, relocation: &Relocation) -> Vec<PathBuf> {
-    let home = PathBuf::from(setup.variable("HOME").unwrap_or_default());
-    let text = setup.command.to_string();
-    let words = text
-        .split_whitespace()
-        .map(|word| word.trim_matches(['"', '\'', ';']))
-        .filter(|word| word.contains("/bin/"));
-    let programs = words.map(|word| match word.strip_prefix("~/").or(word.strip_prefix("$HOME/")) {
-        Some(below) => home.join(below),
-        None => setup.cwd.on_disk(&setup.root).join(word),
-    });
+    let home = Path::new(setup.variable("HOME").unwrap_or_default());
+    let mentions =
+        shell::mentions(&setup.command.to_string(), &setup.cwd.on_disk(&setup.root).to_string_lossy());
+    let programs =
+        mentions.iter().filter(|word| word.word.contains("/bin/")).map(|word| expand_in(word.path(), home));
     let folders = std::env::split_paths(setup.variable("PATH").unwrap_or_default());
     let named = ["VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"]
         .into_iter()

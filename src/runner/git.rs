@@ -1,11 +1,7 @@
 //! Git in a sandbox. It has the real repository's history and index, writes only to the sandbox,
 //! runs none of the user's hooks, and cannot push.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
@@ -13,9 +9,11 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 use super::disk;
-use super::failure::pattern;
 use super::mirror::{Mirror, Rewrite};
+use crate::frameworks::{Variables, pattern};
 use crate::repo::GitDirs;
+use crate::sys::os;
+use crate::sys::process::in_own_group;
 
 /// An address that nothing can be pushed to, and that says why in git's error.
 const NO_REMOTE: &str = "/dev/null/a-sandbox-cannot-push/";
@@ -49,7 +47,7 @@ pub(super) fn borrow(real: &Path, sandbox: &Path, mirror: &Mirror) -> Result<()>
     let entries = own.read_dir().into_iter().flatten().flatten();
     parts.extend(
         entries
-            .filter(|entry| entry.file_name().as_bytes().starts_with(b"sharedindex."))
+            .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"sharedindex."))
             .map(|entry| entry.path()),
     );
     for entry in
@@ -64,10 +62,7 @@ pub(super) fn borrow(real: &Path, sandbox: &Path, mirror: &Mirror) -> Result<()>
     }
 
     fs::create_dir_all(copy.join("objects/info"))?;
-    fs::write(
-        copy.join("objects/info/alternates"),
-        [shared.join("objects").as_os_str().as_bytes(), b"\n"].concat(),
-    )?;
+    fs::write(copy.join("objects/info/alternates"), [os::bytes_of(&shared.join("objects")), b"\n"].concat())?;
     let settings = match fs::read(shared.join("config")) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
         read => read?,
@@ -86,7 +81,7 @@ pub(super) fn borrow(real: &Path, sandbox: &Path, mirror: &Mirror) -> Result<()>
 
 /// Turns off hooks and pushes in every repository inside `slot`, whatever else configures them.
 /// Repositories that a test makes elsewhere are not affected.
-pub(super) fn confine(slot: &Path, variables: &mut BTreeMap<OsString, OsString>) -> Result<()> {
+pub(super) fn confine(slot: &Path, variables: &mut Variables) -> Result<()> {
     let file = slot.join("gitconfig");
     disk::write(&file, confining_settings(&slot.join("git-hooks"))?.as_bytes(), 0o644, SystemTime::now())?;
     let inside = pattern!(r"[*?\[\\]").replace_all(&slot.to_string_lossy(), r"\$0").into_owned();
@@ -136,7 +131,8 @@ fn git_in(sandbox: &Path) -> Command {
     for name in REPOSITORY_VARIABLES {
         git.env_remove(name);
     }
-    git.args(["--git-dir=.git", "-c", "core.hooksPath=/dev/null"]).current_dir(sandbox).process_group(0);
+    git.args(["--git-dir=.git", "-c", "core.hooksPath=/dev/null"]).current_dir(sandbox);
+    in_own_group(&mut git);
     git
 }
 

@@ -1,9 +1,9 @@
-//! What the real project holds besides its state: ignored dependencies, caches, settings and data.
+//! What the real project holds besides its snapshot: ignored dependencies, caches, settings and data.
+//! These join every state in a sandbox.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::hash::{Hash, Hasher};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -11,6 +11,7 @@ use rustc_hash::{FxHashSet, FxHasher};
 
 use super::mirror::{Rewrite, is_other_work_tree};
 use crate::model::RelPath;
+use crate::sys::os;
 
 /// A folder of data with more entries than this is checked once a search, not before every run.
 const MOST_CHECKED_EACH_RUN: usize = 500;
@@ -92,7 +93,7 @@ pub(super) struct IgnoredFiles {
 }
 
 impl IgnoredFiles {
-    /// Lists only the folders that hold `files`, so no ignore rule is needed: the rest is extra.
+    /// Lists only the folders that hold `files`, so no ignore rule is needed: the rest is ignored.
     pub fn survey(root: &Path, files: &[RelPath], store: &Path) -> Self {
         let mut folders = BTreeSet::from([RelPath::root()]);
         for file in files {
@@ -143,7 +144,7 @@ impl IgnoredFiles {
                 walk.into_iter().filter_entry(ours).flatten().filter_map(|entry| entry.metadata().ok())
             {
                 let mut hasher = FxHasher::default();
-                (found.ino(), found.len(), found.ctime(), found.ctime_nsec()).hash(&mut hasher);
+                (os::file_id(&found), found.len(), os::changed_at(&found).0).hash(&mut hasher);
                 version = version.wrapping_add(hasher.finish());
                 count += 1;
             }
@@ -152,7 +153,7 @@ impl IgnoredFiles {
         self.entries.insert(inside, IgnoredEntry { kind, version, checked_each_run });
     }
 
-    /// The same ignored, at the paths that `spell` gives.
+    /// The same entries, at the paths that `spell` gives.
     pub fn respelled(&self, spell: impl Fn(&RelPath) -> Result<RelPath>) -> Result<Self> {
         let entry = |(inside, extra): (&PathBuf, &IgnoredEntry)| {
             let spelled = inside.to_str().and_then(RelPath::new).map(|path| spell(&path)).transpose()?;
@@ -164,12 +165,12 @@ impl IgnoredFiles {
         })
     }
 
-    /// The extra that is `path` or holds it.
+    /// The entry that is `path` or holds it.
     pub fn around<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         path.ancestors().find(|above| self.entries.contains_key(*above))
     }
 
-    /// Whether `folder` is an extra or holds one.
+    /// Whether `folder` is an entry or holds one.
     pub fn any_within(&self, folder: &Path) -> bool {
         self.entries.range(folder.to_owned()..).next().is_some_and(|(path, _)| path.starts_with(folder))
     }

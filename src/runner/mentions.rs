@@ -5,8 +5,9 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
-use super::failure::pattern;
+use crate::frameworks::pattern;
 use crate::model::{LineSet, RelPath, path};
+use crate::shell;
 
 /// Those of `files` that a failure's `output` names, each with the lines named. Where it gives
 /// line numbers, files named without one are left out: runners also list the files that passed.
@@ -58,32 +59,17 @@ pub fn files_in_command<'a>(
     files: impl IntoIterator<Item = &'a RelPath>,
 ) -> Vec<RelPath> {
     let root = root.to_string_lossy();
-    let quoted = shell_words::split(command).unwrap_or_default();
-    let bare = command.split(|letter: char| letter.is_whitespace() || ";&|()<>='\"".contains(letter));
-    let mut folder = path::join(&root, cwd.as_str());
     let mut named = rustc_hash::FxHashSet::default();
-    let mut previous = "";
-    for word in quoted.iter().map(String::as_str).chain(bare).filter(|word| !word.is_empty()) {
-        if std::mem::replace(&mut previous, word) == "cd" {
-            folder = path::join(&path::join(&root, cwd.as_str()), word.trim_end_matches(';'));
-        }
-        let word = word.split("::").next().unwrap_or(word);
+    for mention in shell::mentions(command, &path::join(&root, cwd.as_str())) {
+        let word = mention.word.split("::").next().unwrap_or_default();
         let modules = word.match_indices('.').map(|(at, _)| &word[..at]).chain([word]);
         let spellings = modules.map(|module| module.replace('.', "/") + ".py").chain([word.to_owned()]);
         named.extend(
-            spellings.filter_map(|name| Some(path::below(&path::join(&folder, &name), &root)?.to_owned())),
+            spellings
+                .filter_map(|name| Some(path::below(&path::join(&mention.cwd, &name), &root)?.to_owned())),
         );
     }
     files.into_iter().filter(|file| named.contains(file.as_str())).cloned().collect()
-}
-
-/// Whether a file is a test, or a test's fixture, by the usual names.
-pub fn is_test_file(file: &RelPath) -> bool {
-    let usual = pattern!(
-        r"(?x) (?:^|/) (?: tests? | __tests__ | specs? | testdata | __snapshots__ ) /
-         | (?:^|/) (?: test_[^/]* | tests? | conftest | [^/]*[._-](?:tests?|spec) | [^/]*Tests? ) \.\w+ $"
-    );
-    usual.is_match(file.as_str())
 }
 
 #[cfg(test)]
@@ -116,16 +102,5 @@ mod tests {
             let named = files_in_command(command, Path::new("/shop"), &RelPath::root(), &files());
             assert_eq!(named, [RelPath::new(file).unwrap()]);
         }
-    }
-
-    #[test]
-    fn tests_are_known_by_their_names() {
-        let is_test = |name| is_test_file(&RelPath::new(name).unwrap());
-        assert!(
-            ["tests/a.rs", "a/test_b.py", "a_test.go", "a.spec.ts", "src/TaxTest.java"]
-                .into_iter()
-                .all(is_test)
-        );
-        assert!(!["latest.py", "src/contest/a.py", "testing.py"].into_iter().any(is_test));
     }
 }

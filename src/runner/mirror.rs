@@ -4,17 +4,18 @@
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
 use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use rustc_hash::FxHashSet;
 
+use super::disk;
+use super::process::Cancel;
 use super::relocate::Relocation;
-use super::{Cancel, disk};
 use crate::model::hinted;
 use crate::sys::disk::free_bytes;
+use crate::sys::os;
 use crate::sys::parallel;
 
 /// Larger files are not searched for the project's path.
@@ -106,11 +107,12 @@ impl Mirror<'_> {
             ensure_room(copy, original.len())?;
             let mut content = Vec::new();
             std::io::Read::read_to_end(&mut source, &mut content)?;
-            let moved = match rewrite == Rewrite::Launchers && !content.contains(&0) {
-                true => self.relocation.text(&content),
-                false => self.relocation.file(&content),
+            let moved = if rewrite == Rewrite::Launchers && !content.contains(&0) {
+                self.relocation.text(&content)
+            } else {
+                self.relocation.file(&content)
             };
-            disk::write(copy, &moved, original.mode(), original.modified()?)?;
+            disk::write(copy, &moved, os::mode(&original), original.modified()?)?;
             return Ok(fs::set_permissions(copy, original.permissions())?);
         }
         disk::remove(copy)?;
@@ -126,9 +128,8 @@ impl Mirror<'_> {
 /// A copy has its original's time. Installers set that time freely, so the copy must also be
 /// younger than the original's last change.
 fn is_current(copy: &Metadata, original: &Metadata) -> bool {
-    let stamp = |file: &Metadata| (file.mtime(), file.mtime_nsec(), file.mode());
-    let changed = |file: &Metadata| (file.ctime(), file.ctime_nsec());
-    stamp(copy) == stamp(original) && changed(copy) > changed(original)
+    let stamp = |file: &Metadata| (file.modified().ok(), os::mode(file));
+    stamp(copy) == stamp(original) && os::changed_at(copy) > os::changed_at(original)
 }
 
 /// Agents keep work trees inside the project, each as large as the project and of no use to its tests.

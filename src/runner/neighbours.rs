@@ -15,7 +15,10 @@ use anyhow::Result;
 use super::ignored::Kind;
 use super::mirror::{Mirror, Rewrite};
 use super::references::{Budget, References};
-use super::{Setup, disk, git};
+use super::relocate::resolved;
+use super::setup::Setup;
+use super::{disk, git};
+use crate::sys::home::expand_in;
 
 /// A folder far above the project with more entries than this, such as `/tmp`, is left empty.
 const MOST_DISTANT_NEIGHBOURS: usize = 500;
@@ -33,6 +36,8 @@ pub(super) struct StandIns {
     rebuilt: BTreeSet<PathBuf>,
     /// Other spellings of those folders, through links.
     aliases: Vec<(PathBuf, PathBuf)>,
+    /// Every sibling that the test uses, be it copied or linked to.
+    siblings: Vec<PathBuf>,
 }
 
 impl StandIns {
@@ -66,6 +71,8 @@ impl StandIns {
             stand_ins.copied.insert(sibling.clone());
         }
 
+        stand_ins.siblings = siblings.into_keys().collect();
+
         references.outputs.retain(|path| !path.starts_with(root));
         for written in references.outputs {
             let Some(real) = resolved(&written) else { continue };
@@ -84,6 +91,10 @@ impl StandIns {
             }
         }
         stand_ins
+    }
+
+    pub fn siblings(&self) -> impl Iterator<Item = &PathBuf> {
+        self.siblings.iter()
     }
 
     /// Whether a copy may hold output that was built from the real project's files.
@@ -168,9 +179,12 @@ fn references_of_test(setup: &Setup, home: &Path) -> References {
     }
     let command = setup.command.to_string();
     references.add_text(&command, &[&cwd], home);
-    for script in crate::shell::mentions(&command, &cwd.to_string_lossy()).iter().map(|word| word.path()) {
-        references.add_file(script.as_ref(), &cwd, home);
-        references.paths.insert(script.into());
+    for script in crate::shell::mentions(&command, &cwd.to_string_lossy())
+        .iter()
+        .map(|word| expand_in(word.path(), home))
+    {
+        references.add_file(&script, &cwd, home);
+        references.paths.insert(script);
     }
     references.add_folder(root, home, PROJECT_BUDGET);
     if cwd != root {
@@ -186,14 +200,6 @@ fn references_of_test(setup: &Setup, home: &Path) -> References {
 /// A path may pass through one sibling on its way to another folder, so both spellings count.
 fn spellings(path: &Path) -> impl Iterator<Item = PathBuf> {
     std::iter::once(path.to_owned()).chain(resolved(path))
-}
-
-/// `path` with the links in it resolved, as far as it exists.
-fn resolved(path: &Path) -> Option<PathBuf> {
-    path.ancestors().find_map(|folder| {
-        let below = path.strip_prefix(folder).ok()?;
-        Some(folder.canonicalize().ok()?.join(below).components().collect())
-    })
 }
 
 /// The other project that `path` is in: the nearest repository, or else the folder where the two

@@ -3,10 +3,8 @@
 //! A sandbox is `POOL/PROJECT/N/`, and is leased by the operating system's lock on `POOL/PROJECT/N.lock`,
 //! which holds the project's path and is never removed while the folder stands.
 
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs;
 use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -17,6 +15,8 @@ use super::disk;
 use crate::model::{Timestamp, hinted};
 use crate::repo::{Lock, unique_name};
 use crate::sys::disk::{bytes_in, is_own};
+use crate::sys::home::cache_folder;
+use crate::sys::os;
 
 const ELSEWHERE: &str = "name a folder outside the project with --sandbox-dir";
 
@@ -51,11 +51,7 @@ impl Drop for Lease {
 impl Pool {
     /// The pool in `folder`, or else the user's usual one.
     pub fn new(folder: Option<&Path>) -> Result<Self> {
-        let cache = || {
-            let set =
-                std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-            Some(set.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("agentcov/sandboxes"))
-        };
+        let cache = || Some(cache_folder()?.join("sandboxes"));
         let folder = folder.map(Path::to_owned).or_else(cache);
         Ok(Self(std::path::absolute(
             folder.ok_or_else(|| hinted("there is no home folder for sandboxes", ELSEWHERE))?,
@@ -83,27 +79,27 @@ impl Pool {
                 ELSEWHERE,
             ));
         }
-        let shelf = self.0.join(unique_name(worktree));
+        let project_folder = self.0.join(unique_name(worktree));
         let unusable = |cause: String| {
             hinted(format!("cannot keep sandboxes in {}: {cause}", self.0.display()), ELSEWHERE)
         };
-        DirBuilder::new()
+        os::private_folders()
             .recursive(true)
-            .mode(0o700)
-            .create(&shelf)
+            .create(&project_folder)
             .map_err(|error| unusable(error.to_string()))?;
         // Sandboxes hold secrets and are run from, so nobody else may have made this folder.
-        let found = fs::symlink_metadata(&shelf)?;
+        let found = fs::symlink_metadata(&project_folder)?;
         if !found.is_dir() || !is_own(&found) {
-            return Err(unusable(format!("{} is not a folder of yours", shelf.display())));
+            return Err(unusable(format!("{} is not a folder of yours", project_folder.display())));
         }
-        fs::set_permissions(&shelf, Permissions::from_mode(0o700))?;
-        let shelf = shelf.canonicalize()?;
-        fs::File::create_new(self.stamp()).ok();
+        os::set_mode(&project_folder, 0o700)?;
+        let project_folder = project_folder.canonicalize()?;
+        // It fails when the stamp is there already, and without one the pool is merely tidied sooner.
+        let _ = fs::File::create_new(self.stamp());
         for number in 0u32.. {
-            if let Some(lease) = Lease::try_take(shelf.join(number.to_string()))? {
+            if let Some(lease) = Lease::try_take(project_folder.join(number.to_string()))? {
                 lease.lock.file().set_len(0)?;
-                lease.lock.file().write_all(worktree.as_os_str().as_bytes())?;
+                lease.lock.file().write_all(os::bytes_of(worktree))?;
                 disk::make_folder(&lease.folder)?;
                 return Ok(lease);
             }
@@ -123,8 +119,9 @@ impl Pool {
         for folder in entries.filter(|entry| entry.file_type().is_dir()).map(walkdir::DirEntry::into_path) {
             // `--sandbox-dir` may name a folder that holds other things too.
             let Ok(worktree) = fs::read(folder.with_extension("lock")) else { continue };
-            let worktree = PathBuf::from(std::ffi::OsStr::from_bytes(&worktree));
-            if !folder.parent().is_some_and(|shelf| shelf.ends_with(unique_name(&worktree))) {
+            let worktree = os::into_path(worktree);
+            if !folder.parent().is_some_and(|project_folder| project_folder.ends_with(unique_name(&worktree)))
+            {
                 continue;
             }
             let Some(lease) = Lease::try_take(folder.clone())? else { continue };

@@ -1,4 +1,4 @@
-//! Running one command to its end, with nothing left behind.
+//! Runs one command to its end, and leaves none of its processes behind.
 
 use std::collections::VecDeque;
 use std::io::{self, PipeReader, Read};
@@ -18,15 +18,32 @@ const LINGER: Duration = Duration::from_millis(100);
 
 /// Asks a search to stop. Clones share one flag, so a signal handler or another thread can hold one.
 #[derive(Clone, Debug, Default)]
-pub struct Cancel(Arc<AtomicBool>);
+pub struct Cancel {
+    flag: Arc<AtomicBool>,
+    parent: Option<Box<Cancel>>,
+}
 
 impl Cancel {
     pub fn cancel(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.flag.store(true, Ordering::Relaxed);
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        self.flag.load(Ordering::Relaxed) || self.parent.as_ref().is_some_and(|parent| parent.is_cancelled())
+    }
+
+    /// One that is cancelled with this one, and can also be cancelled alone.
+    pub(super) fn child(&self) -> Self {
+        Self { flag: Arc::default(), parent: Some(Box::new(self.clone())) }
+    }
+
+    pub(super) fn sleep(&self, duration: Duration) -> Result<(), Interrupted> {
+        let started = Instant::now();
+        while let Some(left) = duration.checked_sub(started.elapsed()) {
+            self.check()?;
+            std::thread::sleep(left.min(Duration::from_millis(20)));
+        }
+        Ok(())
     }
 
     pub(super) fn check(&self) -> Result<(), Interrupted> {
@@ -47,29 +64,50 @@ pub enum Ending {
     Cancelled,
 }
 
-/// Runs `command` in a process group of its own, and returns its output and error streams as one.
-pub(super) fn run(command: Command, timeout: Duration, cancel: &Cancel) -> io::Result<(Ending, Vec<u8>)> {
+pub(super) struct Finished {
+    pub ending: Ending,
+    /// The output and error streams as one.
+    pub output: Vec<u8>,
+    pub duration: Duration,
+}
+
+/// Runs `command` in a process group of its own. With a `start_mark`, its time counts only from
+/// when it prints that.
+pub(super) fn run(
+    command: Command,
+    timeout: Duration,
+    mut start_mark: Option<&str>,
+    cancel: &Cancel,
+) -> io::Result<Finished> {
     let (mut group, program) = (Group::new()?, command.get_program().to_owned());
     let (mut child, reader) = match group.start(command)? {
         Ok(started) => started,
         Err(error) => {
             let code = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
-            return Ok((Ending::Exited(code), format!("{}: {error}\n", program.display()).into()));
+            let output = format!("{}: {error}\n", program.display()).into();
+            return Ok(Finished { ending: Ending::Exited(code), output, duration: Duration::ZERO });
         }
     };
 
     let mut output = Output { reader: Some(reader), head: Vec::new(), tail: VecDeque::new(), dropped: 0 };
-    let started = Instant::now();
+    let mut started = Instant::now();
     let ending = loop {
+        if let Some(mark) = start_mark {
+            started = Instant::now();
+            if memchr::memmem::find(&output.head, mark.as_bytes()).is_some() {
+                start_mark = None;
+            }
+        }
         if let Some(status) = child.try_wait()? {
             break Ending::Exited(exit_code(status));
         } else if cancel.is_cancelled() {
             break Ending::Cancelled;
-        } else if started.elapsed() >= timeout {
+        } else if start_mark.is_none() && started.elapsed() >= timeout {
             break Ending::TimedOut;
         }
         output.read_some(started.elapsed())?;
     };
+    let duration = started.elapsed();
 
     let grace = if let Ending::Exited(_) = ending {
         output.read_for(LINGER)?;
@@ -83,7 +121,7 @@ pub(super) fn run(command: Command, timeout: Duration, cancel: &Cancel) -> io::R
     drop(group);
     child.kill()?;
     child.wait()?;
-    Ok((ending, output.into_bytes()))
+    Ok(Finished { ending, output: output.into_bytes(), duration })
 }
 
 /// The start and the end of what a command writes.
@@ -147,7 +185,7 @@ mod tests {
     fn shell(script: &str, timeout: Duration, cancel: &Cancel) -> (Ending, String) {
         let mut command = Command::new("sh");
         command.args(["-c", script]);
-        let (ending, output) = run(command, timeout, cancel).unwrap();
+        let Finished { ending, output, .. } = run(command, timeout, None, cancel).unwrap();
         (ending, String::from_utf8(output).unwrap())
     }
 
@@ -170,7 +208,7 @@ mod tests {
     fn a_signal_and_a_missing_program_end_as_in_a_shell() {
         assert_eq!(shell("kill -s SEGV $$", LONG, &Cancel::default()).0, Ending::Exited(139));
         assert_eq!(
-            run(Command::new("/no/such/program"), LONG, &Cancel::default()).unwrap().0,
+            run(Command::new("/no/such/program"), LONG, None, &Cancel::default()).unwrap().ending,
             Ending::Exited(127)
         );
     }

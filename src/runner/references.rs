@@ -7,8 +7,8 @@ use std::collections::{BTreeSet, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::failure::pattern;
 use super::ignored::Kind;
+use crate::frameworks::pattern;
 use crate::model::path;
 
 const LARGEST_READ_BYTES: u64 = 128 << 10;

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
+
+use crate::sys::os;
 
 #[derive(Clone, Debug)]
 pub(super) struct Relocation {
@@ -38,7 +39,7 @@ impl Relocation {
     }
 
     pub fn word(&self, word: &OsStr) -> OsString {
-        OsString::from_vec(self.text(word.as_bytes()).into_owned())
+        os::into_path(self.text(os::bytes_of(word)).into_owned()).into()
     }
 
     pub fn script<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
@@ -61,20 +62,10 @@ impl Relocation {
         if target.is_relative() {
             return target.to_owned();
         }
-        let resolved = target.ancestors().find_map(|folder| {
-            Some(
-                folder
-                    .canonicalize()
-                    .ok()?
-                    .join(target.strip_prefix(folder).ok()?)
-                    .components()
-                    .collect::<PathBuf>(),
-            )
-        });
         let moved = |path: &Path| {
             self.moves.iter().find_map(|(real, stand_in)| Some(stand_in.join(path.strip_prefix(real).ok()?)))
         };
-        let moved = moved(target).or_else(|| moved(&resolved?));
+        let moved = moved(target).or_else(|| moved(&resolved(target)?));
         moved.map_or_else(|| target.to_owned(), |path| path.components().collect())
     }
 
@@ -87,8 +78,16 @@ impl Relocation {
     }
 }
 
+/// `path` with the links in it resolved, as far as it exists.
+pub(super) fn resolved(path: &Path) -> Option<PathBuf> {
+    path.ancestors().find_map(|folder| {
+        let below = path.strip_prefix(folder).ok()?;
+        Some(folder.canonicalize().ok()?.join(below).components().collect())
+    })
+}
+
 fn replace<'a>(text: Cow<'a, [u8]>, (from, to): &(PathBuf, PathBuf)) -> Cow<'a, [u8]> {
-    let (from, to) = (from.as_os_str().as_bytes(), to.as_os_str().as_bytes());
+    let (from, to) = (os::bytes_of(from), os::bytes_of(to));
     let (mut moved, mut done) = (Vec::new(), 0);
     for at in memmem::find_iter(&text, from) {
         if begins_path(&text[..at]) && ends_name(&text[at + from.len()..]) {

@@ -5,26 +5,26 @@
 //! system's clock: no later write can leave that time as it was, and no earlier build can equal it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::environment::Environment;
-use super::failure::pattern;
 use super::ignored::{IgnoredFiles, Kind};
 use super::mirror::Mirror;
 use super::neighbours::StandIns;
+use super::outside::is_log;
 use super::pool::Lease;
-use super::{Setup, disk, git};
+use super::setup::Setup;
+use super::{disk, git};
 use crate::model::{Entry, FileMode, RelPath, TreeId, hinted};
 use crate::snapshot::{Signature, SnapshotStore};
 use crate::sys::names::Folding;
+use crate::sys::os;
 use crate::sys::parallel;
 use crate::sys::stat::Top;
 
@@ -35,22 +35,22 @@ const GIT_PARTS: [&str; 3] = [".git", ".git/refs/heads", ".git/refs/tags"];
 #[derive(Default, Serialize, Deserialize)]
 struct Contents {
     files: BTreeMap<RelPath, (Entry, Signature)>,
-    /// Every folder above a file or an extra. All are known to be folders, and not links.
+    /// Every folder above a file or an ignored entry. All are known to be folders, and not links.
     folders: BTreeMap<RelPath, Signature>,
-    /// The version of each extra that was copied.
+    /// The version of each ignored entry that was copied.
     ignored: BTreeMap<Vec<u8>, u64>,
 }
 
 pub(super) struct Sandbox {
     lease: Lease,
-    pub environment: Environment,
+    pub environment: Arc<Environment>,
     folding: Folding,
     contents: Contents,
     /// `None` until the first move, since the last lease may have had another snapshot store.
     tree: Option<TreeId>,
     repositories: BTreeMap<RelPath, [Signature; 3]>,
     /// False while a move is under way, and so after one that failed.
-    whole: bool,
+    is_consistent: bool,
 }
 
 impl Sandbox {
@@ -69,12 +69,12 @@ impl Sandbox {
         }
         Ok(Self {
             lease,
-            environment,
+            environment: Arc::new(environment),
             folding,
             contents,
             tree: None,
             repositories: BTreeMap::new(),
-            whole: true,
+            is_consistent: true,
         })
     }
 
@@ -98,7 +98,7 @@ impl Sandbox {
         // The project's own paths may have been spelled otherwise in that state.
         let spell = |path: &RelPath| snapshots.spelled(tree, path, self.folding.min(at_home));
         let (ignored, cwd) = (&ignored.respelled(spell)?, spell(&setup.cwd)?);
-        self.whole = false;
+        self.is_consistent = false;
         let root = &self.environment.root;
         let mirror = Mirror { relocation: &self.environment.relocation, cancel: &setup.cancel };
         disk::make_folder(root)?;
@@ -125,15 +125,20 @@ impl Sandbox {
             let _ = disk::remove(&self.lease.folder);
         }
         moved.with_context(|| format!("cannot prepare the sandbox {}", root.display()))?;
-        (self.tree, self.whole) = (Some(tree), true);
+        (self.tree, self.is_consistent) = (Some(tree), true);
         Ok(())
+    }
+
+    /// Puts git's `HEAD` and index at `commit`, until the next move.
+    pub fn set_head(&mut self, commit: gix::ObjectId) -> Result<()> {
+        git::detach(&self.environment.root, commit)
     }
 }
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
         // Should this fail, the next search merely starts afresh.
-        if self.whole
+        if self.is_consistent
             && let Ok(bytes) = postcard::to_stdvec(&self.contents)
         {
             let _ = fs::write(self.lease.record(), bytes);
@@ -257,7 +262,7 @@ impl Move<'_> {
             || self.ignored.entries.contains_key(inside)
             || inside.ends_with(".git") && self.ignored.repositories.contains(folder)
             // What a build makes stays warm, but not a copy of something that the project has dropped.
-            || !copied.contains_key(inside.as_os_str().as_bytes())
+            || !copied.contains_key(os::bytes_of(inside))
                 && Kind::of(inside, &self.root.join(inside)) != Kind::Data
     }
 
@@ -305,12 +310,12 @@ impl Move<'_> {
         Ok(true)
     }
 
-    /// An earlier state may have files where the project now has ignored, and then the state wins.
+    /// An earlier state may have files where the project now has ignored ones, and then the state wins.
     fn restore_ignored(&mut self, removed: &[RelPath]) -> Result<()> {
         let uncovered: BTreeSet<_> =
             removed.iter().filter_map(|path| self.ignored.around(path.as_str().as_ref())).collect();
         let mut build_is_stale = false;
-        for (inside, extra) in &self.ignored.entries {
+        for (inside, entry) in &self.ignored.entries {
             let name = inside.to_string_lossy();
             let parent = inside.parent().and_then(Path::to_str).and_then(RelPath::new);
             let Some(parent) = parent.filter(|_| !self.contents.files.contains_key(&*name)) else { continue };
@@ -319,19 +324,19 @@ impl Move<'_> {
             }
             let copy = self.root.join(inside);
             let is_new = self.first
-                && self.contents.ignored.insert(inside.as_os_str().as_bytes().into(), extra.version)
-                    != Some(extra.version);
+                && self.contents.ignored.insert(os::bytes_of(inside).into(), entry.version)
+                    != Some(entry.version);
             let before = signature(&self.top, &name);
             let is_due = is_new
-                || extra.checked_each_run
-                || self.first && matches!(extra.kind, Kind::Dependencies | Kind::Data)
+                || entry.checked_each_run
+                || self.first && matches!(entry.kind, Kind::Dependencies | Kind::Data)
                 || uncovered.contains(inside.as_path())
-                || before == Signature::ABSENT && (extra.kind != Kind::Built || self.first);
+                || before == Signature::ABSENT && (entry.kind != Kind::Built || self.first);
             if !is_due {
                 continue;
             }
-            self.mirror.update(&self.setup.root.join(inside), &copy, extra.kind.rewrite())?;
-            build_is_stale |= is_new && extra.kind != Kind::Dependencies && !is_log(inside);
+            self.mirror.update(&self.setup.root.join(inside), &copy, entry.kind.rewrite())?;
+            build_is_stale |= is_new && entry.kind != Kind::Dependencies && !is_log(inside);
             self.forget_folders(&name);
             self.to_write.extend(self.contents.files_below(&name).cloned());
             if signature(&self.top, &name) != before {
@@ -340,9 +345,7 @@ impl Move<'_> {
             }
         }
         if self.first {
-            self.contents
-                .ignored
-                .retain(|path, _| self.ignored.entries.contains_key(Path::new(OsStr::from_bytes(path))));
+            self.contents.ignored.retain(|path, _| self.ignored.entries.contains_key(os::path_of(path)));
         }
         // The real project's output was built from other sources, in another place. Ours must be younger.
         if build_is_stale {
@@ -376,13 +379,14 @@ impl Move<'_> {
         let (entry, _) = self.contents.files[path];
         let (content, file) = (snapshots.blob(entry.blob)?, path.on_disk(self.root));
         if entry.mode == FileMode::Link {
-            disk::link(&file, &self.mirror.relocation.link(OsStr::from_bytes(&content).as_ref()))?;
+            disk::link(&file, &self.mirror.relocation.link(os::path_of(&content)))?;
         } else {
             // A state knows only the executable bit, and `ssh` for one minds the others.
             let executable = entry.mode == FileMode::Executable;
             let real =
                 fs::symlink_metadata(path.on_disk(&self.setup.root)).ok().filter(fs::Metadata::is_file);
-            let mode = real.map(|real| real.mode() & 0o777).filter(|mode| (mode & 0o100 != 0) == executable);
+            let mode =
+                real.map(|real| os::mode(&real) & 0o777).filter(|mode| (mode & 0o100 != 0) == executable);
             let mode = mode.unwrap_or(if executable { 0o777 } else { 0o666 });
             disk::write(&file, &self.mirror.relocation.file(&content), mode, now)?;
         }
@@ -413,17 +417,9 @@ fn signature(top: &Top, path: &str) -> Signature {
     top.stat(path).map_or(Signature::ABSENT, |stat| Signature::of(&stat))
 }
 
-/// Whether a file is one that tools write all the time and no build reads.
-fn is_log(path: &Path) -> bool {
-    let usual = pattern!(
-        r"(?:\.log|\.md|(?:^|/)(?:logs|htmlcov|\.?coverage|\.DS_Store|\.idea|\.vscode|\.claude|\.codex|\.aider.*))$"
-    );
-    usual.is_match(&path.to_string_lossy())
-}
-
 /// Python trusts bytecode whose source has the same size and the same time in whole seconds.
 fn forget_bytecode(source: &Path) -> Result<()> {
-    let (Some(stem), Some(b"py")) = (source.file_stem(), source.extension().map(OsStr::as_bytes)) else {
+    let (Some(stem), Some(b"py")) = (source.file_stem(), source.extension().map(os::bytes_of)) else {
         return Ok(());
     };
     let cache = source.with_file_name("__pycache__");
@@ -431,8 +427,8 @@ fn forget_bytecode(source: &Path) -> Result<()> {
         for entry in cache.read_dir()?.flatten() {
             if entry
                 .file_name()
-                .as_bytes()
-                .strip_prefix(stem.as_bytes())
+                .as_encoded_bytes()
+                .strip_prefix(stem.as_encoded_bytes())
                 .is_some_and(|rest| rest.starts_with(b"."))
             {
                 disk::remove(&entry.path())?;

@@ -29,6 +29,9 @@ def _redirect(project: str, sandbox: str) -> None:
 
 def _start() -> None:
     here = os.path.dirname(__file__)
+    if "AGENTCOV_EVENTS" in os.environ:
+        for plugin in ("agentcov_pytest", "agentcov_unittest"):
+            __import__(plugin).install()
     sys.path[:] = [entry for entry in sys.path if entry != here]
     if "AGENTCOV_SANDBOX" in os.environ:
         _redirect(os.environ["AGENTCOV_SANDBOX_OF"], os.environ["AGENTCOV_SANDBOX"])

@@ -1,14 +1,20 @@
 //! Sandboxes against the disk.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::PathBuf;
 use std::process::Command;
+use std::rc::Rc;
 
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::{Entry, FileMode};
+use crate::model::{Entry, FileMode, RelPath, TreeId};
 use crate::repo::Config;
+use crate::repo::Worktree;
+use crate::snapshot::SnapshotStore;
 
 struct Scratch {
     _top: tempfile::TempDir,
@@ -81,9 +87,12 @@ impl Scratch {
         Setup { variables: self.variables(), ..setup }
     }
 
+    fn log(&self, setup: Setup, present: TreeId) -> RunLog<Sandboxes<'_>> {
+        RunLog::new(Sandboxes::new(&self.snapshots, present, setup).unwrap(), Policy::default(), false)
+    }
+
     fn outputs(&self, setup: Setup, present: TreeId, trees: &[TreeId]) -> Vec<String> {
-        let runs = Prober::new(&self.snapshots, present, setup).unwrap().run_all(trees).unwrap();
-        runs.into_iter().map(|run| run.output).collect()
+        outputs(&mut self.log(setup, present), trees).unwrap()
     }
 
     /// Every file of the real project, `.git` included.
@@ -91,6 +100,11 @@ impl Scratch {
         let entries = walkdir::WalkDir::new(&self.root).into_iter().flatten();
         entries.map(|entry| (entry.path().to_owned(), fs::read(entry.path()).ok())).collect()
     }
+}
+
+fn outputs(log: &mut RunLog<Sandboxes<'_>>, trees: &[TreeId]) -> anyhow::Result<Vec<String>> {
+    let subjects: Vec<_> = trees.iter().copied().map(Subject::tree).collect();
+    Ok(log.run_all(&subjects, &Target::any())?.iter().map(|run: &Rc<Run>| run.output.clone()).collect())
 }
 
 #[test]
@@ -113,14 +127,11 @@ fn a_later_search_rewrites_nothing_but_what_changed() {
     let present = here.present(&[("a", "1\n")]);
     here.shell("mkdir node_modules; echo 1 > node_modules/same; echo old > node_modules/new; touch node_modules/gone; sleep 0.05");
     let search = || {
-        let mut prober = Prober::new(
-            &here.snapshots,
-            present,
-            here.setup("cat node_modules/*; ls node_modules; mkdir -p out; echo x >> out/n; cat out/n"),
-        )
-        .unwrap();
-        let output = prober.run(present).unwrap().output;
-        let changed = |name| prober.sandbox_folder().unwrap().join(name).metadata().unwrap().ctime_nsec();
+        let script = "cat node_modules/*; ls node_modules; mkdir -p out; echo x >> out/n; cat out/n";
+        let mut log = here.log(here.setup(script), present);
+        let output = outputs(&mut log, &[present]).unwrap().remove(0);
+        let changed =
+            |name| log.executor().sandbox_folder().unwrap().join(name).metadata().unwrap().ctime_nsec();
         (output, ["a", "node_modules/same"].map(changed))
     };
     let (_, times) = search();
@@ -319,12 +330,10 @@ fn jobs_run_at_once_and_only_idle_sandboxes_can_be_dropped() {
     let meet = "touch ~/here$(cat a); until [ -e ~/here1 ] && [ -e ~/here2 ]; do sleep 0.01; done; cat a";
     let setup = Setup { jobs: 2, ..here.setup(meet) };
     let pool = setup.pool.clone();
-    let mut prober = Prober::new(&here.snapshots, present, setup).unwrap();
-    let outputs: Vec<_> =
-        prober.run_all(&[present, earlier]).unwrap().into_iter().map(|run| run.output).collect();
-    assert_eq!(outputs, ["1", "2"]);
+    let mut log = here.log(setup, present);
+    assert_eq!(outputs(&mut log, &[present, earlier]).unwrap(), ["1", "2"]);
     assert!(pool.idle().unwrap().is_empty());
-    drop(prober);
+    drop(log);
     let idle = pool.idle().unwrap();
     assert_eq!(idle.iter().map(|sandbox| &sandbox.worktree).collect::<Vec<_>>(), [&here.root; 2]);
     assert_eq!(idle[0].folder.parent().unwrap().metadata().unwrap().mode() & 0o777, 0o700);
@@ -332,11 +341,53 @@ fn jobs_run_at_once_and_only_idle_sandboxes_can_be_dropped() {
 }
 
 #[test]
+fn a_job_starts_as_soon_as_any_other_ends() {
+    let here = Scratch::new();
+    let trees = ["until [ -e ~/third ]; do sleep 0.01; done; echo 1", "echo 2", "touch ~/third; echo 3"];
+    let trees = trees.map(|script| here.tree(&[("a", script)]));
+    assert_eq!(
+        here.outputs(Setup { jobs: 2, ..here.setup("sh a") }, trees[0], &trees),
+        ["1\n", "2\n", "3\n"]
+    );
+}
+
+#[test]
+fn a_launcher_that_fails_is_tried_again_and_gives_no_verdict() {
+    let here = Scratch::new();
+    let present = here.present(&[("a", "it's")]);
+    // It fails once, then queues for longer than the timeout, and passes on neither folder nor variables.
+    here.shell("echo 'mkdir ~/tried 2> /dev/null && exit 1; echo queued; sleep 3; cd /; env -i \"$@\"; exit 9' > ../launch");
+    let mut setup =
+        Setup { launcher: Some("sh ~/launch".into()), ..here.setup("cat a; printf \"$WORD\"; exit 3") };
+    setup.timeout = Some(std::time::Duration::from_secs(2));
+    setup.variables.insert("WORD".into(), " 'here'".into());
+    let run = here.log(setup, present).run_all(&[Subject::tree(present)], &Target::any()).unwrap().remove(0);
+    assert_eq!((run.ending, run.output.as_str()), (Ending::Exited(3), "it's 'here'"));
+
+    let setup = Setup { launcher: Some("echo no nodes; false".into()), ..here.setup("true") };
+    let error = outputs(&mut here.log(setup, present), &[present]).unwrap_err();
+    assert_eq!(error.to_string(), "the launcher failed 4 times (exit 1): no nodes");
+}
+
+#[test]
+fn with_a_make_that_counts_whole_seconds_sources_are_a_second_younger() {
+    let here = Scratch::new();
+    let (present, earlier) = (here.present(&[("Makefile", "1")]), here.tree(&[("Makefile", "2")]));
+    here.shell("mkdir ../bin; printf '#!/bin/sh\\necho GNU Make 3.81' > ../bin/make; chmod +x ../bin/make");
+    let mut setup = here.setup("date -r Makefile +%s; date +%s");
+    let path = format!("{}/bin:{}", here.home.display(), std::env::var("PATH").unwrap());
+    setup.variables.insert("PATH".into(), path.into());
+    let printed = here.outputs(setup, present, &[present, earlier]).concat();
+    let seconds: Vec<u64> = printed.lines().map(|line| line.parse().unwrap()).collect();
+    assert!(seconds[2] > seconds[1], "{seconds:?}");
+}
+
+#[test]
 fn a_pool_inside_the_project_is_refused() {
     let here = Scratch::new();
     let present = here.present(&[("a", "")]);
     symlink(&here.root, here.home.join("pool")).unwrap();
-    let error = Prober::new(&here.snapshots, present, here.setup("true")).unwrap().run(present).unwrap_err();
+    let error = outputs(&mut here.log(here.setup("true"), present), &[present]).unwrap_err();
     assert!(error.to_string().contains("inside the project"), "{error}");
     assert_eq!(here.root.read_dir().unwrap().count(), 1);
 }

@@ -52,6 +52,14 @@ impl Tally {
     }
 }
 
+impl FromIterator<Outcome> for Tally {
+    fn from_iter<I: IntoIterator<Item = Outcome>>(outcomes: I) -> Self {
+        let mut tally = Self::default();
+        outcomes.into_iter().for_each(|outcome| tally.add(outcome));
+        tally
+    }
+}
+
 impl std::iter::Sum for Tally {
     fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
         tallies.fold(Self::default(), |all, one| Self {
@@ -60,6 +68,12 @@ impl std::iter::Sum for Tally {
             unresolved: all.unresolved + one.unresolved,
         })
     }
+}
+
+/// Keeps the `count` positions that are farthest from those being tested now, since they add the most.
+pub fn keep_farthest(positions: &mut Vec<usize>, busy: &[usize], count: usize) {
+    positions.sort_by_key(|at| std::cmp::Reverse(busy.iter().map(|other| other.abs_diff(*at)).min()));
+    positions.truncate(count);
 }
 
 /// Prior weights that favour the places that a failure's output points at: those share 60% of the

@@ -5,6 +5,7 @@
 //! text is not understood, the command is taken to be able to write anything.
 
 mod builtins;
+mod chain;
 mod claim;
 mod command;
 mod effects;
@@ -21,6 +22,7 @@ mod tests;
 mod word;
 mod writes;
 
+pub use chain::and_links;
 pub use claim::{Claim, Claims, Cut, Fidelity, Manner, Search, Syntax};
 pub use effects::{Effects, Reach};
 pub use footprint::{Footprint, footprint};

@@ -116,7 +116,7 @@ fn children(node: Node<'_>) -> Vec<Node<'_>> {
     node.children(&mut node.walk()).collect()
 }
 
-fn syntax_tree(text: &str) -> Option<Tree> {
+pub(super) fn syntax_tree(text: &str) -> Option<Tree> {
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
     let (mut reports, bytes_left) = (0, Cell::new(4 * FREE_BYTES + MOST_READINGS * text.len()));

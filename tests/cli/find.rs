@@ -35,7 +35,7 @@ fn session(scripts: &[(usize, &str)]) -> Place {
 }
 
 #[track_caller]
-fn find(here: &Place, words: &[&str]) -> Value {
+pub fn find(here: &Place, words: &[&str]) -> Value {
     let before = here.contents();
     let ran = here.run(&[&["agentbisect", "find", "--json"], words].concat());
     let found: Value = serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{ran:?}"));
@@ -45,7 +45,7 @@ fn find(here: &Place, words: &[&str]) -> Value {
 }
 
 /// The classification's first word, then each cause's step, with `!` if its undo does not fix.
-fn gist(found: &Value) -> String {
+pub fn gist(found: &Value) -> String {
     let causes = [&found["culprit"]].into_iter().chain(found["other_causes"].as_array().unwrap());
     let step = |cause: &Value| {
         format!(" {}{}", cause["step"]["number"], if cause["undo_fixes"] == true { "" } else { "!" })
@@ -54,7 +54,7 @@ fn gist(found: &Value) -> String {
     found["classification"].as_str().unwrap().split('_').next().unwrap().to_owned() + &steps
 }
 
-fn runs(found: &Value) -> &[Value] {
+pub fn runs(found: &Value) -> &[Value] {
     found["runs"].as_array().unwrap()
 }
 

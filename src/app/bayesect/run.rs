@@ -1,22 +1,30 @@
 //! `git bayesect run`: tests commits in sandboxes, and saves each result as it comes.
 
+use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use gix::ObjectId;
 use rustc_hash::FxHashSet;
 
 use super::{Bisection, Observation};
 use crate::app::standalone::{Scratch, Testing};
-use crate::model::{Entry, RelPath, TreeId, hinted};
-use crate::runner::{Ending, Prober, Run};
+use crate::frameworks::{Failure, TestId};
+use crate::model::{Entry, RelPath, hinted};
+use crate::runner::{Ending, Policy, Run, RunLog, Sandboxes, Subject, Target};
+use crate::search::{Outcome, keep_farthest};
 
 #[derive(Clone, Debug)]
 pub struct RunRequest {
     pub testing: Testing,
     pub timeout: Duration,
     pub max_runs: Option<usize>,
+    /// Run only the tests of the first failure. It is a choice, since flakiness often depends on the other tests.
+    pub narrow: bool,
 }
+
+/// How often the failing tests are run alone before it is accepted that they pass so.
+const TRIES_ALONE: usize = 20;
 
 impl Bisection {
     /// Runs the test until the search concludes or the runs are spent, telling `watch` of each.
@@ -39,53 +47,68 @@ impl Bisection {
         }
         let mut setup = self.checkout.setup(&request.testing)?;
         setup.timeout = Some(request.timeout);
-        let mut prober = Prober::new(&scratch.snapshots, scratch.present.tree, setup)?;
-        let mut run_all = |positions: &[usize]| -> Result<Vec<Run>> {
-            let commits: Vec<ObjectId> =
-                positions.iter().map(|&at| self.range.commits[at].parse()).collect::<Result<_, _>>()?;
-            let tree = |&commit: &ObjectId| scratch.snapshots.edit_tree(scratch.tree_of(commit)?, &local);
-            prober.run_as_commits(&commits.iter().map(tree).collect::<Result<Vec<TreeId>>>()?, &commits)
+        let sandboxes = Sandboxes::new(&scratch.snapshots, scratch.present.tree, setup)?;
+        let mut log =
+            RunLog::new(sandboxes, Policy { timeout_is_failure: true, ..Policy::default() }, request.narrow);
+        let commits = self.range.commits.clone();
+        let subject = |at: usize| -> Result<Subject> {
+            let commit: ObjectId = commits[at].parse()?;
+            Ok(Subject::commit(scratch.snapshots.edit_tree(scratch.tree_of(commit)?, &local)?, commit))
         };
 
         let (mut search, newest) = (self.search(), self.range.last());
-        let (mut left, mut at_newest) = (request.max_runs.unwrap_or(usize::MAX), None);
+        let (mut left, mut is_newest_known) = (request.max_runs.unwrap_or(usize::MAX), false);
+        let (mut target, mut is_to_narrow) = (Target::any(), request.narrow);
+        let mut under_way: Vec<(usize, Subject)> = Vec::new();
+        // Runs that have ended, but cannot be judged until the new commit has been tested.
+        let mut ended: Vec<(usize, Rc<Run>)> = Vec::new();
         loop {
-            let mut positions = search.next(request.testing.jobs.min(left));
-            let mut runs = run_all(&positions)?;
-            // What a timeout or a command that cannot run means depends on how the new commit ends.
-            if at_newest.is_none()
-                && !positions.contains(&newest)
-                && runs.iter().any(|run| is_odd(run.ending))
-            {
-                positions.push(newest);
-                runs.extend(run_all(&[newest])?);
+            let mut next = Vec::new();
+            if !ended.is_empty() {
+                next.extend(under_way.iter().all(|(at, _)| *at != newest).then_some(newest));
+            } else if left > 0 && (search.conclusion().is_none() || log.all().is_empty()) {
+                next = search.next(request.testing.jobs);
+                let busy: Vec<usize> = under_way.iter().map(|(at, _)| *at).collect();
+                keep_farthest(&mut next, &busy, left);
             }
-            if let Some((_, run)) =
-                positions.iter().zip(&runs).find(|(at, _)| **at == newest && at_newest.is_none())
-            {
-                if let Ending::Exited(code @ (126 | 127)) = run.ending {
-                    let said = run.output.lines().last().unwrap_or_default();
-                    let message = format!(
-                        "cannot run `{}` on the new commit (exit {code}): {said}",
-                        request.testing.command
-                    );
-                    return Err(hinted(
-                        message,
-                        "check the command; if that is the failure you are after, add `|| exit 1` in a shell",
-                    ));
-                }
-                at_newest = Some(run.ending);
+            for at in next.into_iter().take(log.free_slots()) {
+                let subject = subject(at)?;
+                log.start(subject.clone(), &target)?;
+                under_way.push((at, subject));
+                left = left.saturating_sub(1);
             }
-            for (&at, run) in positions.iter().zip(&runs) {
-                let observation = observation(run.ending, at_newest);
-                search.record(at, observation.outcome());
-                self.state.results.push((self.range.commits[at].clone(), observation));
+            let Some(run) = log.wait(&target)? else { return Ok(()) };
+            let started = under_way.iter().position(|(_, subject)| *subject == run.subject);
+            let (at, _) = under_way.remove(started.context("a run ended that was not started")?);
+            if at == newest && !is_newest_known {
+                ensure_it_runs(&run, request)?;
+                // Where the new commit fails outright, a hang is some other fault.
+                log.policy.timeout_is_failure = !matches!(run.ending, Ending::Exited(1..));
+                is_newest_known = true;
+            }
+            ended.push((at, run.clone()));
+            if !is_newest_known && ended.iter().any(|(_, run)| is_odd(run.ending)) {
+                continue;
+            }
+            for (at, run) in ended.drain(..) {
+                let outcome = log.judge(&run, &target).outcome();
+                search.record(at, outcome);
+                self.state.results.push((commits[at].clone(), outcome.into()));
                 self.save()?;
-                watch(&self.range.commits[at], observation, run);
+                watch(&commits[at], outcome.into(), &run);
             }
-            left = left.saturating_sub(runs.len());
-            if left == 0 || runs.is_empty() || search.conclusion().is_some() {
-                return Ok(());
+            if is_to_narrow && log.judge(&run, &target).outcome() == Outcome::Fail {
+                // Whole runs that are still under way are left out, so that every later result is of one kind.
+                while log.wait(&target)?.is_some() {}
+                under_way.clear();
+                is_to_narrow = false;
+                match failure_alone(&mut log, &run)? {
+                    Some(alone) => target = alone,
+                    None => self.warnings.push(
+                        "the failure did not show with only its own tests, so the whole command was run"
+                            .into(),
+                    ),
+                }
             }
         }
     }
@@ -108,16 +131,27 @@ impl Bisection {
 
 type Edits = Vec<(RelPath, Option<Entry>)>;
 
+/// What these endings mean depends on how the new commit ends.
 fn is_odd(ending: Ending) -> bool {
     matches!(ending, Ending::Exited(126 | 127) | Ending::TimedOut)
 }
 
-fn observation(ending: Ending, at_newest: Option<Ending>) -> Observation {
-    match ending {
-        Ending::Exited(0) => Observation::Pass,
-        Ending::Exited(125..=127) | Ending::Cancelled => Observation::Skip,
-        // Where the new commit fails outright, a hang is some other fault.
-        Ending::TimedOut if matches!(at_newest, Some(Ending::Exited(1..))) => Observation::Skip,
-        Ending::Exited(_) | Ending::TimedOut => Observation::Fail,
+/// The tests that failed in `run`, if they also fail alone.
+fn failure_alone(log: &mut RunLog<Sandboxes<'_>>, run: &Run) -> Result<Option<Target>> {
+    let tests: Vec<TestId> = run.report.failures.iter().filter_map(Failure::test).cloned().collect();
+    for _ in 0..TRIES_ALONE {
+        if let Some(alone) = log.try_tests(run.subject.clone(), &tests)? {
+            return Ok(alone.is_narrowed().then(|| Target::like(&alone)));
+        }
     }
+    Ok(None)
+}
+
+fn ensure_it_runs(at_newest: &Run, request: &RunRequest) -> Result<()> {
+    let Ending::Exited(code @ (126 | 127)) = at_newest.ending else { return Ok(()) };
+    let said = at_newest.output.lines().last().unwrap_or_default();
+    Err(hinted(
+        format!("cannot run `{}` on the new commit (exit {code}): {said}", request.testing.command),
+        "check the command; if that is the failure you are after, add `|| exit 1` in a shell",
+    ))
 }

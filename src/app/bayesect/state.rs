@@ -65,6 +65,16 @@ impl Observation {
     }
 }
 
+impl From<Outcome> for Observation {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Pass => Self::Pass,
+            Outcome::Fail => Self::Fail,
+            Outcome::Unresolved => Self::Skip,
+        }
+    }
+}
+
 impl BetaPriors {
     pub(super) fn rates(self) -> RatePrior {
         let old = Beta { alpha: self.alpha_old, beta: self.beta_old };

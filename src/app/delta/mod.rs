@@ -17,7 +17,7 @@ use self::trials::Trials;
 use super::standalone::{Checkout, PathPatterns, Scratch, Testing};
 use crate::diagnose::{self, ReduceOptions, Reduced, Undone};
 use crate::model::{RelPath, TreeId, hinted};
-use crate::runner::{self, Prober};
+use crate::runner::{self, Sandboxes};
 use crate::search::Outcome;
 use crate::snapshot::FileChange;
 
@@ -38,6 +38,8 @@ pub struct Request {
     pub pin: Vec<String>,
     pub any_failure: bool,
     pub hunks_only: bool,
+    /// Run only the failing tests, once that is seen to reproduce them.
+    pub narrow: bool,
     pub revert: bool,
 }
 
@@ -62,9 +64,10 @@ pub fn reduce(start: &Path, request: &Request, watch: &mut dyn FnMut(&Trial)) ->
     (setup.timeout, setup.shortest_timeout) = (request.timeout, SHORTEST_TIMEOUT);
     let keepsakes = Keepsakes::new(&checkout.worktree, &setup);
     let mut trials =
-        Trials::new(Prober::new(snapshots, scratch.present.tree, setup)?, request, ends.after, watch);
+        Trials::new(Sandboxes::new(snapshots, scratch.present.tree, setup)?, request, ends.after, watch);
     let (start, mut notes) = trials.check_ends(&ends.starts)?;
     let (before, pinned) = &ends.starts[start];
+    trials.narrow(*before)?;
     if !pinned.is_empty() {
         let names = Vec::from_iter(pinned.iter().map(RelPath::as_str)).join(", ");
         notes.push(format!("kept as they are now in every trial: {names}"));

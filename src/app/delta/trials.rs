@@ -1,14 +1,18 @@
 //! Runs the command on candidates, tells the failure being reduced from others, and keeps the log.
 
+use std::rc::Rc;
+
 use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 
 use super::keepsakes::Progress;
 use super::{Request, Trial};
 use crate::diagnose::{Stage, Tested};
+use crate::frameworks::Failure;
 use crate::model::{RelPath, TreeId, hinted};
-use crate::runner::{Ending, Prober, Run, Target, Verdict};
+use crate::runner::{Ending, Policy, Run, RunLog, Sandboxes, Subject, Target};
 use crate::search::{Evidence, Outcome, Tally};
+use crate::secrets::redact;
 
 /// How often the working tree may pass, and the base fail, before that is believed.
 const TRIES: [usize; 2] = [8, 4];
@@ -23,14 +27,15 @@ pub struct Refusal {
 }
 
 pub(super) struct Trials<'a> {
-    prober: Prober<'a>,
+    runs: RunLog<Sandboxes<'a>>,
     request: &'a Request,
     watch: &'a mut dyn FnMut(&Trial),
     after: TreeId,
-    /// The run of the working tree whose failure is being reduced.
-    failure: Option<Run>,
-    /// Every run of the two ends.
-    ends: FxHashMap<TreeId, Vec<Run>>,
+    /// The bases that were tried.
+    starts: Vec<TreeId>,
+    /// The run of the working tree whose failure is being reduced, and that failure.
+    failure: Option<Rc<Run>>,
+    target: Target,
     resumed: FxHashMap<TreeId, bool>,
     progress: Progress,
     log: Vec<Trial>,
@@ -38,13 +43,16 @@ pub(super) struct Trials<'a> {
 
 impl<'a> Trials<'a> {
     pub fn new(
-        prober: Prober<'a>,
+        sandboxes: Sandboxes<'a>,
         request: &'a Request,
         after: TreeId,
         watch: &'a mut dyn FnMut(&Trial),
     ) -> Self {
-        let (ends, resumed, progress, log) = Default::default();
-        Self { prober, request, watch, after, failure: None, ends, resumed, progress, log }
+        // Until the working tree has failed, whatever fails it is the failure.
+        let policy = Policy { cannot_run_is_failure: true, timeout_is_failure: true };
+        let runs = RunLog::new(sandboxes, policy, request.narrow);
+        let (starts, failure, target, resumed, progress, log) = Default::default();
+        Self { runs, request, watch, after, starts, failure, target, resumed, progress, log }
     }
 
     pub fn failure(&self) -> &str {
@@ -64,7 +72,53 @@ impl<'a> Trials<'a> {
     }
 
     fn judge(&self, run: &Run) -> Outcome {
-        judge(self.failure.as_ref().unwrap_or(run), run, self.request.any_failure)
+        self.runs.judge(run, &self.target).outcome()
+    }
+
+    /// Makes the failure of `run` the one to reduce.
+    fn aim_at(&mut self, run: Rc<Run>) {
+        self.target = if self.request.any_failure { Target::any() } else { Target::like(&run) };
+        self.runs.policy.timeout_is_failure = run.ending == Ending::TimedOut;
+        self.failure = Some(run);
+    }
+
+    fn aim_at_working_tree(&mut self) {
+        let failed = self.runs.runs(self.after).iter().find(|run| self.judge(run) == Outcome::Fail);
+        if let Some(run) = failed.cloned() {
+            self.aim_at(run);
+        }
+    }
+
+    /// Leaves out of the target the failures that `base` has too, unless that is all of them. Says which.
+    fn set_aside_old_failures(&mut self, base: TreeId) -> Option<String> {
+        let is_old = |failure: &Failure| self.runs.runs(base).iter().all(|run| run.shows(failure));
+        let (old, new): (Vec<_>, Vec<_>) = self.target.failures().iter().cloned().partition(is_old);
+        let first = old.first().filter(|_| !new.is_empty())?;
+        self.target = Target::among(self.failure.as_ref()?, new);
+        let more = if old.len() > 1 { format!(" and {} more", old.len() - 1) } else { String::new() };
+        Some(format!(
+            "set aside, since {} fails it too: {}{more}",
+            self.request.base,
+            redact(&first.to_string())
+        ))
+    }
+
+    /// From now on runs only the failing tests, if they fail alone and pass alone on `base`.
+    pub fn narrow(&mut self, base: TreeId) -> Result<()> {
+        let known = self.runs.all().len();
+        self.runs.narrow(&self.target)?;
+        for run in self.runs.all()[known..].to_vec() {
+            self.record(WORKING_TREE, &run);
+        }
+        if self.runs.is_narrowed(&self.target) {
+            for run in self.runs.run_all(&[Subject::tree(base)], &self.target)? {
+                self.record("HEAD", &run);
+            }
+            if self.runs.narrowing_misled(base, &self.target) {
+                self.runs.stop_narrowing();
+            }
+        }
+        Ok(())
     }
 
     fn note(&mut self, label: &str, outcome: Outcome, run: Option<&Run>) {
@@ -73,22 +127,20 @@ impl<'a> Trials<'a> {
         self.log.last().into_iter().for_each(|trial| (self.watch)(trial));
     }
 
-    fn record(&mut self, tree: TreeId, label: &str, run: Run) -> Outcome {
-        let outcome = self.judge(&run);
-        self.note(label, outcome, Some(&run));
-        self.ends.entry(tree).and_modify(|runs| runs.push(run));
+    fn record(&mut self, label: &str, run: &Run) -> Outcome {
+        let outcome = self.judge(run);
+        self.note(label, outcome, Some(run));
         outcome
     }
 
+    /// Runs the whole command.
     pub fn once(&mut self, tree: TreeId, label: &str) -> Result<Outcome> {
-        let run = self.prober.run(tree)?;
-        Ok(self.record(tree, label, run))
+        let runs = self.runs.run_all(&[Subject::tree(tree)], &Target::any())?;
+        Ok(self.record(label, &runs[0]))
     }
 
     fn tally(&self, tree: TreeId) -> Tally {
-        let mut tally = Tally::default();
-        self.ends.get(&tree).into_iter().flatten().for_each(|run| tally.add(self.judge(run)));
-        tally
+        self.runs.tally(tree, &self.target)
     }
 
     pub fn evidence(&self, before: TreeId) -> Evidence {
@@ -98,7 +150,7 @@ impl<'a> Trials<'a> {
     /// Runs one end until it has had the `wanted` outcome, which on a flaky test takes a few tries.
     fn insist(&mut self, tree: TreeId, label: &str, wanted: Outcome, tries: usize) -> Result<bool> {
         loop {
-            let runs = self.ends.entry(tree).or_default().clone();
+            let runs = self.runs.runs(tree);
             let has_it = runs.iter().any(|run| self.judge(run) == wanted);
             let is_hopeless =
                 runs.iter().any(|run| matches!(run.ending, Ending::Exited(125..=127) | Ending::TimedOut));
@@ -112,7 +164,7 @@ impl<'a> Trials<'a> {
     }
 
     fn refusal(&self, tree: TreeId, message: String, hint: &str) -> anyhow::Error {
-        let last = self.ends.get(&tree).and_then(|runs| runs.last());
+        let last = self.runs.runs(tree).last();
         let (detail, output) =
             last.map(|run| (detail(run, Outcome::Unresolved), run.output.clone())).unwrap_or_default();
         hinted(detail, hint).context(Refusal { message, output })
@@ -122,11 +174,12 @@ impl<'a> Trials<'a> {
     pub fn check_ends(&mut self, starts: &[(TreeId, Vec<RelPath>)]) -> Result<(usize, Vec<String>)> {
         let (base, after) = (&self.request.base, self.after);
         // The base goes first, so that it sets the time after which the working tree counts as hung.
-        self.ends.extend([starts[0].0, after].map(|tree| (tree, Vec::new())));
-        let runs = self.prober.run_all(&[starts[0].0, after])?;
-        self.failure = runs.last().filter(|run| self.judge(run) == Outcome::Fail).cloned();
-        for ((tree, label), run) in [(starts[0].0, "HEAD"), (after, WORKING_TREE)].into_iter().zip(runs) {
-            self.record(tree, label, run);
+        self.starts = starts.iter().map(|(tree, _)| *tree).collect();
+        let runs = self.runs.run_all(&[starts[0].0, after].map(Subject::tree), &Target::any())?;
+        self.aim_at_working_tree();
+        let mut notes = Vec::from_iter(self.set_aside_old_failures(starts[0].0));
+        for (label, run) in ["HEAD", WORKING_TREE].into_iter().zip(runs) {
+            self.record(label, &run);
         }
         if !self.insist(after, WORKING_TREE, Outcome::Fail, TRIES[0])? {
             return Err(match self.tally(after) {
@@ -143,18 +196,22 @@ impl<'a> Trials<'a> {
                 ),
             });
         }
-        self.failure = self.ends[&after].iter().find(|run| self.judge(run) == Outcome::Fail).cloned();
+        if self.failure.is_none() {
+            self.aim_at_working_tree();
+            notes.extend(self.set_aside_old_failures(starts[0].0));
+        }
 
         for (index, (tree, _)) in starts.iter().enumerate() {
             if self.insist(*tree, "HEAD", Outcome::Pass, TRIES[1])? {
-                return Ok((index, Vec::new()));
+                return Ok((index, notes));
             }
         }
         // A new test may need new code just to load. What else it takes to fail as it does is still worth finding.
         let (first, pinned) = &starts[0];
-        let loads_nothing =
-            |run: &Run| matches!(run.ending, Ending::Exited(..126)) && self.judge(run) == Outcome::Unresolved;
-        if !pinned.is_empty() && self.ends[first].iter().all(loads_nothing) {
+        let loads_nothing = |run: &Rc<Run>| {
+            matches!(run.ending, Ending::Exited(..126)) && self.judge(run) == Outcome::Unresolved
+        };
+        if !pinned.is_empty() && self.runs.runs(*first).iter().all(loads_nothing) {
             return Ok((0, vec![format!("{base} does not pass either, but fails in another way")]));
         }
         let hint = "name a good commit with --base, or keep a file that the command needs with --pin";
@@ -162,20 +219,19 @@ impl<'a> Trials<'a> {
     }
 
     /// The commonest failure of the working tree, if the one being reduced has proved to be a stray.
-    fn usual_failure(&self) -> Option<&Run> {
-        let runs = &self.ends[&self.after];
-        let like = |model: &Run| {
-            runs.iter().filter(|run| judge(model, run, self.request.any_failure) == Outcome::Fail).count()
-        };
-        let ours = like(self.failure.as_ref()?);
-        runs.last().filter(|run| like(run) > 2 * ours)
+    fn usual_failure(&self) -> Option<&Rc<Run>> {
+        let runs = self.runs.runs(self.after);
+        let last = runs.last().filter(|run| self.judge(run) == Outcome::Unresolved)?;
+        let like_last = self.runs.tally(self.after, &Target::like(last)).failures;
+        (like_last > 2 * self.tally(self.after).failures).then_some(last)
     }
 
     /// Turns to the working tree's usual failure, and says whether that is a change.
     pub fn retarget(&mut self) -> bool {
-        let usual = self.usual_failure().cloned();
-        self.progress.retain(|_| usual.is_none());
-        usual.is_some_and(|run| self.failure.replace(run).is_some())
+        let Some(usual) = self.usual_failure().cloned() else { return false };
+        self.progress.clear();
+        self.aim_at(usual);
+        true
     }
 
     pub fn test(&mut self, trees: &[TreeId], stage: Stage) -> Result<Vec<Tested>> {
@@ -183,14 +239,14 @@ impl<'a> Trials<'a> {
             bail!("the working tree usually fails in another way");
         }
         let known: Vec<_> = trees.iter().map(|tree| self.resumed.remove(tree)).collect();
-        let unknown: Vec<TreeId> =
-            trees.iter().zip(&known).filter(|pair| pair.1.is_none()).map(|pair| *pair.0).collect();
-        let mut runs = self.prober.run_all(&unknown)?.into_iter();
+        let unknown = trees.iter().zip(&known).filter(|(_, known)| known.is_none());
+        let unknown: Vec<Subject> = unknown.map(|(&tree, _)| Subject::tree(tree)).collect();
+        let mut runs = self.runs.run_all(&unknown, &self.target)?.into_iter();
         let mut tested = Vec::new();
         for (&tree, known) in trees.iter().zip(known) {
             let label = match stage {
                 _ if tree == self.after => WORKING_TREE,
-                _ if self.ends.contains_key(&tree) => "HEAD",
+                _ if self.starts.contains(&tree) => "HEAD",
                 Stage::Files => "file-subset",
                 Stage::Hunks => "hunk-subset",
                 Stage::Lines => "line-subset",
@@ -198,7 +254,7 @@ impl<'a> Trials<'a> {
             };
             let run = known.is_none().then(|| runs.next()).flatten();
             let (outcome, output) = match run {
-                Some(run) => (self.record(tree, label, run.clone()), run.output),
+                Some(run) => (self.record(label, &run), run.output.clone()),
                 None => {
                     let outcome = if known == Some(true) { Outcome::Fail } else { Outcome::Pass };
                     self.note(label, outcome, None);
@@ -214,29 +270,11 @@ impl<'a> Trials<'a> {
     }
 }
 
-/// Whether `run` fails as `model` does.
-fn judge(model: &Run, run: &Run, any_failure: bool) -> Outcome {
-    let cannot_run = |run: &Run| matches!(run.ending, Ending::Exited(126 | 127));
-    // With a base that passes, a command that cannot run is a failure like any other: a lost mode, a deleted script.
-    let verdict = match run.ending {
-        Ending::Exited(126 | 127) if any_failure || run.ending == model.ending => Verdict::Fail,
-        Ending::Exited(0) => Verdict::Pass,
-        Ending::Exited(_) if any_failure => Target::any().judge(run),
-        _ if cannot_run(model) => Verdict::Inconclusive,
-        _ => Target::like(model).judge(run),
-    };
-    match verdict {
-        Verdict::Pass => Outcome::Pass,
-        Verdict::Fail => Outcome::Fail,
-        Verdict::Inconclusive | Verdict::Error => Outcome::Unresolved,
-    }
-}
-
 fn detail(run: &Run, outcome: Outcome) -> String {
-    match (run.exit_code(), run.failure.faults.first()) {
+    match (run.exit_code(), run.report.failures.first()) {
         (None, _) => format!("timeout after {:.1}s", run.duration.as_secs_f64()),
-        (Some(code), Some(fault)) if outcome != Outcome::Fail && !fault.kind.starts_with("exit code") => {
-            format!("exit {code}, {}", crate::repo::redact(&fault.to_string()))
+        (Some(code), Some(failure)) if outcome != Outcome::Fail && !matches!(failure, Failure::Exit(_)) => {
+            format!("exit {code}, {}", redact(&failure.to_string()))
         }
         (Some(code), _) => format!("exit {code}"),
     }

@@ -142,6 +142,9 @@ struct RunArgs {
     /// Stop after this many runs. Another `run` goes on from there.
     #[arg(long, value_name = "N")]
     max_runs: Option<NonZeroUsize>,
+    /// After the first failure, run only the tests that failed, if they also fail alone.
+    #[arg(long)]
+    narrow: bool,
     /// The limit for one run; 0 for none.
     #[arg(long, value_name = "DURATION", default_value = "0", value_parser = testing::time_limit)]
     timeout: Duration,
@@ -234,7 +237,8 @@ fn run(Cli { json, command }: Cli) -> Result<ExitCode> {
 fn run_test(bisection: &mut Bisection, args: RunArgs, json: bool) -> Result<()> {
     bisection.confidence = args.confidence;
     let max_runs = args.max_runs.map(NonZeroUsize::get);
-    let request = RunRequest { testing: args.testing.begin()?, timeout: args.timeout, max_runs };
+    let request =
+        RunRequest { testing: args.testing.begin()?, timeout: args.timeout, max_runs, narrow: args.narrow };
     let spinner = testing::spinner()?.with_message("testing");
     bisection.run(&request, &mut |commit, observation, run| {
         let said = run.output.trim_end();

@@ -50,6 +50,9 @@ pub struct Args {
     /// Count every failing exit code as the failure, whatever the output.
     #[arg(long)]
     any_failure: bool,
+    /// Always run the whole command, and never only the failing tests.
+    #[arg(long)]
+    no_narrow: bool,
     /// The limit on one run; by default five times the longest so far.
     #[arg(long, value_name = "SECONDS", value_parser = testing::time_limit)]
     timeout: Option<Duration>,
@@ -65,6 +68,9 @@ pub struct Args {
     /// `heuristic` begins with the steps that changed files named in the failure; `binary` favours none.
     #[arg(short, long, value_parser = ["binary", "heuristic"], default_value = "heuristic")]
     strategy: String,
+    /// Start each run through this command, such as `srun -n1`. It must see --sandbox-dir.
+    #[arg(long, value_name = "CMD")]
+    launcher: Option<String>,
     /// Keep sandboxes here, and not in the cache folder.
     #[arg(long, value_name = "DIR")]
     sandbox_dir: Option<PathBuf>,
@@ -126,6 +132,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         } else {
             Stability::RequireAllPass
         },
+        narrow: !args.no_narrow,
         follow_trace: args.strategy == "heuristic",
     };
     let Args {
@@ -137,6 +144,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         pin: pins,
         timeout,
         jobs,
+        launcher,
         sandbox_dir,
         json,
         page,
@@ -152,6 +160,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         pins,
         timeout,
         jobs,
+        launcher,
         sandbox_dir,
         options,
         cancel,

@@ -8,8 +8,8 @@ use super::culprit::{Break, Chain};
 use super::finding::{Cause, Classification, Finding, StepRange, Undo, UndoExtent, secret_lines};
 use super::lab::named;
 use super::later_work;
+use crate::frameworks::Failure;
 use crate::model::{StateQuality, StepKind};
-use crate::runner::Fault;
 
 /// What is left of the confidence when steps are told apart by who wrote the lines, not by runs.
 const BY_AUTHORSHIP: f64 = 0.9;
@@ -25,12 +25,12 @@ pub(super) fn trust(quality: StateQuality) -> f64 {
     }
 }
 
-/// Adds the causes of some `faults`. The first that is ever added decides the classification.
+/// Adds the causes of some `failures`. The first that is ever added decides the classification.
 pub(super) fn add_causes(
     context: &SearchContext<'_>,
     finding: &mut Finding,
     chain: &Chain<'_>,
-    faults: &[Fault],
+    failures: &[Failure],
 ) -> Result<()> {
     let Some((_, outcome)) = chain.last() else { return Ok(()) };
     for (found, check) in chain {
@@ -39,7 +39,7 @@ pub(super) fn add_causes(
         }
         let cause = Cause {
             undo_fixes: outcome.fixes(),
-            failures: named(faults),
+            failures: named(failures),
             ..describe_cause(context, found, check, outcome.fixes())?
         };
         if let Some(undone) = check.undone.filter(|_| outcome.fixes()) {

@@ -1,13 +1,22 @@
 //! The answer when no state passes: either the test was broken all along, or the search cannot tell.
+//!
+//! `BROKEN_BASELINE` needs proof. The check must really have run, the start must show every one of
+//! today's failures, and nothing outside the snapshots may have changed that could explain them.
 
 use anyhow::Result;
 
 use super::context::SearchContext;
-use super::finding::{Classification, Finding};
+use super::doubts;
+use super::finding::{Classification, Finding, Purpose};
 use super::lab::{Lab, named};
 use super::timeline::Timeline;
+use crate::frameworks::Failure;
 use crate::model::StateQuality;
+use crate::runner::Subject;
 use crate::search::Tally;
+
+/// How many failures a note names.
+const MOST_NAMED: usize = 5;
 
 /// The failure is there in every state that could be tested.
 pub(super) fn answer_without_step(
@@ -17,43 +26,71 @@ pub(super) fn answer_without_step(
 ) -> Result<()> {
     let line = Timeline::new(&context.past.steps[context.past.starts[0]..])
         .pinning(context.snapshots, &finding.pinned)?;
+    // A test that fails alone in every state may still have passed among the others.
+    lab.observe_whole(Purpose::Search, Subject::tree(context.last))?;
+    lab.observe_whole(Purpose::Search, line.subject(0))?;
+    if let Some(reason) = doubts::check_did_not_run(context, finding) {
+        finding.note(reason);
+        return Ok(());
+    }
+
     let tallies: Vec<Tally> = line.states.iter().map(|state| lab.tally(state.tree)).collect();
     let all: Tally = tallies.iter().copied().sum();
-    let commit_fails = context.past.commit.is_some_and(|commit| lab.tally(commit).failures > 0);
-    let quality = if commit_fails { StateQuality::Replayed } else { line.step(0).state };
+    let commit = context.past.commit.filter(|&commit| lab.tally(commit).failures > 0);
+    let quality = if commit.is_some() { StateQuality::Replayed } else { line.step(0).state };
     let is_flaky = all.passes > 0 && tallies[0].verdicts() > 0;
-    if (tallies[0].failures > 0 || is_flaky) && quality >= StateQuality::Replayed {
-        finding.classification = Classification::BrokenBaseline;
-        finding.confidence = if is_flaky { 0.95 } else { 1.0 - 0.5f64.powf(f64::from(all.failures)) };
-        finding.note(if is_flaky {
-            format!(
-                "The test is flaky throughout: {} of {} runs failed, at no clear point more often.",
-                all.failures,
-                all.verdicts()
-            )
-        } else {
-            "It fails in the same way at the start, and in every state tried since. `commit-delta` searches \
-             uncommitted changes, and `git bayesect` commits."
-                .to_owned()
-        });
-        finding.note(
-            "If it passed when the session began, suspect what no state holds, such as dependencies and ignored \
-             files, or compare the output above with what you see.",
-        );
-    } else if tallies[0].failures > 0 {
-        finding.note(format!(
+    let mut reasons = Vec::new();
+    if tallies[0].failures == 0 && !is_flaky {
+        reasons.extend(start_is_untestable(lab, &line, &tallies));
+    } else if quality < StateQuality::Replayed {
+        reasons.push(format!(
             "Even the start fails like this, but its files are only {quality}, so that proves little."
         ));
-    } else if let Some(first) = tallies.iter().position(|tally| tally.failures > 0) {
-        let start = lab.runs(line.tree(0)).last().map(|run| named(run.failure.faults.first()).concat());
-        let reason = start.filter(|fault| !fault.is_empty()).map(|fault| format!(" (the start: {fault})"));
+    } else if !is_flaky && !context.options.any_failure {
+        let is_old = |failure: &Failure| lab.runs(line.tree(0)).iter().any(|run| run.shows(failure));
+        let new =
+            named(context.failed.report.failures.iter().filter(|failure| !is_old(failure)).take(MOST_NAMED));
+        if !new.is_empty() {
+            reasons.push(format!(
+                "The start has some of these failures, but not: {}. No state was seen to pass those either. Try a \
+                 command that runs only them.",
+                new.join("; ")
+            ));
+        }
+    }
+    reasons.extend(doubts::outside_the_snapshots(lab, line.steps));
+    if !reasons.is_empty() || tallies[0].failures == 0 && !is_flaky {
+        tracing::debug!(?reasons, "the start fails too, but that is no proof of a broken baseline");
+        reasons.into_iter().for_each(|reason| finding.note(reason));
+        return Ok(());
+    }
+
+    finding.classification = Classification::BrokenBaseline;
+    if is_flaky {
+        finding.confidence = 0.95;
         finding.note(format!(
-            "No state passes. It fails like this at step {}, and the states tried before that cannot be tested or \
-             fail in another way{}. Try a command that names only the failing test, `--pin` for a file that it \
-             needs, or `--any-failure`.",
-            line.step(first).number,
-            reason.unwrap_or_default()
+            "The test is flaky throughout: {} of {} runs failed, at no clear point more often.",
+            all.failures,
+            all.verdicts()
         ));
+    } else {
+        finding.confidence = 1.0 - 0.5f64.powf(f64::from(all.failures));
+        finding.note(
+            "It fails in the same way at the start, and in every state tried since. `commit-delta` searches \
+             uncommitted changes, and `git bayesect` commits.",
+        );
     }
     Ok(())
+}
+
+fn start_is_untestable(lab: &Lab<'_>, line: &Timeline<'_>, tallies: &[Tally]) -> Option<String> {
+    let first = tallies.iter().position(|tally| tally.failures > 0)?;
+    let start = lab.runs(line.tree(0)).last().and_then(|run| named(run.report.failures.first()).pop());
+    Some(format!(
+        "No state passes. It fails like this at step {}, and the states tried before that cannot be tested or \
+         fail in another way{}. Try a command that names only the failing test, `--pin` for a file that it \
+         needs, or `--any-failure`.",
+        line.step(first).number,
+        start.map(|failure| format!(" (the start: {failure})")).unwrap_or_default()
+    ))
 }

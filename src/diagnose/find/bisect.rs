@@ -9,7 +9,9 @@ use super::lab::Lab;
 use super::options::FindOptions;
 use super::timeline::Timeline;
 use crate::model::RelPath;
-use crate::search::{ChangePoint, Conclusion, Evidence, History, Outcome, RatePrior, Tally, favouring};
+use crate::search::{
+    ChangePoint, Conclusion, Evidence, History, Outcome, RatePrior, Tally, favouring, keep_farthest,
+};
 
 /// How many states are tried between a start and an end that both fail.
 const SAMPLES: usize = 4;
@@ -100,7 +102,11 @@ pub(super) fn locate(
             Suspect { session: step.session.clone(), step: step.number, probability }
         };
         lab.suspects = likely.map(suspect).collect();
-        let next = match belief.conclusion {
+        // A run that is still under way may overturn the conclusion.
+        if belief.conclusion.is_some() && lab.finish_runs()? {
+            continue;
+        }
+        let mut next = match belief.conclusion {
             Some(Conclusion::Change(shift)) => {
                 let (Some(&first), Some(&bad)) = (shift.positions.first(), shift.positions.last()) else {
                     return Ok(None);
@@ -116,10 +122,15 @@ pub(super) fn locate(
             Some(_) => Vec::new(),
             None => engine.next(lab.jobs()),
         };
-        if next.is_empty() {
+        if next.is_empty() && !lab.finish_runs()? {
             return Ok(None);
         }
-        lab.observe(Purpose::Search, &next.iter().map(|&at| line.subject(from + at)).collect::<Vec<_>>())?;
+        let busy: Vec<usize> = (0..states.len()).filter(|&at| lab.is_testing(states[at].tree)).collect();
+        keep_farthest(&mut next, &busy, lab.jobs());
+        lab.observe_some(
+            Purpose::Search,
+            &next.iter().map(|&at| line.subject(from + at)).collect::<Vec<_>>(),
+        )?;
     }
 }
 

@@ -7,8 +7,9 @@ use super::context::SearchContext;
 use super::finding::{Purpose, Undo, UndoExtent};
 use super::lab::Lab;
 use crate::diagnose::reduce::{KeptHunk, ReduceOptions, Stage, Tested, reduce};
+use crate::frameworks::Failure;
 use crate::model::{Hinted, TreeId};
-use crate::runner::Fault;
+use crate::runner::Subject;
 use crate::search::{Evidence, Outcome};
 
 /// The part of the difference between two states that makes the test fail.
@@ -47,7 +48,7 @@ impl Change {
 
 /// The reductions of one search, by their two states and the failures that they were made for.
 #[derive(Default)]
-pub(super) struct Reductions(FxHashMap<(TreeId, TreeId, Vec<Fault>), Change>);
+pub(super) struct Reductions(FxHashMap<(TreeId, TreeId, Vec<Failure>), Change>);
 
 impl Reductions {
     pub fn reduce(
@@ -57,7 +58,7 @@ impl Reductions {
         [before, after]: [TreeId; 2],
         evidence: Evidence,
     ) -> Result<Change> {
-        let key = (before, after, lab.target.faults().to_vec());
+        let key = (before, after, lab.target.failures().to_vec());
         if let Some(known) = self.0.get(&key) {
             let evidence = if evidence.is_steady() { known.evidence } else { evidence };
             return Ok(Change { evidence, ..known.clone() });
@@ -98,7 +99,7 @@ impl Reductions {
 fn test(lab: &mut Lab<'_>, trees: &[TreeId], stage: Stage) -> Result<Vec<Tested>> {
     let purpose = if stage == Stage::Repeat { Purpose::Verify } else { Purpose::Reduce };
     let mut seen: FxHashMap<_, _> = trees.iter().map(|&tree| (tree, lab.outcomes(tree).count())).collect();
-    lab.observe(purpose, &trees.iter().map(|&tree| (tree, None)).collect::<Vec<_>>())?;
+    lab.observe(purpose, &trees.iter().map(|&tree| Subject::tree(tree)).collect::<Vec<_>>())?;
     let tested = |&tree: &TreeId| {
         let nth = seen.entry(tree).or_default();
         *nth += 1;

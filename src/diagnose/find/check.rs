@@ -6,11 +6,12 @@ use anyhow::Result;
 
 use super::change::Change;
 use super::context::SearchContext;
-use super::finding::{Undo, UndoExtent};
+use super::finding::{Purpose, Undo, UndoExtent};
 use super::lab::{Lab, named};
 use crate::diagnose::undo::{Undone, undo_within_lines};
+use crate::frameworks::Failure;
 use crate::model::TreeId;
-use crate::runner::{Fault, Run, Verdict};
+use crate::runner::{Judgement, Run, Subject};
 use crate::search::Outcome;
 
 /// What came of undoing a change on the last state.
@@ -31,9 +32,9 @@ pub(super) enum Effect {
     Untried,
     Conflicts,
     StillFails,
-    /// The run has faults that the last state's had not.
+    /// The run has failures that the last state's had not.
     FailsOtherwise(Rc<Run>),
-    /// The run may still have other faults of the last state's.
+    /// The run may still have other failures of the last state's.
     Fixes(Rc<Run>),
 }
 
@@ -44,9 +45,9 @@ impl Check {
 }
 
 /// The failures of `run` that the last state did not have.
-pub(super) fn new_faults<'r>(context: &SearchContext<'_>, lab: &Lab<'_>, run: &'r Run) -> Vec<&'r Fault> {
+pub(super) fn new_failures<'r>(context: &SearchContext<'_>, lab: &Lab<'_>, run: &'r Run) -> Vec<&'r Failure> {
     let known = lab.runs(context.last);
-    run.failure.faults.iter().filter(|fault| !known.iter().any(|run| run.shows(fault))).collect()
+    run.report.failures.iter().filter(|failure| !known.iter().any(|run| run.shows(failure))).collect()
 }
 
 /// Undoes a change on `base` and runs the test, widening the undo while it conflicts or breaks
@@ -73,11 +74,17 @@ pub(super) fn check_undo(
                 continue;
             }
         };
-        let outcome = lab.decide((tree, None), change.evidence, context.options.least_passes())?;
+        let outcome = lab.decide(Subject::tree(tree), change.evidence, context.options.least_passes())?;
+        if outcome == Outcome::Pass {
+            // Only the whole command shows what else the undo breaks.
+            lab.observe_whole(Purpose::Verify, Subject::tree(tree))?;
+        }
         let runs = lab.runs(tree);
-        let clean = runs
-            .iter()
-            .find(|run| lab.target.judge(run) == Verdict::Pass && new_faults(context, lab, run).is_empty());
+        let clean = runs.iter().find(|run| {
+            !run.is_narrowed()
+                && lab.judge(run) != Judgement::Failed
+                && new_failures(context, lab, run).is_empty()
+        });
         let undone = Some(Undo { without, with: change.after });
         let check = |result, obstacles| Check { extent, tree: Some(tree), undone, result, obstacles };
         match (outcome, clean, runs.last()) {
@@ -89,7 +96,7 @@ pub(super) fn check_undo(
             }
             (_, _, Some(run)) if narrowest.as_ref().is_none_or(|check| check.tree.is_none()) => {
                 narrowest =
-                    Some(check(Effect::FailsOtherwise(run.clone()), named(new_faults(context, lab, run))));
+                    Some(check(Effect::FailsOtherwise(run.clone()), named(new_failures(context, lab, run))));
             }
             _ => {}
         }

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::options::{FindOptions, Past};
+use crate::frameworks::is_test_file;
 use crate::model::{RelPath, TreeId};
-use crate::runner::{Run, is_test_file};
+use crate::runner::Run;
 use crate::snapshot::SnapshotStore;
 
 pub(super) struct SearchContext<'a> {

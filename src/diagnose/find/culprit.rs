@@ -7,14 +7,15 @@ use anyhow::{Error, Result};
 
 use super::bisect::{self, Boundary};
 use super::change::{Change, Reductions};
-use super::check::{Check, Effect, check_undo, new_faults};
+use super::check::{Check, Effect, check_undo, new_failures};
 use super::context::SearchContext;
 use super::finding::{Undo, UndoExtent};
 use super::lab::Lab;
 use super::timeline::Timeline;
 use crate::diagnose::undo::{Undone, undo};
+use crate::frameworks::is_test_file;
 use crate::model::{RelPath, StateQuality, TreeId};
-use crate::runner::{Target, Verdict, is_test_file};
+use crate::runner::Target;
 use crate::search::Outcome;
 
 /// How many changes may have to be undone together for one failure.
@@ -151,14 +152,15 @@ impl<'a> CulpritSearch<'_, 'a> {
             let revealed = match &check.result {
                 Effect::StillFails => None,
                 // A script or `pytest -x` stops at its first failure, which may hide a second.
-                Effect::FailsOtherwise(run) if !self.context.failed.failure.ran_every_test() => {
-                    let Some(fault) = new_faults(self.context, self.lab, run)
-                        .into_iter()
-                        .find(|fault| fault.is_assertion())
-                    else {
+                Effect::FailsOtherwise(run) => {
+                    let new = new_failures(self.context, self.lab, run).into_iter();
+                    let mut targets = new
+                        .filter(|failure| failure.is_assertion())
+                        .map(|failure| Target::among(run, vec![failure.clone()]));
+                    let Some(hidden) = targets.find(|target| !target.is_gone_in(&self.context.failed)) else {
                         break;
                     };
-                    Some(Target::among(run, vec![fault.clone()]))
+                    Some(hidden)
                 }
                 _ => break,
             };
@@ -172,7 +174,7 @@ impl<'a> CulpritSearch<'_, 'a> {
             }
             let mut check = self.check_undo(&next.change, base)?;
             if let Effect::Fixes(run) = &check.result
-                && target.judge(run) != Verdict::Pass
+                && !target.is_gone_in(run)
             {
                 check.result = Effect::StillFails;
                 self.lab.target = target.clone();
@@ -251,9 +253,9 @@ impl<'a> CulpritSearch<'_, 'a> {
         let tests = self
             .lab
             .target
-            .faults()
+            .failures()
             .iter()
-            .filter_map(|fault| fault.test.as_deref()?.rsplit([':', '.']).next());
+            .filter_map(|failure| failure.test()?.name.rsplit([':', '.']).next());
         let definitions: Vec<String> = tests.map(|name| format!(" {name}(")).collect();
         let mut added = change.hunks.iter().flat_map(|hunk| &hunk.added);
         added.any(|(_, line)| definitions.iter().any(|definition| line.contains(definition)))

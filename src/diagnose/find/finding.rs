@@ -222,6 +222,12 @@ pub struct RunRecord {
     /// The step's files were not tested as they were: some were pinned, or a cause was undone.
     #[serde(default)]
     pub is_altered: bool,
+    /// Only some of the tests were run.
+    #[serde(default)]
+    pub narrowed: bool,
+    /// The failure that `verdict` is about. Absent when it is about any of the last state's.
+    #[serde(default)]
+    pub target: Option<String>,
     pub verdict: Verdict,
     /// Absent after a timeout.
     pub exit_code: Option<i32>,

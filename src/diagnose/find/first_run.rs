@@ -5,9 +5,10 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 
 use super::finding::{Classification, Finding, Purpose};
-use super::lab::{Lab, Subject, excerpt, named};
+use super::lab::{Lab, excerpt, named};
 use super::options::FindOptions;
-use crate::runner::{Ending, Fault, Run, Target};
+use crate::frameworks::Failure;
+use crate::runner::{Ending, Judgement, Run, Subject, Target};
 
 /// How many runs a last state must pass to be called good: the fewest, and the most while they are quick.
 const PASSING_RUNS: std::ops::RangeInclusive<u32> = 8..=60;
@@ -16,26 +17,27 @@ const QUICK_SECONDS: f64 = 30.0;
 /// The run that failed. `None` if none did, and then `finding` says why.
 pub(super) fn see_it_fail(
     lab: &mut Lab<'_>,
-    last: Subject<'_>,
+    last: &Subject,
     options: &FindOptions,
     finding: &mut Finding,
 ) -> Result<Option<Rc<Run>>> {
+    lab.target = Target::any();
     loop {
-        let passes = lab.tally(last.0).passes;
+        let passes = lab.tally(last.tree).passes;
         let round = if passes == 0 { 1 } else { lab.jobs().min((PASSING_RUNS.end() - passes) as usize) };
-        lab.observe(Purpose::Search, &vec![last; round])?;
-        let (runs, tally) = (lab.runs(last.0), lab.tally(last.0));
-        let failed = runs
-            .iter()
-            .rfind(|run| tally.failures > 0 && run.exit_code().is_some() && !run.failure.faults.is_empty());
+        if lab.tally(last.tree).failures == 0 {
+            lab.observe(Purpose::Search, &vec![last.clone(); round])?;
+        }
+        let (runs, tally) = (lab.runs(last.tree), lab.tally(last.tree));
+        let failed = runs.iter().rfind(|run| tally.failures > 0 && lab.judge(run) == Judgement::Failed);
         let failed = failed.or(runs.iter().find(|run| run.ending == Ending::TimedOut)).cloned();
         let shown = failed.as_ref().or(runs.last()).context("the test did not run")?.clone();
         finding.output = excerpt(&shown.output);
         let seconds: f64 = runs.iter().map(|run| run.duration.as_secs_f64()).sum();
         let enough = if seconds < QUICK_SECONDS { *PASSING_RUNS.end() } else { *PASSING_RUNS.start() };
         if let Some(failed) = failed {
-            finding.failures = named(&failed.failure.faults);
-            lab.target = target(options, &failed, &failed.failure.faults);
+            finding.failures = named(&failed.report.failures);
+            lab.target = target(options, &failed, &failed.report.failures);
             lab.restate_verdicts();
             return Ok(Some(failed));
         } else if tally.unresolved > tally.passes {
@@ -49,11 +51,11 @@ pub(super) fn see_it_fail(
 }
 
 /// What a run must show to count as a failure.
-pub(super) fn target(options: &FindOptions, failed: &Run, faults: &[Fault]) -> Target {
+pub(super) fn target(options: &FindOptions, failed: &Run, failures: &[Failure]) -> Target {
     if options.any_failure && failed.ending != Ending::TimedOut {
         Target::any()
     } else {
-        Target::among(failed, faults.to_vec())
+        Target::among(failed, failures.to_vec())
     }
 }
 

@@ -1,114 +1,204 @@
-//! Every run of one search. Runs are kept by state and judged on demand, so that those made for
-//! one failure also serve the search for the next.
+//! The runs of one search, as `find` uses them: judged against its current target, repeated as its
+//! options ask, and recorded for its answer.
 
 use std::rc::Rc;
 
 use anyhow::Result;
-use rustc_hash::FxHashMap;
 
 use super::finding::{Purpose, RunRecord, Suspect};
 use super::options::{FindOptions, Progress, Stability};
-use crate::model::{Step, TreeId};
-use crate::repo::redact;
-use crate::runner::{Fault, Prober, Run, Target, Verdict};
+use crate::frameworks::Failure;
+use crate::model::TreeId;
+use crate::runner::{Judgement, Policy, Revision, Run, RunLog, Sandboxes, Subject, Target};
 use crate::search::{Evidence, Outcome, Tally};
+use crate::secrets::redact;
 
 const KEPT_START: usize = 2_000;
 const KEPT_END: usize = 6_000;
-const KEPT_FAULTS: usize = 10;
+const KEPT_FAILURES: usize = 10;
 
+/// The whole command showed something that the search so far did not allow for.
 #[derive(Debug, thiserror::Error)]
-#[error("the limit on runs was reached")]
-pub(super) struct OutOfRuns;
-
-/// A state to test, and the step that it belongs to.
-pub(super) type Subject<'a> = (TreeId, Option<&'a Step>);
+#[error("the search must start over")]
+pub(super) struct StartOver;
 
 pub(super) struct Lab<'a> {
-    pub prober: Prober<'a>,
     pub target: Target,
+    /// One for each run of the log.
     pub records: Vec<RunRecord>,
     pub suspects: Vec<Suspect>,
+    log: RunLog<Sandboxes<'a>>,
+    /// Why the runs that are under way were started.
+    purpose: Purpose,
     options: &'a FindOptions,
     watch: &'a mut dyn FnMut(Progress<'_>),
-    in_order: Vec<Rc<Run>>,
-    by_tree: FxHashMap<TreeId, Vec<Rc<Run>>>,
 }
 
 impl<'a> Lab<'a> {
-    pub fn new(prober: Prober<'a>, options: &'a FindOptions, watch: &'a mut dyn FnMut(Progress<'_>)) -> Self {
-        let (records, suspects, in_order, by_tree) = Default::default();
-        Self { prober, target: Target::any(), records, suspects, options, watch, in_order, by_tree }
+    pub fn new(
+        sandboxes: Sandboxes<'a>,
+        options: &'a FindOptions,
+        watch: &'a mut dyn FnMut(Progress<'_>),
+    ) -> Self {
+        let mut log = RunLog::new(sandboxes, Policy::default(), options.narrow);
+        log.max_runs = options.max_runs;
+        let (target, records, suspects) = Default::default();
+        Self { target, records, suspects, log, purpose: Purpose::Search, options, watch }
+    }
+
+    pub fn sandboxes(&self) -> &Sandboxes<'a> {
+        self.log.executor()
     }
 
     pub fn jobs(&self) -> usize {
-        self.prober.setup().jobs.max(1)
+        self.sandboxes().setup().jobs.max(1)
+    }
+
+    pub fn judge(&self, run: &Run) -> Judgement {
+        self.log.judge(run, &self.target)
     }
 
     /// Judges the runs so far again, now that the failure to look for is known.
     pub fn restate_verdicts(&mut self) {
-        for (record, run) in self.records.iter_mut().zip(&self.in_order) {
-            record.verdict = self.target.judge(run);
+        for (record, run) in self.records.iter_mut().zip(self.log.all()) {
+            (record.verdict, record.target) = (self.log.judge(run, &self.target).verdict(), None);
         }
     }
 
     /// One more observation of each subject, which is as many runs as `retries` says.
-    pub fn observe(&mut self, purpose: Purpose, subjects: &[Subject<'_>]) -> Result<()> {
-        let attempts: Vec<_> =
-            subjects.iter().flat_map(|subject| std::iter::repeat_n(subject, self.retries())).collect();
-        let mut attempts = attempts.as_slice();
-        while !attempts.is_empty() {
-            let allowed = self.options.max_runs.saturating_sub(self.records.len()).min(self.jobs());
-            anyhow::ensure!(allowed > 0, OutOfRuns);
-            let round;
-            (round, attempts) = attempts.split_at(allowed.min(attempts.len()));
-            let testing: Vec<u32> =
-                round.iter().filter_map(|(_, step)| step.map(|step| step.number)).collect();
-            (self.watch)(Progress {
-                purpose,
-                testing: &testing,
-                runs: &self.records,
-                suspects: &self.suspects,
-            });
-            let trees: Vec<TreeId> = round.iter().map(|(tree, _)| *tree).collect();
-            for (&&(tree, step), run) in round.iter().zip(self.prober.run_all(&trees)?) {
-                self.records.push(RunRecord {
-                    purpose,
-                    step: step.map(|step| step.number),
-                    session: step.map(|step| step.session.clone()),
-                    is_altered: step.is_some_and(|step| step.tree != Some(tree)),
-                    verdict: self.target.judge(&run),
-                    exit_code: run.exit_code(),
-                    started_at: run.started_at,
-                    seconds: run.duration.as_secs_f64(),
-                    failures: named(run.failure.faults.iter().take(KEPT_FAULTS)),
-                    output: excerpt(&run.output),
-                });
-                let run = Rc::new(run);
-                self.in_order.push(run.clone());
-                self.by_tree.entry(tree).or_default().push(run);
+    pub fn observe(&mut self, purpose: Purpose, subjects: &[Subject]) -> Result<()> {
+        if subjects.is_empty() {
+            return Ok(());
+        }
+        self.prepare(purpose)?;
+        let retries = self.retries();
+        for subject in subjects.iter().flat_map(|subject| std::iter::repeat_n(subject, retries)) {
+            if self.log.free_slots() == 0 {
+                self.wait()?;
             }
+            self.start(subject, &self.target.clone())?;
+        }
+        self.finish_runs().map(drop)
+    }
+
+    /// Observes those of the subjects that never were.
+    pub fn observe_new(&mut self, purpose: Purpose, subjects: &[Subject]) -> Result<()> {
+        let is_new = |subject: &&Subject| self.outcomes(subject.tree).next().is_none();
+        let new: Vec<_> = subjects.iter().filter(is_new).cloned().collect();
+        self.observe(purpose, &new)
+    }
+
+    /// Starts as many of the subjects as there are idle jobs, and returns as soon as any run ends.
+    pub fn observe_some(&mut self, purpose: Purpose, subjects: &[Subject]) -> Result<()> {
+        if self.retries() > 1 || self.jobs() == 1 {
+            return self.observe(purpose, subjects);
+        }
+        let is_idle = self.log.under_way().is_empty();
+        if is_idle {
+            self.prepare(purpose)?;
+        }
+        // With nothing under way, starting one more is what reports the limit on runs.
+        for subject in subjects.iter().take(self.log.free_slots().max(usize::from(is_idle))) {
+            self.start(subject, &self.target.clone())?;
+        }
+        self.wait().map(drop)
+    }
+
+    /// Runs the whole command on a state, unless that has been done. Fails with [`StartOver`] if it
+    /// contradicts the narrowed runs, which then no longer count.
+    pub fn observe_whole(&mut self, purpose: Purpose, subject: Subject) -> Result<()> {
+        self.finish_runs()?;
+        if self.runs(subject.tree).iter().all(|run| run.is_narrowed()) {
+            self.purpose = purpose;
+            self.start(&subject, &Target::any())?;
+            self.finish_runs()?;
+        }
+        if self.log.narrowing_misled(subject.tree, &self.target) {
+            tracing::debug!(
+                "the failing test behaves differently alone, so only whole runs count from now on"
+            );
+            self.log.stop_narrowing();
+            return Err(StartOver.into());
         }
         Ok(())
     }
 
-    /// Observes those of the subjects that never were.
-    pub fn observe_new(&mut self, purpose: Purpose, subjects: &[Subject<'_>]) -> Result<()> {
-        let new: Vec<_> = subjects.iter().copied().filter(|&(tree, _)| self.runs(tree).is_empty()).collect();
-        self.observe(purpose, &new)
+    pub fn is_testing(&self, tree: TreeId) -> bool {
+        self.log.under_way().contains(&tree)
     }
 
-    /// Whether a state holds the fault, after as many runs as the test's failure rates require. A
+    /// Waits for the runs that are under way. Says whether there were any.
+    pub fn finish_runs(&mut self) -> Result<bool> {
+        let mut was_any = false;
+        while self.wait()? {
+            was_any = true;
+        }
+        Ok(was_any)
+    }
+
+    /// Finds the tests to run for the current target, if it is a new one.
+    fn prepare(&mut self, purpose: Purpose) -> Result<()> {
+        self.finish_runs()?;
+        self.purpose = Purpose::Search;
+        let narrowed = self.log.narrow(&self.target);
+        self.record_new_runs();
+        self.purpose = purpose;
+        narrowed
+    }
+
+    fn start(&mut self, subject: &Subject, target: &Target) -> Result<()> {
+        let testing = Vec::from_iter(step_number(subject));
+        (self.watch)(Progress {
+            purpose: self.purpose,
+            testing: &testing,
+            runs: &self.records,
+            suspects: &self.suspects,
+        });
+        self.log.start(subject.clone(), target)
+    }
+
+    fn wait(&mut self) -> Result<bool> {
+        let ended = self.log.wait(&self.target)?.is_some();
+        self.record_new_runs();
+        Ok(ended)
+    }
+
+    fn record_new_runs(&mut self) {
+        for run in &self.log.all()[self.records.len()..] {
+            let (session, is_altered) = match &run.subject.revision {
+                Some(Revision::Step { session, tree, .. }) => {
+                    (Some(session.clone()), *tree != Some(run.subject.tree))
+                }
+                _ => (None, false),
+            };
+            self.records.push(RunRecord {
+                purpose: self.purpose,
+                step: step_number(&run.subject),
+                session,
+                is_altered,
+                narrowed: run.is_narrowed(),
+                target: if let [only] = self.target.failures() { named([only]).pop() } else { None },
+                verdict: self.log.judge(run, &self.target).verdict(),
+                exit_code: run.exit_code(),
+                started_at: run.started_at,
+                seconds: run.duration.as_secs_f64(),
+                failures: named(run.report.failures.iter().take(KEPT_FAILURES)),
+                output: excerpt(&run.output),
+            });
+        }
+    }
+
+    /// Whether a state holds the failure, after as many runs as the test's failure rates require. A
     /// pass takes `least_passes` at least.
-    pub fn decide(&mut self, subject: Subject<'_>, evidence: Evidence, least_passes: u32) -> Result<Outcome> {
+    pub fn decide(&mut self, subject: Subject, evidence: Evidence, least_passes: u32) -> Result<Outcome> {
         loop {
-            let tally = self.tally(subject.0);
+            let tally = self.tally(subject.tree);
             match evidence.judge(tally) {
                 Some(Outcome::Pass) if tally.passes < least_passes => {}
                 Some(outcome) => return Ok(outcome),
                 None => {}
             }
-            self.observe(Purpose::Verify, &[subject])?;
+            self.observe(Purpose::Verify, std::slice::from_ref(&subject))?;
         }
     }
 
@@ -116,33 +206,41 @@ impl<'a> Lab<'a> {
         self.options.retries.max(1)
     }
 
+    /// The runs of a state, whichever tests they ran.
     pub fn runs(&self, tree: TreeId) -> &[Rc<Run>] {
-        self.by_tree.get(&tree).map_or(&[], Vec::as_slice)
+        self.log.runs(tree)
     }
 
     /// The observations of a state, as they bear on the target.
-    pub fn outcomes(&self, tree: TreeId) -> impl Iterator<Item = Outcome> {
-        self.runs(tree).chunks_exact(self.retries()).map(|attempts| {
-            let count = |verdict| attempts.iter().filter(|run| self.target.judge(run) == verdict).count();
-            match (count(Verdict::Pass), count(Verdict::Fail), self.options.stability) {
-                (_, 1.., Stability::RequireAllPass) => Outcome::Fail,
-                (passes, failures, _) if failures > passes => Outcome::Fail,
-                (passes, failures, _) if passes > failures => Outcome::Pass,
-                (0, 0, _) => Outcome::Unresolved,
-                _ => Outcome::Fail,
+    pub fn outcomes(&self, tree: TreeId) -> impl Iterator<Item = Outcome> + use<> {
+        let runs: Vec<Outcome> =
+            self.log.runs_for(tree, &self.target).map(|run| self.judge(run).outcome()).collect();
+        let combined = |attempts: &[Outcome]| {
+            let Tally { passes, failures, .. } = attempts.iter().copied().collect();
+            if passes + failures == 0 {
+                Outcome::Unresolved
+            } else if failures >= passes
+                || failures > 0 && self.options.stability == Stability::RequireAllPass
+            {
+                Outcome::Fail
+            } else {
+                Outcome::Pass
             }
-        })
+        };
+        Vec::from_iter(runs.chunks_exact(self.retries()).map(combined)).into_iter()
     }
 
     pub fn tally(&self, tree: TreeId) -> Tally {
-        let mut tally = Tally::default();
-        self.outcomes(tree).for_each(|outcome| tally.add(outcome));
-        tally
+        self.outcomes(tree).collect()
     }
 }
 
-pub(super) fn named<'a>(faults: impl IntoIterator<Item = &'a Fault>) -> Vec<String> {
-    faults.into_iter().map(|fault| redact(&fault.to_string()).into_owned()).collect()
+fn step_number(subject: &Subject) -> Option<u32> {
+    if let Some(Revision::Step { number, .. }) = subject.revision { Some(number) } else { None }
+}
+
+pub(super) fn named<'a>(failures: impl IntoIterator<Item = &'a Failure>) -> Vec<String> {
+    failures.into_iter().map(|failure| redact(&failure.to_string()).into_owned()).collect()
 }
 
 /// Redacted before it is cut, since half a secret is not recognised.

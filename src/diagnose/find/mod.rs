@@ -8,6 +8,7 @@ mod change;
 mod check;
 mod context;
 mod culprit;
+mod doubts;
 mod finding;
 mod first_run;
 mod lab;

@@ -21,6 +21,8 @@ pub struct FindOptions {
     pub stability: Stability,
     /// Begin with the steps that changed the files named in the failure.
     pub follow_trace: bool,
+    /// Run only the failing tests, once that is seen to reproduce them.
+    pub narrow: bool,
 }
 
 impl Default for FindOptions {
@@ -35,6 +37,7 @@ impl Default for FindOptions {
             retries: 1,
             stability: Stability::Majority,
             follow_trace: true,
+            narrow: true,
         }
     }
 }

@@ -10,8 +10,8 @@ use super::context::SearchContext;
 use super::finding::Purpose;
 use super::lab::Lab;
 use super::timeline::Timeline;
+use crate::frameworks::is_test_file;
 use crate::model::RelPath;
-use crate::runner::is_test_file;
 
 /// The timeline under each set of pins that is worth a search, the most promising first.
 pub(super) fn pinnings<'a>(

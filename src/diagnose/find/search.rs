@@ -11,12 +11,13 @@ use super::check::{Effect, check_undo};
 use super::context::SearchContext;
 use super::culprit::{self, Break, Chain};
 use super::finding::{FailureRates, Finding, Purpose, TracedFile};
-use super::lab::{Lab, OutOfRuns, named};
+use super::lab::{Lab, StartOver, named};
 use super::options::{FindOptions, Past, Progress};
 use super::timeline::{State, Timeline};
 use super::{answer, baseline, first_run, pins};
+use crate::frameworks::Failure;
 use crate::model::{RelPath, StateQuality, TreeId};
-use crate::runner::{self, Fault, Interrupted, Prober, Run, Target, Verdict};
+use crate::runner::{self, Interrupted, OutOfRuns, Run, Sandboxes, Subject, Target};
 use crate::search::{Evidence, Outcome};
 use crate::secrets::redact;
 use crate::snapshot::SnapshotStore;
@@ -24,19 +25,28 @@ use crate::snapshot::SnapshotStore;
 /// How many failures are traced to a cause, each by a search of its own.
 const MOST_SEARCHES: usize = 6;
 
-/// Cancelling the prober ends the search with what is known so far. New states are not flushed.
+/// Cancelling the sandboxes ends the search with what is known so far. New states are not flushed.
 pub fn find<'a>(
     snapshots: &'a SnapshotStore,
-    prober: Prober<'a>,
+    sandboxes: Sandboxes<'a>,
     past: &'a Past,
     options: &'a FindOptions,
     watch: &'a mut dyn FnMut(Progress<'_>),
 ) -> Result<Finding> {
     let started = Instant::now();
-    let command = redact(&prober.setup().command.to_string()).into_owned();
+    let command = redact(&sandboxes.setup().command.to_string()).into_owned();
     let mut finding = Finding { command, ..Finding::default() };
-    let mut lab = Lab::new(prober, options, watch);
-    if let Err(error) = search(snapshots, past, options, &mut lab, &mut finding) {
+    let mut lab = Lab::new(sandboxes, options, watch);
+    let searched = loop {
+        match search(snapshots, past, options, &mut lab, &mut finding) {
+            // The runs that still count are kept, so this costs only those that are missing.
+            Err(error) if error.is::<StartOver>() => {
+                finding = Finding { command: finding.command, ..Finding::default() }
+            }
+            searched => break searched,
+        }
+    };
+    if let Err(error) = searched {
         if error.is::<Interrupted>() {
             finding.interrupted = true;
             finding.note("The search was interrupted.");
@@ -51,7 +61,7 @@ pub fn find<'a>(
             finding.suspects = lab.suspects.clone();
         }
     }
-    finding.sandbox = lab.prober.sandbox_folder().map(|folder| folder.display().to_string());
+    finding.sandbox = lab.sandboxes().sandbox_folder().map(|folder| folder.display().to_string());
     finding.pinned.sort();
     finding.pinned.dedup();
     Ok(Finding { runs: lab.records, seconds: started.elapsed().as_secs_f64(), ..finding })
@@ -64,12 +74,13 @@ fn search<'a>(
     lab: &mut Lab<'a>,
     finding: &mut Finding,
 ) -> Result<()> {
-    let last = past.steps.last().and_then(|step| step.tree).context("the last step has no state")?;
-    let Some(failed) = first_run::see_it_fail(lab, (last, past.steps.last()), options, finding)? else {
+    let step = past.steps.last().context("there is no step")?;
+    let last = step.tree.context("the last step has no state")?;
+    let Some(failed) = first_run::see_it_fail(lab, &Subject::step(last, step), options, finding)? else {
         return Ok(());
     };
     let files: Vec<RelPath> = snapshots.files(last)?.into_iter().map(|(path, _)| path).collect();
-    let setup = lab.prober.setup();
+    let setup = lab.sandboxes().setup();
     let trace = runner::files_in_failure(&failed.output, setup.root(), &setup.cwd, &files);
     let in_command = runner::files_in_command(&setup.command.to_string(), setup.root(), &setup.cwd, &files);
     let traced = trace.keys().cloned().collect();
@@ -102,7 +113,7 @@ impl<'a> Search<'_, 'a> {
                 if self.trace_failures(&line)? {
                     return Ok(());
                 }
-                self.lab.target = first_run::target(options, failed, &failed.failure.faults);
+                self.lab.target = first_run::target(options, failed, &failed.report.failures);
             }
         }
         self.finding.pinned = pins::given_pins(self.context, &Timeline::new(&past.steps))?;
@@ -114,23 +125,29 @@ impl<'a> Search<'_, 'a> {
 
     /// The failures of the last state. Those that the start has too come last, as do those that do
     /// not come every time.
-    fn failures_in_order(&mut self, line: &Timeline<'a>) -> Result<Vec<Fault>> {
+    fn failures_in_order(&mut self, line: &Timeline<'a>) -> Result<Vec<Failure>> {
         let SearchContext { options, failed, last, .. } = self.context;
-        let mut faults = failed.failure.faults.clone();
+        let mut failures = failed.report.failures.clone();
         if options.any_failure {
-            faults.truncate(1);
+            failures.truncate(1);
         }
-        if faults.len() > 1 {
+        if failures.len() > 1 {
             if !options.deterministic && self.lab.runs(*last).len() == 1 {
                 self.lab.observe(Purpose::Search, &[line.subject(line.last())])?;
             }
+            // Old failures can be so many that a narrowed run did not sort them all from the new ones.
+            let start = self.lab.runs(line.tree(0));
+            let is_sorted = |failure: &Failure| start.iter().any(|run| run.covers(failure));
+            if self.lab.tally(line.tree(0)).failures > 0 && !failures.iter().all(is_sorted) {
+                self.lab.observe_whole(Purpose::Search, line.subject(0))?;
+            }
             let shown =
-                |tree, fault: &Fault| self.lab.runs(tree).iter().filter(|run| run.shows(fault)).count();
-            faults.sort_by_key(|fault| {
-                (shown(line.tree(0), fault) > 0, std::cmp::Reverse(shown(*last, fault)))
+                |tree, failure: &Failure| self.lab.runs(tree).iter().filter(|run| run.shows(failure)).count();
+            failures.sort_by_key(|failure| {
+                (shown(line.tree(0), failure) > 0, std::cmp::Reverse(shown(*last, failure)))
             });
         }
-        Ok(faults)
+        Ok(failures)
     }
 
     /// Traces each failure of the last state to its cause. Says whether any had one.
@@ -139,8 +156,8 @@ impl<'a> Search<'_, 'a> {
         let mut open = self.failures_in_order(line)?;
         let (mut unexplained, mut searches) = (Vec::new(), 0);
         while !open.is_empty() && searches < MOST_SEARCHES {
-            let fault = open.remove(0);
-            self.lab.target = first_run::target(self.context.options, failed, std::slice::from_ref(&fault));
+            let failure = open.remove(0);
+            self.lab.target = first_run::target(self.context.options, failed, std::slice::from_ref(&failure));
             let runs = self.lab.records.len();
             let explanation =
                 culprit::explain(self.context, self.lab, &mut self.reductions, line, self.reverted);
@@ -148,23 +165,23 @@ impl<'a> Search<'_, 'a> {
             self.finding.pinned.extend(explanation.pinned);
             if let Some(error) = explanation.stopped {
                 if self.finding.culprit.is_none() {
-                    self.add_causes(&explanation.chain, &[fault])?;
+                    self.add_causes(&explanation.chain, &[failure])?;
                 }
                 return Err(error);
             }
             searches += usize::from(self.lab.records.len() > runs);
             let Some((found, check)) = explanation.chain.last() else {
-                unexplained.push(fault);
+                unexplained.push(failure);
                 continue;
             };
             let (bad, good) = (found.line.tree(found.boundary.bad), found.line.tree(found.boundary.good));
-            let shown = |tree, fault: &Fault| self.lab.runs(tree).iter().any(|run| run.shows(fault));
-            let is_explained = |fault: &mut Fault| match &check.result {
-                Effect::Fixes(run) => Target::among(failed, vec![fault.clone()]).judge(run) == Verdict::Pass,
-                _ => shown(bad, fault) && !shown(good, fault),
+            let shown = |tree, failure: &Failure| self.lab.runs(tree).iter().any(|run| run.shows(failure));
+            let is_explained = |failure: &mut Failure| match &check.result {
+                Effect::Fixes(run) => Target::among(failed, vec![failure.clone()]).is_gone_in(run),
+                _ => shown(bad, failure) && !shown(good, failure),
             };
-            let explained: Vec<Fault> =
-                std::iter::once(fault).chain(open.extract_if(.., is_explained)).collect();
+            let explained: Vec<Failure> =
+                std::iter::once(failure).chain(open.extract_if(.., is_explained)).collect();
             self.add_causes(&explanation.chain, &explained)?;
             self.finding.unexplained = named(unexplained.iter().chain(&open));
         }
@@ -173,7 +190,7 @@ impl<'a> Search<'_, 'a> {
         Ok(any)
     }
 
-    fn add_causes(&mut self, chain: &Chain<'a>, faults: &[Fault]) -> Result<()> {
+    fn add_causes(&mut self, chain: &Chain<'a>, failures: &[Failure]) -> Result<()> {
         if self.finding.culprit.is_none() {
             self.finding.suspects = self.lab.suspects.clone();
         }
@@ -181,7 +198,7 @@ impl<'a> Search<'_, 'a> {
         {
             self.reverted = tree;
         }
-        answer::add_causes(self.context, self.finding, chain, faults)
+        answer::add_causes(self.context, self.finding, chain, failures)
     }
 
     /// When no rebuilt state passes, the commit that the session began on still may. Then all the
@@ -202,9 +219,9 @@ impl<'a> Search<'_, 'a> {
         };
         let line = line.pinning(self.context.snapshots, &self.finding.pinned)?;
         let (before, bad) = (line.tree(0), self.lab.tally(self.context.last));
-        self.lab.observe_new(Purpose::Search, &[(before, None)])?;
+        self.lab.observe_new(Purpose::Search, &[Subject::tree(before)])?;
         let evidence = Evidence { good: self.lab.tally(before), bad };
-        if steps.len() < 2 || self.lab.decide((before, None), evidence, 1)? != Outcome::Pass {
+        if steps.len() < 2 || self.lab.decide(Subject::tree(before), evidence, 1)? != Outcome::Pass {
             return Ok(false);
         }
         let change = self.reductions.reduce(self.context, self.lab, [before, self.context.last], evidence)?;
@@ -229,7 +246,7 @@ impl<'a> Search<'_, 'a> {
             "No rebuilt state passes, so everything since the commit that the session began on was reduced.",
         );
         let chain: Chain<'a> = vec![(Break { line, boundary, change, earlier_break: None }, check)];
-        self.add_causes(&chain, &self.context.failed.failure.faults)?;
+        self.add_causes(&chain, &self.context.failed.report.failures)?;
         Ok(true)
     }
 }

@@ -5,7 +5,7 @@ use crate::diagnose::reduce::tests::Scratch;
 use crate::model::StateQuality::{Inferred, Replayed, Unknown};
 use crate::model::{SessionId, StateQuality, Step, StepId, StepKind, Timestamp, TreeId};
 use crate::repo::{Config, Worktree};
-use crate::runner::{Prober, Setup, TestCommand};
+use crate::runner::{Sandboxes, Setup, TestCommand};
 
 /// Each state is the words of the one file, which must have no `bug` and no `half`.
 fn search(commit: Option<&str>, states: &[(&str, StateQuality)]) -> Finding {
@@ -38,8 +38,8 @@ fn search(commit: Option<&str>, states: &[(&str, StateQuality)]) -> Finding {
     let command = TestCommand::Shell("! grep -q half * || exit 125; ! grep -q bug *".into());
     let setup = Setup::new(&Worktree::new(root, Config::default()), command, Some(&home.path().join("pool")))
         .unwrap();
-    let prober = Prober::new(&scratch.snapshots, TreeId::empty(), setup).unwrap();
-    find(&scratch.snapshots, prober, &past, &FindOptions::default(), &mut |_| {}).unwrap()
+    let sandboxes = Sandboxes::new(&scratch.snapshots, TreeId::empty(), setup).unwrap();
+    find(&scratch.snapshots, sandboxes, &past, &FindOptions::default(), &mut |_| {}).unwrap()
 }
 
 fn range(finding: &Finding) -> Option<[u32; 2]> {

@@ -7,10 +7,10 @@ use gix::bstr::ByteSlice;
 use rustc_hash::FxHashMap;
 
 use super::finding::Undo;
-use super::lab::Subject;
 use crate::diagnose::reduce::KeptHunk;
 use crate::diagnose::undo::{Undone, undo_within_lines};
 use crate::model::{Entry, RelPath, StateQuality, Step, TreeId};
+use crate::runner::Subject;
 use crate::snapshot::SnapshotStore;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,8 +81,8 @@ impl<'a> Timeline<'a> {
         })
     }
 
-    pub fn subject(&self, at: usize) -> Subject<'a> {
-        (self.tree(at), Some(self.step(at)))
+    pub fn subject(&self, at: usize) -> Subject {
+        Subject::step(self.tree(at), self.step(at))
     }
 
     /// With `files` in every state as they are in the last.

@@ -1,0 +1,216 @@
+//! What `find` accepts as a pass, as a failure, and as proof of a broken baseline, and how few tests it runs.
+
+use serde_json::{Value, json};
+
+use crate::find::{find, gist, runs};
+use crate::support::Place;
+
+/// Commits `files`, then records each script as a step.
+pub fn session(files: &[(&str, &str)], scripts: &[&str]) -> Place {
+    let here = Place::with(
+        &[files, &[(".gitignore", "__pycache__\n.*_cache\nnode_modules\ntarget\ndist\n")]].concat(),
+    );
+    here.ok(&["agentbisect", "snapshot", "start"]);
+    for script in scripts {
+        here.sh(script);
+        here.ok(&["agentbisect", "snapshot", script]);
+    }
+    here
+}
+
+pub fn whole_runs(found: &Value) -> usize {
+    runs(found).iter().filter(|run| run["narrowed"] == false).count()
+}
+
+fn notes(found: &Value) -> String {
+    Vec::from_iter(found["notes"].as_array().unwrap().iter().map(|note| note.as_str().unwrap())).join("\n")
+}
+
+/// One test for each of the files `a`, `m` and `z`, which must say 1. Each leaves a line in `~/ran`.
+const TESTS: &str = "import os, unittest
+class T(unittest.TestCase):
+    def check(self, name):
+        with open(os.path.expanduser('~/ran'), 'a') as ran: print(name, file=ran)
+        with open(name) as file: self.assertEqual(file.read(), '1\\n')
+    def test_a(self): self.check('a')
+    def test_m(self): self.check('m')
+    def test_z(self):
+        with self.subTest('one case', i=1): self.check('z')
+";
+pub const PYTHON: [(&str, &str); 4] = [("test_t.py", TESTS), ("a", "1\n"), ("m", "1\n"), ("z", "1\n")];
+/// Another test is red while the guilty step is made, and its repair must not be blamed.
+pub const HALF_DONE: [&str; 5] = ["touch n1", "echo 2 > a", "echo 2 > z", "echo 1 > a", "touch n2"];
+const UNITTEST: &str = "python3 -m unittest -q";
+
+#[test]
+fn only_the_failing_test_is_run_until_the_undo_is_checked() {
+    let here =
+        session(&[&PYTHON[..], &[("Makefile", "test:\n\tpython3 -m unittest -f\n")]].concat(), &HALF_DONE);
+    let found = find(&here, &["make -f Makefile test"]);
+    assert_eq!((gist(&found).as_str(), &found["failures"]), ("CONFIRMED 3", &json!(["test_t.T.test_z"])));
+    assert_eq!((whole_runs(&found), here.read(here.home.join("ran")).matches('m').count()), (2, 2));
+    assert_eq!(runs(&found).last().unwrap()["narrowed"], false);
+}
+
+#[test]
+fn a_run_that_stopped_early_says_nothing_of_later_tests() {
+    let here = session(&PYTHON, &HALF_DONE);
+    // `-I` keeps the plugin out, so that only the printed results are known.
+    for (command, expected) in [
+        ("python3 -m unittest -f", "PROBABLE 3"),
+        ("python3 -I -m unittest discover -f", "PROBABLE 3"),
+        ("rm -f x.db; python3 -m unittest", "CONFIRMED 3"),
+        ("rm -f x.db; python3 -I -m unittest discover", "CONFIRMED 3"),
+    ] {
+        let found = find(&here, &[command, "--no-narrow", "--deterministic"]);
+        assert_eq!((gist(&found).as_str(), whole_runs(&found)), (expected, runs(&found).len()), "{command}");
+    }
+}
+
+#[test]
+fn a_test_that_depends_on_another_is_not_judged_alone() {
+    let reads = "import os, unittest\nclass T(unittest.TestCase):\n    def test(self): os.environ['SEEN'] = open('z').read()\n";
+    // The first passes alone in every state, and the second fails alone in every state.
+    for default in ["1\\n", "none"] {
+        let checks = format!(
+            "import os, unittest\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual(os.getenv('SEEN', '{default}'), '1\\n')\n"
+        );
+        let here = session(&[("test_a.py", reads), ("test_b.py", &checks), ("z", "1\n")], &HALF_DONE);
+        assert_eq!(gist(&find(&here, &[UNITTEST, "--deterministic"])), "CONFIRMED 3", "{default}");
+    }
+}
+
+#[test]
+fn a_state_without_the_test_has_not_passed_it() {
+    let steps = ["echo 2 > z", "touch n", &format!("cat > test_t.py <<'END'\n{TESTS}END")];
+    let found = find(&session(&PYTHON[1..], &steps), &[UNITTEST]);
+    assert_eq!(gist(&found), "CONFIRMED 1");
+    let start = runs(&found).iter().find(|run| run["step"] == 0 && run["is_altered"] == false).unwrap();
+    assert_eq!(start["verdict"], "INCONCLUSIVE");
+}
+
+#[test]
+fn an_undo_that_breaks_a_test_outside_the_selection_says_which() {
+    let here = session(
+        &PYTHON,
+        &[
+            "echo 2 > z",
+            "sed -i.old \"s/self.check('m')/self.assertNotEqual(open('z').read(), '1\\\\\\\\n')/\" test_t.py",
+        ],
+    );
+    let found = find(&here, &[UNITTEST, "--deterministic"]);
+    assert_eq!(
+        (gist(&found).as_str(), &found["culprit"]["obstacles"]),
+        ("CONFIRMED 1!", &json!(["test_t.T.test_m"]))
+    );
+}
+
+#[test]
+fn a_package_that_was_added_later_does_not_hide_the_break() {
+    let suite = r"for p in p_*; do if grep -q 2 $p; then printf -- '--- FAIL: Test (0s)\nFAIL\t%s\t0.1s\n' $p; code=1;
+                  else printf 'ok  \t%s\t0.1s\n' $p; fi; done; exit ${code:-0}";
+    let here = session(&[("p_a", "2"), ("p_b", "1")], &["touch n", "echo 2 > p_b", "echo 1 > p_c"]);
+    let found = find(&here, &[suite]);
+    assert_eq!((gist(&found).as_str(), &found["unexplained"]), ("CONFIRMED 2", &json!(["p_a.Test"])));
+}
+
+#[test]
+fn an_old_finding_does_not_hide_a_new_one() {
+    let steps = ["touch n", "printf 'moved\\nbad\\n' > old.py", "echo bad >> old.py", "echo fine >> new.py"];
+    let here = session(&[("old.py", "bad\n"), ("new.py", "")], &steps);
+    for message in ["error: Bad  [misc]", "1: E101 bad", "is bad"] {
+        let checker = format!("! grep -n bad *.py | sed 's/:bad/: {message}/; s/: 1:/:1:/' | grep .");
+        let found = find(&here, &[&checker, "--deterministic"]);
+        assert_eq!(
+            (gist(&found).as_str(), found["unexplained"].as_array().unwrap().len()),
+            ("CONFIRMED 3", 1),
+            "{message}"
+        );
+    }
+}
+
+#[test]
+fn a_failed_link_of_a_chain_does_not_hide_the_next() {
+    let types = "! grep -q 2 t.ts || { echo \"t.ts(1,1): error TS2322: Wrong type.\"; exit 2; }";
+    let chain = format!("sh types.sh && {UNITTEST}");
+    let steps = ["echo 2 > z", "touch n", "echo 2 > t.ts"];
+    for (start, expected) in [("1", "CONFIRMED 3 1"), ("2\n", "CONFIRMED 1")] {
+        let here = session(&[&PYTHON[..], &[("types.sh", types), ("t.ts", start)]].concat(), &steps);
+        assert_eq!(gist(&find(&here, &[&chain, "--deterministic"])), expected);
+    }
+    // Nothing but a check is run after a failure.
+    let here = session(&[("types.sh", types), ("t.ts", "2")], &["touch n"]);
+    find(&here, &["sh types.sh && touch ~/deployed && pytest", "--deterministic"]);
+    assert!(!here.home.join("deployed").exists());
+}
+
+#[test]
+fn a_command_that_runs_no_test_is_no_broken_baseline() {
+    let here = session(&PYTHON, &["echo 2 > z"]);
+    for command in [
+        "python3 -m unitest test_t.py",
+        "python3 tset_t.py",
+        "python3 -m unittest test_u",
+        "python3 \"x",
+        "make tset",
+        "git stauts",
+    ] {
+        assert_eq!(gist(&find(&here, &[command, "--deterministic"])), "INCONCLUSIVE", "{command}");
+    }
+}
+
+#[test]
+fn a_baseline_is_broken_only_if_nothing_outside_the_snapshots_can_explain_it() {
+    let files = [&PYTHON[..3], &[("z", "2\n"), ("paths.txt", "../lib")]].concat();
+    for (step, doubt) in [
+        ("touch n", None),
+        ("echo {} > package-lock.json", Some("step 1 changed package-lock.json")),
+        ("touch n # pip install -U x", Some("step 1 ran `pip install`")),
+        ("mkdir dist; touch n dist/a", Some("today's dist,")),
+        ("mkdir ../lib; touch n ../lib/a", Some("/lib, which no snapshot holds")),
+        (
+            "echo 'print(\"Address already in use\")' >> test_t.py",
+            Some("A port that the test needs is taken"),
+        ),
+    ] {
+        let found = find(&session(&files, &[step]), &[UNITTEST, "--deterministic"]);
+        assert_eq!(gist(&found), if doubt.is_some() { "INCONCLUSIVE" } else { "BROKEN" }, "{step}");
+        assert!(doubt.is_none_or(|doubt| notes(&found).contains(doubt)), "{step}: {}", notes(&found));
+    }
+}
+
+#[test]
+fn an_old_failure_does_not_make_a_new_one_part_of_the_baseline() {
+    let suite = "echo '=== FAILURES ===\nFAILED t.py::old'; test -e [n] && echo 'FAILED t.py::new\n2 failed in 1s'; false";
+    let found = find(&session(&[], &["touch n"]), &[suite, "--deterministic"]);
+    assert_eq!(gist(&found), "INCONCLUSIVE");
+    assert!(notes(&found).contains("but not: t.py::new."), "{}", notes(&found));
+}
+
+#[test]
+fn commit_delta_sets_old_failures_aside_and_runs_only_the_new_one() {
+    let here = Place::with(&[&PYTHON[..], &[("a", "2\n"), (".gitignore", "__pycache__\n")]].concat());
+    here.sh("echo 2 > z; touch n1 n2 n3");
+    here.ok(&["commit-delta", "--json", "../out", "python3", "-m", "unittest"]);
+    let report: Value = serde_json::from_str(&here.read("../out")).unwrap();
+    assert_eq!(
+        (report["minimal"].as_array().unwrap().len(), &report["minimal"][0]["path"]),
+        (1, &json!("z"))
+    );
+    assert_eq!(here.read("../ran").matches('m').count(), 2);
+}
+
+#[test]
+fn bayesect_narrows_only_when_asked() {
+    let here = Place::with(&PYTHON);
+    here.sh("for n in 1 2 3 4 5 6; do echo $n > n; test $n != 2 || echo 2 > z; git add -A; git commit -qm $n; done");
+    for flags in [&[][..], &["--narrow"]] {
+        here.write("../ran", "");
+        here.ok(&["git-bayesect", "start", "--old", "main~6"]);
+        let status =
+            here.json(&[&["git-bayesect", "run", "--json"], flags, &["python3", "-m", "unittest"]].concat());
+        assert_eq!(status["likeliest"]["commits"][0], here.sh("git rev-parse main~4").trim());
+        let ran = here.read("../ran");
+        assert_eq!(ran.matches('m').count() < ran.matches('z').count(), !flags.is_empty(), "{ran}");
+    }
+}
