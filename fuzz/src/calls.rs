@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use agentcov::evidence::{self, Files, Testimony};
+use agentcov::evidence::{self, Files, ReadContent};
 use agentcov::model::patch::{parse_envelope, parse_hunks, parse_unified};
 use agentcov::model::{Action, Call, Change, FileEdit, HookKind, Output, RelPath, path, split_lines};
 use agentcov::hook::{Writes, inbox};
@@ -45,7 +45,7 @@ pub fn follow(call: &Call, content: &[u8]) {
             "{access:?}"
         );
     }
-    if let Testimony::Excerpt(excerpt) = evidence::testimony(call) {
+    if let ReadContent::Excerpt(excerpt) = evidence::read_content(call) {
         for content in [None, Some(&files.0)] {
             let _ = (excerpt.fits(content), excerpt.may_be_cut_from(content), excerpt.spliced_into(content));
         }

@@ -1,17 +1,19 @@
 //! Remembers which sessions each file holds, so that a search for transcripts opens only the files
-//! that are new or have changed. It is only a cache.
+//! that are new or have changed. It is only a cache. It also collects what a search could not read.
 
-use std::collections::BTreeMap;
-use std::io::Write;
+use std::collections::{BTreeMap, BTreeSet};
+
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::shared::folders;
-use super::{Agent, Transcript};
+use super::name::AgentName;
+use super::shared::folders::{self, Kind};
+use super::transcript::Transcript;
 use crate::model::{SessionId, Timestamp};
+use crate::sys::folder;
 
 /// Of the program and of this file's layout. Another version may find other sessions in a file.
 const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
@@ -20,6 +22,7 @@ const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
 pub struct Catalog {
     saved: BTreeMap<PathBuf, Entry>,
     fresh: Mutex<Vec<(PathBuf, Entry)>>,
+    problems: Mutex<BTreeMap<AgentName, BTreeSet<String>>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,25 +53,16 @@ impl Session {
         Self { id: session, path, cwd, started, commit, offset, updated, forked_from }
     }
 
-    fn transcript(self, agent: &dyn Agent) -> Transcript {
+    fn transcript(self, agent: AgentName) -> Transcript {
         let Self { id, path, cwd, started, commit, offset, updated, forked_from } = self;
         let (started, updated) = (Timestamp(started), updated.map(Timestamp));
-        Transcript {
-            agent: agent.name(),
-            session: id,
-            path,
-            cwd,
-            started,
-            commit,
-            offset,
-            updated,
-            forked_from,
-        }
+        Transcript { agent, session: id, path, cwd, started, commit, offset, updated, forked_from }
     }
 }
 
 impl Catalog {
     pub fn load(file: &Path) -> Self {
+        // A cache that cannot be read is built again.
         let bytes = std::fs::read(file).unwrap_or_default();
         let saved = postcard::from_bytes::<(&str, _)>(&bytes).ok().filter(|(version, _)| *version == VERSION);
         Self { saved: saved.map(|(_, saved)| saved).unwrap_or_default(), ..Self::default() }
@@ -81,21 +75,68 @@ impl Catalog {
         }
         self.saved.extend(fresh);
         self.saved.retain(|path, _| path.exists());
-        let mut draft = tempfile::NamedTempFile::new_in(folders::parent(file))?;
-        draft.write_all(&postcard::to_stdvec(&(VERSION, &self.saved))?)?;
-        draft.persist(file)?;
-        Ok(())
+        Ok(folder::write(file, &postcard::to_stdvec(&(VERSION, &self.saved))?)?)
     }
 
-    /// The sessions in `path`; none if it is missing or cannot be read.
-    pub(super) fn identify(&self, agent: &dyn Agent, path: &Path) -> Vec<Transcript> {
-        self.sessions(agent, path, || agent.identify(path))
+    /// A line for each agent of which something was found and could not be read. Any of it may hold
+    /// sessions of this project.
+    pub fn problems(&self) -> Vec<String> {
+        let describe = |(agent, problems): (&AgentName, &BTreeSet<String>)| {
+            let more = if problems.len() > 1 {
+                format!(" (and {} more)", problems.len() - 1)
+            } else {
+                String::new()
+            };
+            Some(format!("{agent}: {}{more}", problems.first()?))
+        };
+        self.problems.lock().unwrap_or_else(PoisonError::into_inner).iter().filter_map(describe).collect()
+    }
+
+    fn note_problem(&self, agent: AgentName, problem: String) {
+        self.problems
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(agent)
+            .or_default()
+            .insert(problem);
+    }
+
+    /// As `folders::files`, and notes the folders that cannot be read.
+    pub(super) fn files(
+        &self,
+        agent: AgentName,
+        folder: &Path,
+        depth: usize,
+        keep: impl Fn(&str) -> bool,
+    ) -> Vec<PathBuf> {
+        folders::list(folder, depth, Kind::File, keep, |error| self.note_problem(agent, error.to_string()))
+    }
+
+    /// As `folders::subfolders`, and notes a folder that cannot be read.
+    pub(super) fn subfolders(
+        &self,
+        agent: AgentName,
+        folder: &Path,
+        keep: impl Fn(&str) -> bool,
+    ) -> Vec<PathBuf> {
+        folders::list(folder, 1, Kind::Folder, keep, |error| self.note_problem(agent, error.to_string()))
+    }
+
+    /// The result for a file that should hold a session, and in which none was recognised.
+    pub(super) fn not_understood(path: &Path) -> Result<Vec<Transcript>> {
+        /// An agent that was stopped at once leaves a file with hardly anything in it.
+        const STUB_BYTES: u64 = 1024;
+        ensure!(
+            path.metadata()?.len() <= STUB_BYTES,
+            "its layout is not one that this version of agentcov knows"
+        );
+        Ok(Vec::new())
     }
 
     /// What `look` finds in `path`, or found when the file was last as it is now.
     pub(super) fn sessions(
         &self,
-        agent: &dyn Agent,
+        agent: AgentName,
         path: &Path,
         look: impl FnOnce() -> Result<Vec<Transcript>>,
     ) -> Vec<Transcript> {
@@ -105,7 +146,14 @@ impl Catalog {
         if let Some(entry) = self.saved.get(path).filter(|entry| entry.stamps == stamps) {
             return entry.sessions.iter().cloned().map(|session| session.transcript(agent)).collect();
         }
-        let Some(Ok(found)) = stamps[0].map(|_| look()) else { return Vec::new() };
+        let found = match stamps[0].map(|_| look()) {
+            Some(Ok(found)) => found,
+            Some(Err(error)) => {
+                self.note_problem(agent, format!("{} was not read: {}", path.display(), error.root_cause()));
+                return Vec::new();
+            }
+            None => return Vec::new(),
+        };
         let entry = Entry { stamps, sessions: found.iter().cloned().map(Session::of).collect() };
         self.fresh.lock().unwrap_or_else(PoisonError::into_inner).push((path.to_owned(), entry));
         found

@@ -57,7 +57,7 @@ fn own_session(ingest: &Ingest<'_>, caller: &Caller) -> Result<Option<OwnSession
     ingest.backfill(&transcript)?;
     // A session whose first call this is has read nothing, which is not the same as being unknown.
     if !ingest.store.sessions()?.iter().any(|session| session.id == transcript.session) {
-        ingest.add_present(&transcript.session, transcript.agent, StepKind::Outside, "")?;
+        ingest.add_present(&transcript.session, transcript.agent.as_str(), StepKind::Outside, "")?;
     }
     Ok(Some(OwnSession { is_guess: !is_named(&transcript), id: transcript.session, subagent: None }))
 }

@@ -217,23 +217,23 @@ fn settings(worktree: &Worktree, error: Option<&anyhow::Error>) -> Check {
 /// A check for each place where an agent has our hooks.
 fn hooks(worktree: &Worktree, workspace: Option<&Workspace>) -> Vec<Check> {
     let home = home::home().unwrap_or_default();
-    let (mut checks, mut installers) = (Vec::new(), Vec::new());
+    let mut checks = Vec::new();
     for agent in AGENTS {
-        let fired = workspace.and_then(|workspace| workspace.store.last_hook_fired(agent.name()).ok()?);
+        let fired =
+            workspace.and_then(|workspace| workspace.store.last_hook_fired(agent.name().as_str()).ok()?);
         let scopes = [(Scope::User, "--user"), (Scope::Repo(&worktree.root), "--repo")];
         let mut places: Vec<_> = scopes
             .into_iter()
             .filter_map(|(scope, flag)| Some((Hooks::of(*agent, &home, scope)?, flag)))
             .collect();
         places.dedup_by_key(|(hooks, _)| hooks.path());
-        installers
-            .extend(places.first().map(|_| format!("`agentcov install-{}-hooks --user`", agent.name())));
         checks.extend(places.iter().filter_map(|(hooks, flag)| installed(*agent, hooks, flag, fired)));
     }
     if checks.is_empty() {
         let summary = "none are installed, so states can only be rebuilt from transcripts";
         checks.push(
-            Check::new("hooks", Level::Warning, summary).hint(format!("run {}", installers.join(" or "))),
+            Check::new("hooks", Level::Warning, summary)
+                .hint("run `agentcov hooks install AGENT --user`, or `agentcov setup`"),
         );
     }
     checks
@@ -241,7 +241,7 @@ fn hooks(worktree: &Worktree, workspace: Option<&Workspace>) -> Vec<Check> {
 
 fn installed(agent: &dyn Agent, hooks: &Hooks<'_>, flag: &str, fired: Option<Timestamp>) -> Option<Check> {
     let (name, path) = (format!("{} hooks", agent.name()), hooks.path());
-    let reinstall = format!("run `agentcov install-{}-hooks {flag}`", agent.name());
+    let reinstall = format!("run `agentcov hooks install {} {flag}`", agent.name());
     let changed = path.metadata().and_then(|file| file.modified()).ok().map(Timestamp::from);
     // An agent may skip hooks in silence until they are approved, and again once they have changed.
     let silent = |summary| Check { hints: hooks.advice(), ..Check::new(&name, Level::Warning, summary) };

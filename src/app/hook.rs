@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Map, Value};
 
 use super::reports;
-use crate::agents::mend_json;
+use crate::agents::lossy_json;
 use crate::hook::record_input;
 use crate::repo::Worktree;
 
@@ -26,7 +26,7 @@ pub fn run(start: &Path, agent: &str, event: &str) -> Outcome {
     // A second early, since a file system's clock is coarse.
     let (began, mut folder) = (SystemTime::now() - Duration::from_secs(1), start.to_owned());
     let refresh = record_input(agent, |payload| {
-        let given = serde_json::from_str::<Map<String, Value>>(&mend_json(&payload));
+        let given = serde_json::from_str::<Map<String, Value>>(&lossy_json(&payload));
         let mut payload = match given {
             Ok(payload) => payload,
             Err(_) if event == "Stop" => Map::new(),

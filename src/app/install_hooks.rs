@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use crate::agents::AgentName;
 use crate::agents::install::{Hooks, Rewrite, Scope};
 use crate::model::hinted;
 use crate::repo::Worktree;
@@ -11,7 +12,7 @@ use crate::{agents, snapshot};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Request<'a> {
-    pub agent: &'a str,
+    pub agent: AgentName,
     pub install: bool,
     /// A folder of the project whose settings to change; `None` for the user's.
     pub worktree: Option<&'a Path>,
@@ -22,6 +23,11 @@ pub struct Request<'a> {
 pub struct Outcome {
     pub rewrite: Rewrite,
     pub backup: Option<std::path::PathBuf>,
+}
+
+pub struct Changes {
+    /// One for each file that holds the agent's hooks.
+    pub files: Vec<Outcome>,
     /// What the user must do or know before the hooks run.
     pub advice: Vec<String>,
 }
@@ -37,7 +43,7 @@ impl Outcome {
     }
 }
 
-pub fn change(request: Request<'_>) -> Result<Outcome> {
+pub fn change(request: Request<'_>) -> Result<Changes> {
     let home = home()?;
     let worktree = request.worktree.map(Worktree::discover).transpose()?;
     if let Some(worktree) =
@@ -49,21 +55,28 @@ pub fn change(request: Request<'_>) -> Result<Outcome> {
     let scope = worktree.as_ref().map_or(Scope::User, |worktree| Scope::Repo(&worktree.root));
     let hooks = agents::named(request.agent).and_then(|agent| Hooks::of(agent, &home, scope));
     let hooks = hooks.with_context(|| format!("{} has no hooks", request.agent))?;
-    worktree.iter().try_for_each(|worktree| worktree.check_stays_inside(&hooks.path()))?;
-    let (rewrite, advice) = if request.install {
+
+    let (rewrites, advice) = if request.install {
         let programs = crate::sys::process::programs_folder()?;
         (hooks.install(&programs, request.force)?, hooks.advice())
     } else {
         (hooks.uninstall()?, Vec::new())
     };
+    if let Some(worktree) = &worktree {
+        rewrites.iter().try_for_each(|rewrite| worktree.check_stays_inside(&rewrite.path))?;
+    }
     if let Some(worktree) = worktree.as_ref().filter(|worktree| request.install && !worktree.is_project())
         && !request.dry_run
     {
         // Hooks record only in a folder that is known to be a project.
         worktree.create_store()?;
     }
-    let backup = if request.dry_run { None } else { rewrite.write()? };
-    Ok(Outcome { rewrite, backup, advice })
+    let mut files = Vec::new();
+    for rewrite in rewrites {
+        let backup = if request.dry_run { None } else { rewrite.write()? };
+        files.push(Outcome { rewrite, backup });
+    }
+    Ok(Changes { files, advice })
 }
 
 pub(super) fn home() -> Result<std::path::PathBuf> {

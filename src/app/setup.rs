@@ -1,4 +1,4 @@
-//! Giving agents the MCP server, the skill and the hooks, or taking them away.
+//! Gives agents the MCP server, the skill and the hooks, or takes them away.
 
 use std::path::Path;
 
@@ -11,7 +11,13 @@ use crate::agents::named;
 use crate::model::hinted;
 use crate::repo::Worktree;
 
-pub const SERVER: &str = "server";
+/// What a file that `setup` writes holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Part {
+    Server,
+    Skill,
+    Hooks,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Request<'a> {
@@ -25,8 +31,7 @@ pub struct Request<'a> {
 
 pub struct SetUp {
     pub title: &'static str,
-    /// Each with a word for what it holds.
-    pub files: Vec<(&'static str, Outcome)>,
+    pub files: Vec<(Part, Outcome)>,
     pub advice: Vec<String>,
 }
 
@@ -45,7 +50,10 @@ pub fn setup(request: Request<'_>) -> Result<Vec<SetUp>> {
         let mut files = plans.iter().flat_map(|plan| &plan.files);
         files.try_for_each(|(_, outcome)| worktree.check_stays_inside(&outcome.rewrite.path))?;
     }
-    for (_, outcome) in plans.iter_mut().flat_map(|plan| &mut plan.files).filter(|_| request.write) {
+    if !request.write {
+        return Ok(plans);
+    }
+    for (_, outcome) in plans.iter_mut().flat_map(|plan| &mut plan.files) {
         // Some clients read the same skill.
         if Rewrite::of(outcome.rewrite.path.clone())?.before != outcome.rewrite.after {
             outcome.backup = outcome.rewrite.write()?;
@@ -90,23 +98,24 @@ fn plan(client: &Client, home: &Path, scope: Scope<'_>, request: Request<'_>) ->
     let (mut files, mut advice) = (Vec::new(), Vec::new());
     for place in places {
         let change = if remove { server::uninstall } else { server::install };
-        files.push((SERVER, change(client, place.settings, &command)?));
+        files.push((Part::Server, change(client, place.settings, &command)?));
         let Some(folder) = place.skills else { continue };
         match skill::change(&folder, remove)? {
-            Some(rewrite) => files.push(("skill", rewrite)),
+            Some(rewrite) => files.push((Part::Skill, rewrite)),
             None => advice
                 .push(format!("{} is not agentcov's, and is left alone.", skill::path(&folder).display())),
         }
     }
     let hooks = client.agent.and_then(named).and_then(|agent| Hooks::of(agent, home, scope));
     if let Some(hooks) = &hooks {
-        files.push(("hooks", if remove { hooks.uninstall()? } else { hooks.install(&programs, false)? }));
+        let rewrites = if remove { hooks.uninstall()? } else { hooks.install(&programs, false)? };
+        files.extend(rewrites.into_iter().map(|rewrite| (Part::Hooks, rewrite)));
     }
     if write && !remove {
         advice.push(format!("Restart {} to load the server.", client.title));
         let unhooked = "It has no hooks, so its steps come from its transcript or from agentbisect_snapshot.";
         advice.extend(hooks.map_or_else(|| vec![unhooked.to_owned()], |hooks| hooks.advice()));
     }
-    let outcome = |(part, rewrite)| (part, Outcome { rewrite, backup: None, advice: Vec::new() });
+    let outcome = |(part, rewrite)| (part, Outcome { rewrite, backup: None });
     Ok(SetUp { title: client.title, files: files.into_iter().map(outcome).collect(), advice })
 }

@@ -42,7 +42,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     bar.finish_and_clear();
     let (workspace, backfilled) = done?;
     super::workspace::warn_of_problems(&workspace);
-    backfilled.failures.iter().for_each(|failure| output::warn(failure));
+    backfilled.failures.iter().chain(&backfilled.not_understood).for_each(|failure| output::warn(failure));
     output::result(&backfilled, args.json, |out, backfilled| {
         let calls: usize = backfilled.sessions.iter().map(|session| session.new_calls).sum();
         if calls > 0 {

@@ -17,6 +17,7 @@ const GROUPS: &[(&str, &[&str])] = &[
         "Set up",
         &[
             "setup",
+            "hooks",
             "install-claude-hooks",
             "install-codex-hooks",
             "install-pi-hooks",

@@ -2,12 +2,17 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::output;
-use crate::app::install_hooks::{self, Request};
+use crate::agents::AgentName;
+use crate::app::install_hooks::{self, Outcome, Request};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
+    /// Record an agent's sessions as they happen, or stop doing so.
+    #[command(subcommand)]
+    Hooks(Change),
     /// Record Codex's sessions as they happen.
     #[command(name = "install-codex-hooks")]
     InstallCodex(Args),
@@ -28,6 +33,23 @@ pub enum Command {
     UninstallPi(Args),
 }
 
+#[derive(Debug, clap::Subcommand)]
+pub enum Change {
+    /// Add agentcov's hooks to an agent's settings.
+    Install(Named),
+    /// Take agentcov's hooks out of an agent's settings.
+    Uninstall(Named),
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Named {
+    /// The agent. Here `claude` is Claude Code.
+    #[arg(value_parser = PossibleValuesParser::new(AgentName::HOOKED.map(AgentName::as_str)).try_map(|name| AgentName::parse(&name).ok_or("no such agent")))]
+    agent: AgentName,
+    #[command(flatten)]
+    args: Args,
+}
+
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("scope").required(true).args(["user", "repo"]))]
 pub struct Args {
@@ -40,38 +62,50 @@ pub struct Args {
     /// Print the file as it would be, and write nothing.
     #[arg(long)]
     dry_run: bool,
-    /// Allow --repo outside git, and replace a Pi extension that is not agentcov's.
+    /// Allow --repo outside git, and replace an extension or a script that is not agentcov's.
     #[arg(long)]
     force: bool,
 }
 
 pub fn run(start: &Path, command: Command) -> Result<ExitCode> {
     let (agent, install, Args { repo, dry_run, force, .. }) = match command {
-        Command::InstallCodex(args) => ("codex", true, args),
-        Command::InstallClaude(args) => ("claude", true, args),
-        Command::InstallPi(args) => ("pi", true, args),
-        Command::UninstallCodex(args) => ("codex", false, args),
-        Command::UninstallClaude(args) => ("claude", false, args),
-        Command::UninstallPi(args) => ("pi", false, args),
+        Command::Hooks(Change::Install(Named { agent, args })) => (agent, true, args),
+        Command::Hooks(Change::Uninstall(Named { agent, args })) => (agent, false, args),
+        Command::InstallCodex(args) => (AgentName::Codex, true, args),
+        Command::InstallClaude(args) => (AgentName::Claude, true, args),
+        Command::InstallPi(args) => (AgentName::Pi, true, args),
+        Command::UninstallCodex(args) => (AgentName::Codex, false, args),
+        Command::UninstallClaude(args) => (AgentName::Claude, false, args),
+        Command::UninstallPi(args) => (AgentName::Pi, false, args),
     };
-    let outcome =
+    let changes =
         install_hooks::change(Request { agent, install, worktree: repo.then_some(start), force, dry_run })?;
-    let (rewrite, path) = (&outcome.rewrite, outcome.rewrite.path.display());
-    let status = match (rewrite.changes(), install) {
-        (true, _) if dry_run => "would be updated",
-        (true, _) => "updated",
-        (false, true) => "already installed",
-        (false, false) => "no agentcov hooks found",
+    let status = |outcome: &Outcome| {
+        let status = match (outcome.rewrite.changes(), install) {
+            (true, _) if dry_run => "would be updated",
+            (true, _) => "updated",
+            (false, true) => "already installed",
+            (false, false) => "no agentcov hooks found",
+        };
+        format!("{}: {status}", outcome.rewrite.path.display())
     };
     if dry_run {
-        output::note(format_args!("{}", format!("{path}: {status}\n{}", outcome.difference()?).trim_end()));
-        return output::print(|out| write!(out, "{}", rewrite.after.as_deref().unwrap_or_default()));
+        for outcome in &changes.files {
+            output::note(format_args!(
+                "{}",
+                format!("{}\n{}", status(outcome), outcome.difference()?).trim_end()
+            ));
+        }
+        let mut texts = changes.files.iter().filter_map(|outcome| outcome.rewrite.after.as_deref());
+        return output::print(|out| texts.try_for_each(|text| write!(out, "{text}")));
     }
     output::print(|out| {
-        writeln!(out, "{path}: {status}")?;
-        if let Some(backup) = &outcome.backup {
-            writeln!(out, "The file as it was is in {}", backup.display())?;
+        for outcome in &changes.files {
+            writeln!(out, "{}", status(outcome))?;
+            if let Some(backup) = &outcome.backup {
+                writeln!(out, "The file as it was is in {}", backup.display())?;
+            }
         }
-        outcome.advice.iter().try_for_each(|line| writeln!(out, "{line}"))
+        changes.advice.iter().try_for_each(|line| writeln!(out, "{line}"))
     })
 }

@@ -6,7 +6,7 @@ use clap::builder::PossibleValuesParser;
 
 use super::output;
 use crate::agents::install::clients::CLIENTS;
-use crate::app::setup::{self, Request};
+use crate::app::setup::{self, Part, Request};
 
 /// Give an agent the MCP server, a skill that says when to use it, and the hooks if it has them.
 ///
@@ -46,10 +46,15 @@ pub fn run(start: &Path, Args { agent, write, repo, remove }: Args) -> Result<Ex
                 Some(done) if write => done.to_owned(),
                 Some(done) => format!("would be {done}"),
             };
-            text += &format!("  {part:6} {}: {status}\n", rewrite.path.display());
+            let label = match part {
+                Part::Server => "server",
+                Part::Skill => "skill",
+                Part::Hooks => "hooks",
+            };
+            text += &format!("  {label:6} {}: {status}\n", rewrite.path.display());
             text.extend(outcome.backup.iter().map(|old| format!("{:9}as it was: {}\n", "", old.display())));
             is_pending |= done.is_some() && !write;
-            if done.is_some() && !write && *part == setup::SERVER {
+            if done.is_some() && !write && *part == Part::Server {
                 // The lines beside ours may hold another server's keys.
                 let difference = outcome.difference()?.replace('\t', "    ");
                 for line in difference.lines().filter(|line| line.starts_with(['+', '-'])) {

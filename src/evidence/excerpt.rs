@@ -23,7 +23,7 @@ const LEAST_CUT_LINES: usize = 10;
 const MOST_MARKER_LINES: usize = 6;
 
 /// What a call's output says of a file's content.
-pub enum Testimony {
+pub enum ReadContent {
     None,
     /// It prints or searches files, in a way that only `shown` can sort out.
     Mixed,
@@ -41,20 +41,20 @@ pub struct Excerpt {
     lines: Vec<String>,
 }
 
-pub fn testimony(call: &Call) -> Testimony {
-    let Output::Seen(text) = &call.output else { return Testimony::None };
+pub fn read_content(call: &Call) -> ReadContent {
+    let Output::Seen(text) = &call.output else { return ReadContent::None };
     if text.trim_ascii().is_empty() || text.len() > MAX_BYTES || matches!(call.action, Action::Edit(_)) {
-        return Testimony::None;
+        return ReadContent::None;
     }
     // Neither cells nor a part of an earlier output are the file's lines as they are now.
     if call.output_of.is_some() || super::notebook::is_cells(call, text) {
-        return Testimony::None;
+        return ReadContent::None;
     }
     let claims = super::claims::claims(call);
     if !claims.claims.iter().any(|claim| claim.manner == Manner::Print && !claim.old) {
-        return Testimony::None;
+        return ReadContent::None;
     }
-    Excerpt::of(call, &claims, text).map_or(Testimony::Mixed, Testimony::Excerpt)
+    Excerpt::of(call, &claims, text).map_or(ReadContent::Mixed, ReadContent::Excerpt)
 }
 
 impl Excerpt {

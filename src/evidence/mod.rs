@@ -30,7 +30,7 @@ use self::accept::Rule;
 use self::claims::claims;
 pub use self::credits::Evidence;
 use self::credits::{Credits, Named};
-pub use self::excerpt::{Excerpt, Testimony, testimony};
+pub use self::excerpt::{Excerpt, ReadContent, read_content};
 pub use self::files::Files;
 use self::target::{ClaimedFile, CompiledClaim};
 use crate::model::{AccessKind, Action, Call, Confidence, Output};

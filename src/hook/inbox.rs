@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::agents::{hook_event, mend_json};
+use crate::agents::{hook_event, lossy_json};
 use crate::model::{HookEvent, RelPath, Timestamp, TreeId, WorktreeId};
 use crate::repo::{Lock, Repository, Worktree};
 use crate::snapshot::LockedWorkingCopy;
@@ -91,12 +91,12 @@ impl Captured {
 }
 
 pub fn event_of(hooked: &str, payload: &[u8]) -> Option<(&'static str, HookEvent)> {
-    hook_event(hooked, &json_of(payload))
+    hook_event(hooked, &json_of(payload)).map(|(agent, event)| (agent.as_str(), event))
 }
 
 /// Null if the payload is not JSON.
 pub(super) fn json_of(payload: &[u8]) -> Value {
-    serde_json::from_str(&mend_json(payload)).unwrap_or(Value::Null)
+    serde_json::from_str(&lossy_json(payload)).unwrap_or(Value::Null)
 }
 
 /// The inbox, ready to be appended to.

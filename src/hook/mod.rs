@@ -25,7 +25,7 @@ pub use writes::Writes;
 use self::entry::{Entry, Input};
 use self::route::{Route, route};
 use self::watchdog::Watchdog;
-use crate::agents::hook_event;
+use crate::agents::{common_payload, hook_event};
 use crate::repo::Worktree;
 
 /// Records standard input, after `complete` has filled in what it lacks. Returns the background
@@ -44,6 +44,7 @@ pub fn record(agent: &str, payload: Vec<u8>) -> Option<Child> {
 }
 
 fn record_watched(agent: &str, payload: Vec<u8>, watchdog: &Watchdog) -> Option<Child> {
+    let payload = common_payload(agent, payload);
     let json = inbox::json_of(&payload);
     let event = hook_event(agent, &json);
     let problem = payload::problem(&json, event.as_ref().map(|(_, event)| event));
@@ -56,7 +57,7 @@ fn record_watched(agent: &str, payload: Vec<u8>, watchdog: &Watchdog) -> Option<
         return None;
     };
     let Route { targets, writes } = route(&event, json["source"] != "compact");
-    let input = Arc::new(Input { agent: event_agent, session: event.session, payload });
+    let input = Arc::new(Input { agent: event_agent.as_str(), session: event.session, payload });
     let mut entries = Vec::new();
     for target in targets {
         if open_store(&target.worktree, agent, problem.as_deref()) {

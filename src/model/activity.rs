@@ -127,6 +127,9 @@ pub struct HookEvent {
     pub thread: Option<String>,
     /// What the user asked for, and the subagent's task, where a call's own payload says so.
     pub task_path: [Option<String>; 2],
+    /// The agent's own time for the event, where it gives one. Two equal events that have it are one
+    /// event, which reached two of our hooks.
+    pub sent_at: Option<String>,
     pub kind: HookKind,
 }
 

@@ -14,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::secrets;
-use crate::agents::mend_json;
+use crate::agents::lossy_json;
 use crate::coverage::{EventImporter, EventLine, EventLog, Filter, Recording};
 use crate::model::text::digest;
 use crate::model::{Confidence, SCHEMA_VERSION, Timestamp, TreeId};
@@ -235,7 +235,7 @@ fn parse(line: &[u8]) -> Result<EventLine> {
     if !line.starts_with(b"{") {
         bail!("it is not a JSON object");
     }
-    match serde_json::from_str::<EventLine>(&mend_json(line)) {
+    match serde_json::from_str::<EventLine>(&lossy_json(line)) {
         Ok(event) if event.schema_version == SCHEMA_VERSION => Ok(event),
         Ok(event) => bail!("it has the schema version {}", event.schema_version),
         Err(error) if error.is_data() => bail!("{}", error.to_string().replace("line 1 column", "column")),

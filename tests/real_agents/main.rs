@@ -1,9 +1,13 @@
-//! The real Codex, Claude Code and Pi, driven by a scripted model that plants a bug. Each is run
+//! The real agents, driven by a scripted model that plants a bug. Each is run
 //! twice: with our hooks installed, and with only its transcript to go by. `run` sets them up.
 
+mod generic;
 mod mcp;
 mod model;
+mod plugin;
 mod trial;
+
+use std::process::Command;
 
 use model::{Model, PROMPT, RUNNING, SUBAGENT_PROMPT, ToolCall};
 use serde_json::json;
@@ -14,6 +18,9 @@ const NEVER_SHOWN: &str = "cat hidden.py > /dev/null";
 const SLOW: &str = "head -n 3 slow.py; sleep 3; tail -n 2 slow.py";
 const WRITES_THEN_FAILS: &str = "echo 'LOG = 1' > log.py; exit 1";
 const CHANGED: [&str; 5] = ["windows.py", "calc.py", "notes.txt", "later.py", "log.py"];
+
+/// The one model that is given tools directly, and not through a script.
+const CODEX_DIRECT: &str = "model = 'gpt-5.5'";
 
 fn patch(body: &str) -> String {
     format!("*** Begin Patch\n*** {body}\n*** End Patch\n")
@@ -48,9 +55,13 @@ fn run_codex(trial: &Trial, model: &Model, model_setting: &str) {
 }
 
 fn codex_direct(live: bool) {
+    codex(live, CODEX_DIRECT, codex_direct_calls(), Vec::new());
+}
+
+fn codex_direct_calls() -> Vec<ToolCall> {
     let shell = |command: &str| ("exec_command", json!({"cmd": command}));
     let [crlf, bug, deletion, later] = codex_patches();
-    let calls = vec![
+    vec![
         shell(RANGE),
         shell("cat zones.py extras.py"),
         shell("cat big.py"),
@@ -63,8 +74,7 @@ fn codex_direct(live: bool) {
         ("apply_patch", json!(deletion)),
         ("apply_patch", json!(later)),
         shell(WRITES_THEN_FAILS),
-    ];
-    codex(live, "model = 'gpt-5.5'", calls, Vec::new());
+    ]
 }
 
 fn codex_code_mode(live: bool) {
@@ -90,7 +100,10 @@ fn codex_code_mode(live: bool) {
 }
 
 fn claude(live: bool) {
-    let trial = Trial::new("claude", live);
+    claude_trial(&Trial::new("claude", live));
+}
+
+fn claude_trial(trial: &Trial) -> Model {
     let file = |name: &str| trial.project().join(name);
     let shell = |command: &str| ("Bash", json!({"command": command}));
     let edit = |name, old: &str, new: &str| {
@@ -114,17 +127,22 @@ fn claude(live: bool) {
         ("Write", json!({"file_path": file("later.py"), "content": "LATER = 1\n"})),
     ];
     let model = Model::start(calls, subagent);
-    run_claude(&trial, &model);
+    run_claude(trial, &model);
     trial.check(&model, &CHANGED);
+    model
 }
 
-fn run_claude(trial: &Trial, model: &Model) {
+fn claude_command(trial: &Trial, model: &Model) -> Command {
     let mut claude = trial.command("claude");
     claude.env("ANTHROPIC_BASE_URL", &model.url).env("ANTHROPIC_API_KEY", "dummy");
     claude
         .env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
         .env("CLAUDE_CODE_TMPDIR", trial.project().join("../tmp"));
-    run(claude.args([
+    claude
+}
+
+fn run_claude(trial: &Trial, model: &Model) {
+    run(claude_command(trial, model).args([
         "-p",
         PROMPT,
         "--permission-mode",
@@ -135,6 +153,10 @@ fn run_claude(trial: &Trial, model: &Model) {
 }
 
 fn pi(live: bool) {
+    pi_trial(&Trial::new("pi", live), &[]);
+}
+
+fn pi_trial(trial: &Trial, packages: &[&str]) {
     let shell = |command: &str| ("bash", json!({"command": command}));
     let edit = |name: &str, old: &str, new: &str| {
         ("edit", json!({"path": name, "edits": [{"oldText": old, "newText": new}]}))
@@ -156,13 +178,16 @@ fn pi(live: bool) {
         ("read", json!({"path": "extras.py"})),
         ("write", json!({"path": "later.py", "content": "LATER = 1\n"})),
     ];
-    let (trial, model) = (Trial::new("pi", live), Model::start(calls, subagent));
+    let model = Model::start(calls, subagent);
     let provider = json!({"baseUrl": model.url.clone() + "/v1", "api": "openai-completions", "apiKey": "dummy", "models": [{"id": "m"}]});
     let extension = trial.agents.join("@earendil-works/pi-coding-agent/examples/extensions/subagent");
     let settings = json!({"defaultProvider": "scripted", "defaultModel": "m", "cacheWarming": "off", "extensions": [extension]});
     trial.write(".pi/agent/models.json", &json!({"providers": {"scripted": provider}}).to_string());
     trial.write(".pi/agent/settings.json", &settings.to_string());
     trial.write(".pi/agent/agents/helper.md", "---\nname: helper\ndescription: Helps\n---\nHelp.\n");
+    for package in packages {
+        run(trial.command("pi").env("PI_OFFLINE", "1").args(["install", package]));
+    }
     run(trial.command("pi").env("PI_OFFLINE", "1").args(["-p", PROMPT]));
     trial.check(&model, &CHANGED);
 }

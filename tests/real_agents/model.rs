@@ -35,6 +35,14 @@ impl Model {
         model
     }
 
+    pub fn was_asked_to_run(&self, command: &str) -> bool {
+        self.requests
+            .lock()
+            .unwrap()
+            .iter()
+            .any(|request| request.contains(&command.replace('>', "\\u003e")) || request.contains(command))
+    }
+
     pub fn requests(&self) -> Vec<String> {
         self.requests.lock().unwrap().clone()
     }
@@ -51,6 +59,7 @@ fn answer(mut stream: &TcpStream, scripts: &[Vec<ToolCall>; 2], requests: &Mutex
         "/v1/responses" => responses,
         "/v1/messages" => messages,
         "/v1/chat/completions" => chat,
+        path if path.ends_with(":streamGenerateContent") => contents,
         _ => {
             return stream
                 .write_all(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\nconnection: close\r\n\r\n")
@@ -70,9 +79,11 @@ fn answer(mut stream: &TcpStream, scripts: &[Vec<ToolCall>; 2], requests: &Mutex
         let input = serde_json::from_str(&input.to_string().replace(&RUNNING.to_string(), &session)).unwrap();
         (id, (*tool, input))
     });
+    // A request that offers no tools, as for a title, is no part of the session.
+    let is_aside = !body.contains("tools\":");
     let mut requests = requests.lock().unwrap();
-    requests.push(body);
-    let events = reply(&format!("reply_{}", requests.len()), next);
+    requests.extend((!is_aside).then_some(body));
+    let events = reply(&format!("reply_{}", requests.len()), if is_aside { None } else { next });
     drop(requests);
     let mut text =
         "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n".to_owned();
@@ -145,4 +156,15 @@ fn chat(reply: &str, next: Next) -> Vec<Value> {
     let usage = json!({"prompt_tokens": 100, "completion_tokens": OUTPUT_TOKENS});
     let choice = json!({"index": 0, "delta": delta, "finish_reason": reason});
     vec![json!({"id": reply, "choices": [choice], "usage": usage}), json!("[DONE]")]
+}
+
+/// Gemini's form.
+fn contents(reply: &str, next: Next) -> Vec<Value> {
+    let part = match next {
+        None => json!({"text": "Done."}),
+        Some((id, (name, input))) => json!({"functionCall": {"id": id, "name": name, "args": input}}),
+    };
+    let usage = json!({"promptTokenCount": 100, "candidatesTokenCount": OUTPUT_TOKENS, "totalTokenCount": 100 + OUTPUT_TOKENS});
+    let candidate = json!({"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"});
+    vec![json!({"responseId": reply, "candidates": [candidate], "usageMetadata": usage})]
 }

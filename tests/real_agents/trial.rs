@@ -9,6 +9,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::model::{Model, OUTPUT_TOKENS};
+use crate::{NEVER_SHOWN, RANGE, WRITES_THEN_FAILS};
 
 /// Files that are only ever read, by name and length. No two of their lines are alike.
 const READ_ONLY: [(&str, usize); 6] =
@@ -23,10 +24,11 @@ pub struct Trial {
     pub agents: PathBuf,
     /// Whether our hooks are installed; otherwise there is only the transcript.
     live: bool,
+    agent: &'static str,
 }
 
 impl Trial {
-    pub fn new(agent: &str, live: bool) -> Self {
+    pub fn new(agent: &'static str, live: bool) -> Self {
         let agents = std::env::var_os("REAL_AGENTS").expect("run these tests with tests/real_agents/run");
         let routes = fs::read_to_string("/proc/self/net/route").unwrap();
         assert!(routes.lines().count() <= 1, "agents are only run in a network namespace with no way out");
@@ -34,6 +36,7 @@ impl Trial {
             home: tempfile::tempdir().unwrap(),
             agents: Path::new(&agents).join("node_modules"),
             live,
+            agent,
         };
         for (name, length) in READ_ONLY {
             trial.write(
@@ -46,10 +49,11 @@ impl Trial {
         trial.write("shop/windows.py", "FIRST = 1\r\nSECOND = 2\r\nTHIRD = 3\r\n");
         trial.write("shop/notes.txt", "keep this\ndrop this\nno newline here");
         trial.write("shop/.gitignore", "__pycache__/\n");
+        trial.write("tmp/.keep", "");
         trial.write(".gitconfig", "[user]\nname = dev\nemail = dev@example.com\n");
         run(trial.command("sh").args(["-c", "git init -q && git add -A && git commit -qm start"]));
         if live {
-            run(trial.command("agentcov").args([&format!("install-{agent}-hooks"), "--user"]));
+            run(trial.command("agentcov").args(["hooks", "install", agent, "--user"]));
         }
         trial
     }
@@ -68,8 +72,9 @@ impl Trial {
         let ours = Path::new(env!("CARGO_BIN_EXE_agentcov")).parent().unwrap();
         let path = format!("{}:{}:/usr/bin:/bin", ours.display(), self.agents.join(".bin").display());
         let mut command = Command::new("timeout");
-        command.args(["120", program]).current_dir(self.project()).stdin(Stdio::null()).env_clear();
+        command.args(["300", program]).current_dir(self.project()).stdin(Stdio::null()).env_clear();
         command.env("PATH", path).env("HOME", self.home.path()).env("LANG", "C.UTF-8");
+        command.env("TMPDIR", self.home.path().join("tmp"));
         command
     }
 
@@ -87,7 +92,9 @@ impl Trial {
         let [session] = &sessions["sessions"].as_array().unwrap()[..] else {
             panic!("not one session: {sessions}")
         };
+        assert_eq!(session["agent"], self.agent);
         assert_eq!(session["tokens"]["output"], requests.len() as u64 * OUTPUT_TOKENS);
+        self.check_each_call_is_one_step(model);
         assert_eq!(session["skipped_records"], 0);
         self.check_steps(changed);
         self.check_coverage(&requests.concat());
@@ -95,6 +102,22 @@ impl Trial {
         let found = self.json(&["find", "python3 check.py"]);
         assert_eq!(found["culprit"]["step"]["files"][0], "calc.py", "{found:#}");
         assert!(found["culprit"]["patch"].as_str().unwrap().contains("+    return n - 1"), "{found:#}");
+    }
+
+    /// However many hooks told of a call, and whether or not the transcript did too.
+    fn check_each_call_is_one_step(&self, model: &Model) {
+        let listed = self.json(&["steps"]);
+        let steps = listed["steps"].as_array().unwrap();
+        for command in [RANGE, NEVER_SHOWN, WRITES_THEN_FAILS]
+            .into_iter()
+            .filter(|command| model.was_asked_to_run(command))
+        {
+            assert_eq!(
+                steps.iter().filter(|step| step["summary"] == command).count(),
+                1,
+                "{command}: {listed:#}"
+            );
+        }
     }
 
     /// A replay that got one byte wrong would leave a last step for the difference from today's files.
@@ -143,6 +166,16 @@ impl Trial {
                 "big" => assert!((1..length).contains(&shown.len()), "the output was not truncated"),
                 _ => assert!(!shown.is_empty(), "the agent did not read {name}.py"),
             }
+        }
+    }
+}
+
+impl Drop for Trial {
+    /// What the agent wrote is the first thing to look at when a trial fails.
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.home.disable_cleanup(true);
+            eprintln!("the trial's home is kept in {}", self.home.path().display());
         }
     }
 }

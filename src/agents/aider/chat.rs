@@ -1,4 +1,4 @@
-//! Aider has no tools, so its calls are made out from its messages: the files that a request sent
+//! Aider has no tools, so its calls are worked out from its messages: the files that a request sent
 //! for the first time, each command, each reply's edits, and each undo.
 
 use std::collections::BTreeMap;
@@ -149,8 +149,8 @@ impl<'a> Chat<'a> {
             self.applied(applied.map(|file| self.relative(file)).collect());
         } else if note.starts_with("The LLM did not conform") {
             self.refused(&notes().join("\n"));
-        } else if let Some(command) =
-            note.strip_prefix("Running ").filter(|_| !self.typed.starts_with("/lint"))
+        } else if let Some(command) = note.strip_prefix("Running ")
+            && !self.typed.starts_with("/lint")
         {
             self.command("run", command, &notes());
         } else if let Some(counts) = note.strip_prefix("Tokens: ") {
@@ -233,7 +233,10 @@ impl<'a> Chat<'a> {
     }
 
     fn edit(&mut self, mut edits: Vec<FileEdit>, failed: bool) {
-        for edit in edits.iter_mut().filter(|_| !failed) {
+        if failed {
+            return self.call("edit", Action::Edit(edits), Output::NotRecorded, true);
+        }
+        for edit in &mut edits {
             if let (Change::Append(text), Some(at)) =
                 (&edit.change, self.created.iter().position(|file| *file == edit.path))
             {
@@ -244,7 +247,7 @@ impl<'a> Chat<'a> {
                 self.edited.push(edit.path.clone());
             }
         }
-        self.call("edit", Action::Edit(edits), Output::NotRecorded, failed);
+        self.call("edit", Action::Edit(edits), Output::NotRecorded, false);
     }
 
     fn undone(&mut self, removed: Option<&str>, now: Option<&str>) {

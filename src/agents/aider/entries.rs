@@ -63,18 +63,19 @@ pub fn parse(text: &str) -> Vec<Entry> {
             || ["> Tokens: ", "> ^C", "> The LLM did not"].iter().any(|start| line.starts_with(start));
         let may_be_own = !in_reply || interrupts() || !(in_block || follows_on);
         at += 1;
-        if let Some(typed) = own(line, "####").filter(|_| may_be_own) {
+        if may_be_own && let Some(typed) = own(line, "####") {
             match entries.last_mut() {
                 Some(Entry::Typed(earlier)) if follows_on => *earlier += &format!("\n{typed}"),
                 _ => entries.push(Entry::Typed(typed)),
             }
             in_block = false;
-        } else if let (Some(Entry::Note(note)), true) =
-            (entries.last_mut(), follows_on && line.starts_with("Cost: "))
+        } else if follows_on
+            && line.starts_with("Cost: ")
+            && let Some(Entry::Note(note)) = entries.last_mut()
         {
             // With prompt caching, the cost is on a line of its own below the tokens.
             note.extend([" ", line.trim_end()]);
-        } else if let Some(note) = own(line, ">").filter(|_| may_be_own) {
+        } else if may_be_own && let Some(note) = own(line, ">") {
             entries.push(Entry::Note(note));
             in_block = false;
         } else if line.starts_with("> Tokens: ")
@@ -82,7 +83,10 @@ pub fn parse(text: &str) -> Vec<Entry> {
         {
             entries.push(Entry::Note(line[2..].to_owned()));
             in_block = false;
-        } else if let Some(first) = line.strip_prefix("> ").filter(|_| follows_on && !in_reply) {
+        } else if follows_on
+            && !in_reply
+            && let Some(first) = line.strip_prefix("> ")
+        {
             let end = at + long_note(&lines[at..]);
             entries.push(Entry::Note([&[first], &lines[at..end]].concat().join("\n")));
             at = end;

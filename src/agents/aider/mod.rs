@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::agent::sessions_in;
 use super::shared::jsonl::Lines;
 use super::shared::{clock, document, folders};
-use super::{Agent, Catalog, Reading, Transcript, Wanted};
+use super::{Agent, AgentName, Catalog, ParsedBatch, Transcript, Wanted};
 use crate::model::Timestamp;
 use entries::{Entry, HEADER};
 
@@ -21,8 +22,8 @@ const INPUT_FILE: &str = ".aider.input.history";
 pub struct Aider;
 
 impl Agent for Aider {
-    fn name(&self) -> &'static str {
-        "aider"
+    fn name(&self) -> AgentName {
+        AgentName::Aider
     }
 
     fn caveat(&self) -> Option<&'static str> {
@@ -47,7 +48,7 @@ impl Agent for Aider {
             folders::from_environment("AIDER_CHAT_HISTORY_FILE", home).into_iter().chain(configured(root));
         let files = [root.join(CHAT_FILE)].into_iter().chain(moved.map(|file| root.join(file)));
         // A file that is shared between projects does not say which sessions are whose.
-        let sessions = folders::sessions_in(self, catalog, files, wanted).into_iter();
+        let sessions = sessions_in(self, catalog, files, wanted).into_iter();
         sessions
             .map(|session| Transcript { cwd: Some(root.to_string_lossy().into_owned()), ..session })
             .collect()
@@ -73,8 +74,10 @@ impl Agent for Aider {
                     previous.updated = Some(started);
                 }
                 let cwd = Some(folders::parent(path).to_string_lossy().into_owned());
-                sessions
-                    .push((Transcript { cwd, started, offset, ..Transcript::new(self, id, path) }, false));
+                sessions.push((
+                    Transcript { cwd, started, offset, ..Transcript::new(AgentName::Aider, id, path) },
+                    false,
+                ));
             } else if let Some((session, is_used)) = sessions.last_mut() {
                 *is_used |= line.starts_with("#### ") || line.starts_with("> Applied edit to ");
                 if let (None, Some(commit)) =
@@ -93,7 +96,7 @@ impl Agent for Aider {
             .collect())
     }
 
-    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<Reading> {
+    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<ParsedBatch> {
         let path = &transcript.path;
         let (text, next) = entries::session_text(path, transcript.offset)
             .with_context(|| format!("cannot read {}", path.display()))?;

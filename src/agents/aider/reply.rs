@@ -32,7 +32,7 @@ fn fence(line: &str) -> Option<String> {
     (ticks >= 3).then(|| "`".repeat(ticks)).or(tag)
 }
 
-/// The file that a line names, less the Markdown around it.
+/// The file that a line names, without the Markdown around it.
 fn name(line: &str, files: &[&str]) -> Option<String> {
     let bare = line.trim().trim_start_matches('#').trim_end_matches(':').trim_matches([' ', '`', '*']);
     let bare = bare.replace("\\_", "_").replace('\\', "/");
@@ -83,9 +83,11 @@ fn unified(lines: &[&str]) -> Vec<FileEdit> {
         if is_header(at) {
             let (old, new) = (lines[at][4..].trim(), lines[at + 1][4..].trim());
             let has_prefix = old.starts_with("a/") || old == "/dev/null";
-            path = Some(new.strip_prefix("b/").filter(|_| has_prefix).unwrap_or(new));
+            path = Some(if has_prefix { new.strip_prefix("b/").unwrap_or(new) } else { new });
             at += 1;
-        } else if let Some(path) = path.filter(|_| lines[at].starts_with("@@")) {
+        } else if lines[at].starts_with("@@")
+            && let Some(path) = path
+        {
             let body = (at + 1..lines.len()).take_while(|&at| !is_header(at));
             let body: Vec<HunkLine> = body.map_while(|at| patch::hunk_line(lines[at])).collect();
             at += body.len();

@@ -10,10 +10,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 
+use super::agent::sessions_in;
 use super::shared::jsonl::{self, Lines};
 use super::shared::tools::{items, paths, text};
 use super::shared::{folders, stream};
-use super::{Agent, Catalog, Reading, Transcript, Wanted};
+use super::{Agent, AgentName, Catalog, ParsedBatch, Transcript, Wanted};
 use crate::model::{Timestamp, path};
 
 const FULL: &str = "transcript_full.jsonl";
@@ -24,20 +25,21 @@ const STEPS_SAMPLED: usize = 400;
 pub struct Antigravity;
 
 impl Agent for Antigravity {
-    fn name(&self) -> &'static str {
-        "antigravity"
+    fn name(&self) -> AgentName {
+        AgentName::Antigravity
     }
 
     fn discover(&self, home: &Path, wanted: Wanted<'_>, catalog: &Catalog) -> Vec<Transcript> {
-        let roots = folders::subfolders(&home.join(".gemini"), |name| name.starts_with("antigravity"));
-        let brains = roots
-            .iter()
-            .flat_map(|root| folders::subfolders(&root.join("brain"), |name| wanted.allows_name(name)));
+        let roots =
+            catalog.subfolders(self.name(), &home.join(".gemini"), |name| name.starts_with("antigravity"));
+        let brains = roots.iter().flat_map(|root| {
+            catalog.subfolders(self.name(), &root.join("brain"), |name| wanted.allows_name(name))
+        });
         let logs = brains.map(|brain| brain.join(".system_generated/logs"));
         let files = logs.filter_map(|logs| {
             [FULL, ABRIDGED].map(|name| logs.join(name)).into_iter().find(|log| log.is_file())
         });
-        folders::sessions_in(self, catalog, files, wanted)
+        sessions_in(self, catalog, files, wanted)
     }
 
     fn identify(&self, path: &Path) -> Result<Vec<Transcript>> {
@@ -60,10 +62,14 @@ impl Agent for Antigravity {
             }
         };
         let started = Timestamp::parse(text(&first["created_at"])).unwrap_or_default();
-        Ok(vec![Transcript { cwd: folder(&path)?, started, ..Transcript::new(self, id, &path) }])
+        Ok(vec![Transcript {
+            cwd: folder(&path)?,
+            started,
+            ..Transcript::new(AgentName::Antigravity, id, &path)
+        }])
     }
 
-    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<Reading> {
+    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<ParsedBatch> {
         stream::read(vec![(transcript.path.clone(), steps::Steps::default())], cursor)
     }
 }

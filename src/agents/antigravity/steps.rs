@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::tools;
-use crate::agents::Reading;
+use crate::agents::ParsedBatch;
 use crate::agents::shared::pairing::Pending;
 use crate::agents::shared::results::{after, before, between};
 use crate::agents::shared::stream::{Parser, Sink};
@@ -40,7 +40,7 @@ impl Parser for Steps {
     fn count_waiting(&self, out: &mut Sink) {
         self.pending.count_unanswered(out);
         self.running.count_unanswered(out);
-        self.early.iter().for_each(|_| out.skip(Reading::NO_CALL_YET));
+        self.early.iter().for_each(|_| out.skip(ParsedBatch::NO_CALL_YET));
     }
 
     fn record(&mut self, line: &str, out: &mut Sink) -> serde_json::Result<()> {
@@ -54,7 +54,7 @@ impl Parser for Steps {
             "USER_INPUT" => {
                 self.pending.abandon(out);
                 self.leave_running(out);
-                self.early.drain(..).for_each(|_| out.skip(Reading::NO_CALL));
+                self.early.drain(..).for_each(|_| out.skip(ParsedBatch::NO_CALL));
                 self.answered_up_to = index;
                 out.prompt(between(content, "<USER_REQUEST>", "</USER_REQUEST>").unwrap_or(content).trim());
             }
@@ -98,7 +98,7 @@ impl Steps {
             if (index..=self.answered_up_to).contains(&answer) {
                 self.answer(answer, &step, out);
             } else {
-                out.skip(Reading::NO_CALL);
+                out.skip(ParsedBatch::NO_CALL);
             }
         }
     }

@@ -12,23 +12,33 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::install::{EVENTS, Form, Setup};
+use super::install::{EVENTS, Form, HookProgram, HookSetup, Layout};
+use super::shared::tools::items;
 use super::shared::{folders, jsonl, payload, stream};
-use super::{Agent, Catalog, Reading, Transcript, Wanted};
+use super::transcript::by_starting_folder;
+use super::{Agent, AgentName, Catalog, ParsedBatch, Resume, Transcript, Wanted};
 use crate::model::{HookEvent, HookKind, SessionId, Timestamp};
+
+/// A file with more rows than this of no known type, before its first message, is no transcript.
+const MOST_STRANGE_ROWS: usize = 50;
 
 pub struct Claude;
 
 impl Agent for Claude {
-    fn name(&self) -> &'static str {
-        "claude"
+    fn name(&self) -> AgentName {
+        AgentName::Claude
     }
 
     fn discover(&self, home: &Path, wanted: Wanted<'_>, catalog: &Catalog) -> Vec<Transcript> {
         let keep =
             |name: &str| name.ends_with(".jsonl") && !is_subagent_file(name) && wanted.allows_name(name);
-        let files = folders::files(&folder(home).join("projects"), 2, keep);
-        folders::by_starting_folder(&files, wanted, |path| catalog.identify(self, path).pop())
+        let files = catalog.files(self.name(), &folder(home).join("projects"), 2, keep);
+        let look = |path: &Path| match self.identify(path)? {
+            // A session that never had a prompt holds only bookkeeping.
+            found if found.is_empty() && has_unknown_rows(path)? => Catalog::not_understood(path),
+            found => Ok(found),
+        };
+        by_starting_folder(&files, wanted, |path| catalog.sessions(self.name(), path, || look(path)).pop())
     }
 
     fn identify(&self, path: &Path) -> Result<Vec<Transcript>> {
@@ -53,11 +63,11 @@ impl Agent for Claude {
                 .map(str::to_owned)
                 .or(copied_from)
                 .map(SessionId),
-            ..Transcript::new(self, id, path)
+            ..Transcript::new(AgentName::Claude, id, path)
         }])
     }
 
-    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<Reading> {
+    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<ParsedBatch> {
         let subagents = subagent_files(transcript);
         let files = std::iter::once(&transcript.path).chain(&subagents);
         stream::read(
@@ -70,7 +80,7 @@ impl Agent for Claude {
     fn related(&self, transcript: &Transcript) -> Vec<Transcript> {
         let origin = |path: &Path| {
             let first = FirstRow::of(path).ok()??;
-            first.uuid.filter(|_| first.version.is_some_and(|version| version.starts_with("1.")))
+            if first.version?.starts_with("1.") { first.uuid } else { None }
         };
         let Some(own) = origin(&transcript.path) else { return Vec::new() };
         let beside = folders::files(folders::parent(&transcript.path), 1, |name| name.ends_with(".jsonl"));
@@ -79,17 +89,33 @@ impl Agent for Claude {
         resumes.filter(|other| other.session != transcript.session).collect()
     }
 
-    fn hook_setup(&self, home: &Path) -> Option<Setup> {
+    fn resume(&self, transcript: &Transcript, call: Option<&str>) -> Result<Option<Resume>> {
+        let fork = ["claude", "--resume", &transcript.session.0, "--fork-session"];
+        let row = call.map(|id| result_row(&transcript.path, id)).transpose()?.flatten();
+        Ok(Some(match row {
+            Some(row) => Resume::new(
+                fork.into_iter().chain(["--resume-session-at", &row, "-p", "PROMPT"]),
+                "Put your next prompt in place of PROMPT. Afterwards, `claude --continue` opens the new session.",
+            ),
+            None => Resume::new(
+                fork,
+                "That is the whole conversation: go back in it with /rewind, and restore only the conversation.",
+            ),
+        }))
+    }
+
+    fn hook_setup(&self, home: &Path) -> Option<HookSetup> {
         // Before 2.1.101 an unknown event voids the whole settings file, and this one is recent.
         let too_old = last_version(home).is_some_and(|version| version < vec![2, 0, 76]);
         let failures = (!too_old).then_some("PostToolUseFailure");
         let upgrade =
             "This Claude Code is too old to report failed commands: install again after upgrading it.";
         let restart = "A Claude Code session that is already open is recorded once you restart or resume it.";
-        Some(Setup {
-            user_file: folder(home).join("settings.json"),
-            repo_file: ".claude/settings.json",
-            form: Form::Handlers(EVENTS.into_iter().chain(failures).collect()),
+        Some(HookSetup {
+            program: HookProgram::Own(self.name()),
+            user_path: folder(home).join("settings.json"),
+            repo_path: ".claude/settings.json",
+            form: Form::Handlers(Layout::Grouped, EVENTS.into_iter().chain(failures).collect()),
             advice: too_old.then_some(upgrade).into_iter().chain([restart]).collect(),
             repo_advice: "Claude Code reads a project's settings when it is started in the project's root.",
         })
@@ -120,6 +146,28 @@ fn last_version(home: &Path) -> Option<Vec<u32>> {
     by_time.sort();
     let version = by_time.iter().rev().find_map(|(_, path)| FirstRow::of(path).ok()??.version)?;
     Some(version.split('.').map_while(|number| number.parse().ok()).collect())
+}
+
+fn has_unknown_rows(path: &Path) -> Result<bool> {
+    Ok(jsonl::head(path, MOST_STRANGE_ROWS, |text| {
+        if rows::is_known(text) { Continue(()) } else { Break(Some(())) }
+    })?
+    .is_some())
+}
+
+/// The id of the row that holds the result of the call `id`.
+fn result_row(path: &Path, id: &str) -> Result<Option<String>> {
+    jsonl::head(path, usize::MAX, |text| {
+        let row: Value =
+            if text.contains(id) { serde_json::from_str(text).unwrap_or_default() } else { Value::Null };
+        if items(&row["message"]["content"]).iter().any(|block| block["tool_use_id"] == id)
+            && row["isSidechain"] != true
+        {
+            Break(row["uuid"].as_str().map(str::to_owned))
+        } else {
+            Continue(())
+        }
+    })
 }
 
 fn is_subagent_file(name: &str) -> bool {
@@ -170,8 +218,8 @@ impl FirstRow {
         jsonl::head(path, 10_000, |text| match serde_json::from_str::<Self>(text) {
             Ok(row) if matches!(&*row.r#type, "user" | "assistant") => Break(Some(row)),
             _ => {
-                strangers += u32::from(!rows::is_known(text));
-                if strangers > 50 { Break(None) } else { Continue(()) }
+                strangers += usize::from(!rows::is_known(text));
+                if strangers > MOST_STRANGE_ROWS { Break(None) } else { Continue(()) }
             }
         })
     }

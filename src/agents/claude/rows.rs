@@ -235,7 +235,7 @@ impl<'a> Rows<'a> {
         let mut texts: Vec<String> = Vec::new();
         match std::mem::take(&mut row.message.content) {
             Loose::List(blocks) if blocks.iter().any(|block| &*block.r#type == "tool_result") => {
-                let structured = row.tool_use_result.filter(|_| blocks.len() == 1);
+                let structured = if blocks.len() == 1 { row.tool_use_result } else { None };
                 let results = blocks.into_iter().filter(|block| &*block.r#type == "tool_result");
                 return results.for_each(|block| self.result(block, structured, out));
             }
@@ -248,7 +248,9 @@ impl<'a> Rows<'a> {
         }
         texts.retain(|text| !text.is_empty() && !is_injected(text));
         let text = texts.join("\n");
-        if let Some(command) = tagged(&text, "bash-input").filter(|_| text.starts_with("<bash-")) {
+        if text.starts_with("<bash-")
+            && let Some(command) = tagged(&text, "bash-input")
+        {
             let action = Action::Shell { command: command.to_owned() };
             self.pending
                 .start(self.call(TYPED_COMMAND, "user_bash", action, &row.cwd, out), JobRequest::default());
@@ -268,11 +270,11 @@ impl<'a> Rows<'a> {
                 self.saved.clear();
             }
             self.turn = row.prompt_id.given().or_else(|| row.uuid.given());
-            match tagged(&text, "command-name").filter(|_| text.starts_with("<command-message>")) {
-                Some(name) => {
+            match tagged(&text, "command-name") {
+                Some(name) if text.starts_with("<command-message>") => {
                     out.prompt(format!("{name} {}", tagged(&text, "command-args").unwrap_or("")).trim())
                 }
-                None => out.prompt(&text),
+                _ => out.prompt(&text),
             }
         }
     }

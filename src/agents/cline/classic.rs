@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Cline, xml};
+use super::xml;
 use crate::agents::shared::pairing::Pending;
 use crate::agents::shared::results::{after, before, between, count};
 use crate::agents::shared::stream::Sink;
 use crate::agents::shared::tools::{self, field, items, text, unwrapped};
 use crate::agents::shared::{blocks, clock, document, editor, folders};
-use crate::agents::{Reading, Transcript};
+use crate::agents::{AgentName, ParsedBatch, Transcript};
 use crate::model::{Action, Call, Change, Output, Timestamp, Tokens, path};
 
 const CONVERSATION: &str = "api_conversation_history.json";
@@ -45,7 +45,8 @@ pub fn identify(path: &Path) -> Result<Option<Transcript>> {
     });
     let first_time =
         || after(&opening, "\"ts\":").trim_start().split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
-    let millis: Option<i64> = folders::name(folder).parse().ok().filter(|_| is_in_task).or_else(first_time);
+    let from_name: Option<i64> = if is_in_task { folders::name(folder).parse().ok() } else { None };
+    let millis = from_name.or_else(first_time);
     let id = millis.map_or_else(
         || format!("{}-{}", folders::name(folder), folders::name(path)),
         |millis| millis.to_string(),
@@ -54,7 +55,7 @@ pub fn identify(path: &Path) -> Result<Option<Transcript>> {
         cwd: FOLDER_HEADINGS.into_iter().find_map(named).map(decoded),
         started: millis.map_or_else(|| clock::created(path), Timestamp::from_millis),
         commit: commit.filter(|commit: &String| commit.len() >= 40),
-        ..Transcript::new(&Cline, id, path)
+        ..Transcript::new(AgentName::Cline, id, path)
     }))
 }
 
@@ -63,7 +64,7 @@ fn decoded(piece: String) -> String {
     serde_json::from_str(&format!("\"{piece}\"")).unwrap_or(piece)
 }
 
-pub fn read(transcript: &Transcript, cursor: Option<&str>) -> Result<Reading> {
+pub fn read(transcript: &Transcript, cursor: Option<&str>) -> Result<ParsedBatch> {
     let (path, beside) = (&transcript.path, transcript.path.with_file_name(SCREEN));
     let main = document::json(path)?;
     let is_screen = main[0]["role"].is_null();
@@ -161,7 +162,7 @@ impl Task<'_> {
         }
     }
 
-    /// A call is made out from the heading of its result and, for an edit, from what was shown of it.
+    /// A call is worked out from the heading of its result and, for an edit, from what was shown of it.
     fn follow_screen(&mut self, screen: &[Value]) {
         let mut shown = Value::Null;
         for (index, message) in (0..).zip(screen) {
@@ -214,7 +215,7 @@ impl Task<'_> {
                 if let Some((call, ())) = self.pending.take_first(|call, ()| call.tool == tool) {
                     self.out.call(ended(call, body));
                 } else if !is_inert(tool) {
-                    self.out.skip(Reading::NO_CALL);
+                    self.out.skip(ParsedBatch::NO_CALL);
                 }
                 if is_typed {
                     self.typed(body, index);

@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::Cline;
 use crate::agents::shared::pairing::{Early, Pending};
 use crate::agents::shared::results::{after, before, count, without_middle};
 use crate::agents::shared::stream::Sink;
 use crate::agents::shared::tools::{self, field, items, number, string, text, unwrapped};
 use crate::agents::shared::{clock, document, editor, folders};
-use crate::agents::{Reading, Transcript};
+use crate::agents::{AgentName, ParsedBatch, Transcript};
 use crate::model::{Action, Call, Change, Output, Tokens};
 
 const SUFFIX: &str = ".messages.json";
@@ -52,13 +51,13 @@ pub fn identify(path: &Path) -> Result<Option<Transcript>> {
     Ok(Some(Transcript {
         cwd: manifest["cwd"].as_str().map(str::to_owned),
         started: clock::of(&manifest["started_at"])
-            .or(clock::of(&given["messages"][0]["ts"]).filter(|_| own == Some(id)))
+            .or(if own == Some(id) { clock::of(&given["messages"][0]["ts"]) } else { None })
             .unwrap_or_default(),
-        ..Transcript::new(&Cline, id, if main.is_file() { &main } else { path })
+        ..Transcript::new(AgentName::Cline, id, if main.is_file() { &main } else { path })
     }))
 }
 
-pub fn read(transcript: &Transcript, cursor: Option<&str>) -> Result<Reading> {
+pub fn read(transcript: &Transcript, cursor: Option<&str>) -> Result<ParsedBatch> {
     let (folder, mut out) = (folders::parent(&transcript.path), Sink::default());
     messages(&document::json(&transcript.path)?, &mut out);
     let mut files = folders::files(folder, 1, |name| name.ends_with(SUFFIX));
@@ -122,11 +121,11 @@ fn prompt(text: &str, out: &mut Sink) {
 }
 
 /// For a batch, what holds until its result tells the items apart.
-fn action(tool: &str, input: &Value) -> Action {
+pub fn action(tool: &str, input: &Value) -> Action {
     match tool {
         "read_files" => tools::read(input),
         "search_codebase" => tools::search(input),
-        "run_commands" => Action::Shell { command: commands(input).join("\n") },
+        "run_commands" => Action::Shell { command: as_one_command(commands(input)) },
         "apply_patch" => editor::envelope(input),
         "editor" => {
             let new = text(&input["new_text"]);
@@ -143,6 +142,14 @@ fn action(tool: &str, input: &Value) -> Action {
     }
 }
 
+/// Each command of a batch begins in the session's folder.
+fn as_one_command(mut commands: Vec<String>) -> String {
+    if commands.len() == 1 {
+        return commands.remove(0);
+    }
+    commands.iter().map(|command| format!("(\n{command}\n)")).collect::<Vec<_>>().join("\n")
+}
+
 fn commands(input: &Value) -> Vec<String> {
     let given = match field(input, &["commands"]) {
         Value::Null => input,
@@ -157,11 +164,32 @@ fn commands(input: &Value) -> Vec<String> {
 }
 
 fn result(batch: Call, input: &Value, block: &Value, out: &mut Sink) {
-    let content = unwrapped(&block["content"]);
+    let batch = Call { failed: block["is_error"] == true, ..batch };
+    items_of(batch, input, &block["content"]).into_iter().for_each(|call| out.call(call));
+}
+
+/// A hook tells of a whole batch at once. The transcript's calls later take the place of this one.
+pub fn end_from_hook(call: &mut Call, input: &Value, response: &Value) {
+    let items = items_of(call.clone(), input, response);
+    call.failed = items.iter().all(|item| item.failed);
+    call.output =
+        Output::Seen(items.iter().filter_map(|item| item.output.text()).collect::<Vec<_>>().join("\n"));
+    if let Action::Read { paths, .. } = &mut call.action {
+        *paths = items
+            .into_iter()
+            .flat_map(|item| if let Action::Read { paths, .. } = item.action { paths } else { Vec::new() })
+            .collect();
+    }
+}
+
+/// One call for each item of a batch's result.
+fn items_of(batch: Call, input: &Value, content: &Value) -> Vec<Call> {
+    let content = unwrapped(content);
     let results = content.as_array().map_or(std::slice::from_ref(&*content), Vec::as_slice);
     if results.is_empty() {
-        return out.call(Call { output: Output::Seen(String::new()), ..batch });
+        return vec![Call { output: Output::Seen(String::new()), ..batch }];
     }
+    let mut calls = Vec::new();
     let commands = commands(input);
     for (index, item) in results.iter().enumerate() {
         let mut call = batch.clone();
@@ -174,11 +202,7 @@ fn result(batch: Call, input: &Value, block: &Value, out: &mut Sink) {
             (Action::Search { pattern, .. }, Some(query)) => query.clone_into(pattern),
             // A result may quote only the start of its command.
             (Action::Shell { command }, Some(query)) => {
-                commands
-                    .get(index)
-                    .filter(|_| commands.len() == results.len())
-                    .map_or(query, |own| own)
-                    .clone_into(command);
+                if commands.len() == results.len() { &commands[index] } else { query }.clone_into(command);
             }
             _ => {}
         }
@@ -187,9 +211,13 @@ fn result(batch: Call, input: &Value, block: &Value, out: &mut Sink) {
         } else if shown.chars().count() > MAX_RESULT {
             shown = without_middle(&shown, (MAX_RESULT - NOTICE) / 2, (MAX_RESULT - NOTICE) / 2);
         }
-        let failed = item["success"] == false || block["is_error"] == true;
-        out.call(Call { output: Output::Seen(shown), failed, ..call });
+        calls.push(Call {
+            output: Output::Seen(shown),
+            failed: item["success"] == false || batch.failed,
+            ..call
+        });
     }
+    calls
 }
 
 /// Reads `path`, `path:20-39` or `path:2990-EOF`. The lines come numbered, so the range is not needed.

@@ -40,7 +40,7 @@ fn open(text: &str, wanted: impl Fn(&str) -> bool) -> Option<(&str, &str)> {
     text.match_indices('<').find_map(|(at, _)| {
         let rest = &text[at + 1..];
         let (name, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_alphabetic() && c != '_')?);
-        Some((name, after.strip_prefix('>')?)).filter(|_| !name.is_empty() && wanted(name))
+        (!name.is_empty() && wanted(name)).then_some((name, after.strip_prefix('>')?))
     })
 }
 

@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::Codex;
 use super::record::{Payload, Record};
-use crate::agents::Transcript;
 use crate::agents::shared::loose::parsed;
 use crate::agents::shared::{folders, jsonl};
+use crate::agents::{AgentName, Transcript};
 use crate::model::{SessionId, Timestamp};
 
 /// What a rollout's first record says.
@@ -43,7 +42,7 @@ impl Header {
             }
             Continue(())
         })?;
-        Ok(header.or(bare.filter(|_| items > 0)))
+        Ok(if items > 0 { header.or(bare) } else { header })
     }
 
     fn from_meta(path: &Path, meta: &Payload<'_>) -> Option<Self> {
@@ -54,7 +53,7 @@ impl Header {
             started: Timestamp::parse(&meta.timestamp).unwrap_or_default(),
             commit: git["commit_hash"].as_str().map(str::to_owned),
             forked_from: meta.forked_from_id.given().map(SessionId),
-            ..Transcript::new(&Codex, meta.id.given()?, path)
+            ..Transcript::new(AgentName::Codex, meta.id.given()?, path)
         };
         Some(Self { transcript, parent: meta.parent_thread_id.given().or(spawner) })
     }
@@ -76,24 +75,25 @@ pub fn folder_in(message: &str) -> Option<String> {
 pub struct Rollouts(Vec<PathBuf>);
 
 impl Rollouts {
-    pub fn under(codex_home: &Path) -> Self {
-        Self::of(["sessions", "archived_sessions"].map(|name| (codex_home.join(name), 4)))
+    /// `list` gives the files at most so many levels below a folder whose names a test takes.
+    pub fn under(codex_home: &Path, list: impl Fn(&Path, usize, fn(&str) -> bool) -> Vec<PathBuf>) -> Self {
+        Self::of(
+            ["sessions", "archived_sessions"]
+                .map(|name| list(&codex_home.join(name), 4, is_rollout))
+                .concat(),
+        )
     }
 
     /// Those of the same installation as `path` or, for a file copied elsewhere, those beside it.
     pub fn around(path: &Path) -> Self {
         let mut above = path.ancestors().skip(1).take(4);
         match above.find(|folder| matches!(folders::name(folder), "sessions" | "archived_sessions")) {
-            Some(sessions) => Self::under(folders::parent(sessions)),
-            None => Self::of([(folders::parent(path).to_owned(), 1)]),
+            Some(sessions) => Self::under(folders::parent(sessions), folders::files),
+            None => Self::of(folders::files(folders::parent(path), 1, is_rollout)),
         }
     }
 
-    fn of(places: impl IntoIterator<Item = (PathBuf, usize)>) -> Self {
-        let keep =
-            |name: &str| name.starts_with("rollout-") && name.trim_end_matches(".zst").ends_with(".jsonl");
-        let mut paths: Vec<PathBuf> =
-            places.into_iter().flat_map(|(folder, depth)| folders::files(&folder, depth, keep)).collect();
+    fn of(mut paths: Vec<PathBuf>) -> Self {
         paths.sort_by(|a, b| folders::name(a).cmp(folders::name(b)));
         // A plain file sorts before its compressed twin, and is the one that Codex writes to.
         paths.dedup_by(|a, b| plain_name(a) == plain_name(b));
@@ -151,6 +151,10 @@ impl Rollouts {
         }
         family
     }
+}
+
+fn is_rollout(name: &str) -> bool {
+    name.starts_with("rollout-") && name.trim_end_matches(".zst").ends_with(".jsonl")
 }
 
 fn plain_name(path: &Path) -> &str {

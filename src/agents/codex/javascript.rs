@@ -53,7 +53,10 @@ fn value<'t, 'a>(
     depth: u32,
 ) -> Option<(Value, Rest<'t, 'a>)> {
     const DEEPEST: u32 = 8;
-    let (first, mut rest) = tokens.split_first().filter(|_| depth < DEEPEST)?;
+    if depth >= DEEPEST {
+        return None;
+    }
+    let (first, mut rest) = tokens.split_first()?;
     let close = match first {
         Text(text) => return Some((text.clone()?.into(), rest)),
         Word(word) => return Some((word.parse().ok().or_else(|| constants.get(word)?.clone())?, rest)),

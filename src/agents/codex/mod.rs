@@ -14,26 +14,29 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::install::{EVENTS, Form, Setup};
+use super::install::{EVENTS, Form, HookProgram, HookSetup, Layout};
 use super::shared::{folders, payload, stream};
-use super::{Agent, Catalog, Reading, Transcript, Wanted};
+use super::{Agent, AgentName, Catalog, ParsedBatch, Resume, Transcript, Wanted};
 use crate::model::{HookEvent, HookKind};
 use files::{Header, Rollouts};
 
 pub struct Codex;
 
 impl Agent for Codex {
-    fn name(&self) -> &'static str {
-        "codex"
+    fn name(&self) -> AgentName {
+        AgentName::Codex
     }
 
     fn discover(&self, home: &Path, wanted: Wanted<'_>, catalog: &Catalog) -> Vec<Transcript> {
-        let rollouts = Rollouts::under(&folder(home));
+        let rollouts = Rollouts::under(&folder(home), |folder, depth, keep| {
+            catalog.files(self.name(), folder, depth, keep)
+        });
         let named = rollouts.paths().filter(|path| wanted.allows_name(folders::name(path)));
         let top_level = named.flat_map(|path| {
-            catalog.sessions(self, path, || {
-                let header = Header::of(path)?.filter(|header| header.parent.is_none());
-                Ok(header.map(|header| header.transcript).into_iter().collect())
+            catalog.sessions(self.name(), path, || match Header::of(path)? {
+                Some(Header { transcript, parent: None }) => Ok(vec![transcript]),
+                Some(_) => Ok(Vec::new()),
+                None => Catalog::not_understood(path),
             })
         });
         let mut seen = std::collections::HashSet::new();
@@ -45,7 +48,7 @@ impl Agent for Codex {
         Ok(header.map(|header| Rollouts::around(path).top_of(header).transcript).into_iter().collect())
     }
 
-    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<Reading> {
+    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<ParsedBatch> {
         let family = Rollouts::around(&transcript.path).family(transcript);
         let has_children = family.iter().any(|(_, thread)| thread.is_some());
         let parsers =
@@ -53,11 +56,17 @@ impl Agent for Codex {
         stream::read(parsers.collect(), cursor)
     }
 
-    fn hook_setup(&self, home: &Path) -> Option<Setup> {
-        Some(Setup {
-            user_file: folder(home).join("hooks.json"),
-            repo_file: ".codex/hooks.json",
-            form: Form::Handlers(EVENTS.into()),
+    fn resume(&self, transcript: &Transcript, _call: Option<&str>) -> Result<Option<Resume>> {
+        let advice = "That is the whole conversation. Codex goes back only to a prompt: press Esc twice to choose one.";
+        Ok(Some(Resume::new(["codex", "fork", &transcript.session.0], advice)))
+    }
+
+    fn hook_setup(&self, home: &Path) -> Option<HookSetup> {
+        Some(HookSetup {
+            program: HookProgram::Own(self.name()),
+            user_path: folder(home).join("hooks.json"),
+            repo_path: ".codex/hooks.json",
+            form: Form::Handlers(Layout::Grouped, EVENTS.into()),
             advice: vec![
                 "Codex skips a hook until you trust it: start `codex`, type /hooks, and trust agentcov's.",
             ],

@@ -9,7 +9,7 @@ use super::jobs::{OpenJobs, Yielded};
 use super::record::{Payload, Record, TokenCount, Usage};
 use super::script::{Inner, Script};
 use super::tools::{self, Chunk};
-use crate::agents::Reading;
+use crate::agents::ParsedBatch;
 use crate::agents::shared::loose::{parsed, type_of};
 use crate::agents::shared::pairing::{Early, Pending};
 use crate::agents::shared::printed;
@@ -95,7 +95,7 @@ impl Parser for Rollout {
     fn count_waiting(&self, out: &mut Sink) {
         self.pending.count_unanswered(out);
         self.early.count_unclaimed(out);
-        (0..self.scripts.len() + self.yielded.held()).for_each(|_| out.skip(Reading::NO_RESULT_YET));
+        (0..self.scripts.len() + self.yielded.held()).for_each(|_| out.skip(ParsedBatch::NO_RESULT_YET));
     }
 
     fn record(&mut self, text: &str, out: &mut Sink) -> serde_json::Result<()> {
@@ -164,7 +164,8 @@ impl Rollout {
     /// what was written in the first moment.
     fn follow_copy(&mut self, payload: &Payload<'_>, at: Timestamp) {
         let context = &mut self.context;
-        let time_in = |id: &str| id.get(..13).filter(|_| id.get(14..15) == Some("7")).map(str::to_owned);
+        let time_in =
+            |id: &str| if id.get(14..15) == Some("7") { id.get(..13).map(str::to_owned) } else { None };
         if !payload.turn_id.is_empty() && context.turn.as_deref() != Some(&payload.turn_id) {
             context.turn = payload.turn_id.given();
         }
@@ -348,7 +349,10 @@ impl Rollout {
     }
 
     fn event(&mut self, event: Payload<'_>, out: &mut Sink) {
-        let item = event.item.as_deref().filter(|_| &*event.r#type == "item_completed").unwrap_or(&event);
+        let item = match event.item.as_deref() {
+            Some(item) if &*event.r#type == "item_completed" => item,
+            _ => &event,
+        };
         let started = event.started_at_ms.0.map_or(out.at, Timestamp::from_millis);
         let id = if item.call_id.is_empty() { &item.id } else { &item.call_id };
         let from_script = id.starts_with("exec-");

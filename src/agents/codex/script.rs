@@ -121,7 +121,7 @@ impl Script {
             .filter(|inner| shows(&inner.call))
             .filter_map(|inner| inner.recovered.as_mut().map(|(_, chunk)| chunk))
             .collect();
-        let shares = printed::in_order(&parts, showing.len()).filter(|_| !computed);
+        let shares = if computed { None } else { printed::in_order(&parts, showing.len()) };
         let accounted = !computed && (shares.is_some() || showing.is_empty());
         for (chunk, share) in showing.iter_mut().zip(shares.into_iter().flatten()) {
             let printed_whole = share.starts_with("{\"chunk_id\"").then(|| Chunk::parse(&share)).flatten();
@@ -131,8 +131,8 @@ impl Script {
         if !accounted || calls.is_empty() {
             let text = parts.iter().map(|part| printed::decoded(part)).collect::<Vec<_>>().join("\n");
             let action = if accounted { Action::Inert } else { Action::Opaque };
-            let (action, cwd) =
-                as_one_reader(&calls).filter(|_| !computed).unwrap_or((action, self.outer.cwd.clone()));
+            let reader = if computed { None } else { as_one_reader(&calls) };
+            let (action, cwd) = reader.unwrap_or((action, self.outer.cwd.clone()));
             calls.push(Inner {
                 call: Call { action, cwd, output: Output::Seen(text), ..self.outer },
                 ended: now,

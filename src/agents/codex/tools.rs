@@ -68,7 +68,7 @@ fn intercepted_patch(input: &Value) -> Option<Action> {
     patch::parse_envelope(&text).map(Action::Edit)
 }
 
-/// The result of a command or a patch, less its header.
+/// The result of a command or a patch, without its header.
 #[derive(Default)]
 pub struct Chunk {
     pub text: String,
@@ -100,10 +100,12 @@ impl Chunk {
     }
 }
 
-/// A command's output less the lines that announce a truncation.
+/// A command's output without the lines that announce a truncation.
 pub fn without_warning(mut text: String) -> String {
     for start in ["Warning: truncated output (", "Total output lines: "] {
-        if let Some(end) = text.find('\n').filter(|_| text.starts_with(start)) {
+        if text.starts_with(start)
+            && let Some(end) = text.find('\n')
+        {
             text.drain(..=end + usize::from(text[end + 1..].starts_with('\n')));
         }
     }

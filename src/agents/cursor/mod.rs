@@ -10,11 +10,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::agent::sessions_in;
+use super::install::{Form, HookProgram, HookSetup, Layout};
 use super::shared::results::between;
 use super::shared::stream::{self, Parser, Sink};
 use super::shared::tools::{field, items, paths, result_text, text, unwrapped};
 use super::shared::{clock, document, folders, jsonl, payload};
-use super::{Agent, Catalog, Reading, Transcript, Wanted};
+use super::{Agent, AgentName, Catalog, ParsedBatch, Transcript, Wanted};
 use crate::model::{Action, HookEvent, Output, Timestamp, path};
 
 const TRANSCRIPTS: &str = "agent-transcripts";
@@ -27,8 +29,8 @@ pub fn sent(payload: &Value) -> bool {
 }
 
 impl Agent for Cursor {
-    fn name(&self) -> &'static str {
-        "cursor"
+    fn name(&self) -> AgentName {
+        AgentName::Cursor
     }
 
     fn caveat(&self) -> Option<&'static str> {
@@ -49,16 +51,16 @@ impl Agent for Cursor {
         let root = if let Wanted::Project(root) = wanted { root.to_str() } else { None };
         let prefix = root.map(slug).unwrap_or_default();
         let mut found = Vec::new();
-        for workspace in
-            folders::subfolders(&home.join(".cursor/projects"), |name| slug(name).starts_with(&prefix))
+        for workspace in catalog
+            .subfolders(self.name(), &home.join(".cursor/projects"), |name| slug(name).starts_with(&prefix))
         {
             let keep =
                 |name: &str| (name.ends_with(".jsonl") || name.ends_with(".txt")) && wanted.allows_name(name);
-            let mut files = folders::files(&workspace.join(TRANSCRIPTS), 2, keep);
+            let mut files = catalog.files(self.name(), &workspace.join(TRANSCRIPTS), 2, keep);
             files.sort_by_key(|file| file.extension().is_some_and(|extension| extension == "txt"));
             // A session that names no file is placed by its folder alone.
-            let own = root.filter(|_| slug(folders::name(&workspace)) == prefix).map(str::to_owned);
-            let sessions = folders::sessions_in(self, catalog, files, Wanted::Id("")).into_iter();
+            let own = if slug(folders::name(&workspace)) == prefix { root.map(str::to_owned) } else { None };
+            let sessions = sessions_in(self, catalog, files, Wanted::Id("")).into_iter();
             let placed = sessions.map(|session| Transcript { cwd: session.cwd.or(own.clone()), ..session });
             found.extend(placed.filter(|session| wanted.allows(session)));
         }
@@ -85,10 +87,14 @@ impl Agent for Cursor {
             None => folders::common_folder(&named),
         };
         let id = path.file_stem().unwrap_or_default().to_string_lossy();
-        Ok(vec![Transcript { cwd, started: clock::created(path), ..Transcript::new(self, id, path) }])
+        Ok(vec![Transcript {
+            cwd,
+            started: clock::created(path),
+            ..Transcript::new(AgentName::Cursor, id, path)
+        }])
     }
 
-    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<Reading> {
+    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<ParsedBatch> {
         let path = &transcript.path;
         let rows = |thread: Option<String>| Rows {
             session: transcript.session.0.clone(),
@@ -118,6 +124,26 @@ impl Agent for Cursor {
         )
     }
 
+    fn hook_setup(&self, home: &Path) -> Option<HookSetup> {
+        let events = [
+            "sessionStart",
+            "beforeSubmitPrompt",
+            "preToolUse",
+            "postToolUse",
+            "postToolUseFailure",
+            "stop",
+            "sessionEnd",
+        ];
+        Some(HookSetup {
+            program: HookProgram::Generic(self.name()),
+            user_path: home.join(".cursor/hooks.json"),
+            repo_path: ".cursor/hooks.json",
+            form: Form::Handlers(Layout::Flat { command: "command", timeout: "timeout" }, events.into()),
+            advice: vec!["Restart Cursor if its Hooks settings do not list agentcov's."],
+            repo_advice: "Cursor runs a project's hooks only in a workspace that you trust.",
+        })
+    }
+
     /// Cursor fills in Claude Code's fields, with its own names for events and tools.
     fn hook_event(&self, given: &Value) -> Option<HookEvent> {
         let name = text(&given["hook_event_name"]);
@@ -128,11 +154,12 @@ impl Agent for Cursor {
         let root = text(&given["workspace_roots"][0]);
         let root = root.strip_prefix('/').filter(|rest| rest.get(1..2) == Some(":")).unwrap_or(root);
         let mut payload = given.clone();
-        payload["hook_event_name"] = name.into();
+
         payload["cwd"] = path::join(root, text(&given["cwd"])).into();
         payload["session_id"] = field(given, &["conversation_id", "session_id"]).clone();
-        payload["tool_response"] = unwrapped(field(given, &["tool_output", "tool_response"])).into_owned();
-        payload::event(&payload, tools::action, |call, response| {
+        payload["tool_response"] =
+            unwrapped(field(given, &["tool_output", "tool_response", "error_message"])).into_owned();
+        payload::named_event(&name, &payload, tools::action, |call, response| {
             call.failed |= response["exitCode"].as_i64().is_some_and(|code| code != 0);
             // A read's result is often only its length.
             let shown = result_text(response);
@@ -143,7 +170,7 @@ impl Agent for Cursor {
     }
 }
 
-/// A folder's path as Cursor names its own folder for it, less differences of case and punctuation.
+/// A folder's path as Cursor names its own folder for it, without differences of case and punctuation.
 fn slug(folder: &str) -> String {
     let words = folder.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("-").to_ascii_lowercase()
@@ -158,7 +185,7 @@ fn first_paths(path: &Path) -> Result<Option<Vec<String>>> {
     } else {
         jsonl::head(path, ROWS_SAMPLED, |line| {
             let Ok(row) = serde_json::from_str::<Value>(line) else {
-                return if jsonl::is_named_so(path) { Continue(()) } else { Break(None) };
+                return if jsonl::has_jsonl_extension(path) { Continue(()) } else { Break(None) };
             };
             let is_row = row["role"].is_string() && row["message"]["content"].is_array();
             if !is_row && rows.is_empty() && row["type"] != "turn_ended" {

@@ -42,7 +42,7 @@ pub fn rows(text: &str) -> Vec<Value> {
         let name = heading.strip_prefix("[Tool call] ")?;
         // A blank line sets off whatever follows, unless that is another call.
         let is_set_off = lines.get(pair[1]).is_none_or(|next| !next.starts_with("[Tool call] "));
-        let body = body.strip_suffix(&[""]).filter(|_| is_set_off).unwrap_or(body);
+        let body = if is_set_off { body.strip_suffix(&[""]).unwrap_or(body) } else { body };
         let call = json!({"type": "tool_use", "name": name, "input": input(body)});
         Some(json!({"role": "assistant", "message": {"content": [call]}}))
     });

@@ -31,9 +31,8 @@ pub fn action(tool: &str, input: &Value) -> Action {
         "Read" | "ReadFile" => tools::read(input),
         "Grep" | "rg" | "SemanticSearch" => tools::search(input),
         "Shell" | "Bash" => tools::shell(input),
-        "StrReplace" | "Edit" | "EditNotebook" => {
-            tools::edit(input, replacement().filter(|_| tool != "EditNotebook"))
-        }
+        "StrReplace" | "Edit" => tools::edit(input, replacement()),
+        "EditNotebook" => tools::edit(input, None),
         "Write" => tools::write(input),
         "Delete" => tools::edit(input, Some(Change::Delete)),
         "ApplyPatch" => editor::envelope(input),

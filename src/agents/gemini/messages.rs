@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::tools;
-use crate::agents::Reading;
+use crate::agents::ParsedBatch;
 use crate::agents::shared::results::count;
 use crate::agents::shared::stream::{Parser, Sink};
 use crate::agents::shared::tools::{items, read, result_text, text};
-use crate::model::{Call, Output, Tokens, path};
+use crate::model::{Call, Output, Tokens};
 
 const INJECTED: [&str; 2] = ["<session_context>", "<state_snapshot>"];
 const UPDATES: [&str; 4] = ["$set", "$patch", "$rewindTo", "projectHash"];
@@ -41,7 +41,7 @@ impl Parser for Messages {
     }
 
     fn count_waiting(&self, out: &mut Sink) {
-        self.count_unended(Reading::NO_RESULT_YET, out);
+        self.count_unended(ParsedBatch::NO_RESULT_YET, out);
     }
 
     fn record(&mut self, line: &str, out: &mut Sink) -> serde_json::Result<()> {
@@ -95,8 +95,7 @@ impl Messages {
             self.latest.ended.push(index);
             let (tool, input) = (text(&given["name"]), &given["args"]);
             let own = given["id"].as_str().map_or_else(|| format!("{id}:{index}"), str::to_owned);
-            let folder = [&input["dir_path"], &input["directory"]].map(text).concat();
-            let cwd = if tool == "run_shell_command" { path::join("", &folder) } else { String::new() };
+            let cwd = tools::folder(tool, input);
             let mut call = Call { started: began, ..out.begin(own, tool, &cwd, tools::action(tool, input)) };
             tools::end(&mut call, given);
             out.set_time(text(&given["timestamp"]));

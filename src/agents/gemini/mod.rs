@@ -10,38 +10,49 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 
+use super::agent::expected_session;
+use super::install::{Form, HookProgram, HookSetup, Layout};
 use super::shared::stream::{self, Parser, Sink};
 use super::shared::tools::{items, text};
-use super::shared::{document, folders, jsonl};
-use super::{Agent, Catalog, Reading, Transcript, Wanted};
-use crate::model::{Timestamp, path};
+use super::shared::{document, folders, jsonl, payload};
+use super::{Agent, AgentName, Catalog, ParsedBatch, Transcript, Wanted};
+use crate::model::{HookEvent, HookKind, Timestamp, path};
 use messages::Messages;
+
+/// Its events, each with Claude Code's name for it.
+const EVENTS: [(&str, &str); 6] = [
+    ("SessionStart", "SessionStart"),
+    ("BeforeAgent", "UserPromptSubmit"),
+    ("BeforeTool", "PreToolUse"),
+    ("AfterTool", "PostToolUse"),
+    ("AfterAgent", "Stop"),
+    ("SessionEnd", "SessionEnd"),
+];
 
 pub struct Gemini;
 
 impl Agent for Gemini {
-    fn name(&self) -> &'static str {
-        "gemini"
+    fn name(&self) -> AgentName {
+        AgentName::Gemini
     }
 
     fn discover(&self, home: &Path, wanted: Wanted<'_>, catalog: &Catalog) -> Vec<Transcript> {
         let root = if let Wanted::Project(root) = wanted { root.to_str() } else { None };
         let mut found = Vec::new();
-        for project in folders::subfolders(&folder(home).join("tmp"), |_| true) {
+        for project in catalog.subfolders(self.name(), &folder(home).join("tmp"), |_| true) {
             let is_root = root.is_some_and(|root| hash(root) == folders::name(&project));
             let named = recorded_root(&project).zip(root);
             if named.is_some_and(|(folder, root)| path::below(&folder, root).is_none()) {
                 continue;
             }
-            let files = folders::files(&project.join("chats"), 1, |name| name.starts_with("session-"));
-            let sessions =
-                folders::sessions_in(self, catalog, files, if is_root { Wanted::Id("") } else { wanted });
-            let cwd = root.filter(|_| is_root).map(str::to_owned);
-            found.extend(
-                sessions
-                    .into_iter()
-                    .map(|session| Transcript { cwd: cwd.clone().or(session.cwd), ..session }),
-            );
+            let files =
+                catalog.files(self.name(), &project.join("chats"), 1, |name| name.starts_with("session-"));
+            let sessions = files.iter().filter_map(|file| expected_session(self, catalog, file));
+            if is_root {
+                found.extend(sessions.map(|session| Transcript { cwd: root.map(str::to_owned), ..session }));
+            } else {
+                found.extend(sessions.filter(|session| wanted.allows(session)));
+            }
         }
         found
     }
@@ -67,19 +78,21 @@ impl Agent for Gemini {
             return Ok(Vec::new());
         };
         let beside = folders::parent(path);
-        if let Some(parent) = parent_of(beside).filter(|_| header["kind"] == "subagent") {
+        if header["kind"] == "subagent"
+            && let Some(parent) = parent_of(beside)
+        {
             return Ok(vec![parent]);
         }
         Ok(vec![Transcript {
             cwd: recorded_root(folders::parent(beside)).or_else(|| hashed_folder(&opening, project_hash)),
             started: Timestamp::parse(text(&header["startTime"])).unwrap_or_default(),
-            ..Transcript::new(self, id, path)
+            ..Transcript::new(AgentName::Gemini, id, path)
         }])
     }
 
-    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<Reading> {
+    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<ParsedBatch> {
         let path = &transcript.path;
-        if !jsonl::is_named_so(path) && log_header(path)?.is_none() {
+        if !jsonl::has_jsonl_extension(path) && log_header(path)?.is_none() {
             let (mut messages, mut out) = (Messages::new(None), Sink::default());
             items(&document::json(path)?["messages"])
                 .iter()
@@ -95,6 +108,33 @@ impl Agent for Gemini {
         let children = children.into_iter().map(|file| (Messages::new(thread(&file)), file));
         let files = [(Messages::new(None), path.clone())].into_iter().chain(children);
         stream::read(files.map(|(parser, file)| (file, parser)).collect(), cursor)
+    }
+
+    fn hook_setup(&self, home: &Path) -> Option<HookSetup> {
+        Some(HookSetup {
+            program: HookProgram::Generic(self.name()),
+            user_path: folder(home).join("settings.json"),
+            repo_path: ".gemini/settings.json",
+            form: Form::Handlers(Layout::GroupedMillis, EVENTS.map(|(own, _)| own).into()),
+            advice: vec![
+                "A Gemini CLI session that is already open is recorded once you restart or resume it.",
+            ],
+            repo_advice: "Gemini CLI runs a project's hooks only in a folder that you trust.",
+        })
+    }
+
+    fn hook_event(&self, given: &Value) -> Option<HookEvent> {
+        let (_, name) = EVENTS.into_iter().find(|(own, _)| given["hook_event_name"] == *own)?;
+        let mut event = payload::named_event(name, given, tools::action, tools::end_from_hook)?;
+        match &mut event.kind {
+            HookKind::CallStarted(call) | HookKind::CallEnded(call) => {
+                call.cwd = path::join(&call.cwd, &tools::folder(&call.tool, &given["tool_input"]));
+            }
+            // On a resume, it names a file that is never written.
+            HookKind::SessionStarted => event.transcript = None,
+            _ => {}
+        }
+        Some(event)
     }
 }
 

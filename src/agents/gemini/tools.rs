@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::agents::shared::editor;
-use crate::agents::shared::results::{after, before};
+use crate::agents::shared::results::{after, before, without_middle};
 use crate::agents::shared::tools::{self, items, number, string, text};
-use crate::model::{Action, Call, Output};
+use crate::model::{Action, Call, Output, path};
 
 const INERT: &[&str] = &[
     "list_directory",
@@ -44,7 +44,15 @@ pub fn action(tool: &str, input: &Value) -> Action {
     }
 }
 
-/// A read's text, less the notice ahead of a partial one.
+/// The folder that a call runs in, from the session's.
+pub fn folder(tool: &str, input: &Value) -> String {
+    match string(input, &["dir_path", "directory"]) {
+        Some(folder) if tool == "run_shell_command" => path::join("", folder),
+        _ => String::new(),
+    }
+}
+
+/// A read's text, without the notice ahead of a partial one.
 pub fn file_text(output: &str) -> &str {
     let is_partial = output.trim_start().starts_with("IMPORTANT: The file content has been truncated");
     if is_partial { after(output, "--- FILE CONTENT (truncated) ---\n") } else { output }
@@ -57,6 +65,31 @@ pub fn end(call: &mut Call, given: &Value) {
     let response = own.map_or(&Value::Null, |part| &part["functionResponse"]["response"]);
     let output = string(response, &["output", "error"]).unwrap_or_default();
     call.failed = given["status"] != "success";
+    complete(call, output, parts, &given["resultDisplay"]);
+}
+
+/// A hook is given the result before Gemini CLI shortens it for the model.
+pub fn end_from_hook(call: &mut Call, response: &Value) {
+    /// Of a command's longer result, the model is sent this many characters from each end.
+    const HEAD: usize = 8_000;
+    const TAIL: usize = 32_000;
+    let content = &response["llmContent"];
+    call.failed = !response["error"].is_null();
+    let output = tools::result_text(content);
+    let is_long = output.len() > HEAD + TAIL;
+    let output = if is_long && matches!(call.action, Action::Shell { .. }) {
+        without_middle(&output, HEAD, TAIL)
+    } else {
+        output
+    };
+    complete(call, &output, &[], &response["returnDisplay"]);
+    if is_long && let Output::Seen(text) = &mut call.output {
+        call.output = Output::Unconfirmed(std::mem::take(text));
+    }
+}
+
+/// `output` and `parts` are what the model is sent, and `display` what the user is shown.
+fn complete(call: &mut Call, output: &str, parts: &[Value], display: &Value) {
     let shown = match &mut call.action {
         Action::Read { paths, .. } if call.tool == "read_many_files" => {
             let all =
@@ -69,6 +102,11 @@ pub fn end(call: &mut Call, given: &Value) {
         Action::Shell { .. } => {
             let (printed, succeeded) = command_output(output);
             call.failed |= !succeeded;
+            let is_left =
+                output.contains("\nBackground PIDs: ") && !output.contains("\nBackground PIDs: (none)");
+            if is_left || output.contains("Command moved to background") {
+                call.left_running = Some(call.id.clone().unwrap_or_default());
+            }
             printed.to_owned()
         }
         Action::Edit(_) => {
@@ -77,12 +115,16 @@ pub fn end(call: &mut Call, given: &Value) {
         _ => output.to_owned(),
     };
     // A replacement matches loosely and may be repaired by another model, so its arguments can mislead.
-    let display = &given["resultDisplay"];
+
     if let (Some(edit), Some(new)) = (editor::only_edit(&mut call.action), display["newContent"].as_str()) {
         let old = display["originalContent"]
             .as_str()
             .filter(|old| !old.is_empty() || display["isNewFile"] == false);
         editor::settle(edit, old, new);
+        // It also finds a file by its bare name.
+        if let Some(file) = display["filePath"].as_str() {
+            file.clone_into(&mut edit.path);
+        }
     }
     call.output = Output::Seen(shown);
 }

@@ -6,20 +6,30 @@ use serde_json::{Value, json};
 
 use super::Scope;
 use crate::agents::shared::folders::from_environment;
-use crate::agents::{claude, cline, codex, gemini};
+use crate::agents::{AgentName, claude, cline, codex, copilot, gemini, opencode};
 
 pub struct Client {
     /// As given to `--agent`.
     pub name: &'static str,
     pub title: &'static str,
     /// The agent whose hooks it runs.
-    pub agent: Option<&'static str>,
+    pub agent: Option<AgentName>,
     /// The places of its versions for this home folder, the current one first.
     user: fn(&Path) -> Vec<Place>,
     /// A project's settings file and skills folder.
     repo: Option<[&'static str; 2]>,
     /// What a new entry needs besides its command.
     pub extras: fn() -> Value,
+    pub entries: Entries,
+}
+
+/// How a client's JSON settings list servers.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Entries {
+    /// Under `mcpServers`, with `command` and `args`.
+    CommandAndArguments,
+    /// Under `mcp`, with all the words in `command`.
+    Words,
 }
 
 pub struct Place {
@@ -43,11 +53,11 @@ impl Place {
 /// Codex, Cline and Gemini end a call after a few minutes at most, and a search can take longer.
 const CALL_SECONDS: u32 = 3600;
 
-pub static CLIENTS: [Client; 8] = [
+pub static CLIENTS: [Client; 10] = [
     Client {
         name: "codex",
         title: "Codex",
-        agent: Some("codex"),
+        agent: Some(AgentName::Codex),
         user: |home| {
             let skills = Some(home.join(".agents/skills"));
             vec![Place { skills, ..Place::new(codex::folder(home), "config.toml") }]
@@ -55,17 +65,19 @@ pub static CLIENTS: [Client; 8] = [
         repo: Some([".codex/config.toml", ".agents/skills"]),
         // Codex passes a server few variables, and these say where transcripts and sandboxes are.
         extras: || json!({"tool_timeout_sec": CALL_SECONDS, "env_vars": ["CODEX_HOME", "XDG_CACHE_HOME"]}),
+        entries: Entries::CommandAndArguments,
     },
     Client {
         name: "claude-code",
         title: "Claude Code",
-        agent: Some("claude"),
+        agent: Some(AgentName::Claude),
         user: |home| {
             let folder = from_environment("CLAUDE_CONFIG_DIR", home).unwrap_or_else(|| home.to_owned());
             vec![Place { settings: folder.join(".claude.json"), ..Place::new(claude::folder(home), "") }]
         },
         repo: Some([".mcp.json", ".claude/skills"]),
         extras: || json!({"type": "stdio"}),
+        entries: Entries::CommandAndArguments,
     },
     Client {
         name: "claude",
@@ -76,14 +88,16 @@ pub static CLIENTS: [Client; 8] = [
         },
         repo: None,
         extras: || json!({}),
+        entries: Entries::CommandAndArguments,
     },
     Client {
         name: "cursor",
         title: "Cursor",
-        agent: None,
+        agent: Some(AgentName::Cursor),
         user: |home| vec![Place::new(home.join(".cursor"), "mcp.json")],
         repo: Some([".cursor/mcp.json", ".cursor/skills"]),
         extras: || json!({}),
+        entries: Entries::CommandAndArguments,
     },
     Client {
         name: "antigravity",
@@ -100,11 +114,12 @@ pub static CLIENTS: [Client; 8] = [
         },
         repo: Some([".agents/mcp_config.json", ".agents/skills"]),
         extras: || json!({}),
+        entries: Entries::CommandAndArguments,
     },
     Client {
         name: "cline",
         title: "Cline",
-        agent: None,
+        agent: Some(AgentName::Cline),
         user: |home| {
             const FILE: &str = "settings/cline_mcp_settings.json";
             let settings = from_environment("CLINE_MCP_SETTINGS_PATH", home)
@@ -117,6 +132,7 @@ pub static CLIENTS: [Client; 8] = [
         },
         repo: None,
         extras: || json!({"timeout": CALL_SECONDS}),
+        entries: Entries::CommandAndArguments,
     },
     Client {
         name: "windsurf",
@@ -129,11 +145,12 @@ pub static CLIENTS: [Client; 8] = [
         },
         repo: Some([".devin/mcp_config.json", ".devin/skills"]),
         extras: || json!({}),
+        entries: Entries::CommandAndArguments,
     },
     Client {
         name: "gemini",
         title: "Gemini CLI",
-        agent: None,
+        agent: Some(AgentName::Gemini),
         user: |home| {
             // Antigravity makes the folder too.
             let place = Place::new(gemini::folder(home), "settings.json");
@@ -141,6 +158,30 @@ pub static CLIENTS: [Client; 8] = [
         },
         repo: Some([".gemini/settings.json", ".gemini/skills"]),
         extras: || json!({"timeout": CALL_SECONDS * 1000}),
+        entries: Entries::CommandAndArguments,
+    },
+    Client {
+        name: "opencode",
+        title: "OpenCode",
+        agent: Some(AgentName::OpenCode),
+        user: |home| {
+            let folder = opencode::config_folder(home);
+            let name =
+                if folder.join("opencode.jsonc").exists() { "opencode.jsonc" } else { "opencode.json" };
+            vec![Place::new(folder, name)]
+        },
+        repo: Some(["opencode.json", ".opencode/skills"]),
+        extras: || json!({"type": "local", "timeout": CALL_SECONDS * 1000}),
+        entries: Entries::Words,
+    },
+    Client {
+        name: "copilot",
+        title: "GitHub Copilot CLI",
+        agent: Some(AgentName::Copilot),
+        user: |home| vec![Place::new(copilot::folder(home), "mcp-config.json")],
+        repo: Some([".github/mcp.json", ".github/skills"]),
+        extras: || json!({"type": "local", "tools": ["*"], "timeout": CALL_SECONDS * 1000}),
+        entries: Entries::CommandAndArguments,
     },
 ];
 

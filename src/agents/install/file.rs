@@ -10,6 +10,19 @@ use crate::agents::shared::folders;
 use crate::model::{Timestamp, hinted};
 use crate::sys::folder::{self, Replace};
 
+/// Whose settings are changed.
+#[derive(Clone, Copy, Debug)]
+pub enum Scope<'a> {
+    User,
+    /// The project with this root, whose settings may be committed and shared.
+    Repo(&'a Path),
+}
+
+/// The error for a file that we will not change, because we cannot tell what it means.
+pub(super) fn refusal(path: &Path, error: &anyhow::Error) -> anyhow::Error {
+    hinted(format!("cannot use {}: {error}", path.display()), "it is unchanged; correct it, and try again")
+}
+
 /// A file as it is and as it should be; `None` is no file.
 #[derive(Clone, Debug)]
 pub struct Rewrite {
@@ -18,6 +31,7 @@ pub struct Rewrite {
     pub after: Option<String>,
     /// A new file is for its owner alone.
     pub is_private: bool,
+    pub is_executable: bool,
     pub needs_backup: bool,
 }
 
@@ -34,7 +48,14 @@ impl Rewrite {
             }
             text => Some(text.with_context(|| format!("cannot read {}", path.display()))?),
         };
-        Ok(Self { path, after: before.clone(), before, is_private: false, needs_backup: true })
+        Ok(Self {
+            path,
+            after: before.clone(),
+            before,
+            is_private: false,
+            is_executable: false,
+            needs_backup: true,
+        })
     }
 
     pub fn changes(&self) -> bool {
@@ -66,6 +87,7 @@ impl Rewrite {
         };
         fs::create_dir_all(folders::parent(&target))?;
         let how = if self.is_private { Replace::default().private() } else { Replace::default() };
+        let how = if self.is_executable { how.executable() } else { how };
         folder::replace(&target, how.durable(), |file| file.write_all(text.as_bytes()))?;
         Ok(backup)
     }

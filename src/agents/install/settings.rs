@@ -128,7 +128,7 @@ impl Settings {
         };
         let addition = [&gap, label, &self.render(value, indent)?, &close].concat();
         self.text.insert_str(range.start + 1 + inside.trim_end().len(), &addition);
-        if let Some(last) = members.last().filter(|_| !trailing_comma) {
+        if !trailing_comma && let Some(last) = members.last() {
             self.text.insert(last.end, ',');
         }
         Ok(())

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Rewrite;
 
-const SKILL: &str = include_str!("SKILL.md");
+const SKILL: &str = include_str!("../../../plugin/skills/agentbisect/SKILL.md");
 /// In every version of it.
 const MARK: &str = "<!-- Written by `agentbisect setup`";
 

@@ -1,12 +1,14 @@
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::settings::Settings;
 use super::*;
-use crate::agents::named;
+use crate::agents::{AgentName, named};
 
 /// A home with the hook programs in a folder whose name needs quoting.
 struct Home(TempDir);
@@ -18,6 +20,7 @@ impl Home {
         for agent in ["codex", "claude", "pi"] {
             symlink("/bin/cat", home.programs().join(format!("agentcov-{agent}-hook"))).unwrap();
         }
+        symlink("/bin/cat", home.programs().join("agentcov-hook")).unwrap();
         home
     }
 
@@ -33,7 +36,7 @@ impl Home {
     }
 
     fn install(&self, hooks: &Hooks<'_>) -> Option<PathBuf> {
-        hooks.install(&self.programs(), false).unwrap().write().unwrap()
+        hooks.install(&self.programs(), false).unwrap()[0].write().unwrap()
     }
 }
 
@@ -60,7 +63,7 @@ fn install_then_uninstall_gives_the_same_bytes() {
         let backup = home.install(&hooks);
         assert_eq!(backup.map(|path| fs::read_to_string(path).unwrap()).as_deref(), original);
         assert_eq!(hooks.status().unwrap(), Status::Installed);
-        hooks.uninstall().unwrap().write().unwrap();
+        hooks.uninstall().unwrap()[0].write().unwrap();
         assert_eq!(text(&hooks).as_deref(), original);
         assert_eq!(hooks.status().unwrap(), Status::Absent);
     }
@@ -73,7 +76,7 @@ fn uninstall_keeps_what_the_user_changed_meanwhile() {
     home.install(&hooks);
     assert_eq!(commands(&hooks, "Stop")[0], "say done");
     fs::write(hooks.path(), text(&hooks).unwrap().replace("mine", "changed")).unwrap();
-    assert_eq!(hooks.uninstall().unwrap().after.unwrap(), FOREIGN.replace("mine", "changed"));
+    assert_eq!(hooks.uninstall().unwrap().remove(0).after.unwrap(), FOREIGN.replace("mine", "changed"));
 }
 
 #[test]
@@ -82,7 +85,7 @@ fn a_second_install_writes_nothing() {
         let home = Home::new();
         let hooks = home.hooks(agent, None);
         home.install(&hooks);
-        assert!(!hooks.install(&home.programs(), false).unwrap().changes(), "{agent}");
+        assert!(!hooks.install(&home.programs(), false).unwrap()[0].changes(), "{agent}");
     }
 }
 
@@ -168,11 +171,80 @@ fn an_old_claude_is_not_given_an_event_that_would_void_its_settings() {
 fn another_extension_of_the_same_name_is_replaced_only_by_force() {
     let home = Home::new();
     let hooks = home.hooks("pi", Some("// mine"));
-    assert!(hooks.install(&home.programs(), false).is_err() && !hooks.uninstall().unwrap().changes());
-    hooks.install(&home.programs(), true).unwrap().write().unwrap();
+    assert!(hooks.install(&home.programs(), false).is_err() && !hooks.uninstall().unwrap()[0].changes());
+    hooks.install(&home.programs(), true).unwrap()[0].write().unwrap();
     assert_eq!(
-        extension_program(&text(&hooks).unwrap()).unwrap(),
+        super::hooks::extension_location(&text(&hooks).unwrap()).unwrap(),
         home.programs().join("agentcov-pi-hook").to_str().unwrap()
     );
-    assert_eq!(hooks.uninstall().unwrap().after.unwrap(), "// mine");
+    assert_eq!(hooks.uninstall().unwrap().remove(0).after.unwrap(), "// mine");
+}
+
+#[test]
+fn every_agents_hooks_install_once_and_leave_nothing_behind() {
+    for agent in AgentName::HOOKED {
+        let home = Home::new();
+        let hooks = home.hooks(agent.as_str(), None);
+        let apply = |rewrites: Vec<Rewrite>| {
+            rewrites.iter().filter(|one| one.write().is_ok() && one.changes()).count()
+        };
+        let files = apply(hooks.install(&home.programs(), false).unwrap());
+        assert_eq!(hooks.status().unwrap(), Status::Installed, "{agent}");
+        assert_eq!(apply(hooks.install(&home.programs(), false).unwrap()), 0, "{agent}");
+        assert_eq!(apply(hooks.uninstall().unwrap()), files, "{agent}");
+        assert_eq!((hooks.status().unwrap(), hooks.path().is_file()), (Status::Absent, false), "{agent}");
+    }
+}
+
+#[test]
+fn a_flat_list_keeps_the_users_own_handlers() {
+    let own = "{\n  \"version\": 1,\n  \"hooks\": {\"stop\": [{\"command\": \"say done\"}]}\n}\n";
+    let home = Home::new();
+    let hooks = home.hooks("cursor", Some(own));
+    fs::remove_file(home.install(&hooks).unwrap()).unwrap();
+    let settings: Value = serde_json::from_str(&text(&hooks).unwrap()).unwrap();
+    assert_eq!(settings["hooks"]["stop"][0], json!({"command": "say done"}));
+    assert!(settings["hooks"]["stop"][1]["command"].as_str().unwrap().contains("agentcov-hook' cursor"));
+    assert_eq!(hooks.uninstall().unwrap().remove(0).after.as_deref(), Some(own));
+}
+
+#[test]
+fn a_missing_generic_program_is_silent_and_refuses_no_call() {
+    for location in ["/nowhere/agentcov-hook", "agentcov-hook"] {
+        let command = HookProgram::Generic(AgentName::Copilot).command(location);
+        let mut shell = Command::new("/bin/sh");
+        let ran = shell
+            .env_clear()
+            .env("PATH", "/usr/bin:/bin")
+            .args(["-c", &command])
+            .stdin(Stdio::null())
+            .output()
+            .unwrap();
+        assert_eq!((ran.status.code(), ran.stdout.len() + ran.stderr.len()), (Some(0), 0), "{command}");
+    }
+}
+
+#[test]
+fn a_users_own_script_is_never_replaced() {
+    let home = Home::new();
+    let hooks = home.hooks("cline", None);
+    fs::create_dir(hooks.path()).unwrap();
+    fs::write(hooks.path().join("PreToolUse.sh"), "#!/bin/sh\nguard\n").unwrap();
+    assert!(hooks.install(&home.programs(), false).is_err());
+    assert!(hooks.uninstall().unwrap().iter().all(|rewrite| !rewrite.changes()));
+}
+
+#[test]
+fn the_plugin_runs_the_shared_commands_on_every_event() {
+    let plugin: Value = serde_json::from_str(include_str!("../../../plugin/hooks/hooks.json")).unwrap();
+    let [codex, claude] =
+        [AgentName::Codex, AgentName::Claude].map(HookProgram::Own).map(|own| own.command(&own.file_name()));
+    // Only Codex sets this variable.
+    let command = format!("if [ -n \"$PLUGIN_ROOT\" ]; then {codex}; else {claude}; fi");
+    for event in EVENTS.into_iter().chain(["PostToolUseFailure"]) {
+        assert_eq!(plugin["hooks"][event][0]["hooks"][0]["command"], command, "{event}");
+    }
+    let manifest: Value =
+        serde_json::from_str(include_str!("../../../plugin/.claude-plugin/plugin.json")).unwrap();
+    assert_eq!(manifest["version"], env!("CARGO_PKG_VERSION"));
 }

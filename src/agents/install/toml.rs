@@ -104,7 +104,9 @@ impl TomlSettings {
 /// Of each header and each value.
 fn spans_of(item: &Item, spans: &mut Vec<Range<usize>>) {
     let Some(table) = item.as_table() else { return spans.extend(item.span()) };
-    spans.extend(table.span().filter(|_| !table.is_implicit() && !table.is_dotted()));
+    if !table.is_implicit() && !table.is_dotted() {
+        spans.extend(table.span());
+    }
     TableLike::iter(table).for_each(|(_, item)| spans_of(item, spans));
 }
 

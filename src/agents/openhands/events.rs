@@ -4,12 +4,13 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
 
-use super::{count, tools};
+use super::tools;
 use crate::agents::shared::pairing::Pending;
+use crate::agents::shared::results::completion_tokens;
 use crate::agents::shared::stream::Sink;
 use crate::agents::shared::tools::{items, paths, result_text, string, text};
 use crate::agents::shared::{clock, folders};
-use crate::agents::{Reading, Transcript};
+use crate::agents::{ParsedBatch, Transcript};
 use crate::model::{Action, Call, Timestamp, path};
 
 /// A hook's event repeats the call that it is about.
@@ -143,10 +144,16 @@ impl<'a> Events<'a> {
         } else if let Some(id) = answered
             && !self.ids.contains(id)
         {
-            out.skip(Reading::NO_CALL);
+            out.skip(ParsedBatch::NO_CALL);
         }
         if let Some(folder) = shell_folder(event) {
             folder.clone_into(&mut self.shell);
         }
     }
+}
+
+/// Some servers number their responses, so the id alone does not differ between sessions.
+fn count(transcript: &Transcript, response: &Value, usage: &Value, out: &mut Sink) {
+    let tokens = completion_tokens(usage);
+    out.usage(format!("{}:{}:{}", transcript.session, text(response), tokens.input), tokens);
 }

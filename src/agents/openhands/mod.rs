@@ -12,12 +12,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::agent::sessions_in;
 use super::shared::jsonl::{self, Lines};
-use super::shared::results::{between, completion_tokens};
+use super::shared::results::between;
 use super::shared::stream::Sink;
 use super::shared::tools::{items, text};
 use super::shared::{clock, document, folders};
-use super::{Agent, Catalog, Reading, Transcript, Wanted};
+use super::{Agent, AgentName, Catalog, ParsedBatch, Transcript, Wanted};
 use events::Events;
 
 const STATE_FILE: &str = "base_state.json";
@@ -25,8 +26,8 @@ const STATE_FILE: &str = "base_state.json";
 pub struct OpenHands;
 
 impl Agent for OpenHands {
-    fn name(&self) -> &'static str {
-        "openhands"
+    fn name(&self) -> AgentName {
+        AgentName::OpenHands
     }
 
     fn has_loose_times(&self) -> bool {
@@ -37,13 +38,13 @@ impl Agent for OpenHands {
         let moved = ["OPENHANDS_PERSISTENCE_DIR", "OH_PERSISTENCE_DIR"]
             .map(|name| folders::from_environment(name, home));
         let bases = moved.into_iter().flatten().chain([home.join(".openhands")]);
-        let users = |base: &Path| folders::subfolders(&base.join("users"), |_| true);
+        let users = |base: &Path| catalog.subfolders(self.name(), &base.join("users"), |_| true);
         let places = bases.flat_map(|base| [users(&base), vec![base]].concat());
         let places = places.flat_map(|base| ["conversations", "sessions"].map(|name| base.join(name)));
         let places = places.chain(folders::from_environment("OPENHANDS_CONVERSATIONS_DIR", home));
-        let conversations = places.flat_map(|place| folders::subfolders(&place, |_| true));
+        let conversations = places.flat_map(|place| catalog.subfolders(self.name(), &place, |_| true));
         let files = conversations.flat_map(|folder| [folder.join(STATE_FILE), folder.join("events/0.json")]);
-        folders::sessions_in(self, catalog, files, wanted)
+        sessions_in(self, catalog, files, wanted)
     }
 
     fn identify(&self, path: &Path) -> Result<Vec<Transcript>> {
@@ -64,7 +65,7 @@ impl Agent for OpenHands {
         Ok(Vec::new())
     }
 
-    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<Reading> {
+    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<ParsedBatch> {
         let (path, mut out) = (&transcript.path, Sink::default());
         let mut files = vec![path.clone()];
         if let Some(folder) = conversation_of(path) {
@@ -123,7 +124,7 @@ fn conversation(folder: &Path) -> Result<Option<Transcript>> {
     let id = state["id"].as_str().unwrap_or(folders::name(folder));
     let (started, cwd) =
         (clock::of(&first[0]["timestamp"]).unwrap_or_default(), cwd.or_else(|| events::folder(&first)));
-    Ok(Some(Transcript { cwd, started, ..Transcript::new(&OpenHands, id, &path) }))
+    Ok(Some(Transcript { cwd, started, ..Transcript::new(AgentName::OpenHands, id, &path) }))
 }
 
 fn read_folder(
@@ -156,7 +157,7 @@ fn read_folder(
 fn exported(path: &Path, events: &[Value]) -> Transcript {
     let first = &events[0]["timestamp"];
     let digits: String = text(first).chars().filter(char::is_ascii_digit).collect();
-    let transcript = Transcript::new(&OpenHands, format!("openhands-{digits}"), path);
+    let transcript = Transcript::new(AgentName::OpenHands, format!("openhands-{digits}"), path);
     Transcript { cwd: events::folder(events), started: clock::of(first).unwrap_or_default(), ..transcript }
 }
 
@@ -196,10 +197,13 @@ fn instances(path: &Path) -> Result<Vec<Transcript>> {
         if line.bytes.is_some_and(<[u8]>::is_empty) {
             continue;
         }
-        let line = jsonl::mend_json(line.bytes.unwrap_or_default());
+        let line = jsonl::lossy_json(line.bytes.unwrap_or_default());
         let Ok(instance) = serde_json::from_str::<Instance<'_>>(&line) else {
             // Reading it will fail, and so name it.
-            found.push(Transcript { offset, ..Transcript::new(&OpenHands, format!("byte-{offset}"), path) });
+            found.push(Transcript {
+                offset,
+                ..Transcript::new(AgentName::OpenHands, format!("byte-{offset}"), path)
+            });
             continue;
         };
         let first: Vec<Value> = instance.events().take(20).collect();
@@ -213,7 +217,7 @@ fn instances(path: &Path) -> Result<Vec<Transcript>> {
             started: clock::of(stamp).unwrap_or_default(),
             commit: instance.instance["base_commit"].as_str().map(str::to_owned),
             offset,
-            ..Transcript::new(&OpenHands, format!("{}@{digits}", name.trim_matches('"')), path)
+            ..Transcript::new(AgentName::OpenHands, format!("{}@{digits}", name.trim_matches('"')), path)
         });
     }
 }
@@ -222,16 +226,10 @@ fn read_instance(transcript: &Transcript, out: &mut Sink) -> Result<()> {
     let mut lines = Lines::open(&transcript.path, transcript.offset)?;
     let line = lines.next_line()?.and_then(|line| line.bytes);
     let line =
-        jsonl::mend_json(line.with_context(|| format!("it is over {} MiB", jsonl::MAX_RECORD_BYTES >> 20))?);
+        jsonl::lossy_json(line.with_context(|| format!("it is over {} MiB", jsonl::MAX_RECORD_BYTES >> 20))?);
     let (instance, mut events) = (serde_json::from_str::<Instance<'_>>(&line)?, Events::new(transcript));
     instance.events().for_each(|event| events.take(&event, out));
     events.take_metrics(&instance.metrics, out);
     events.end(out);
     Ok(())
-}
-
-/// Some servers number their responses, so the id alone does not differ between sessions.
-fn count(transcript: &Transcript, response: &Value, usage: &Value, out: &mut Sink) {
-    let tokens = completion_tokens(usage);
-    out.usage(format!("{}:{}:{}", transcript.session, text(response), tokens.input), tokens);
 }

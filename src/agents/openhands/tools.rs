@@ -83,9 +83,11 @@ pub fn end(call: &mut Call, event: &Value) {
     } else if matches!(call.action, Action::Shell { .. }) {
         shown = as_sent(&shown, details);
     }
-    if let Some(edit) = editor::only_edit(&mut call.action).filter(|_| !call.failed) {
+    if !call.failed
+        && let Some(edit) = editor::only_edit(&mut call.action)
+    {
         // In 0.x these may be only the fragments that were exchanged, and `prev_exist` is then false.
-        let old = details["old_content"].as_str().filter(|_| details["prev_exist"] == true);
+        let old = if details["prev_exist"] == true { details["old_content"].as_str() } else { None };
         match (old, details["new_content"].as_str()) {
             (Some(old), Some(new)) => {
                 (edit.before, edit.change) = (Before::Text(old.into()), Change::Write(new.into()))

@@ -6,7 +6,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::tools;
-use crate::agents::Reading;
+use crate::agents::ParsedBatch;
 use crate::agents::shared::loose::{Loose, Str, Whole, parsed, type_of};
 use crate::agents::shared::pairing::{Early, Pending};
 use crate::agents::shared::printed;
@@ -217,11 +217,11 @@ impl Entries {
 
     fn result(&mut self, message: Message<'_>, mut texts: Vec<String>, out: &mut Sink) {
         let Some((mut call, ())) = self.pending.take(&message.tool_call_id) else {
-            return out.skip(Reading::NO_CALL);
+            return out.skip(ParsedBatch::NO_CALL);
         };
         call.failed = message.is_error == Some(true);
         let has_details = matches!(call.action, Action::Edit(_) | Action::Inert | Action::Opaque);
-        let details: Details<'_> = parsed(message.details.filter(|_| has_details));
+        let details: Details<'_> = if has_details { parsed(message.details) } else { Details::default() };
         let subagents_seen = details.results.iter().any(|subagent| !subagent.messages.is_empty());
         if subagents_seen {
             self.subagents(details.results, &message.tool_call_id, out);

@@ -11,16 +11,19 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::install::{Form, Setup};
+use super::agent::expected_session;
+use super::install::{Form, HookProgram, HookSetup};
 use super::shared::{folders, jsonl, payload, stream};
-use super::{Agent, Catalog, Reading, Transcript, Wanted};
+use super::transcript::by_starting_folder;
+use super::{Agent, AgentName, Catalog, ParsedBatch, Resume, Transcript, Wanted};
 use crate::model::{HookEvent, Output, SessionId, Timestamp};
+use crate::sys::home;
 
 pub struct Pi;
 
 impl Agent for Pi {
-    fn name(&self) -> &'static str {
-        "pi"
+    fn name(&self) -> AgentName {
+        AgentName::Pi
     }
 
     fn discover(&self, home: &Path, wanted: Wanted<'_>, catalog: &Catalog) -> Vec<Transcript> {
@@ -30,7 +33,7 @@ impl Agent for Pi {
         let configured =
             [own.join("settings.json"), here.join(".pi/settings.json")].into_iter().filter_map(|path| {
                 let settings: Value = serde_json::from_slice(&std::fs::read(path).ok()?).ok()?;
-                Some(here.join(folders::in_home(Path::new(settings["sessionDir"].as_str()?), home)))
+                Some(here.join(home::expand_in(Path::new(settings["sessionDir"].as_str()?), home)))
             });
         let moved =
             folders::from_environment("PI_CODING_AGENT_SESSION_DIR", home).into_iter().chain(configured);
@@ -38,17 +41,23 @@ impl Agent for Pi {
             [(own.join("sessions"), 2), (own.clone(), 1)].into_iter().chain(moved.map(|place| (place, 2)));
         let keep = |name: &str| name.ends_with(".jsonl") && wanted.allows_name(name);
         let mut files: Vec<PathBuf> =
-            places.flat_map(|(place, depth)| folders::files(&place, depth, keep)).collect();
+            places.flat_map(|(place, depth)| catalog.files(self.name(), &place, depth, keep)).collect();
         files.sort();
         files.dedup();
-        folders::by_starting_folder(&files, wanted, |path| catalog.identify(self, path).pop())
+        by_starting_folder(&files, wanted, |path| {
+            if folders::name(folders::parent(path)).starts_with("--") {
+                expected_session(self, catalog, path)
+            } else {
+                catalog.sessions(self.name(), path, || self.identify(path)).pop()
+            }
+        })
     }
 
     fn identify(&self, path: &Path) -> Result<Vec<Transcript>> {
         Ok(Header::of(path)?.map(|header| header.transcript(path)).into_iter().collect())
     }
 
-    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<Reading> {
+    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<ParsedBatch> {
         stream::read(vec![(transcript.path.clone(), entries::Entries::default())], cursor)
     }
 
@@ -70,10 +79,16 @@ impl Agent for Pi {
         family.split_off(1)
     }
 
-    fn hook_setup(&self, home: &Path) -> Option<Setup> {
-        Some(Setup {
-            user_file: folder(home).join("extensions/agentcov.js"),
-            repo_file: ".pi/extensions/agentcov.js",
+    fn resume(&self, transcript: &Transcript, _call: Option<&str>) -> Result<Option<Resume>> {
+        let advice = "That is the whole conversation: go back to the step in it with /tree.";
+        Ok(Some(Resume::new(["pi", "--fork", &transcript.session.0], advice)))
+    }
+
+    fn hook_setup(&self, home: &Path) -> Option<HookSetup> {
+        Some(HookSetup {
+            program: HookProgram::Own(self.name()),
+            user_path: folder(home).join("extensions/agentcov.js"),
+            repo_path: ".pi/extensions/agentcov.js",
             form: Form::Extension(include_str!("../../../hooks/pi-extension.js")),
             advice: vec!["A Pi that is already running loads the extension after /reload."],
             repo_advice: "Pi loads a project's extensions only when started in its root, and once you trust the project.",
@@ -132,7 +147,7 @@ impl Header {
             cwd: Some(self.cwd),
             started: Timestamp::parse(&self.timestamp).unwrap_or_default(),
             forked_from: parent.map(|(_, id)| SessionId(id.to_owned())),
-            ..Transcript::new(&Pi, self.id, path)
+            ..Transcript::new(AgentName::Pi, self.id, path)
         }
     }
 }

@@ -10,15 +10,15 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::jsonl::{MAX_RECORD_BYTES, mend_json};
+use super::jsonl::{MAX_RECORD_BYTES, lossy_json};
 use super::stream::Sink;
-use crate::agents::Reading;
+use crate::agents::ParsedBatch;
 use crate::model::{Activity, Event, hinted};
 
 /// How much of a file is looked at to tell its format.
 const OPENING_BYTES: u64 = 256 << 10;
 
-/// The start of a file, less a byte-order mark and space.
+/// The start of a file, without a byte-order mark and space.
 pub fn opening(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(OPENING_BYTES).read_to_end(&mut bytes)?;
@@ -41,7 +41,7 @@ pub fn bytes(path: &Path) -> Result<Vec<u8>> {
 }
 
 pub fn json(path: &Path) -> Result<Value> {
-    serde_json::from_str(mend_json(&bytes(path)?).trim_start_matches('\u{feff}')).map_err(|error| {
+    serde_json::from_str(lossy_json(&bytes(path)?).trim_start_matches('\u{feff}')).map_err(|error| {
         let message = format!("{} is not whole JSON: {error}", path.display());
         hinted(message, "if the agent is still writing it, try again")
     })
@@ -55,10 +55,10 @@ struct Progress {
     skipped: BTreeMap<String, u64>,
 }
 
-/// What is new in `out`, which holds all of a session: its activity in order of time, less what
+/// What is new in `out`, which holds all of a session: its activity in order of time, without what
 /// was given before if that still stands.
-pub fn reading(mut out: Sink, files: Vec<PathBuf>, cursor: Option<&str>) -> Result<Reading> {
-    let mut reading = Reading { files, ..Reading::default() };
+pub fn reading(mut out: Sink, files: Vec<PathBuf>, cursor: Option<&str>) -> Result<ParsedBatch> {
+    let mut reading = ParsedBatch { files, ..ParsedBatch::default() };
     out.hand_over(&mut reading);
     if reading.activity.iter().any(|activity| activity.thread.is_some()) {
         reading.activity.sort_by_key(|activity| activity.at);
@@ -70,7 +70,7 @@ pub fn reading(mut out: Sink, files: Vec<PathBuf>, cursor: Option<&str>) -> Resu
         reading.activity.drain(..before.told);
     }
     reading.skipped.retain(|reason, count| {
-        if Reading::is_provisional(reason) {
+        if ParsedBatch::is_provisional(reason) {
             return true;
         }
         let counted = now.skipped.entry(reason.clone()).or_default();

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::ControlFlow;
-use std::os::unix::fs::FileExt;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -77,13 +77,13 @@ struct Reopening {
 
 impl Read for Reopening {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = File::open(&self.path)?.read_at(buffer, self.offset)?;
+        let count = crate::sys::os::read_at(&File::open(&self.path)?, buffer, self.offset)?;
         self.offset += count as u64;
         Ok(count)
     }
 }
 
-pub fn is_named_so(path: &Path) -> bool {
+pub fn has_jsonl_extension(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "jsonl")
 }
 
@@ -102,7 +102,7 @@ pub fn head<T>(
             let message = format!("{} is UTF-16, and transcripts are UTF-8", path.display());
             return Err(hinted(message, "convert it with `iconv -f UTF-16 -t UTF-8`"));
         }
-        if let ControlFlow::Break(answer) = look(&mend_json(bytes)) {
+        if let ControlFlow::Break(answer) = look(&lossy_json(bytes)) {
             return Ok(answer);
         }
     }
@@ -111,7 +111,7 @@ pub fn head<T>(
 
 /// JSON text with U+FFFD for invalid UTF-8 and for the half of a surrogate pair that JavaScript
 /// leaves when it cuts a string, either of which would cost the whole record. Borrowed if sound.
-pub fn mend_json(bytes: &[u8]) -> Cow<'_, str> {
+pub fn lossy_json(bytes: &[u8]) -> Cow<'_, str> {
     // The strict check is several times faster than the lossy conversion.
     let mut text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
     let unit =

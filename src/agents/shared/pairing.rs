@@ -4,7 +4,7 @@
 //! skip. None is dropped.
 
 use super::stream::Sink;
-use crate::agents::Reading;
+use crate::agents::ParsedBatch;
 use crate::model::{Action, Call, Event};
 
 /// Calls that await their results, each with whatever else its parser must remember.
@@ -65,7 +65,7 @@ impl<T> Pending<T> {
 
     /// Counts the calls that still wait at the end of the file.
     pub fn count_unanswered(&self, out: &mut Sink) {
-        self.waiting.iter().for_each(|_| out.skip(Reading::NO_RESULT_YET));
+        self.waiting.iter().for_each(|_| out.skip(ParsedBatch::NO_RESULT_YET));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -89,7 +89,7 @@ impl<R> Early<R> {
     pub fn keep(&mut self, id: &str, result: R, out: &mut Sink) {
         if self.0.len() == Self::MOST {
             self.0.remove(0);
-            out.skip(Reading::NO_CALL);
+            out.skip(ParsedBatch::NO_CALL);
         }
         self.0.push((id.to_owned(), result));
     }
@@ -101,12 +101,12 @@ impl<R> Early<R> {
 
     /// Gives up on results whose calls never came.
     pub fn abandon(&mut self, out: &mut Sink) {
-        self.0.drain(..).for_each(|_| out.skip(Reading::NO_CALL));
+        self.0.drain(..).for_each(|_| out.skip(ParsedBatch::NO_CALL));
     }
 
     /// Counts the results that still wait at the end of the file.
     pub fn count_unclaimed(&self, out: &mut Sink) {
-        self.0.iter().for_each(|_| out.skip(Reading::NO_CALL_YET));
+        self.0.iter().for_each(|_| out.skip(ParsedBatch::NO_CALL_YET));
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,5 +1,5 @@
-//! The hook payload that Codex and Claude Code send, and that our Pi extension imitates. This runs
-//! inside every hook, so it does no I/O.
+//! The hook payload that Claude Code defined, and that other agents and our own extensions follow with
+//! small differences. This runs inside every hook, so it does no I/O.
 
 use serde_json::Value;
 
@@ -9,6 +9,16 @@ use crate::model::{Action, Call, HookEvent, HookKind, path};
 /// The event in `payload`. `action` judges a tool and its input; `end` completes a call from its
 /// response.
 pub fn event(
+    payload: &Value,
+    action: impl FnOnce(&str, &Value) -> Action,
+    end: impl FnOnce(&mut Call, &Value),
+) -> Option<HookEvent> {
+    named_event(string(payload, &["hook_event_name"]).unwrap_or("PostToolUse"), payload, action, end)
+}
+
+/// As [`event`], for an agent that has its own names for events. `name` is Claude Code's.
+pub fn named_event(
+    name: &str,
     payload: &Value,
     action: impl FnOnce(&str, &Value) -> Action,
     end: impl FnOnce(&mut Call, &Value),
@@ -29,14 +39,14 @@ pub fn event(
             ..Call::default()
         })
     };
-    let kind = match string(payload, &["hook_event_name"]).unwrap_or("PostToolUse") {
+    let kind = match name {
         "SessionStart" if thread.is_none() => HookKind::SessionStarted,
         "Stop" | "SessionEnd" if thread.is_none() => HookKind::TurnEnded,
         "UserPromptSubmit" => HookKind::Prompt(owned(&["prompt"]).unwrap_or_default()),
         "PreToolUse" => HookKind::CallStarted(call()?),
         name @ ("PostToolUse" | "PostToolUseFailure") => {
             let mut call = Call { failed: name == "PostToolUseFailure", ..call()? };
-            let response = field(payload, &["tool_response", "response", "output", "error"]);
+            let response = field(payload, &["tool_response", "tool_result", "response", "output", "error"]);
             if !response.is_null() {
                 end(&mut call, response);
             }
@@ -52,6 +62,7 @@ pub fn event(
         transcript: owned(&["transcript_path"]).map(Into::into),
         thread,
         task_path: [owned(&["user_request", "prompt"]), owned(&["subagent", "task"])],
+        sent_at: owned(&["timestamp"]),
         kind,
     })
 }

@@ -15,7 +15,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use super::jsonl::{self, Lines, MAX_RECORD_BYTES};
-use crate::agents::Reading;
+use crate::agents::ParsedBatch;
 use crate::model::{Action, Activity, Before, Call, Change, Event, Timestamp, Tokens};
 
 /// A reading stops, with `more`, once it holds about this much.
@@ -51,7 +51,7 @@ pub struct Sink {
     pub offset: u64,
     activity: Vec<Activity>,
     skipped: Vec<String>,
-    mended: u64,
+    with_invalid_text: u64,
 }
 
 impl Sink {
@@ -103,9 +103,9 @@ impl Sink {
     }
 
     /// Moves what it has received into `reading`.
-    pub fn hand_over(&mut self, reading: &mut Reading) {
+    pub fn hand_over(&mut self, reading: &mut ParsedBatch) {
         reading.activity.append(&mut self.activity);
-        reading.mended += std::mem::take(&mut self.mended);
+        reading.with_invalid_text += std::mem::take(&mut self.with_invalid_text);
         for reason in self.skipped.drain(..) {
             *reading.skipped.entry(reason).or_default() += 1;
         }
@@ -130,10 +130,10 @@ struct Mark<C> {
 
 /// Reads the files of one session, each with its parser. The first is the session's own and must
 /// be readable. Files must differ in name, by which the cursor knows them wherever they move.
-pub fn read<P: Parser>(files: Vec<(PathBuf, P)>, cursor: Option<&str>) -> Result<Reading> {
+pub fn read<P: Parser>(files: Vec<(PathBuf, P)>, cursor: Option<&str>) -> Result<ParsedBatch> {
     let mut marks: BTreeMap<String, Mark<P::Context>> =
         cursor.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-    let mut reading = Reading::default();
+    let mut reading = ParsedBatch::default();
     let mut streams = Vec::new();
     for (index, (path, parser)) in files.into_iter().enumerate() {
         match Stream::open(&path, parser, marks.get(&name_of(&path)).cloned()) {
@@ -238,7 +238,7 @@ impl<P: Parser> Stream<P> {
         self.sink.activity.first().map(|activity| activity.at)
     }
 
-    fn hand_over(&mut self, reading: &mut Reading) -> io::Result<()> {
+    fn hand_over(&mut self, reading: &mut ParsedBatch) -> io::Result<()> {
         self.done = self.sink.activity.is_empty();
         self.settled.clone_from(&self.mark);
         self.sink.hand_over(reading);
@@ -255,18 +255,18 @@ impl<P: Parser> Stream<P> {
         while self.sink.activity.is_empty() {
             self.sink.offset = self.lines.offset;
             let Some(line) = self.lines.next_line()? else { break };
-            let text = line.bytes.map(jsonl::mend_json);
+            let text = line.bytes.map(jsonl::lossy_json);
             let whole =
                 |text: &Cow<'_, str>| text.is_empty() || serde_json::from_str::<IgnoredAny>(text).is_ok();
             if !line.terminated && !text.as_ref().is_some_and(whole) {
-                self.sink.skip(Reading::UNFINISHED);
+                self.sink.skip(ParsedBatch::UNFINISHED);
                 break;
             }
             match text {
                 None => self.sink.skipped.push(format!("record over {} MiB", MAX_RECORD_BYTES >> 20)),
                 Some(text) if text.is_empty() => {}
                 Some(text) => match self.parser.record(&text, &mut self.sink) {
-                    Ok(()) => self.sink.mended += u64::from(matches!(text, Cow::Owned(_))),
+                    Ok(()) => self.sink.with_invalid_text += u64::from(matches!(text, Cow::Owned(_))),
                     Err(error) if error.is_data() => {
                         self.sink.skipped.push("record of an unknown shape".into())
                     }

@@ -61,15 +61,15 @@ fn format() -> impl Strategy<Value = Format> {
 }
 
 /// The sum of readings made as a file grows to each of `cuts` and then to its end, as ingest adds them.
-fn read_growing(home: &Home, text: &str, mut cuts: Vec<usize>) -> Reading {
+fn read_growing(home: &Home, text: &str, mut cuts: Vec<usize>) -> ParsedBatch {
     let transcript = identify(&home.write("s.jsonl", text));
-    let (mut all, mut cursor) = (Reading::default(), None);
+    let (mut all, mut cursor) = (ParsedBatch::default(), None);
     cuts.sort_unstable();
     for cut in cuts.into_iter().chain([text.len()]) {
         home.write("s.jsonl", &text[..cut]);
         let reading = read_on(&transcript, cursor.as_deref());
         all.activity.extend(reading.activity);
-        all.skipped.retain(|reason, _| !Reading::is_provisional(reason));
+        all.skipped.retain(|reason, _| !ParsedBatch::is_provisional(reason));
         for (reason, count) in reading.skipped {
             *all.skipped.entry(reason).or_default() += count;
         }
@@ -78,7 +78,7 @@ fn read_growing(home: &Home, text: &str, mut cuts: Vec<usize>) -> Reading {
     all
 }
 
-fn check_accounts(reading: &Reading, records: &[Record]) -> Result<(), TestCaseError> {
+fn check_accounts(reading: &ParsedBatch, records: &[Record]) -> Result<(), TestCaseError> {
     let written = |wanted: fn(&Record) -> bool| records.iter().filter(|record| wanted(record)).count() as u64;
     let skipped = |reason: &str| reading.skipped.get(reason).copied().unwrap_or(0);
     let calls = calls(reading);
@@ -87,9 +87,9 @@ fn check_accounts(reading: &Reading, records: &[Record]) -> Result<(), TestCaseE
         prop_assert_eq!(text.strip_prefix("from "), call.id.as_deref());
         answered += 1;
     }
-    let unused_results = skipped(Reading::NO_CALL) + skipped(Reading::NO_CALL_YET);
+    let unused_results = skipped(ParsedBatch::NO_CALL) + skipped(ParsedBatch::NO_CALL_YET);
     prop_assert_eq!(
-        calls.len() as u64 + skipped(Reading::NO_RESULT_YET),
+        calls.len() as u64 + skipped(ParsedBatch::NO_RESULT_YET),
         written(|r| matches!(r, Record::Call(_)))
     );
     prop_assert_eq!(answered + unused_results, written(|record| matches!(record, Record::Result(_))));

@@ -7,11 +7,11 @@ fn session(second: u32, chat: &str) -> String {
         .replace("$\n", "  \n")
 }
 
-fn chat(text: &str) -> Reading {
+fn chat(text: &str) -> ParsedBatch {
     read(&Home::new().write(".aider.chat.history.md", session(0, text)))
 }
 
-fn told(reading: &Reading) -> Vec<String> {
+fn told(reading: &ParsedBatch) -> Vec<String> {
     story(reading).iter().map(|line| line.replace("aider-20260301-100000:", "")).collect()
 }
 

@@ -280,3 +280,16 @@ fn a_fork_names_the_session_that_it_copied() {
     assert_eq!(identify(&home.write("a.jsonl", lines(&[fork]))).forked_from.unwrap().0, "parent");
     assert_eq!(identify(&home.write("b.jsonl", lines(&[prompt(1, "Go")]))).forked_from, None);
 }
+
+#[test]
+fn a_conversation_is_resumed_at_the_row_of_a_calls_result() {
+    let rows = [call(1, "a", "Read", json!({})), with(result(2, "a", ""), json!({"uuid": "row"}))];
+    let home = Home::new();
+    let transcript = identify(&home.write("s.jsonl", lines(&rows)));
+    let command = |call| named("claude").unwrap().resume(&transcript, Some(call)).unwrap().unwrap().command;
+    assert_eq!(
+        command("a"),
+        format!("claude --resume {ID} --fork-session --resume-session-at row -p PROMPT")
+    );
+    assert_eq!(command("other"), format!("claude --resume {ID} --fork-session"));
+}

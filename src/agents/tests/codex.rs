@@ -64,7 +64,7 @@ fn tokens(total: u32, last: u32) -> Value {
     event(json!({"type": "token_count", "info": info}))
 }
 
-fn session(fields: Value, records: &[Value]) -> Reading {
+fn session(fields: Value, records: &[Value]) -> ParsedBatch {
     read_records(&[&[meta(1, fields)], records].concat())
 }
 

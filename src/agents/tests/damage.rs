@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::claude::{call, prompt, result};
 use super::*;
-use crate::agents::mend_json;
+use crate::agents::lossy_json;
 use crate::agents::shared::jsonl::MAX_RECORD_BYTES;
 
-fn skipped(reading: &Reading) -> Vec<(&str, u64)> {
+fn skipped(reading: &ParsedBatch) -> Vec<(&str, u64)> {
     reading.skipped.iter().map(|(reason, count)| (reason.as_str(), *count)).collect()
 }
 
@@ -29,7 +29,7 @@ fn damage_never_stops_a_reading_and_is_counted_once() {
         "unfinished last line",
         "unknown record type \"novel\"",
     ];
-    assert_eq!((skipped(&first), first.mended), (reasons.map(|reason| (reason, 1)).into(), 2));
+    assert_eq!((skipped(&first), first.with_invalid_text), (reasons.map(|reason| (reason, 1)).into(), 2));
     let second = read_on(&transcript, Some(&first.cursor));
     assert_eq!((story(&second), skipped(&second)), (vec![], vec![("unfinished last line", 1)]));
     home.write("s.jsonl", whole);
@@ -37,13 +37,13 @@ fn damage_never_stops_a_reading_and_is_counted_once() {
 }
 
 #[test]
-fn only_lone_surrogates_are_mended() {
+fn only_lone_surrogates_are_replaced() {
     for (json, text) in [
         (r#""\ud83d\ude00""#, "😀"),
         (r#""\\ud83d""#, r"\ud83d"),
         (r#""\\\uDE00\ud83d\ud83d\ude00""#, "\\\u{fffd}\u{fffd}😀"),
     ] {
-        assert_eq!(serde_json::from_str::<String>(&mend_json(json.as_bytes())).unwrap(), text);
+        assert_eq!(serde_json::from_str::<String>(&lossy_json(json.as_bytes())).unwrap(), text);
     }
 }
 

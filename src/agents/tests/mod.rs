@@ -6,9 +6,11 @@ mod antigravity;
 mod claude;
 mod cline;
 mod codex;
+mod copilot;
 mod cursor;
 mod damage;
 mod gemini;
+mod hooks;
 mod opencode;
 mod openhands;
 mod pi;
@@ -21,7 +23,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{AGENTS, Catalog, Reading, Transcript, Wanted, named};
+use super::{AGENTS, Catalog, ParsedBatch, Transcript, Wanted, named};
 use crate::model::{Action, Call, Event, FileEdit, HookKind};
 
 /// A home folder to put transcripts in.
@@ -59,17 +61,17 @@ fn identify(path: &Path) -> Transcript {
     found.remove(0)
 }
 
-fn read_on(transcript: &Transcript, cursor: Option<&str>) -> Reading {
+fn read_on(transcript: &Transcript, cursor: Option<&str>) -> ParsedBatch {
     named(transcript.agent).unwrap().read(transcript, cursor).unwrap()
 }
 
-fn read(path: &Path) -> Reading {
+fn read(path: &Path) -> ParsedBatch {
     read_on(&identify(path), None)
 }
 
 /// Reads records whole, after checking that reading them as they are written, cut in the middle
 /// and at the end of each, gives the same, and that no cursor holds their text.
-fn read_records(records: &[Value]) -> Reading {
+fn read_records(records: &[Value]) -> ParsedBatch {
     let (home, text) = (Home::new(), lines(records));
     let path = home.write("session.jsonl", &text);
     let (transcript, whole) = (identify(&path), read(&path));
@@ -85,7 +87,7 @@ fn read_records(records: &[Value]) -> Reading {
     whole
 }
 
-fn calls(reading: &Reading) -> Vec<&Call> {
+fn calls(reading: &ParsedBatch) -> Vec<&Call> {
     let calls = reading.activity.iter().filter_map(|activity| match &activity.event {
         Event::Call(call) => Some(call),
         _ => None,
@@ -94,7 +96,7 @@ fn calls(reading: &Reading) -> Vec<&Call> {
 }
 
 /// Each prompt and call on a line: its thread, id, action, and what the model saw.
-fn story(reading: &Reading) -> Vec<String> {
+fn story(reading: &ParsedBatch) -> Vec<String> {
     let told = reading.activity.iter().filter_map(|activity| {
         let text = match &activity.event {
             Event::Usage { .. } => return None,
@@ -131,7 +133,7 @@ fn applied(call: &Call, content: &str) -> String {
 }
 
 /// Input, output and cached tokens as ingest counts them: each request once, at its largest.
-fn all_tokens<'a>(readings: impl IntoIterator<Item = &'a Reading>) -> [u64; 3] {
+fn all_tokens<'a>(readings: impl IntoIterator<Item = &'a ParsedBatch>) -> [u64; 3] {
     let mut requests = BTreeMap::new();
     for activity in readings.into_iter().flat_map(|reading| &reading.activity) {
         if let Event::Usage { request, tokens, .. } = &activity.event {
@@ -143,7 +145,7 @@ fn all_tokens<'a>(readings: impl IntoIterator<Item = &'a Reading>) -> [u64; 3] {
 }
 
 /// The model and the output tokens of each usage record.
-fn models(reading: &Reading) -> Vec<(&str, u64)> {
+fn models(reading: &ParsedBatch) -> Vec<(&str, u64)> {
     let usage = reading.activity.iter().filter_map(|activity| match &activity.event {
         Event::Usage { model, tokens, .. } => Some((model.as_deref().unwrap_or("?"), tokens.output)),
         _ => None,
@@ -151,11 +153,11 @@ fn models(reading: &Reading) -> Vec<(&str, u64)> {
     usage.collect()
 }
 
-fn tokens(reading: &Reading) -> [u64; 3] {
+fn tokens(reading: &ParsedBatch) -> [u64; 3] {
     all_tokens([reading])
 }
 
-fn output_tokens<'a>(readings: impl IntoIterator<Item = &'a Reading>) -> u64 {
+fn output_tokens<'a>(readings: impl IntoIterator<Item = &'a ParsedBatch>) -> u64 {
     all_tokens(readings)[1]
 }
 

@@ -87,3 +87,60 @@ fn an_export_and_the_older_files_read_as_the_database_does() {
         assert_eq!(story(&read_on(&transcript, None)), ["r: read a.py => 1: one\n"]);
     }
 }
+
+#[test]
+fn version_2_is_read_beside_the_frozen_tables_and_a_newer_one_is_named() {
+    let home = Home::new();
+    let database = rusqlite::Connection::open(home.write(".local/share/opencode/opencode.db", "")).unwrap();
+    let tables = "CREATE TABLE session(id, parent_id, directory, time_created, time_updated);
+        CREATE TABLE message(id, session_id, time_created, time_updated, data);
+        CREATE TABLE part(id, message_id, session_id, time_updated, data);
+        CREATE TABLE session_v2(id, parent_id, fork_session_id, directory, time_created, time_updated);
+        CREATE TABLE session_message(id, session_id, type, seq, time_updated, data);
+        INSERT INTO session VALUES ('ses_old', NULL, '/shop', 1, 1), ('ses_new', NULL, '/shop', 2, 2);
+        INSERT INTO session_v2 VALUES ('ses_new', NULL, 'ses_old', '/shop/lib', 2, 9);";
+    database.execute_batch(tables).unwrap();
+    let reply = |id: &str, tool: &str, input: Value, sent: &str, metadata: Value| {
+        let state = json!({"status": "completed", "input": input, "content": [{"type": "text", "text": sent}], "metadata": metadata});
+        json!({"model": {"id": "m"}, "tokens": {"output": 3}, "content": [{"type": "tool", "id": id, "name": tool, "state": state}]})
+    };
+    let moved =
+        json!({"location": {"directory": "/shop/lib"}, "previous": {"location": {"directory": "/shop"}}});
+    let messages = [
+        ("user", json!({"text": "Go"})),
+        (
+            "assistant",
+            reply("r", "read", json!({"path": "a.py"}), "Read file a.py, lines 1-1\n1: one", json!({})),
+        ),
+        ("location-switched", moved),
+        (
+            "assistant",
+            reply(
+                "s",
+                "shell",
+                json!({"command": "serve"}),
+                "Moved.",
+                json!({"status": "running", "shellID": "sh"}),
+            ),
+        ),
+        ("synthetic", json!({"metadata": {"shellID": "sh"}})),
+    ];
+    for (seq, (kind, data)) in (0..).zip(messages) {
+        let row = (format!("msg_{seq}"), kind, seq, data.to_string());
+        database.execute("INSERT INTO session_message VALUES (?, 'ses_new', ?, ?, 1, ?)", row).unwrap();
+    }
+    let found = discovered("opencode", &home, Wanted::Project("/shop".as_ref()));
+    assert_eq!(found.iter().map(|one| &*one.session.0).collect::<Vec<_>>(), ["ses_new", "ses_old"]);
+    let reading = read_on(&found[0], None);
+    assert_eq!(story(&reading), ["> Go", "r: read a.py => 1: one", "s: $ serve => ", "end of sh"]);
+    assert_eq!(calls(&reading).iter().map(|call| &*call.cwd).collect::<Vec<_>>(), ["/shop", "/shop/lib"]);
+    assert_eq!(
+        (models(&reading), &found[0].forked_from),
+        (vec![("m", 3); 2], &Some(found[1].session.clone()))
+    );
+
+    database.execute_batch("CREATE TABLE session_v3(id)").unwrap();
+    let catalog = Catalog::default();
+    named("opencode").unwrap().discover(home.path(), Wanted::Id(""), &catalog);
+    assert!(catalog.problems()[0].contains("session_v3"));
+}

@@ -71,7 +71,7 @@ fn a_conversation_takes_in_its_subagent_and_follows_its_shell() {
     assert_eq!(first_edit(calls(&reading)[3]).before, Before::Text("1\n".into()));
     assert_eq!((tokens(&reading), reading.skipped.len()), ([90, 7, 60], 2));
     let again = read_on(&found[0], Some(&reading.cursor));
-    assert_eq!((again.activity, again.skipped), (vec![], [(Reading::NO_RESULT_YET.into(), 1)].into()));
+    assert_eq!((again.activity, again.skipped), (vec![], [(ParsedBatch::NO_RESULT_YET.into(), 1)].into()));
 }
 
 #[test]

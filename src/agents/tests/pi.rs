@@ -20,7 +20,7 @@ pub fn result(id: &str, text: &str, extra: (&str, Value)) -> Value {
     json!({"role": "toolResult", "toolCallId": id, "content": [{"type": "text", "text": text}], extra.0: extra.1})
 }
 
-fn session(messages: Vec<Value>) -> Reading {
+fn session(messages: Vec<Value>) -> ParsedBatch {
     let entries = (1..).zip(messages).map(|(second, message)| entry(second, message));
     read_records(&[header("s", None)].into_iter().chain(entries).collect::<Vec<_>>())
 }

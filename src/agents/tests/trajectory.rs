@@ -3,15 +3,16 @@ use serde_json::json;
 use super::*;
 use crate::model::Change;
 
-/// The story of a file, less its ids.
-fn told(reading: &Reading) -> Vec<String> {
+/// The story of a file, without its ids.
+fn told(reading: &ParsedBatch) -> Vec<String> {
     let bare = |line: &String| {
-        line.split_once(": ").filter(|_| !line.starts_with('>')).map_or(&**line, |(_, rest)| rest).to_owned()
+        if line.starts_with('>') { line } else { line.split_once(": ").map_or(&**line, |(_, rest)| rest) }
+            .to_owned()
     };
     story(reading).iter().map(bare).collect()
 }
 
-fn document(file: &Value) -> Reading {
+fn document(file: &Value) -> ParsedBatch {
     read(&Home::new().write("run.json", format!("{file:#}")))
 }
 

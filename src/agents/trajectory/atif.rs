@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::{About, Format, mini, owned, tools};
+use super::format::{About, Format, owned};
+use super::{mini, tools};
 use crate::agents::Transcript;
 use crate::agents::shared::clock;
 use crate::agents::shared::results::completion_tokens;
@@ -67,7 +68,8 @@ fn read(file: &Value, transcript: &Transcript, out: &mut Sink) {
                 continue;
             }
             let named = results.iter().find(|result| result["source_call_id"] == given["tool_call_id"]);
-            let result = named.or(results.get(nth).filter(|_| results.len() == calls.len())).map(result_text);
+            let in_place = if results.len() == calls.len() { results.get(nth) } else { None };
+            let result = named.or(in_place).map(result_text);
             let (shown, failed) =
                 result.map(|result| mini::unwrap(&result).unwrap_or((result, false))).unzip();
             let call = out.begin(id, tool, "", tools::action(tool, &input));

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{About, Format, tools};
+use super::format::{About, Format};
+use super::tools;
 use crate::agents::Transcript;
 use crate::agents::shared::clock;
 use crate::agents::shared::results::completion_tokens;

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 
 use serde_json::Value;
 
-use super::{About, Format, owned};
+use super::format::{About, Format, owned};
 use crate::agents::shared::clock;
 use crate::agents::shared::results::{between, completion_tokens};
 use crate::agents::shared::stream::Sink;
 use crate::agents::shared::tools::{items, result_text, string, text};
-use crate::agents::{Reading, Transcript};
+use crate::agents::{ParsedBatch, Transcript};
 use crate::model::{Action, Call, Output, Timestamp};
 
 pub const FORMAT: Format = Format { fits, about, read };
@@ -69,7 +69,7 @@ fn read(file: &Value, transcript: &Transcript, out: &mut Sink) {
             },
         }
     }
-    waiting.iter().for_each(|_| out.skip(Reading::NO_RESULT_YET));
+    waiting.iter().for_each(|_| out.skip(ParsedBatch::NO_RESULT_YET));
 }
 
 /// A reply with several fenced commands is refused.

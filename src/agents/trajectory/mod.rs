@@ -2,6 +2,7 @@
 //! can write, and those of mini-swe-agent, SWE-agent and Harbor (ATIF).
 
 mod atif;
+mod format;
 mod generic;
 mod mini;
 mod swe;
@@ -14,38 +15,23 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::shared::stream::{self, Sink};
-use super::shared::tools::{items, string};
+use super::shared::tools::items;
 use super::shared::{clock, document, jsonl};
-use super::{Agent, Catalog, Reading, Transcript, Wanted};
-use crate::model::Timestamp;
+use super::{Agent, AgentName, Catalog, ParsedBatch, Transcript, Wanted};
+use format::Format;
 pub use generic::{Metadata, Step, Trajectory};
 
 /// A file with none of these keys near its start is not parsed.
-const TELLING_KEYS: [&str; 6] =
+const SIGNATURE_KEYS: [&str; 6] =
     ["trajectory", "mini_version", "schema_version", "role", "steps", "environment"];
 
 pub struct Trajectories;
 
-/// What a trajectory says of its session.
-#[derive(Default)]
-struct About {
-    id: Option<String>,
-    cwd: Option<String>,
-    commit: Option<String>,
-    started: Option<Timestamp>,
-}
-
-struct Format {
-    fits: fn(&Value) -> bool,
-    about: fn(&Value) -> About,
-    read: fn(&Value, &Transcript, &mut Sink),
-}
-
 const FORMATS: [Format; 4] = [atif::FORMAT, swe::FORMAT, mini::FORMAT, generic::FORMAT];
 
 impl Agent for Trajectories {
-    fn name(&self) -> &'static str {
-        "trajectory"
+    fn name(&self) -> AgentName {
+        AgentName::Trajectory
     }
 
     fn has_loose_times(&self) -> bool {
@@ -59,7 +45,7 @@ impl Agent for Trajectories {
     fn identify(&self, path: &Path) -> Result<Vec<Transcript>> {
         let opening = document::opening(path)?;
         let has_key = |key: &&str| document::has_keys(&opening, &[key]);
-        if !opening.starts_with(['{', '[']) || !TELLING_KEYS.iter().chain(&generic::KEYS).any(has_key) {
+        if !opening.starts_with(['{', '[']) || !SIGNATURE_KEYS.iter().chain(&generic::KEYS).any(has_key) {
             return Ok(Vec::new());
         }
         let (about, first) = match first_step(path)? {
@@ -78,9 +64,9 @@ impl Agent for Trajectories {
                     .map(|key| &file[key])
                     .find(|list| list.is_array());
                 let steps = items(list.unwrap_or(&file));
-                let telling =
+                let first_reply =
                     steps.iter().position(|step| step["role"] != "system" && step["role"] != "user");
-                ((format.about)(&file), steps.get(..=telling.unwrap_or(0)).unwrap_or_default().into())
+                ((format.about)(&file), steps.get(..=first_reply.unwrap_or(0)).unwrap_or_default().into())
             }
         };
         let id = about.id.unwrap_or_else(|| name_for(path, &first));
@@ -89,13 +75,13 @@ impl Agent for Trajectories {
             cwd: about.cwd,
             commit: about.commit,
             started,
-            ..Transcript::new(self, id, path)
+            ..Transcript::new(AgentName::Trajectory, id, path)
         }])
     }
 
-    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<Reading> {
+    fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<ParsedBatch> {
         let path = &transcript.path;
-        let is_unfinished = || jsonl::is_named_so(path) && document::json(path).is_err();
+        let is_unfinished = || jsonl::has_jsonl_extension(path) && document::json(path).is_err();
         if first_step(path)?.is_some() || is_unfinished() {
             return stream::read(vec![(path.clone(), generic::Steps::new(transcript))], cursor);
         }
@@ -112,7 +98,7 @@ impl Agent for Trajectories {
 fn first_step(path: &Path) -> Result<Option<Value>> {
     jsonl::head(path, 5, |line| match serde_json::from_str::<Value>(line) {
         Ok(record) if record.is_object() && !generic::is_step(&record) => Continue(()),
-        Err(_) if jsonl::is_named_so(path) => Continue(()),
+        Err(_) if jsonl::has_jsonl_extension(path) => Continue(()),
         parsed => Break(parsed.ok().filter(generic::is_step)),
     })
 }
@@ -126,8 +112,4 @@ fn is_lines(opening: &str) -> bool {
 fn name_for(path: &Path, first: &Value) -> String {
     let name = path.file_stem().unwrap_or_default().to_string_lossy();
     format!("{}-{:08x}", name.trim_end_matches(".traj"), crc32fast::hash(first.to_string().as_bytes()))
-}
-
-fn owned(object: &Value, keys: &[&str]) -> Option<String> {
-    string(object, keys).filter(|found| !found.is_empty()).map(str::to_owned)
 }

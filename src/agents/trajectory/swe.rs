@@ -3,7 +3,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{About, Format, owned};
+use super::format::{About, Format, owned};
 use crate::agents::Transcript;
 use crate::agents::shared::editor;
 use crate::agents::shared::results::{between, count};
@@ -44,7 +44,9 @@ fn read(file: &Value, transcript: &Transcript, out: &mut Sink) {
     for (index, step) in items(&file["trajectory"]).iter().enumerate() {
         // As a string the state is from before the action, and as an object from after it.
         let folder = owned(&unwrapped(&step["state"]), &["working_dir"]);
-        if let Some(folder) = folder.as_ref().filter(|_| step["state"].is_string()) {
+        if step["state"].is_string()
+            && let Some(folder) = &folder
+        {
             cwd.clone_from(folder);
         }
         let (command, mut shown) =

@@ -26,6 +26,8 @@ pub struct Backfilled {
     pub failures: Vec<String>,
     /// How many sessions in the given folders were left out, since nothing shows them to be of this project.
     pub other_projects: usize,
+    /// For each agent, files or folders of its own that could not be read. They may hold sessions of this project.
+    pub not_understood: Vec<String>,
 }
 
 /// `progress` is told how many transcripts are done, and of how many.
@@ -37,7 +39,13 @@ pub fn backfill(
     let worktree = Worktree::discover(start)?;
     let catalog = Catalog::load(&catalog_file(&worktree));
     let Selected { named, ours, unplaced, others, mut failures } = select(&worktree, selection, &catalog)?;
+    let not_understood = catalog.problems();
     let nothing_found = || {
+        if !not_understood.is_empty() {
+            let message =
+                format!("no transcript of this project could be read; {}", not_understood.join("; "));
+            return hinted(message, "if that agent is newer than this agentcov, upgrade agentcov");
+        }
         let place = if selection.paths.is_empty() { "no agent has a" } else { "the given folders hold no" };
         let message = format!("{place} transcript of a session in {}", worktree.root.display());
         hinted(message, "name one that ran elsewhere with --session-id or --path")
@@ -84,7 +92,13 @@ pub fn backfill(
         failures.extend(errors.iter().map(|(path, error)| format!("{}: {error:#}", path.display())));
         // Without it the next search is only slower.
         catalog.save(&catalog_file(&worktree)).ok();
-        Ok(Backfilled { schema_version: SCHEMA_VERSION, sessions, failures, other_projects })
+        Ok(Backfilled {
+            schema_version: SCHEMA_VERSION,
+            sessions,
+            failures,
+            other_projects,
+            not_understood: not_understood.clone(),
+        })
     })?;
     workspace.problems.extend(super::events::sync(&workspace)?);
     Ok((workspace, backfilled))

@@ -143,7 +143,10 @@ pub(super) fn select(worktree: &Worktree, selection: &Selection, catalog: &Catal
 }
 
 fn known_agents() -> String {
-    format!("the agents known are {}", AGENTS.iter().map(|agent| agent.name()).collect::<Vec<_>>().join(", "))
+    format!(
+        "the agents known are {}",
+        AGENTS.iter().map(|agent| agent.name().as_str()).collect::<Vec<_>>().join(", ")
+    )
 }
 
 fn discover(agents: &[&dyn Agent], wanted: Wanted<'_>, catalog: &Catalog) -> Vec<Transcript> {

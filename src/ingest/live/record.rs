@@ -16,6 +16,19 @@ pub(super) struct HookRecord {
 }
 
 impl HookRecord {
+    /// Whether it is an earlier event again, told by a second hook. Calls with ids are also known
+    /// again by those.
+    pub fn repeats_one_of(&self, earlier: &[Self]) -> bool {
+        /// The hooks of one event run together, so its copies are close.
+        const NEARBY: usize = 32;
+        self.event.sent_at.is_some()
+            && earlier
+                .iter()
+                .rev()
+                .take(NEARBY)
+                .any(|other| other.worktree == self.worktree && other.event == self.event)
+    }
+
     /// `None` for a line that a kill left unfinished.
     pub fn parse(line: &[u8]) -> Option<Self> {
         let (record, payload) = inbox::parse(line)?;

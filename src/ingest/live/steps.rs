@@ -68,6 +68,9 @@ pub(super) fn add_steps(
     for (index, (record, session)) in records.iter().zip(sessions).enumerate() {
         let (mapper, disk) = worktrees.get_mut(&record.worktree).expect("every worktree was added above");
         disk.advance(snapshots, index, record.captured.as_ref())?;
+        if record.repeats_one_of(&records[..index]) {
+            continue;
+        }
         let to = Destination { session, worktree: &record.worktree };
         Moment { context, record, to, mapper, disk, writer: &mut writer, running: &mut running }
             .apply(&endings)?;

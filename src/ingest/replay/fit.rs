@@ -2,7 +2,7 @@
 
 use super::files::FileVersions;
 use super::inputs::Content;
-use crate::evidence::{self, Evidence, Files, Testimony};
+use crate::evidence::{self, Evidence, Files, ReadContent};
 use crate::model::RelPath;
 
 /// Greater is better.
@@ -16,16 +16,16 @@ impl Fit {
     /// If the file had `content` at the call `index`. `None` when the call says nothing of the file.
     pub fn of(files: &FileVersions<'_>, index: usize, path: &RelPath, content: &Content) -> Option<Self> {
         let supposed = Supposed { files, instead: Some((path, content)) };
-        match &files.inputs.testimonies[index] {
-            Testimony::None => None,
-            Testimony::Mixed => {
+        match &files.inputs.read_contents[index] {
+            ReadContent::None => None,
+            ReadContent::Mixed => {
                 Some(Self::within(&evidence::shown(&files.inputs.calls[index].call, &supposed), path))
             }
-            Testimony::Excerpt(excerpt) if supposed.locate(&excerpt.path).as_ref() == Some(path) => {
+            ReadContent::Excerpt(excerpt) if supposed.locate(&excerpt.path).as_ref() == Some(path) => {
                 let agrees = excerpt.fits(content.as_ref());
                 Some(Self { agrees, lines: agrees.into() })
             }
-            Testimony::Excerpt(_) => None,
+            ReadContent::Excerpt(_) => None,
         }
     }
 

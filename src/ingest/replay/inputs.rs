@@ -11,7 +11,7 @@ use super::commits::{Commit, Commits, RepoCache};
 use super::git_calls::{GitEvent, git_events};
 use super::mentions::Mentions;
 use super::slot::{Slot, Window, within};
-use crate::evidence::{Testimony, testimony};
+use crate::evidence::{ReadContent, read_content};
 use crate::ingest::call::TranscriptCall;
 use crate::ingest::paths::PathMapper;
 use crate::ingest::timeline::State;
@@ -73,7 +73,7 @@ pub(super) struct Inputs<'a> {
     pub head_at_end: Option<Commit>,
     pub calls: &'a [TranscriptCall],
     /// These have an item for each call.
-    pub testimonies: Vec<Testimony>,
+    pub read_contents: Vec<ReadContent>,
     pub git_events: Vec<Vec<GitEvent>>,
     /// These are indexes of calls, in order: those that can write new content to any file, those that
     /// can but seldom do, those that left work running, and those that begin a turn or a session.
@@ -95,8 +95,8 @@ impl<'a> Inputs<'a> {
         start: &StartState,
         end: EndState,
     ) -> Result<Self> {
-        let (testimonies, git_events) =
-            parallel::map(calls, 128, |call| (testimony(&call.call), git_events(&call.call, mapper)))
+        let (read_contents, git_events) =
+            parallel::map(calls, 128, |call| (read_content(&call.call), git_events(&call.call, mapper)))
                 .into_iter()
                 .unzip();
         let mut commits = Git::open(context.worktree)?.map(|git| Commits::new(git, start.at, context.cache));
@@ -126,7 +126,7 @@ impl<'a> Inputs<'a> {
             end_tree: end.tree.unwrap_or(context.present.tree),
             head_at_end,
             calls,
-            testimonies,
+            read_contents,
             git_events,
             scripts: those(&|call| call.writes.reach == Reach::Anything && call.writes.creates),
             incidental_writers: those(&|call| call.writes.reach == Reach::Unlikely && call.writes.creates),

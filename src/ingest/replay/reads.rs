@@ -17,7 +17,7 @@ use super::inputs::Inputs;
 use super::repair::{Proof, learn};
 use super::slot::Slot;
 use super::versions::{find_version, later_versions, next_commit_of, without_edits};
-use crate::evidence::{self, Files, Testimony};
+use crate::evidence::{self, Files, ReadContent};
 use crate::model::{AccessKind, Action, RelPath, count_lines};
 use crate::shell::Reach;
 use crate::sys::parallel;
@@ -57,8 +57,8 @@ impl ReadChecker {
     /// Most files never change, so all calls are first checked against the end, in parallel.
     pub fn new(inputs: &Inputs<'_>) -> Self {
         let Inputs { snapshots, mapper, end_tree, .. } = *inputs;
-        let fits_end = parallel::map(&inputs.testimonies, 128, |testimony| {
-            let Testimony::Excerpt(excerpt) = testimony else { return false };
+        let fits_end = parallel::map(&inputs.read_contents, 128, |read_content| {
+            let ReadContent::Excerpt(excerpt) = read_content else { return false };
             // A file that cannot be read here is read again, and reported, in the call's turn.
             let content =
                 mapper.locate(&excerpt.path).and_then(|path| snapshots.content(end_tree, &path).ok()?);
@@ -93,9 +93,9 @@ impl ReadChecker {
     fn shown_by(&self, files: &FileVersions<'_>, index: usize) -> Result<Vec<Shown>> {
         let (inputs, call) = (files.inputs, &files.inputs.calls[index].call);
         let supposed = Supposed { files, instead: None };
-        Ok(match &inputs.testimonies[index] {
-            Testimony::None => Vec::new(),
-            Testimony::Excerpt(excerpt) => {
+        Ok(match &inputs.read_contents[index] {
+            ReadContent::None => Vec::new(),
+            ReadContent::Excerpt(excerpt) => {
                 let Some(path) = files.locate_file(&excerpt.path)? else { return Ok(Vec::new()) };
                 let content = supposed.content(&path);
                 if content.as_ref().is_some_and(|content| count_lines(content).is_none()) {
@@ -105,7 +105,7 @@ impl ReadChecker {
                 let agrees = self.fits_end[index] && is_as_at_end || excerpt.fits(content.as_ref());
                 vec![Shown { path, agrees, is_read: true }]
             }
-            Testimony::Mixed => {
+            ReadContent::Mixed => {
                 let evidence = evidence::shown(call, &supposed);
                 let doubted = evidence.unresolved.iter().flat_map(|doubt| &doubt.path);
                 let paths: BTreeSet<_> =
@@ -148,7 +148,7 @@ impl ReadChecker {
         if files.latest(path)? != ours {
             return Ok(true);
         }
-        if let (None, Testimony::Excerpt(excerpt)) = (&truth, &inputs.testimonies[index]) {
+        if let (None, ReadContent::Excerpt(excerpt)) = (&truth, &inputs.read_contents[index]) {
             if excerpt.may_be_cut_from(old.as_ref()) {
                 return Ok(false);
             }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::folders::{Checkouts, Folder, SessionFolders};
-use crate::agents::{self, Agent, Reading, Transcript};
+use crate::agents::{self, Agent, ParsedBatch, Transcript};
 use crate::hook::Writes;
 use crate::ingest::background::{SCRIPT_SECONDS, job_name};
 use crate::ingest::call::TranscriptCall;
@@ -26,7 +26,7 @@ pub(super) fn agent_of(transcript: &Transcript) -> &'static dyn Agent {
 pub struct EarlyReading {
     pub(super) session: SessionId,
     began: Timestamp,
-    reading: Reading,
+    reading: ParsedBatch,
 }
 
 impl EarlyReading {
@@ -37,7 +37,7 @@ impl EarlyReading {
     }
 
     /// The reading, if nothing has been written to its files since it began.
-    pub(super) fn if_current(self) -> Option<Reading> {
+    pub(super) fn if_current(self) -> Option<ParsedBatch> {
         let is_older = |file: &PathBuf| agents::stamp(file).is_some_and(|(_, time)| time < self.began.0);
         self.reading.files.iter().all(is_older).then_some(self.reading)
     }
@@ -65,7 +65,7 @@ pub(super) struct TranscriptBatch {
     pub other_events: Vec<(usize, Activity)>,
     pub folders: Vec<Folder>,
     /// Without its activity. `None` when some of that must wait, so the same part is read again next time.
-    pub reading: Option<Reading>,
+    pub reading: Option<ParsedBatch>,
 }
 
 impl TranscriptBatch {
@@ -74,7 +74,7 @@ impl TranscriptBatch {
         checkouts: &Checkouts<'_>,
         transcript: &Transcript,
         progress: &Progress,
-        early: Option<Reading>,
+        early: Option<ParsedBatch>,
         captured_at: Timestamp,
     ) -> Result<Self> {
         let mut reading = read_on(transcript, progress, early)?;
@@ -113,7 +113,7 @@ pub(super) fn call_in(activity: &Activity) -> Option<&Call> {
     if let Event::Call(call) = &activity.event { Some(call) } else { None }
 }
 
-fn read_on(transcript: &Transcript, progress: &Progress, early: Option<Reading>) -> Result<Reading> {
+fn read_on(transcript: &Transcript, progress: &Progress, early: Option<ParsedBatch>) -> Result<ParsedBatch> {
     let agent = agent_of(transcript);
     let mut reading = match early {
         Some(reading) if progress.offset.is_none() => reading,
@@ -124,10 +124,10 @@ fn read_on(transcript: &Transcript, progress: &Progress, early: Option<Reading>)
         let mut rest = agent.read(transcript, Some(&reading.cursor))?;
         reading.activity.append(&mut rest.activity);
         add_counts(&mut reading.skipped, rest.skipped);
-        reading = Reading {
+        reading = ParsedBatch {
             activity: reading.activity,
             skipped: reading.skipped,
-            mended: reading.mended + rest.mended,
+            with_invalid_text: reading.with_invalid_text + rest.with_invalid_text,
             ..rest
         };
     }
@@ -135,7 +135,7 @@ fn read_on(transcript: &Transcript, progress: &Progress, early: Option<Reading>)
 }
 
 pub(super) fn add_counts(counts: &mut BTreeMap<String, u64>, more: BTreeMap<String, u64>) {
-    counts.retain(|reason, _| !Reading::is_provisional(reason));
+    counts.retain(|reason, _| !ParsedBatch::is_provisional(reason));
     for (reason, count) in more {
         *counts.entry(reason).or_default() += count;
     }

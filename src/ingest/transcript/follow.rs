@@ -62,7 +62,7 @@ fn look_for_moved(
 ) -> Result<Vec<Transcript>> {
     let (Some(home), Some(_)) = (home::home(), &cursor.offset) else { return Ok(Vec::new()) };
     let gone = TranscriptCursor { files: vec![stamp(&cursor.path)], ..cursor.clone() };
-    context.store.save_progress(context.store.session_key(&cursor.session, agent.name())?, &gone)?;
+    context.store.save_progress(context.store.session_key(&cursor.session, agent.name().as_str())?, &gone)?;
     Ok(agent.discover(&home, agents::Wanted::Id(&cursor.session.0), &agents::Catalog::default()))
 }
 

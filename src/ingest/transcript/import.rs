@@ -12,7 +12,7 @@ use super::folders::Checkouts;
 use super::matching::{attach_copies, match_calls};
 use super::session::{Imported, SessionImport};
 use super::steps::{add_bare_start, add_calls};
-use crate::agents::{self, Reading, Transcript};
+use crate::agents::{self, ParsedBatch, Transcript};
 use crate::ingest::call::TranscriptCall;
 use crate::ingest::context::IngestContext;
 use crate::ingest::timeline::TimelineWriter;
@@ -90,7 +90,7 @@ pub fn import(
 fn nothing_imported(transcript: &Transcript) -> Imported {
     Imported {
         session: transcript.session.clone(),
-        agent: transcript.agent.into(),
+        agent: transcript.agent.to_string(),
         new_calls: 0,
         renumbered_by: 0,
         reads: Default::default(),
@@ -178,7 +178,7 @@ fn store_group<'t>(
     for (index, (Pending { transcript, imported }, mut batch)) in
         group.iter().cloned().zip(batches).enumerate()
     {
-        let key = store.session_key(&transcript.session, transcript.agent)?;
+        let key = store.session_key(&transcript.session, transcript.agent.as_str())?;
         if let Some(parent) = &transcript.forked_from {
             store.note_fork(key, parent)?;
         }
@@ -264,7 +264,7 @@ fn store_other_events(
 fn save_progress(
     context: IngestContext<'_>,
     session: &mut SessionImport<'_>,
-    reading: Option<Reading>,
+    reading: Option<ParsedBatch>,
 ) -> Result<()> {
     context.store.follow(session.key, &session.transcript.path)?;
     let mut cursor = context.store.transcript_cursors(Some(session.key))?.remove(0);
@@ -279,7 +279,7 @@ fn save_progress(
         }
         cursor.offset = Some(reading.cursor);
         add_counts(&mut cursor.skipped, reading.skipped);
-        session.imported.mended += reading.mended;
+        session.imported.mended += reading.with_invalid_text;
     }
     session.imported.skipped.clone_from(&cursor.skipped);
     context.store.save_progress(session.key, &cursor)

@@ -9,7 +9,7 @@ use super::batch::{agent_of, call_in};
 use super::fit::NamedPaths;
 use super::folders::names_our_commit;
 use crate::agents::Transcript;
-use crate::evidence::{Testimony, testimony};
+use crate::evidence::{ReadContent, read_content};
 use crate::ingest::paths::PathMapper;
 use crate::ingest::replay::{announced_commits, commit_at};
 use crate::model::{Action, Before, Call, TreeId, path};
@@ -86,7 +86,7 @@ fn read_our_files(
 ) -> Result<bool> {
     let (mapper, mut fits) = (PathMapper::foreign(root), FxHashMap::default());
     for call in calls.iter().take(READS_SAMPLED) {
-        if let Testimony::Excerpt(excerpt) = testimony(call)
+        if let ReadContent::Excerpt(excerpt) = read_content(call)
             && let Some(file) = mapper.locate(&path::join(root, &excerpt.path))
             && !fits.contains_key(&file)
         {
