@@ -54,14 +54,21 @@ fn record(
     })
 }
 
-/// The latest session if it is active or manual, else a new manual one.
+/// The latest session in this worktree if it is active or manual, else a new manual one.
 fn active_session(ingest: &Ingest<'_>) -> Result<SessionId> {
     let now = Timestamp::now();
-    let recorded = ingest.store.sessions()?.into_iter().filter(|session| session.source == Source::Recorded);
-    let latest = recorded.max_by_key(|session| session.updated_at);
+    let mut here = Vec::new();
+    for session in ingest.store.sessions()?.into_iter().filter(|session| session.source == Source::Recorded) {
+        if ingest.store.last_worktree_of(&session.id)?.as_ref() == Some(&ingest.worktree.id) {
+            here.push(session);
+        }
+    }
+    let latest = here.into_iter().max_by_key(|session| session.updated_at);
     let active = latest
         .filter(|latest| latest.agent == MANUAL || now <= latest.updated_at.plus_seconds(ACTIVE_SECONDS));
+    let time = chrono::DateTime::from_timestamp_nanos(now.0).format("%Y%m%d-%H%M%S");
+    let worktree = &ingest.worktree.id;
     let name =
-        || format!("{MANUAL}-{}", chrono::DateTime::from_timestamp_nanos(now.0).format("%Y%m%d-%H%M%S"));
-    Ok(active.map_or_else(|| SessionId(name()), |active| active.id))
+        if worktree.is_main() { format!("{MANUAL}-{time}") } else { format!("{MANUAL}-{time}-{worktree}") };
+    Ok(active.map_or(SessionId(name), |active| active.id))
 }

@@ -1,4 +1,6 @@
-//! A project with its record, brought up to date.
+//! Opens a worktree together with its repository's store, and brings the store up to date.
+//!
+//! The ingest lock is held only while a `Workspace` is being opened or updated.
 
 use std::path::Path;
 
@@ -14,15 +16,15 @@ use crate::snapshot::{Capture, NoStates, SnapshotStore};
 use crate::store::Store;
 
 const NOTHING_RECORDED: &str =
-    "run `agentbisect backfill` to take in past sessions, or `agentbisect snapshot`";
+    "run `agentbisect backfill` to import past sessions, or `agentbisect snapshot`";
 
 pub struct Workspace {
     pub worktree: Worktree,
     pub store: Store,
     pub snapshots: SnapshotStore,
-    /// The project's files at the last catching up.
+    /// The worktree's files at the last update.
     pub present: Result<Capture, NoStates>,
-    /// What that could not take in.
+    /// Warnings about what that update could not import.
     pub problems: Vec<String>,
 }
 
@@ -31,7 +33,7 @@ impl Workspace {
         Recording { worktree: &self.worktree, store: &self.store, snapshots: &self.snapshots }
     }
 
-    /// The record of the project that the folder `start` belongs to.
+    /// For the worktree that the folder `start` belongs to.
     pub fn open(start: &Path) -> Result<Self> {
         Ok(Self::open_and(start, |_| Ok(()))?.0)
     }
@@ -44,7 +46,7 @@ impl Workspace {
         Ok((workspace, done))
     }
 
-    /// As `open_and`, for those who do the upkeep themselves.
+    /// As `open_and`, for callers that do the upkeep themselves.
     pub(super) fn open_without_upkeep<T>(
         worktree: Worktree,
         work: impl FnOnce(&Ingest<'_>) -> Result<T>,
@@ -57,7 +59,7 @@ impl Workspace {
         let unmerged = merge_former_stores(&worktree.repository, &store, &snapshots)?;
         let ingest = Ingest::catch_up(&worktree, &store, &snapshots)?;
         let done = work(&ingest)?;
-        // Under the lock, since a rewind that is still at work looks the same.
+        // Under the lock, since a rewind that is still running looks like an interrupted one.
         let interrupted = Journal::of(&worktree).interruption();
         let (present, mut problems) = ingest.finish();
         problems.extend(interrupted.into_iter().chain(unmerged));
@@ -77,7 +79,8 @@ impl Workspace {
         Ok(self.present.as_ref().map_err(|no_states| *no_states)?.tree)
     }
 
-    /// The session whose id is or begins with `id`; by default the latest that changed files.
+    /// The session whose id is or begins with `id`; by default the latest that changed files,
+    /// in this worktree if there is one.
     pub fn session(&self, id: Option<&str>) -> Result<Session> {
         let latest = if id.is_none() { self.store.latest_session(&self.worktree.id)? } else { None };
         let Some(id) = id.or(latest.as_ref().map(|latest| latest.0.as_str())) else {
@@ -89,8 +92,8 @@ impl Workspace {
         session_in(&self.store, id)
     }
 
-    /// The session's steps. If the project's files are no longer as its last step left them, the
-    /// difference is first recorded as an outside step. They are not a guest's files, so it gets none.
+    /// The session's steps. If the worktree's files are no longer as its last step left them, the
+    /// difference is first recorded. A session imported from another project gets no such step.
     pub fn steps_to_present(&mut self, session: &Session) -> Result<Vec<Step>> {
         if session.source != Source::ImportedForeign {
             self.update(|ingest| ingest.add_present(&session.id, &session.agent, StepKind::Outside, ""))?;

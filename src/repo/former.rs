@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::repository::Repository;
+use super::repository::{Repository, WORKTREES};
 use super::worktree::Worktree;
+use crate::model::WorktreeId;
 use crate::sys::folder::{self, Folder, Replace, UNFINISHED_PREFIX, if_present};
 
 /// What belongs to one worktree, and now lies in its state folder under the same last name.
@@ -15,12 +16,18 @@ const NEWLY_CAPTURED: &str = "shadow_git/surfaced";
 const JOURNAL: &str = "rewinds";
 const CACHES: [&str; 3] = ["shadow_git/last-capture", "shadow_git/stat-cache-1", "shadow_git/over-budget"];
 
+/// Relative to the store.
+fn main_state() -> PathBuf {
+    Path::new(WORKTREES).join(WorktreeId::main().as_str())
+}
+
 fn in_state(state: &Path, old: &str) -> PathBuf {
     state.join(Path::new(old).file_name().unwrap_or_default())
 }
 
-/// Moves the main worktree's files from among the shared ones to its folder `state` in the store.
-pub(super) fn move_main_state(store: &Folder, state: &Path) -> io::Result<()> {
+/// Moves the main worktree's files from among the shared ones to its own folder in the store.
+pub(super) fn move_main_state(store: &Folder) -> io::Result<()> {
+    let state = &main_state();
     for old in [NEWLY_CAPTURED, JOURNAL].into_iter().chain(CACHES) {
         let new = in_state(state, old);
         if store.kind_of(old)?.is_some() && store.kind_of(&new)?.is_none() {
@@ -43,13 +50,16 @@ impl Worktree {
     pub fn retire_former_store(&self, former: &Repository) -> Result<()> {
         let (store, state) = (former.store_dir(), self.state_dir());
         let retire = || -> io::Result<()> {
+            // A worktree that was cut off from its repository for a time has a store of today's format.
+            move_main_state(&Folder::open(&store)?)?;
+            let old_state = store.join(main_state());
             // Hooks may have begun a new list. Each line stands alone, so one that is repeated does no harm.
-            if let Some(lines) = if_present(fs::read(store.join(NEWLY_CAPTURED)))? {
+            if let Some(lines) = if_present(fs::read(in_state(&old_state, NEWLY_CAPTURED)))? {
                 let list = in_state(&state, NEWLY_CAPTURED);
                 let newer = if_present(fs::read(&list))?.unwrap_or_default();
                 folder::write(&list, &[lines, newer].concat())?;
             }
-            for entry in if_present(store.join(JOURNAL).read_dir())?.into_iter().flatten() {
+            for entry in if_present(old_state.join(JOURNAL).read_dir())?.into_iter().flatten() {
                 let (entry, journal) = (entry?, Folder::open(&state)?.create_folder(JOURNAL)?);
                 if journal.kind_of(entry.file_name())?.is_none() {
                     let mut content = File::open(entry.path())?;

@@ -92,9 +92,9 @@ pub struct Checkout {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CheckoutKind {
-    /// The commit was made of the files.
+    /// The files were committed.
     Commit,
-    /// The files were made of the commit.
+    /// The commit was checked out.
     Move,
     Reset,
 }

@@ -1,4 +1,4 @@
-//! Locks that belong to the operating system, so that they die with their holder.
+//! File locks. The operating system releases them when their holder dies, so none is ever stale.
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
@@ -18,7 +18,7 @@ impl Lock {
         Ok(Self(file))
     }
 
-    /// Others may share it too, but none can `wait` for it or `attempt` it with success meanwhile.
+    /// A shared lock: others can `share` it too, but nobody gets it through `wait` or `attempt` meanwhile.
     pub fn share(path: &Path) -> Result<Self> {
         let file = open(path)?;
         file.lock_shared().with_context(|| format!("cannot lock {}", path.display()))?;
@@ -41,8 +41,8 @@ impl Lock {
         &self.0
     }
 
-    /// The time by the file system's clock. That clock ticks coarsely and may be another
-    /// machine's, so only its time can be compared with the times of files.
+    /// The current time by the file system's clock. That clock is coarse and may be another
+    /// machine's, so the times of files can be compared only with this.
     pub fn file_system_time(&self) -> Result<crate::model::Timestamp> {
         Ok(crate::sys::disk::touch(&self.0)?)
     }

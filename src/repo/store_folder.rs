@@ -19,7 +19,7 @@ use super::tracked::Tracked;
 use super::worktree::{ROOTS_FILE, Worktree};
 use super::worktrees::parse_roots;
 use super::{former, identity};
-use crate::model::{RelPath, WorktreeId, hinted};
+use crate::model::{RelPath, hinted};
 use crate::sys::folder::{self, Access, EntryKind, Folder, Replace, UNFINISHED_PREFIX, if_present};
 use crate::sys::{disk, os};
 
@@ -52,11 +52,9 @@ impl Worktree {
     /// is deleted. It holds times to the nanosecond, so a repository cannot bring a matching one.
     fn fingerprint(&self, index_stamps: [Option<i64>; 2]) -> String {
         let marker = stamp(&self.repository.storage.join(STORE_MARKER));
+        let has_inbox = self.repository.inbox_dir().symlink_metadata().is_ok_and(|inbox| inbox.is_dir());
         let ignore_file = stamp(&self.storage.join(IGNORE_FILE));
-        format!(
-            "{:?}\n",
-            (&self.root, marker, ignore_file, index_stamps, self.repository.inbox_dir().is_dir())
-        )
+        format!("{:?}\n", (&self.root, marker, ignore_file, index_stamps, has_inbox))
     }
 
     /// Of the main worktree's index and of this one's.
@@ -85,7 +83,7 @@ impl Worktree {
             let _alone = Lock::wait(&store.path().join("setup.lock"))?;
             repository.exclude_store_from_git();
             store.create_folder(INBOX)?;
-            former::move_main_state(&store, &Path::new(WORKTREES).join(WorktreeId::main().as_str()))?;
+            former::move_main_state(&store)?;
             let state = self.register(&store)?;
             let fingerprint = self.fingerprint(checkouts);
             let write = |file: &mut fs::File| file.write_all(fingerprint.as_bytes());

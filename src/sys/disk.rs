@@ -1,4 +1,4 @@
-//! Files and the disk under them: durability, room, time and ownership.
+//! Syncing to disk, free and used space, the file system's clock, and who may write a file.
 
 use std::fs::{File, Metadata, OpenOptions};
 use std::io;
@@ -10,7 +10,7 @@ use rustix::io::Errno;
 
 use crate::model::Timestamp;
 
-/// Waits until the file's content would outlive a power cut.
+/// Waits until the file's content would survive a power cut.
 pub fn sync(file: &File) -> io::Result<()> {
     // On macOS this asks for `F_FULLFSYNC`, since `fsync` stops at the drive's cache. Network and
     // FAT volumes refuse that, and `fsync` is the most that they offer.
@@ -20,7 +20,7 @@ pub fn sync(file: &File) -> io::Result<()> {
     }
 }
 
-/// Waits until the names in the folder would outlive a power cut, where its file system can tell.
+/// Waits until the names in the folder would survive a power cut, if its file system supports that.
 pub fn sync_folder(folder: &Path) -> io::Result<()> {
     sync_open_folder(&File::open(folder)?)
 }
@@ -44,13 +44,13 @@ pub fn free_bytes(folder: &Path) -> io::Result<u64> {
     Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
-/// The room that a file, or all below a folder, takes on the disk, as `du` counts it.
+/// The space that a file or folder takes on the disk, as `du` counts it. What cannot be read counts as 0.
 pub fn bytes_in(path: &Path) -> u64 {
     let files = walkdir::WalkDir::new(path).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
     files.map(|file| file.blocks() * 512).sum()
 }
 
-/// Touches the file, and gives the time that its file system put on it. No later write has an earlier one.
+/// Touches the file, and returns the time that the file system gave it. No later write gets an earlier one.
 pub fn touch(file: &File) -> io::Result<Timestamp> {
     let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
     let touch = || {
@@ -72,14 +72,14 @@ pub fn is_own(file: &Metadata) -> bool {
     file.uid() == rustix::process::geteuid().as_raw()
 }
 
-/// Options under which opening a link fails.
+/// Options with which opening fails if the path's last name is a link.
 pub fn not_through_link() -> OpenOptions {
     let mut options = File::options();
     options.custom_flags(OFlags::NOFOLLOW.bits().cast_signed());
     options
 }
 
-/// Neither follows a link nor waits on a pipe, should one have taken a file's place.
+/// Opens a file for reading. It does not follow a link or block on a pipe that has taken the file's place.
 pub fn open_file(path: &Path) -> io::Result<File> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     Ok(rustix::fs::open(path, flags, rustix::fs::Mode::empty())?.into())

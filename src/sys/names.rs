@@ -1,7 +1,7 @@
-//! The several names that one file may have.
+//! Different paths that name the same file.
 //!
-//! macOS takes `README` and `Readme` for one name by default, and `é` written as one character or
-//! as two on every volume. It also keeps `/tmp` and `/var` behind links.
+//! macOS ignores case by default, and on every volume treats `é` written as one character or as two
+//! as the same. It also keeps `/tmp` and `/var` behind links.
 
 use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
@@ -13,26 +13,26 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::model::RelPath;
 
-/// Which differences between names a file system overlooks, from none to most.
+/// Which differences between names a file system ignores, from none to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Folding {
     Nothing,
-    /// Of Unicode normal form.
+    /// Differences of Unicode normal form.
     Form,
     CaseAndForm,
 }
 
 impl Folding {
-    /// That of the file system where `folder` is, or would be. Nothing is written to find out.
+    /// The folding of the file system where `folder` is, or would be. Nothing is written to find out.
     pub fn at(folder: &Path) -> Self {
-        match folder.ancestors().find_map(overlooks_case) {
+        match folder.ancestors().find_map(ignores_case) {
             Some(true) => Self::CaseAndForm,
             _ if cfg!(target_vendor = "apple") => Self::Form,
             _ => Self::Nothing,
         }
     }
 
-    /// The likeliest on another machine, where a project lay at `root`.
+    /// The most likely folding on another machine, for a project at `root`.
     pub fn usual_at(root: &str) -> Self {
         let is_windows = crate::model::path::is_absolute(root) && !root.starts_with(['/', '~']);
         if is_windows || root.starts_with("/Users/") { Self::CaseAndForm } else { Self::Nothing }
@@ -63,7 +63,7 @@ impl Folding {
 }
 
 /// `None` when the folder holds no name with a letter in it.
-fn overlooks_case(folder: &Path) -> Option<bool> {
+fn ignores_case(folder: &Path) -> Option<bool> {
     let names = || Some(folder.read_dir().ok()?.flatten().map(|entry| entry.file_name()));
     let name = names()?.find(|name| swap_case(name) != *name)?;
     let other = swap_case(&name);
@@ -75,17 +75,17 @@ fn swap_case(name: &OsStr) -> OsString {
     OsString::from_vec(name.as_bytes().iter().map(swap).collect())
 }
 
-/// What is left of `path` below `folder`, when it spells that folder otherwise.
+/// The part of `path` below `folder`, if `path` spells that folder differently.
 pub fn below_in_another_spelling<'a>(path: &'a Path, folder: &Path) -> Option<&'a Path> {
     let start: PathBuf = path.components().take(folder.components().count()).collect();
     let (given, real) = (start.to_str()?, folder.to_str()?);
     let is_same = Folding::CaseAndForm.is_same(given, real)
         && Folding::at(folder.parent()?).is_same(given, real)
         && start.exists();
-    path.strip_prefix(start).ok().filter(|_| is_same)
+    if is_same { path.strip_prefix(start).ok() } else { None }
 }
 
-/// Tells how the disk spells paths below one folder. Each folder is listed once.
+/// Finds how the disk spells paths below one folder. Each folder is listed once.
 pub struct Spellings<'a> {
     top: &'a Path,
     listed: FxHashMap<PathBuf, FxHashSet<OsString>>,

@@ -37,7 +37,7 @@ pub fn in_own_group(command: &mut Command) -> &mut Command {
     command.process_group(0)
 }
 
-/// Lets other programs go first from now on.
+/// Lowers the priority of this process, if that is allowed.
 pub fn yield_to_others() {
     rustix::process::nice(10).ok();
 }
@@ -61,7 +61,7 @@ pub fn is_readable_within(reader: &PipeReader, limit: Duration) -> io::Result<bo
 pub struct Group {
     leader: Child,
     /// Groups that its members started.
-    offshoots: Vec<Pid>,
+    subgroups: Vec<Pid>,
 }
 
 impl Group {
@@ -73,7 +73,7 @@ impl Group {
             .process_group(0);
         let _turn = STARTING.lock().unwrap_or_else(PoisonError::into_inner);
         let leader = leader.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        Ok(Self { leader, offshoots: Vec::new() })
+        Ok(Self { leader, subgroups: Vec::new() })
     }
 
     /// Starts `command` in the group, with its output and error streams in one pipe. The inner
@@ -101,13 +101,13 @@ impl Group {
             .collect();
         let mut family = vec![member.id()];
         let mut next = 0;
-        while let Some(&elder) = family.get(next) {
-            family.extend(processes.iter().filter(|&&[_, parent, _]| parent == elder).map(|&[id, ..]| id));
+        while let Some(&ancestor) = family.get(next) {
+            family.extend(processes.iter().filter(|&&[_, parent, _]| parent == ancestor).map(|&[id, ..]| id));
             next += 1;
         }
         let leaders = processes.iter().filter(|[id, _, group]| id == group && family.contains(id));
         let leaders = leaders.filter_map(|&[id, ..]| Pid::from_raw(id.try_into().ok()?));
-        self.offshoots.extend(leaders.filter(|&id| id != getpgrp()));
+        self.subgroups.extend(leaders.filter(|&id| id != getpgrp()));
     }
 
     pub fn ask_to_end(&self) {
@@ -115,7 +115,7 @@ impl Group {
     }
 
     fn signal(&self, signal: Signal) {
-        for &group in [Pid::from_child(&self.leader)].iter().chain(&self.offshoots) {
+        for &group in [Pid::from_child(&self.leader)].iter().chain(&self.subgroups) {
             // The group may be empty by now. macOS also refuses one that holds only zombies.
             let _ = kill_process_group(group, signal);
         }

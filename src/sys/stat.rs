@@ -1,4 +1,4 @@
-//! Asking after many files quickly. The fields of `stat` have other types on each system.
+//! Fast `stat` calls on many files below one folder. The raw fields have different types on each system.
 
 use std::hash::{Hash, Hasher};
 use std::os::fd::OwnedFd;
@@ -21,13 +21,13 @@ impl Top {
         Ok(Self(folder.with_context(|| format!("cannot open {}", root.display()))?.into()))
     }
 
-    /// Threads that share a descriptor contend for its count of references at every call.
+    /// A descriptor for one thread, since threads that share one contend for its reference count.
     pub fn for_thread(&self) -> Self {
         let own = rustix::fs::openat(&self.0, ".", Self::FLAGS, Mode::empty());
         Self(own.map_or_else(|_| self.0.clone(), Arc::new))
     }
 
-    /// Of a link itself, and not of what it leads to.
+    /// Does not follow a link at the end of `path`. `None` if the file is missing or cannot be reached.
     pub fn stat(&self, path: &str) -> Option<Stat> {
         let path = if path.is_empty() { "." } else { path };
         rustix::fs::statat(&self.0, path, AtFlags::SYMLINK_NOFOLLOW).ok().map(Stat)
@@ -68,7 +68,7 @@ impl Stat {
     }
 }
 
-/// All that it tells of a file's content.
+/// Hashes every field that changes with the file's content.
 impl Hash for Stat {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let Self(stat) = self;
