@@ -3,7 +3,7 @@
 //
 // Pi has no command hooks, so this hands a few small events to agentcov's hook program in the form
 // that other agents' hooks use. A handler that throws or returns a value changes what Pi does, so
-// none does either, and none waits past a deadline.
+// none throws, only the read gate returns a value, and none waits past a deadline.
 
 import { spawn } from "node:child_process";
 import { homedir } from "node:os";
@@ -11,6 +11,7 @@ import { homedir } from "node:os";
 const AGENTCOV_HOOK = "agentcov-pi-hook";
 
 const DEADLINE_MS = 10_000;
+const GATE_DEADLINE_MS = 30_000;
 const LONGEST_OUTPUT = 256 * 1024;
 
 // Subagents are further Pi processes with no session file. They learn their parent from this.
@@ -31,6 +32,7 @@ const inheritedParent = process.env[PARENT];
  * @property {{ type: string, text?: string }[]} [content]
  * @property {{ patch?: unknown }} [details]
  * @property {boolean} [isError]
+ * @property {unknown[]} [entries]
  *
  * @typedef {Record<string, unknown>} Payload
  */
@@ -72,22 +74,56 @@ function session({ cwd, sessionManager }) {
   return { cwd, session_id: id, transcript_path: file };
 }
 
-/** @type {(json: string) => Promise<unknown>} */
-function send(json) {
+/**
+ * Gives what the hook printed. It runs the read gate only when `gate` names a revision.
+ * @type {(json: string, gate?: string) => Promise<string>}
+ */
+function send(json, gate = "") {
   const PATH = `${process.env.PATH}:${homedir()}/.cargo/bin:${homedir()}/.local/bin`;
   return new Promise((resolve) => {
     const child = spawn(AGENTCOV_HOOK, {
-      stdio: ["pipe", "ignore", "ignore"],
-      env: { ...process.env, PATH },
+      stdio: ["pipe", "pipe", "ignore"],
+      env: { ...process.env, PATH, AGENTCOV_REQUIRE_READ: gate },
     });
-    const timer = setTimeout(() => resolve(child.kill("SIGKILL")), DEADLINE_MS);
-    const done = () => resolve(clearTimeout(timer));
-    child.on("error", done).on("exit", done);
+    let reply = "";
+    const done = () => {
+      clearTimeout(timer);
+      resolve(reply);
+    };
+    const timer = setTimeout(
+      () => {
+        child.kill("SIGKILL");
+        done();
+      },
+      gate ? GATE_DEADLINE_MS : DEADLINE_MS,
+    );
+    child.stdout.setEncoding("utf8").on("data", (text) => {
+      reply += text;
+    });
+    child.on("error", done).on("close", done);
     child.stdin.on("error", () => {}).end(json);
   });
 }
 
-/** @param {{ on(name: string, handler: (event: PiEvent, context: Context) => Promise<void>): void }} pi */
+/** @type {(revision: string) => (event: PiEvent, context: Context) => Promise<unknown>} */
+function readGate(revision) {
+  let wasSentBack = false;
+  return async (event, context) => {
+    const stop = { hook_event_name: "Stop", stop_hook_active: wasSentBack };
+    wasSentBack = false;
+    try {
+      const reply = JSON.parse(await send(JSON.stringify({ ...session(context), ...stop }), revision));
+      wasSentBack = reply.decision === "block";
+      const content = reply.reason ?? reply.systemMessage;
+      const message = { type: "custom_message", customType: "agentcov", content, display: true };
+      return { entries: [...(event.entries ?? []), message], continue: wasSentBack };
+    } catch {
+      // No reply means that every changed line was read.
+    }
+  };
+}
+
+/** @param {{ on(name: string, handler: (event: PiEvent, context: Context) => Promise<unknown>): void }} pi */
 export default function agentcov(pi) {
   for (const [name, describe] of Object.entries(FORWARDED)) {
     pi.on(name, async (event, context) => {
@@ -98,4 +134,7 @@ export default function agentcov(pi) {
       }
     });
   }
+  const revision = process.env.AGENTCOV_REQUIRE_READ;
+  // A subagent has its own task, and its parent is checked when it stops.
+  if (revision && !inheritedParent) pi.on("agent_before_settle", readGate(revision));
 }

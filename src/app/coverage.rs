@@ -4,10 +4,13 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::breakdown::{Rows, Unit};
 use super::workspace::only_match;
 use super::{Workspace, history};
 use crate::coverage::{Coverage, DiffBase, EventLog, Filter, LeftOut, PathPattern, Totals, percent};
-use crate::model::{Confidence, LineSet, RelPath, SCHEMA_VERSION, SessionId, Timestamp, hinted, path};
+use crate::model::{
+    Confidence, LineRange, LineSet, RelPath, SCHEMA_VERSION, SessionId, Timestamp, hinted, path,
+};
 use crate::repo::Git;
 use crate::snapshot::Capture;
 
@@ -23,8 +26,12 @@ pub struct Query {
     pub agents: Vec<String>,
     pub since: Option<Timestamp>,
     pub min_confidence: Option<Confidence>,
-    /// Files, folders or globs: absolute, or from the project's root.
+    /// Files, folders or globs: absolute, or from the project's root. `FILE:10-20` names lines.
     pub paths: Vec<String>,
+    /// Patterns of files to leave out, as in the `exclude` setting.
+    pub exclude: Vec<String>,
+    pub skip_tests: bool,
+    pub include_generated: bool,
     /// A revision or, with `...` after it, the commit where `HEAD` parted from it.
     pub diff: Option<String>,
 }
@@ -37,6 +44,9 @@ pub struct Summary {
     pub left_out: Vec<LeftOut>,
     /// With `--diff`, the changed files that cannot be read as text. They count as unread.
     pub not_text: Vec<RelPath>,
+    /// With `--by`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<Rows>,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -57,12 +67,30 @@ pub struct UnreadFile {
     pub unread_ranges: LineSet,
 }
 
-pub fn summary(workspace: &Workspace, query: &Query) -> Result<Summary> {
+/// The result of `unread --by`.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct UnreadBy {
+    pub schema_version: u32,
+    /// Those with the most unread lines come first.
+    #[serde(flatten)]
+    pub rows: Rows,
+    /// How many more have unread lines than the limit let through.
+    pub more: usize,
+}
+
+pub fn unread_by(workspace: &Workspace, query: &Query, unit: Unit, limit: Option<usize>) -> Result<UnreadBy> {
+    let mut rows = Rows::of(workspace.recording(), &coverage(workspace, query)?, unit)?;
+    let more = rows.keep_most_unread(limit.unwrap_or(usize::MAX));
+    Ok(UnreadBy { schema_version: SCHEMA_VERSION, rows, more })
+}
+
+pub fn summary(workspace: &Workspace, query: &Query, by: Option<Unit>) -> Result<Summary> {
     let coverage = coverage(workspace, query)?;
     let not_text = coverage.files.iter().filter(|file| !file.is_text).map(|file| file.path.clone()).collect();
     Ok(Summary {
         schema_version: SCHEMA_VERSION,
         totals: coverage.totals(),
+        by: by.map(|unit| Rows::of(workspace.recording(), &coverage, unit)).transpose()?,
         left_out: coverage.left_out,
         not_text,
     })
@@ -132,6 +160,9 @@ impl Query {
             since: self.since,
             min_confidence: self.min_confidence,
             paths: self.patterns(workspace, &state, log)?,
+            exclude: self.exclude.clone(),
+            skip_tests: self.skip_tests,
+            include_generated: self.include_generated,
             changed_since: self.diff.as_ref().map(|revision| base(workspace, revision)).transpose()?,
         };
         Ok((filter, state))
@@ -152,6 +183,9 @@ impl Query {
             self.min_confidence.map(|least| format!("confidence at least {least:?}").to_lowercase()),
             list("", &paths.collect::<Vec<_>>()),
             self.diff.as_ref().map(|revision| format!("only lines changed since {revision}")),
+            (!self.exclude.is_empty()).then(|| format!("without {}", self.exclude.join(", "))),
+            self.skip_tests.then(|| "without tests".into()),
+            self.include_generated.then(|| "with generated files".into()),
         ];
         words.into_iter().flatten().collect()
     }
@@ -159,8 +193,10 @@ impl Query {
     fn patterns(&self, workspace: &Workspace, state: &Capture, log: &EventLog) -> Result<Vec<PathPattern>> {
         let files = if self.paths.is_empty() { Vec::new() } else { workspace.snapshots.files(state.tree)? };
         let pattern = |given: &String| {
+            let (given, lines) = file_and_lines(&workspace.worktree.root, given);
             let path = project_path(workspace, given)?;
-            let pattern = PathPattern::new(path.clone());
+            let mut pattern = PathPattern::new(path.clone());
+            pattern.lines = lines.map(|lines| existing_lines(workspace, state, &path, lines)).transpose()?;
             let mut known =
                 files.iter().map(|(path, _)| path).chain(log.events.iter().flat_map(|event| &event.path));
             if path.is_root() || known.any(|path| pattern.matches(path)) {
@@ -173,6 +209,35 @@ impl Query {
         };
         self.paths.iter().map(pattern).collect()
     }
+}
+
+/// Splits `a.py:12-20`, unless a file has that very name. A relative path starts at `folder`.
+pub fn file_and_lines<'a>(folder: &std::path::Path, given: &'a str) -> (&'a str, Option<LineRange>) {
+    let split = || {
+        let (file, lines) = given.rsplit_once(':')?;
+        let (start, end) = lines.split_once('-').unwrap_or((lines, lines));
+        Some((file, LineRange { start: start.parse().ok()?, end: end.parse().ok()? }))
+    };
+    match split() {
+        Some((file, lines)) if !folder.join(given).exists() => (file, Some(lines)),
+        _ => (given, None),
+    }
+}
+
+/// A range with no line in it is an error, since a gate would pass on it.
+fn existing_lines(
+    workspace: &Workspace,
+    state: &Capture,
+    path: &RelPath,
+    lines: LineRange,
+) -> Result<LineSet> {
+    let content = workspace.snapshots.content(state.tree, path)?;
+    let count = content.and_then(|content| crate::model::count_lines(&content)).unwrap_or(0);
+    if !(1..=count.min(lines.end)).contains(&lines.start) {
+        let hint = format!("give a file, and a range within its {count} lines");
+        return Err(hinted(format!("{path} has no lines {}-{}", lines.start, lines.end), hint));
+    }
+    Ok(LineSet::span(lines.start, lines.end.min(count)))
 }
 
 /// `given` is absolute, or from the project's root.

@@ -7,9 +7,10 @@ use anyhow::Result;
 use super::Workspace;
 use super::coverage::{Query, coverage};
 use super::find::Found;
-use crate::coverage::{Coverage, OwnReports};
+use crate::coverage::{Coverage, OwnReports, breakdown, functions};
 use crate::model::Timestamp;
 use crate::repo::Worktree;
+use crate::report::audit::Audit;
 use crate::report::coverage_view::CoverageView;
 use crate::report::json::Detail;
 use crate::report::{Counts, GitState, gcov, html, json, lcov, replace, search_page, secrets};
@@ -23,7 +24,10 @@ const LCOV_FILE: &str = "agentcov.info";
 pub enum Format {
     Json(Detail),
     Lcov(Counts),
+    LcovWithFunctions(Counts),
     Gcov(Counts),
+    Markdown,
+    Csv,
     Html,
 }
 
@@ -39,7 +43,9 @@ pub fn write(workspace: &Workspace, query: &Query, format: Format, out: Option<&
         (Format::Html, None) => worktree.root.join("agentcov-html/index.html"),
         (_, Some(out)) => worktree.root.join(out),
         (Format::Json(_), None) => worktree.storage.join(JSON_FILE),
-        (Format::Lcov(_), None) => worktree.root.join(LCOV_FILE),
+        (Format::Lcov(_) | Format::LcovWithFunctions(_), None) => worktree.root.join(LCOV_FILE),
+        (Format::Markdown, None) => worktree.root.join("agentcov.md"),
+        (Format::Csv, None) => worktree.root.join("agentcov.csv"),
         (Format::Gcov(_), None) => worktree.root.join("coverage-gcov"),
     };
     let path: PathBuf = path.components().collect();
@@ -106,7 +112,24 @@ fn render(
 ) -> Result<()> {
     let worktree = &workspace.worktree;
     let git = || GitState::of(workspace.recording(), coverage, workspace.present_tree()?);
+    let functions = || -> Result<_> {
+        let mut found = functions::of(workspace.recording(), &coverage.files)?;
+        // In JavaScript any string can name a function.
+        for function in found.iter_mut().flatten().flatten() {
+            function.name = filter.text(&function.name).into_owned();
+        }
+        Ok(found)
+    };
+    let audit = || -> Result<_> {
+        let functions = breakdown::by_function(coverage, functions()?);
+        Ok(Audit::new(worktree.name(), &git()?, &query.in_words(workspace), coverage, functions))
+    };
     match format {
+        Format::Markdown => replace(worktree, path, |out| audit()?.write_markdown(out))?,
+        Format::Csv => replace(worktree, path, |out| audit()?.write_csv(out))?,
+        Format::LcovWithFunctions(counts) => {
+            replace(worktree, path, |out| Ok(lcov::write(out, coverage, &functions()?, counts)?))?;
+        }
         Format::Json(detail) => replace(worktree, path, |out| json::write(out, coverage, &git()?, detail))?,
         Format::Html => {
             let made = format!("{:.16} UTC", Timestamp::now().to_string().replace('T', " "));
@@ -114,7 +137,7 @@ fn render(
             let view = CoverageView::of(coverage, worktree.name(), facts);
             replace(worktree, path, |out| html::write(out, coverage, &view, &workspace.snapshots, filter))?;
         }
-        Format::Lcov(counts) => replace(worktree, path, |out| Ok(lcov::write(out, coverage, counts)?))?,
+        Format::Lcov(counts) => replace(worktree, path, |out| Ok(lcov::write(out, coverage, &[], counts)?))?,
         Format::Gcov(counts) => gcov::write(worktree, path, coverage, &workspace.snapshots, filter, counts)?,
     }
     match worktree.locate(path).filter(|_| !path.starts_with(&worktree.storage)) {

@@ -39,15 +39,8 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
 
 /// Splits `a.py:12-20`, unless a file has that very name. The file comes back absolute.
 pub(super) fn file_and_lines(start: &Path, place: &str) -> (String, Option<LineRange>) {
-    let split = || {
-        let (file, lines) = place.rsplit_once(':')?;
-        let (start, end) = lines.split_once('-').unwrap_or((lines, lines));
-        Some((file, LineRange { start: start.parse().ok()?, end: end.parse().ok()? }))
-    };
-    match split() {
-        Some((file, lines)) if !start.join(place).exists() => (absolute(start, file), Some(lines)),
-        _ => (absolute(start, place), None),
-    }
+    let (file, lines) = crate::app::coverage::file_and_lines(start, place);
+    (absolute(start, file), lines)
 }
 
 fn print(out: &mut dyn Write, blame: &Blame, sessions: &[SessionId]) -> std::io::Result<()> {

@@ -54,6 +54,8 @@ enum Command {
     Gc(super::gc::Args),
     Mcp(super::mcp::Args),
     Hook(super::hook::Args),
+    #[command(hide = true)]
+    ReadGate(super::read_gate::Args),
     /// Started by a hook when the agent stops.
     #[command(hide = true)]
     Refresh,
@@ -65,8 +67,18 @@ enum Command {
     },
 }
 
+/// The command line of each program that a person runs.
+pub fn programs() -> [clap::Command; 4] {
+    [
+        definition("agentcov"),
+        definition("agentbisect"),
+        super::commit_delta::Cli::command(),
+        super::bayesect::Cli::command(),
+    ]
+}
+
 /// The command line, under the name that the user typed.
-pub(super) fn definition(name: &'static str) -> clap::Command {
+fn definition(name: &'static str) -> clap::Command {
     Cli::command().name(name)
 }
 
@@ -92,7 +104,10 @@ fn exit_with_usage(name: &'static str, mut error: clap::Error) -> ! {
 
 fn run(Cli { root, command }: Cli) -> Result<ExitCode> {
     super::output::set_project(&root);
-    let has_no_terminal = matches!(command, Command::Hook(_) | Command::Refresh | Command::Upkeep { .. });
+    let has_no_terminal = matches!(
+        command,
+        Command::Hook(_) | Command::ReadGate(_) | Command::Refresh | Command::Upkeep { .. }
+    );
     debug_log::start(&root, if has_no_terminal { Destination::HookLog } else { Destination::StandardError });
     match command {
         Command::Find(args) => super::find::run(&root, args),
@@ -117,12 +132,13 @@ fn run(Cli { root, command }: Cli) -> Result<ExitCode> {
         Command::Bundle(args) => super::bundle::run(&root, args),
         Command::Setup(args) => super::setup::run(&root, args),
         Command::Hooks(command) => super::hooks::run(&root, command),
-        Command::Completions(args) => super::completions::run(args),
+        Command::Completions(args) => super::completions::run(args, programs()),
         Command::Status(args) => super::status::run(&root, args),
         Command::Doctor(args) => super::doctor::run(&root, args),
         Command::Gc(args) => super::gc::run(&root, args),
         Command::Mcp(args) => super::mcp::run(&root, args),
         Command::Hook(args) => Ok(super::hook::run(&root, &args)),
+        Command::ReadGate(args) => Ok(super::read_gate::run(&root, args)),
         Command::Refresh => app::refresh::refresh(&root).map(|()| ExitCode::SUCCESS),
         Command::Upkeep { sandbox_dir } => {
             app::upkeep::run(&root, sandbox_dir.as_deref()).map(|()| ExitCode::SUCCESS)

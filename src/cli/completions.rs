@@ -29,10 +29,10 @@ pub struct Args {
     program: Option<String>,
 }
 
-pub fn run(Args { shell, program }: Args) -> Result<ExitCode> {
+pub fn run(Args { shell, program }: Args, programs: [clap::Command; 4]) -> Result<ExitCode> {
     // The generator panics if a write fails, as one to a closed pipe does.
     let mut script = Vec::new();
-    for mut command in super::programs() {
+    for mut command in programs {
         let name = command.get_name().to_owned();
         if program.as_ref().is_none_or(|wanted| *wanted == name) {
             generate(shell, &mut command, &name, &mut script);

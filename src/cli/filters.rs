@@ -28,7 +28,7 @@ pub struct Calls {
 /// Which calls, and which lines.
 #[derive(Debug, clap::Args)]
 pub struct Filters {
-    /// Only these files, folders or globs.
+    /// Only these files, folders or globs. FILE:10-20 names lines.
     #[arg(value_name = "PATH")]
     paths: Vec<String>,
     #[command(flatten)]
@@ -39,6 +39,15 @@ pub struct Filters {
     /// As things stood after this step of the session.
     #[arg(long, value_name = "NUMBER")]
     step: Option<u32>,
+    /// Leave out what matches this pattern, as the `exclude` setting does. May be repeated.
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+    /// Leave out the files that are named like tests.
+    #[arg(long)]
+    skip_tests: bool,
+    /// Also count the files that .gitattributes marks as generated.
+    #[arg(long)]
+    include_generated: bool,
 }
 
 impl Calls {
@@ -57,7 +66,14 @@ impl Calls {
 
 impl Filters {
     pub fn query(self, start: &Path) -> Query {
-        Query { diff: self.diff, step: self.step, ..self.calls.query(start, &self.paths) }
+        Query {
+            diff: self.diff,
+            step: self.step,
+            exclude: self.exclude,
+            skip_tests: self.skip_tests,
+            include_generated: self.include_generated,
+            ..self.calls.query(start, &self.paths)
+        }
     }
 }
 

@@ -4,6 +4,7 @@ mod backfill;
 mod bayesect;
 mod blame;
 mod blind_edits;
+mod breakdown;
 mod browser;
 mod bundle;
 mod commands;
@@ -24,6 +25,7 @@ mod html;
 mod import;
 mod mcp;
 mod output;
+mod read_gate;
 mod report;
 mod rewind;
 mod sessions;
@@ -41,6 +43,8 @@ mod wrap;
 
 use std::path::Path;
 use std::process::ExitCode;
+
+pub use commands::programs;
 
 /// Runs the program that this process was started as. All of them are in one executable.
 pub fn main() -> ExitCode {
@@ -60,15 +64,4 @@ pub fn launch(name: &str) -> ExitCode {
     eprintln!("{name}: error: cannot start agentcov, which must be in the same folder: {error}");
     eprintln!("hint: install the package again");
     ExitCode::from(exit::ERROR)
-}
-
-/// The command line of each program that a person runs.
-pub fn programs() -> [clap::Command; 4] {
-    use clap::CommandFactory;
-    [
-        commands::definition("agentcov"),
-        commands::definition("agentbisect"),
-        commit_delta::Cli::command(),
-        bayesect::Cli::command(),
-    ]
 }

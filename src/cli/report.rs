@@ -10,7 +10,7 @@ use crate::model::hinted;
 use crate::report::Counts;
 use crate::report::json::Detail;
 
-/// Write read coverage as LCOV, JSON or gcov, and print where.
+/// Write read coverage as LCOV, JSON, gcov, Markdown or CSV, and print where.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The format to write.
@@ -19,7 +19,10 @@ pub struct Args {
     /// Whether a line's count is how often it was read, or at most 1.
     #[arg(long, value_enum, default_value = "full")]
     counts: CountsName,
-    /// The file, from the project's root [default: agentcov.info, or .agentcov/coverage.json].
+    /// Add each function to the LCOV file. It counts as read once all its lines are.
+    #[arg(long)]
+    functions: bool,
+    /// The file, from the project's root [default: agentcov.info, agentcov.md, agentcov.csv or .agentcov/coverage.json].
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// The folder for gcov's files [default: coverage-gcov].
@@ -34,6 +37,8 @@ enum FormatName {
     Json,
     Lcov,
     Gcov,
+    Markdown,
+    Csv,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -50,6 +55,15 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         CountsName::Binary => Counts::Binary,
     };
     let (format, out) = match (args.format, args.out, args.out_dir) {
+        (FormatName::Lcov, file, None) if args.functions => (Format::LcovWithFunctions(counts), file),
+        (FormatName::Json | FormatName::Gcov, ..) if args.functions => {
+            return Err(hinted(
+                "--functions is for --format lcov",
+                "`unread --by function --json` lists functions too",
+            ));
+        }
+        (FormatName::Markdown, file, None) => (Format::Markdown, file),
+        (FormatName::Csv, file, None) => (Format::Csv, file),
         (FormatName::Gcov, None, folder) => (Format::Gcov(counts), folder),
         (FormatName::Lcov, file, None) => (Format::Lcov(counts), file),
         (FormatName::Json, file, None) => (Format::Json(Detail::Complete), file),

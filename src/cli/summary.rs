@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -5,6 +6,7 @@ use anyhow::Result;
 
 use super::filters::Filters;
 use super::output::{self, count, one_line};
+use crate::app::breakdown::Unit;
 use crate::app::coverage::{Summary, summary};
 use crate::coverage::{LeftOut, LeftOutReason};
 
@@ -14,6 +16,9 @@ pub struct Args {
     /// Exit with 1 if less than this share of the lines was read.
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     fail_under: Option<f64>,
+    /// Add a table with a row for each folder, file or function.
+    #[arg(long, value_name = "UNIT", value_parser = super::breakdown::unit())]
+    by: Option<Unit>,
     /// Print the result as JSON.
     #[arg(long)]
     json: bool,
@@ -22,8 +27,8 @@ pub struct Args {
 }
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
-    let summary = summary(&super::workspace::open_for_coverage(start)?, &args.filters.query(start))?;
-    output::result(&summary, args.json, |out, Summary { totals, .. }| {
+    let summary = summary(&super::workspace::open_for_coverage(start)?, &args.filters.query(start), args.by)?;
+    output::result(&summary, args.json, |out, Summary { totals, by, .. }| {
         writeln!(out, "Files: {}", totals.files)?;
         writeln!(
             out,
@@ -32,7 +37,8 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         )?;
         writeln!(out, "Search-seen lines: {}", totals.search_seen_lines)?;
         writeln!(out, "Events: {}", totals.events)?;
-        writeln!(out, "Unknown events: {}", totals.unknown_events)
+        writeln!(out, "Unknown events: {}", totals.unknown_events)?;
+        by.iter().try_for_each(|rows| writeln!(out).and_then(|()| super::breakdown::write(out, rows)))
     })?;
     if !args.json {
         note_left_out(&summary.left_out);
@@ -56,16 +62,13 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
 }
 
 fn note_left_out(left_out: &[LeftOut]) {
-    for (reason, why) in [
-        (LeftOutReason::Excluded, "excluded by the settings"),
-        (LeftOutReason::TooLarge, "too large to capture"),
-        (LeftOutReason::Unreadable, "not readable as text"),
-    ] {
-        let mut files = left_out.iter().filter(|file| file.reason == reason);
-        if let Some(first) = files.next() {
-            let files = count(files.count() + 1, "file");
-            output::note(format_args!("note: {files} not counted, {why}, such as {}", one_line(&first.path)));
-        }
+    let mut by_reason: BTreeMap<LeftOutReason, Vec<&str>> = BTreeMap::new();
+    for file in left_out {
+        by_reason.entry(file.reason).or_default().push(&file.path);
+    }
+    for (reason, paths) in by_reason {
+        let (files, why, first) = (count(paths.len(), "file"), reason.in_words(), one_line(paths[0]));
+        output::note(format_args!("note: {files} not counted, {why}, such as {first}"));
     }
 }
 

@@ -5,14 +5,18 @@ use anyhow::Result;
 
 use super::filters::Filters;
 use super::output::{self, one_line, ranges};
-use crate::app::coverage::unread;
+use crate::app::breakdown::Unit;
+use crate::app::coverage::{unread, unread_by};
 
 /// List the lines that no agent read.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// At most this many files.
+    /// At most this many rows.
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
+    /// List folders, files or functions, with the most unread first.
+    #[arg(long, value_name = "UNIT", value_parser = super::breakdown::unit())]
+    by: Option<Unit>,
     /// Print the result as JSON, with every range.
     #[arg(long)]
     json: bool,
@@ -21,8 +25,12 @@ pub struct Args {
 }
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
-    let unread =
-        unread(&super::workspace::open_for_coverage(start)?, &args.filters.query(start), args.limit)?;
+    let (workspace, query) = (super::workspace::open_for_coverage(start)?, args.filters.query(start));
+    if let Some(unit) = args.by {
+        let unread = unread_by(&workspace, &query, unit, args.limit)?;
+        return output::result(&unread, args.json, |out, unread| super::breakdown::write(out, &unread.rows));
+    }
+    let unread = unread(&workspace, &query, args.limit)?;
     output::result(&unread, args.json, |out, unread| {
         if unread.files.is_empty() && unread.more_files == 0 {
             return writeln!(out, "No unread tracked lines.");

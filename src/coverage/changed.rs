@@ -1,17 +1,19 @@
 //! Lists the lines that are new since a commit, for `--diff`.
 //!
 //! Review gates depend on this list, so it errs on the side of counting. Changed code that cannot be
-//! read as text counts as unread, and a change to the settings cannot exclude anything.
+//! read as text counts as unread, and a change to the settings or to `.gitattributes` cannot leave
+//! anything out.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 use gix::ObjectId;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::exclusions::Exclusions;
 use super::file::FileCoverage;
 use super::filter::{DiffBase, Filter};
+use super::generated::GeneratedFiles;
 use super::inventory::{Inventory, LeftOutReason, is_asset, skipped_files};
 use super::own_reports::OwnReports;
 use super::{Recording, carry};
@@ -49,6 +51,11 @@ pub(super) fn since(
         today.cover_change(path) && at_base.as_ref().is_none_or(|at_base| at_base.cover_change(path))
     };
 
+    let files = snapshots.files(state.tree)?;
+    let generated = [
+        GeneratedFiles::among(snapshots, &files)?,
+        GeneratedFiles::among(snapshots, &snapshots.files(base.tree)?)?,
+    ];
     let reports = OwnReports::load(record.store)?;
     let (mut inventory, mut changed) = (Inventory::default(), Vec::new());
     for change in changes {
@@ -58,6 +65,8 @@ pub(super) fn since(
         }
         if is_excluded(&change.path) {
             inventory.leave_out(&change.path, LeftOutReason::Excluded);
+        } else if !filter.include_generated && generated.iter().all(|marked| marked.contains(&change.path)) {
+            inventory.leave_out(&change.path, LeftOutReason::Generated);
         } else {
             let before = renamed_from.get(&change.path).copied().unwrap_or(change.before);
             changed.push((change.path, before, after));
@@ -71,7 +80,7 @@ pub(super) fn since(
 
     // The disk says nothing about an earlier step.
     if filter.up_to_step.is_none() {
-        for (path, reason) in changed_but_not_captured(record, base.commit, state, &today)? {
+        for (path, reason) in changed_but_not_captured(record, base.commit, state, &files, &today)? {
             if is_excluded(&path) || reports.holds(&path) && !today.is_tracked(&path) {
                 continue;
             }
@@ -114,6 +123,7 @@ fn changed_but_not_captured(
     record: Recording<'_>,
     commit: ObjectId,
     state: &Capture,
+    captured: &[(RelPath, Entry)],
     exclusions: &Exclusions<'_>,
 ) -> Result<BTreeMap<RelPath, LeftOutReason>> {
     let skipped = skipped_files(state).filter_map(|(path, reason)| Some((RelPath::new(path)?, reason)));
@@ -121,8 +131,7 @@ fn changed_but_not_captured(
     let (Some(tracked), Some(repository)) = (exclusions.tracked(), Git::open(record.worktree)?) else {
         return Ok(files);
     };
-    let captured: rustc_hash::FxHashSet<_> =
-        record.snapshots.files(state.tree)?.into_iter().map(|(path, _)| path).collect();
+    let captured: FxHashSet<_> = captured.iter().map(|(path, _)| path).collect();
     let committed = repository.0.find_commit(commit)?.tree()?;
     for path in tracked.paths().filter_map(|path| str::from_utf8(path).ok()) {
         let Some(path) = RelPath::new(path).filter(|path| !captured.contains(path)) else { continue };

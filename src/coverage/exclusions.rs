@@ -85,13 +85,13 @@ impl<'a> Exclusions<'a> {
 }
 
 /// The patterns of the `exclude` setting. `docs/settings.md` gives their forms.
-struct Patterns {
+pub(super) struct Patterns {
     paths: GlobSet,
     names: GlobSet,
 }
 
 impl Patterns {
-    fn new(patterns: &[&str]) -> Result<Self> {
+    pub fn new(patterns: &[&str]) -> Result<Self> {
         let (mut paths, mut names) = (GlobSetBuilder::new(), GlobSetBuilder::new());
         for pattern in patterns {
             let pattern = pattern.trim().trim_start_matches("./");
@@ -118,7 +118,7 @@ impl Patterns {
         Ok(Self { paths: paths.build()?, names: names.build()? })
     }
 
-    fn matches(&self, path: &RelPath) -> bool {
+    pub fn matches(&self, path: &RelPath) -> bool {
         self.paths.is_match(path.as_str()) || self.names.is_match(path.name())
     }
 }

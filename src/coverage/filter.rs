@@ -4,7 +4,7 @@ use globset::{Glob, GlobMatcher};
 use rustc_hash::FxHashSet;
 
 use super::{EventCall, EventDetail, EventLog};
-use crate::model::{Confidence, RelPath, SessionId, Timestamp, TreeId};
+use crate::model::{Confidence, LineSet, RelPath, SessionId, Timestamp, TreeId};
 
 /// An empty list filters nothing out. Sessions imported from other projects count only when named.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +18,11 @@ pub struct Filter {
     pub since: Option<Timestamp>,
     pub min_confidence: Option<Confidence>,
     pub paths: Vec<PathPattern>,
+    /// Patterns of files to leave out, as in the `exclude` setting.
+    pub exclude: Vec<String>,
+    pub skip_tests: bool,
+    /// Also counts the files that `.gitattributes` marks as generated.
+    pub include_generated: bool,
     /// Only lines that this commit does not have are counted.
     pub changed_since: Option<DiffBase>,
 }
@@ -34,12 +39,14 @@ pub struct DiffBase {
 pub struct PathPattern {
     path: RelPath,
     glob: Option<GlobMatcher>,
+    /// Only these lines of the files that match.
+    pub lines: Option<LineSet>,
 }
 
 impl PathPattern {
     pub fn new(path: RelPath) -> Self {
         let glob = path.as_str().contains(['*', '?', '[']).then(|| Glob::new(path.as_str()).ok());
-        Self { glob: glob.flatten().map(|glob| glob.compile_matcher()), path }
+        Self { glob: glob.flatten().map(|glob| glob.compile_matcher()), path, lines: None }
     }
 
     pub fn matches(&self, path: &RelPath) -> bool {
@@ -56,6 +63,19 @@ impl Filter {
 
     pub fn admits_path(&self, path: &RelPath) -> bool {
         self.paths.is_empty() || self.paths.iter().any(|pattern| pattern.matches(path))
+    }
+
+    /// The lines of `path` that count, unless all of them do.
+    pub(super) fn lines_of(&self, path: &RelPath) -> Option<LineSet> {
+        let mut lines = None;
+        for pattern in self.paths.iter().filter(|pattern| pattern.matches(path)) {
+            lines.get_or_insert_with(LineSet::default).add_all(pattern.lines.as_ref()?);
+        }
+        lines
+    }
+
+    pub(super) fn narrows_files(&self) -> bool {
+        !self.paths.is_empty() || !self.exclude.is_empty() || self.skip_tests || self.changed_since.is_some()
     }
 
     pub(super) fn admits_session(&self, log: &EventLog, id: Option<&SessionId>, agent: &str) -> bool {

@@ -7,8 +7,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Recording;
-use super::exclusions::Exclusions;
+use super::exclusions::{Exclusions, Patterns};
 use super::file::FileCoverage;
+use super::filter::Filter;
+use super::generated::GeneratedFiles;
 use super::own_reports::OwnReports;
 use crate::model::{FileMode, LineSet, RelPath, count_lines};
 use crate::snapshot::{Capture, SkipReason, WorkingCopy};
@@ -35,23 +37,41 @@ pub struct LeftOut {
     pub reason: LeftOutReason,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LeftOutReason {
-    /// By `exclude` or `include_lockfiles`.
+    /// By `exclude`, `--exclude` or `include_lockfiles`.
     Excluded,
     TooLarge,
     /// Its content or its name cannot be read as text.
     Unreadable,
+    /// Marked as generated in `.gitattributes`.
+    Generated,
+    /// By `--skip-tests`.
+    Test,
+}
+
+impl LeftOutReason {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Excluded => "excluded",
+            Self::TooLarge => "too large to capture",
+            Self::Unreadable => "not readable as text",
+            Self::Generated => "marked as generated in .gitattributes",
+            Self::Test => "skipped as tests",
+        }
+    }
 }
 
 impl Inventory {
-    pub fn of(record: Recording<'_>, state: &Capture) -> Result<Self> {
+    pub fn of(record: Recording<'_>, state: &Capture, filter: &Filter) -> Result<Self> {
         let exclusions = Exclusions::new(record.worktree)?;
         let reports = OwnReports::load(record.store)?;
         let known_counts = WorkingCopy::new(record.snapshots, record.worktree).line_counts();
         let mut inventory = Self::default();
-        for (path, entry) in record.snapshots.files(state.tree)? {
+        let files = record.snapshots.files(state.tree)?;
+        let generated = GeneratedFiles::among(record.snapshots, &files)?;
+        for (path, entry) in files {
             if entry.mode == FileMode::Link || reports.is_report(record.snapshots, &path, entry.blob)? {
                 continue;
             }
@@ -61,6 +81,9 @@ impl Inventory {
                 None => count_lines(&record.snapshots.blob(entry.blob)?),
             };
             match (line_count, exclusions.cover(&path)) {
+                (Some(_), false) if !filter.include_generated && generated.contains(&path) => {
+                    inventory.leave_out(&path, LeftOutReason::Generated);
+                }
                 (Some(count), false) => {
                     inventory.files.push(FileCoverage::new(path, entry.blob, count, LineSet::span(1, count)));
                 }
@@ -75,6 +98,29 @@ impl Inventory {
             }
         }
         Ok(inventory.sorted())
+    }
+
+    /// Applies the paths, line ranges and exclusions that were given for this one command.
+    pub fn narrow(&mut self, filter: &Filter) -> Result<()> {
+        let excluded = Patterns::new(&Vec::from_iter(filter.exclude.iter().map(String::as_str)))?;
+        self.left_out.retain(|file| RelPath::new(&*file.path).is_none_or(|path| filter.admits_path(&path)));
+        for mut file in std::mem::take(&mut self.files) {
+            if !filter.admits_path(&file.path) {
+                continue;
+            }
+            if excluded.matches(&file.path) {
+                self.leave_out(&file.path, LeftOutReason::Excluded);
+            } else if filter.skip_tests && crate::frameworks::is_test_file(&file.path) {
+                self.leave_out(&file.path, LeftOutReason::Test);
+            } else {
+                if let Some(lines) = filter.lines_of(&file.path) {
+                    file.counted = file.counted.within(&lines);
+                }
+                self.files.push(file);
+            }
+        }
+        self.left_out.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(())
     }
 
     pub fn leave_out(&mut self, path: impl ToString, reason: LeftOutReason) {

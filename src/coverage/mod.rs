@@ -5,6 +5,7 @@
 //! read that cannot be placed earns nothing.
 
 mod blind;
+pub mod breakdown;
 mod carry;
 mod changed;
 mod event;
@@ -13,6 +14,8 @@ mod exclusions;
 mod file;
 mod filter;
 mod foreign;
+pub mod functions;
+mod generated;
 mod import;
 mod inventory;
 mod log;
@@ -59,17 +62,17 @@ impl Coverage {
     /// The coverage of the files of `state`.
     pub fn of(record: Recording<'_>, state: &Capture, filter: &Filter, mut log: EventLog) -> Result<Self> {
         filter.apply(&mut log);
-        let Inventory { mut files, mut left_out } = match filter.changed_since {
+        let mut inventory = match filter.changed_since {
             Some(base) => changed::since(record, base, state, filter)?,
-            None => Inventory::of(record, state)?,
+            None => Inventory::of(record, state, filter)?,
         };
         let moved_paths = moves::follow(record, &log, state.tree, filter.up_to_step)?;
-        files.retain(|file| filter.admits_path(&file.path));
-        left_out.retain(|file| RelPath::new(&*file.path).is_none_or(|path| filter.admits_path(&path)));
+        inventory.narrow(filter)?;
+        let Inventory { mut files, left_out } = inventory;
 
         // Marks refer to events by index, so events are dropped before any mark is made.
         let index: FxHashMap<&RelPath, usize> = files.iter().map(|file| &file.path).zip(0..).collect();
-        let narrowed = !filter.paths.is_empty() || filter.changed_since.is_some();
+        let narrowed = filter.narrows_files();
         let mut file_indexes = Vec::with_capacity(log.events.len());
         let mut moved_paths = moved_paths.into_iter();
         log.events.retain_mut(|event| {

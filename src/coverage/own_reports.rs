@@ -35,7 +35,7 @@ impl OwnReports {
     /// Whether a report may have been written to `path`.
     pub(super) fn holds(&self, path: &RelPath) -> bool {
         // Reports in their default places may have been committed from another checkout.
-        ["agentcov.info", "agentcov-html/index.html"].contains(&path.as_str())
+        ["agentcov.info", "agentcov.md", "agentcov.csv", "agentcov-html/index.html"].contains(&path.as_str())
             || self.files.contains(path)
             || path.name().ends_with(".gcov")
                 && (path.as_str().starts_with("coverage-gcov/")
@@ -49,7 +49,14 @@ impl OwnReports {
         }
         let content = snapshots.blob(blob)?;
         let start = &content[..content.len().min(512)];
-        let marks = ["TN:agentcov\n", "0:Source:", "{\n  \"files\": {", "content=\"agentcov\""];
+        let marks = [
+            "TN:agentcov\n",
+            "0:Source:",
+            "{\n  \"files\": {",
+            "content=\"agentcov\"",
+            "# Read coverage of ",
+            "section,name,detail,",
+        ];
         Ok(start.is_empty()
             || marks.iter().any(|mark| memchr::memmem::find(start, mark.as_bytes()).is_some()))
     }

@@ -2,6 +2,7 @@
 //!
 //! Large reports are streamed. Every text in one has passed through the secret filter.
 
+pub mod audit;
 mod counts;
 pub mod coverage_view;
 pub mod diff;

@@ -8,6 +8,8 @@ declare namespace Api {
   };
   type Backfilled = {
     failures: Array<string>;
+    not_understood: Array<string>;
+    other_projects: number;
     schema_version: number;
     sessions: Array<Imported>;
   };
@@ -49,10 +51,10 @@ declare namespace Api {
     facts: Array<string>;
     files: Array<FileView>;
     left_out: Array<LeftOut>;
-    project: string;
     sessions: Array<SessionLabel>;
     tasks: Array<string>;
     unknown: Array<UnknownView>;
+    worktree: string;
   };
   type FailureRates = {
     after: number;
@@ -123,6 +125,7 @@ declare namespace Api {
     path: RelPath;
     removed: Array<[number, string]>;
     section: string;
+    today: Location | null;
   };
   type LaterWork = {
     lines: number;
@@ -132,7 +135,7 @@ declare namespace Api {
     path: string;
     reason: LeftOutReason;
   };
-  type LeftOutReason = "too_large" | "excluded" | "unreadable";
+  type LeftOutReason = "too_large" | "excluded" | "unreadable" | "generated" | "test";
   type LineRange = {
     end: number;
     start: number;
@@ -141,6 +144,10 @@ declare namespace Api {
   type LinesRead = {
     of: number;
     seen: number;
+  };
+  type Location = {
+    line: number;
+    path: RelPath;
   };
   type MarkView = {
     call: number;
@@ -200,12 +207,14 @@ declare namespace Api {
     exit_code: number | null;
     failures: Array<string>;
     is_altered: boolean;
+    narrowed: boolean;
     output: string;
     purpose: Purpose;
     seconds: number;
     session: SessionId | null;
     started_at: Timestamp;
     step: number | null;
+    target: string | null;
     verdict: Verdict;
   };
   type RunningSearch = {
@@ -245,7 +254,9 @@ declare namespace Api {
   type Session = {
     agent: string;
     changing_steps: number;
+    forked_from: SessionId | null;
     id: SessionId;
+    models: Array<string>;
     prompt: string | null;
     skipped_records: number;
     source: Source;
@@ -274,6 +285,7 @@ declare namespace Api {
   type StateQuality = "unknown" | "inferred" | "replayed" | "captured";
   type Step = {
     at: Timestamp;
+    before: string | null;
     files: Array<RelPath>;
     id: StepId;
     kind: StepKind;
@@ -286,6 +298,7 @@ declare namespace Api {
     tool: string | null;
     tool_use_id: string | null;
     tree: string | null;
+    worktree: WorktreeId;
   };
   type StepCall = {
     command: string;
@@ -294,7 +307,7 @@ declare namespace Api {
     tool: string;
   };
   type StepId = number;
-  type StepKind = "start" | "call" | "snapshot" | "wrap" | "rewind" | "outside";
+  type StepKind = "start" | "call" | "snapshot" | "wrap" | "rewind" | "outside" | "other_session";
   type StepRange = {
     first: Step;
     last: Step;
@@ -356,4 +369,5 @@ declare namespace Api {
   };
   type Verb = "fork" | "revert";
   type Verdict = "PASS" | "FAIL" | "INCONCLUSIVE" | "ERROR";
+  type WorktreeId = string;
 }

@@ -180,7 +180,7 @@ fn both_names_accept_every_command_and_the_help_groups_them_by_job() {
       summary                 Print how much of the project was read
       unread                  List the lines that no agent read
       html                    Write read coverage as one web page that works offline, and print where
-      report                  Write read coverage as LCOV, JSON or gcov, and print where
+      report                  Write read coverage as LCOV, JSON, gcov, Markdown or CSV, and print where
       blame                   Show who wrote each line of a file: the step and its prompt, or the commit
       why                     Show who wrote a file or a line and which steps read it, with their commands and prompts
       blind-edits             List the lines that a step changed or deleted although its session had never been shown them
@@ -192,7 +192,7 @@ fn both_names_accept_every_command_and_the_help_groups_them_by_job() {
       diff                    Print what a step changed, or all that differs between two, as a patch for `git apply`
 
     Record and share:
-      backfill                Take in past sessions from the agents' own transcripts
+      backfill                Import past sessions from the agents' own transcripts
       snapshot                Record the project's files as a step
       wrap                    Run a command, and record what it changes as a step. Its output and exit code pass through
       import                  Import a JSON list of ranges that another harness says were read
@@ -200,6 +200,7 @@ fn both_names_accept_every_command_and_the_help_groups_them_by_job() {
 
     Set up:
       setup                   Give an agent the MCP server, a skill that says when to use it, and the hooks if it has them
+      hooks                   Record an agent's sessions as they happen, or stop doing so
       install-claude-hooks    Record Claude Code's sessions as they happen
       install-codex-hooks     Record Codex's sessions as they happen
       install-pi-hooks        Record Pi's sessions as they happen

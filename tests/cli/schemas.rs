@@ -38,6 +38,7 @@ fn the_schemas_are_those_of_the_types() {
         ("summary", schema::<app::coverage::Summary>()),
         ("trajectory", text_of::<agents::trajectory::Trajectory>(SchemaSettings::draft2020_12())),
         ("unread", schema::<app::coverage::Unread>()),
+        ("unread-by", schema::<app::coverage::UnreadBy>()),
         ("why", schema::<app::why::Why>()),
     ];
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("schemas");

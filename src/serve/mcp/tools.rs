@@ -425,6 +425,14 @@ struct Coverage {
     paths: Vec<String>,
     /// Only the lines changed since this git revision. `main...` means since the branch left main.
     diff: Option<String>,
+    /// A row for each folder, file or function.
+    by: Option<crate::app::breakdown::Unit>,
+    /// Leave out the files that match these patterns.
+    #[serde(default)]
+    exclude: Vec<String>,
+    /// Leave out the files that are named like tests.
+    #[serde(default)]
+    skip_tests: bool,
 }
 
 impl Coverage {
@@ -448,6 +456,8 @@ impl Coverage {
             paths: self.paths.iter().map(|path| start.join(path).to_string_lossy().into_owned()).collect(),
             subagent,
             diff: self.diff,
+            exclude: self.exclude,
+            skip_tests: self.skip_tests,
             ..Query::default()
         };
         Ok((workspace, query))
@@ -456,8 +466,9 @@ impl Coverage {
 
 impl Arguments for Coverage {
     fn run(self, call: &mut ToolCall) -> Result<Value> {
+        let by = self.by;
         let (workspace, query) = self.query(call)?;
-        Ok(to_value(coverage::summary(&workspace, &query)?)?)
+        Ok(to_value(coverage::summary(&workspace, &query, by)?)?)
     }
 }
 
@@ -468,7 +479,15 @@ struct Unread(Coverage);
 impl Arguments for Unread {
     fn run(self, call: &mut ToolCall) -> Result<Value> {
         const PAGE: usize = 64;
+        let by = self.0.by;
         let (workspace, query) = self.0.query(call)?;
+        if let Some(unit) = by {
+            let unread = coverage::unread_by(&workspace, &query, unit, Some(PAGE))?;
+            if unread.more > 0 {
+                call.cut.push(format!("{} more have unread lines; narrow with `paths`", unread.more));
+            }
+            return Ok(to_value(unread)?);
+        }
         let unread = coverage::unread(&workspace, &query, Some(PAGE))?;
         if unread.more_files > 0 {
             call.cut

@@ -13,6 +13,8 @@ const FOLDER_LABEL = 20;
 const LEFT_OUT = {
   excluded: "excluded by the settings",
   too_large: "too large to capture",
+  generated: "marked as generated",
+  test: "skipped as a test",
   unreadable: "unreadable",
 };
 

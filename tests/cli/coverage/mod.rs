@@ -1,10 +1,12 @@
 //! Read coverage, from hooks and transcripts to every report.
 
+mod audit;
 mod carrying;
 mod events;
 mod gate;
 mod interoperation;
 mod questions;
+mod read_gate;
 mod reports;
 mod transcripts;
 

@@ -30,7 +30,7 @@ fn untracked_and_latin_1_files_count_and_excluded_ones_are_named() {
     assert_eq!(
         ran.stderr,
         "warning: no session is recorded here; `agentcov backfill` imports past ones\n\
-         note: 1 file not counted, excluded by the settings, such as build/a.py\n"
+         note: 1 file not counted, excluded, such as build/a.py\n"
     );
 
     place.write(".agentcov.toml", "exclude = ['.*', '*.py']\ninclude_lockfiles = false\n");
