@@ -71,7 +71,8 @@ pub fn find(
     let past = past(&mut workspace, &session, request)?;
     let (worktree, snapshots) = (&workspace.worktree, &workspace.snapshots);
     let cwd = worktree.relative(&start.canonicalize()?).unwrap_or_default();
-    let mut options = request.options.clone();
+    let mut options =
+        FindOptions { agent_runs: super::test_runs::by_state(&workspace)?, ..request.options.clone() };
     for pin in &request.pins {
         options.pins.push(pinned(&workspace, &past, &cwd, pin)?);
     }
@@ -100,6 +101,14 @@ pub fn find(
     snapshots.flush()?;
     workspace.store.add_search(&found.session, &found)?;
     Ok((workspace, found))
+}
+
+/// The command of the agent's last failing test run, and the folder that it ran in.
+pub fn last_failing_command(start: &Path, request: &Request) -> Result<(String, PathBuf)> {
+    let (workspace, session) = open(start, request)?;
+    let is_named = request.session.is_some() || request.transcript.is_some();
+    let run = super::test_runs::last_failing(&workspace, is_named.then_some(&session.id))?;
+    Ok((run.command, run.folder.on_disk(&workspace.worktree.root)))
 }
 
 /// Says how much of the guilty lines, and of the files in the trace, the agent had been shown or

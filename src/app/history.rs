@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::Workspace;
 use super::gc::DroppedContents;
 use crate::hook::log;
-use crate::model::{RelPath, SCHEMA_VERSION, Session, Step, TreeId, hinted};
+use crate::model::{RelPath, SCHEMA_VERSION, Session, Step, TestRun, TreeId, hinted};
 use crate::snapshot::{SkipReason, WorkingCopy};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -27,6 +27,15 @@ pub struct Steps {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(default)]
     pub long_prompts: Vec<LongPrompt>,
+    /// The agent's own runs of the tests, in the order of their steps.
+    pub test_runs: Vec<StepTestRun>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct StepTestRun {
+    pub step: u32,
+    #[serde(flatten)]
+    pub run: TestRun,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -74,6 +83,11 @@ pub fn steps(workspace: &Workspace, session: Option<&str>) -> Result<Steps> {
         schema_version: SCHEMA_VERSION,
         steps: store.steps(&session)?,
         long_prompts: long_prompts.collect(),
+        test_runs: store
+            .test_runs_of(&session)?
+            .into_iter()
+            .map(|row| StepTestRun { step: row.number, run: row.run })
+            .collect(),
     })
 }
 

@@ -27,6 +27,7 @@ pub mod rewind;
 pub mod secrets;
 pub mod setup;
 pub mod standalone;
+mod test_runs;
 pub mod upkeep;
 pub mod why;
 mod workspace;

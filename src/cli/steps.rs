@@ -7,6 +7,7 @@ use super::output::Align::{Left, Right};
 use super::output::{self, Table, clipped, count};
 use crate::app::history;
 use crate::model::text::cut_start;
+use crate::model::{TestRun, TestStatus};
 
 /// List a session's steps, with the files that each changed.
 #[derive(Debug, clap::Args)]
@@ -39,8 +40,29 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
                 let summary =
                     format!("{}{}", if step.subagent.is_some() { "(subagent) " } else { "" }, step.summary);
                 table.row([step.number.to_string(), step.state.to_string(), clipped(&summary, 56), files]);
+                for tests in listed.test_runs.iter().filter(|tests| tests.step == step.number) {
+                    table.row([
+                        String::new(),
+                        String::new(),
+                        clipped(&outcome(&tests.run), 56),
+                        String::new(),
+                    ]);
+                }
             }
             table.write(out)
         },
     )
+}
+
+/// Such as `  1 failed, 7 passed: t.py::test_tax`.
+fn outcome(run: &TestRun) -> String {
+    let counts = match (run.status, run.failed, run.passed) {
+        (TestStatus::Unknown, ..) => "tests ran, with no result shown".to_owned(),
+        (TestStatus::Passed, _, 0) => "tests passed".to_owned(),
+        (TestStatus::Passed, _, passed) => format!("{passed} passed"),
+        (TestStatus::Failed, 0, _) => "tests failed".to_owned(),
+        (TestStatus::Failed, failed, passed) => format!("{failed} failed, {passed} passed"),
+    };
+    let names = Vec::from_iter(run.failing.iter().map(ToString::to_string)).join(", ");
+    format!("  {counts}{}{names}", if names.is_empty() { "" } else { ": " })
 }

@@ -54,7 +54,7 @@ impl CommandKind {
         }
     }
 
-    fn of_program(command: &SimpleCommand) -> Self {
+    pub(super) fn of_program(command: &SimpleCommand) -> Self {
         let (program, arguments) = (command.program(), command.arguments());
         let mut tasks = arguments
             .iter()

@@ -2,11 +2,11 @@
 
 use serde::Deserialize;
 
-use super::failure::{Failure, FrameworkId};
+use super::failure::Failure;
 use super::registry::framework;
 use super::results::{Completion, Results, Suite};
 use super::text::{first_exception, plain};
-use crate::model::path;
+use crate::model::{FrameworkId, path};
 
 #[derive(Deserialize)]
 struct Event {

@@ -3,52 +3,8 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 use super::text::{Raised, described};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum FrameworkId {
-    Pytest,
-    Unittest,
-    /// Rust's harness, under `cargo test` or nextest.
-    Libtest,
-    Go,
-    Jest,
-    Vitest,
-    Mocha,
-    /// `node --test`, and anything else that prints TAP.
-    Node,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct TestId {
-    pub framework: FrameworkId,
-    /// The test's file, module, package or binary. Empty when the output does not say.
-    pub unit: String,
-    /// The test's name, after those of the groups around it.
-    pub name: String,
-}
-
-impl TestId {
-    pub(super) fn new(framework: FrameworkId, unit: &str, name: &str) -> Self {
-        Self { framework, unit: unit.trim_start_matches("./").to_owned(), name: name.to_owned() }
-    }
-}
-
-impl fmt::Display for TestId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let separator = match self.framework {
-            _ if self.unit.is_empty() => "",
-            FrameworkId::Pytest => "::",
-            FrameworkId::Unittest | FrameworkId::Go => ".",
-            FrameworkId::Vitest => " > ",
-            FrameworkId::Libtest | FrameworkId::Jest | FrameworkId::Mocha | FrameworkId::Node => " › ",
-        };
-        write!(f, "{}{separator}{}", self.unit, self.name)
-    }
-}
+use crate::model::TestId;
 
 /// The kind of tool that reported a [`Finding`], as far as the format of its output tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

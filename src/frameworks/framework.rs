@@ -1,9 +1,9 @@
 //! What every test framework's module provides.
 
-use super::failure::{FrameworkId, TestId};
 use super::plugins::{Plugins, Variables};
 use super::results::Results;
 use super::selection::{Granularity, Selection};
+use crate::model::{FrameworkId, TestId};
 
 pub(super) trait Framework: Sync {
     fn id(&self) -> FrameworkId;

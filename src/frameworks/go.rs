@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
-use super::failure::{Failure, FrameworkId, TestId};
+use super::failure::Failure;
 use super::framework::Framework;
 use super::plugins::{Plugins, Variables, append};
 use super::results::{Completion, Results, Suite};
 use super::selection::{Granularity, Selection};
 use super::text::{pattern, runs, sections};
+use crate::model::{FrameworkId, TestId};
 
 pub(super) struct Go;
 

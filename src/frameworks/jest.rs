@@ -1,10 +1,11 @@
 //! Jest. Its plugin is `plugins/jest.cjs`. In printed results each file is a suite, since even
 //! `--bail` stops only between files.
 
-use super::failure::{Failure, FrameworkId};
+use super::failure::Failure;
 use super::framework::Framework;
 use super::results::{Completion, Results, Suite};
 use super::text::{exception, first_exception, pattern, sections};
+use crate::model::FrameworkId;
 
 pub(super) struct Jest;
 

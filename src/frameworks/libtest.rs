@@ -3,12 +3,12 @@
 
 use std::collections::BTreeMap;
 
-use super::failure::{FrameworkId, TestId};
 use super::framework::Framework;
 use super::plugins::{Plugins, Variables, append};
 use super::results::{Completion, Results, Suite};
 use super::selection::{Granularity, Selection};
 use super::text::{Raised, pattern, sections};
+use crate::model::{FrameworkId, TestId};
 
 pub(super) struct Libtest;
 

@@ -1,9 +1,10 @@
 //! Mocha. Its plugin is `plugins/mocha.cjs`. Its printed results do not name files.
 
-use super::failure::{Failure, FrameworkId};
+use super::failure::Failure;
 use super::framework::Framework;
 use super::results::{Completion, Results, Suite};
 use super::text::{first_exception, pattern, sections};
+use crate::model::FrameworkId;
 
 pub(super) struct Mocha;
 

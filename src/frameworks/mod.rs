@@ -4,6 +4,7 @@
 //! where the framework takes one, and from the printed text otherwise. Nothing here does I/O: the
 //! caller writes [`PLUGIN_FILES`] to a folder and hands back what the run wrote.
 
+mod agent_run;
 mod commands;
 mod events;
 mod failure;
@@ -28,8 +29,9 @@ mod text;
 mod unittest;
 mod vitest;
 
+pub use agent_run::{ShellCall, test_run};
 pub use commands::CommandKind;
-pub use failure::{Checker, Failure, Finding, FrameworkId, TestId};
+pub use failure::{Checker, Failure, Finding};
 pub use files::is_test_file;
 pub use plugins::{PLUGIN_FILES, Plugins, Variables};
 pub use registry::{can_select, instrument};

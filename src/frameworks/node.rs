@@ -1,10 +1,11 @@
 //! `node --test`, which prints TAP to a pipe up to Node 22 and its `spec` format after that.
 //! `plugins/preload.cjs` selects its tests. Both formats give the file only for a test that failed.
 
-use super::failure::{Failure, FrameworkId};
+use super::failure::Failure;
 use super::framework::Framework;
 use super::results::{Completion, Results, Suite};
 use super::text::{exception, first_exception, pattern, runs, sections, until};
+use crate::model::FrameworkId;
 
 pub(super) struct Node;
 

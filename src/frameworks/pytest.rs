@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::failure::{Failure, FrameworkId};
+use super::failure::Failure;
 use super::framework::Framework;
 use super::results::{Completion, Results, Suite};
 use super::text::{Raised, exception, pattern, runs, sections, until};
+use crate::model::FrameworkId;
 
 pub(super) struct Pytest;
 

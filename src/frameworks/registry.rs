@@ -1,10 +1,10 @@
 //! The list of frameworks, and setting up a run for all of them at once.
 
-use super::failure::{FrameworkId, TestId};
 use super::framework::Framework;
 use super::plugins::{Plugins, Variables, append};
 use super::selection::{Granularity, Selection};
 use super::{go, jest, libtest, mocha, node, pytest, unittest, vitest};
+use crate::model::{FrameworkId, TestId};
 
 pub(super) const FRAMEWORKS: [&dyn Framework; 8] = [
     &pytest::Pytest,

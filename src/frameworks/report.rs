@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
 
-use super::failure::{Failure, FrameworkId, TestId};
+use super::failure::Failure;
 use super::registry::{FRAMEWORKS, framework};
 use super::results::{Completion, Results, Suite};
 use super::{events, fallback, findings, text};
+use crate::model::{FrameworkId, TestId};
 
 /// What a command left behind.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,7 +24,7 @@ pub struct Output<'a> {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Report {
-    /// In the order of the output, each once. Empty exactly when the command exited with 0.
+    /// In the order of the output, each once. Empty when the command exited with 0, and only then.
     pub failures: Vec<Failure>,
     pub suites: Vec<Suite>,
     /// The frameworks that confirmed running only the selected tests.
@@ -32,8 +33,7 @@ pub struct Report {
 
 impl Report {
     pub fn read(output: Output<'_>) -> Self {
-        let text =
-            output.text.replace(&format!("{}/", output.root), if output.root.is_empty() { "/" } else { "" });
+        let text = relative_to(output.root, output.text);
         let lines = text::unprefixed(&text);
         let mut results = Results::default();
         events::read(output.events, output.root, &mut results);
@@ -65,13 +65,23 @@ impl Report {
                 failures = fallback::failures(&lines, output.exit_code);
             }
         }
-        let mut seen = FxHashSet::default();
-        failures.retain(|failure| seen.insert(failure.clone()));
         // A test with subtests or retries may be reported both ways.
         for Suite { passed, failed, .. } in &mut suites {
             passed.retain(|test| !failed.contains(test));
         }
-        Self { failures, suites, narrowed }
+        Self { failures: distinct(failures), suites, narrowed }
+    }
+
+    /// Only what test frameworks printed, for a run whose exit code is not known.
+    pub(super) fn of_tests(output: &str, root: &str) -> Self {
+        let text = relative_to(root, output);
+        let (lines, mut results) = (text::unprefixed(&text), Results::default());
+        for framework in
+            FRAMEWORKS.iter().filter(|framework| lines.iter().any(|line| framework.recognises(line)))
+        {
+            framework.read(&lines, &mut results);
+        }
+        Self { failures: distinct(results.failures), suites: results.suites, narrowed: BTreeSet::new() }
     }
 
     /// For a run whose output says nothing, since it did not start or did not end.
@@ -99,4 +109,14 @@ impl Report {
         self.suites.extend(later.suites);
         self.narrowed.extend(later.narrowed);
     }
+}
+
+fn relative_to(root: &str, text: &str) -> String {
+    if root.is_empty() { text.to_owned() } else { text.replace(&format!("{root}/"), "") }
+}
+
+fn distinct(mut failures: Vec<Failure>) -> Vec<Failure> {
+    let mut seen = FxHashSet::default();
+    failures.retain(|failure| seen.insert(failure.clone()));
+    failures
 }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::failure::{Failure, FrameworkId, TestId};
+use super::failure::Failure;
 use super::text::Raised;
+use crate::model::{FrameworkId, TestId};
 
 /// Whether a suite tried all of its tests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

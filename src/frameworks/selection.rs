@@ -1,8 +1,7 @@
 //! The tests that a narrowed run is limited to.
 
+use crate::model::{FrameworkId, TestId};
 use serde::Serialize;
-
-use super::failure::{FrameworkId, TestId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -21,6 +20,17 @@ pub struct Selection {
 }
 
 impl Selection {
+    pub fn includes(&self, test: &TestId) -> bool {
+        self.tests.iter().any(|selected| {
+            let unit = selected.unit.rsplit("../").next().unwrap_or_default();
+            // libtest is given only names, whichever binary they are in.
+            let is_in_unit = test.unit.ends_with(unit) || test.framework == FrameworkId::Libtest;
+            selected.framework == test.framework
+                && is_in_unit
+                && (self.granularity == Granularity::Files || selected.name == test.name)
+        })
+    }
+
     pub(super) fn names(&self, framework: FrameworkId) -> impl Iterator<Item = &str> {
         self.tests.iter().filter(move |test| test.framework == framework).map(|test| test.name.as_str())
     }

@@ -1,9 +1,10 @@
 //! Python's unittest, and Django's runner on top of it. Its plugin is `plugins/agentcov_unittest.py`.
 
-use super::failure::{Failure, FrameworkId};
+use super::failure::Failure;
 use super::framework::Framework;
 use super::results::{Completion, Results, Suite};
 use super::text::{exception, pattern, runs, sections, until};
+use crate::model::FrameworkId;
 
 pub(super) struct Unittest;
 

@@ -1,9 +1,10 @@
 //! Vitest. `plugins/preload.cjs` selects its tests and converts its JSON report.
 
-use super::failure::{Failure, FrameworkId};
+use super::failure::Failure;
 use super::framework::Framework;
 use super::results::{Completion, Results, Suite};
 use super::text::{exception, pattern, runs, sections};
+use crate::model::FrameworkId;
 
 pub(super) struct Vitest;
 

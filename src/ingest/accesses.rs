@@ -1,4 +1,4 @@
-//! Finds the lines that a call showed or wrote, given the files before and after it.
+//! Finds the lines that a call showed or wrote, given the files before and after it, and the tests that it ran.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -8,10 +8,11 @@ use anyhow::Result;
 use super::paths::PathMapper;
 use super::timeline::Causes;
 use crate::evidence::{self, Files};
+use crate::frameworks::{self, ShellCall};
 use crate::model::diff::line_changes;
 use crate::model::{
-    AccessKind, Action, BlobId, Call, Cause, Confidence, FileMode, LineAccess, LineSet, RelPath, TreeId,
-    Unresolved, count_lines,
+    AccessKind, Action, BlobId, Call, Cause, Confidence, FileMode, LineAccess, LineSet, RelPath, TestRun,
+    TreeId, Unresolved, count_lines,
 };
 use crate::snapshot::{FileChange, SnapshotStore};
 use crate::store::{CallKey, States, Store};
@@ -24,10 +25,24 @@ pub(super) struct CallAccesses {
     /// Each with the content that its lines are numbered in.
     accesses: Vec<(LineAccess, BlobId)>,
     unresolved: Vec<Unresolved>,
+    test_run: Option<TestRun>,
 }
 
 impl CallAccesses {
     pub fn of(
+        call: &Call,
+        states: Option<States>,
+        causes: &Causes,
+        snapshots: &SnapshotStore,
+        mapper: &PathMapper,
+    ) -> Result<Self> {
+        Ok(Self {
+            test_run: test_run(call, mapper),
+            ..Self::lines_of(call, states, causes, snapshots, mapper)?
+        })
+    }
+
+    fn lines_of(
         call: &Call,
         states: Option<States>,
         causes: &Causes,
@@ -80,7 +95,7 @@ impl CallAccesses {
         for access in shown.accesses {
             accesses.extend(snapshots.entry(tree, &access.path)?.map(|entry| (access, entry.blob)));
         }
-        Ok(Self { accesses, unresolved: shown.unresolved })
+        Ok(Self { accesses, unresolved: shown.unresolved, test_run: None })
     }
 
     fn lines_in(&self, path: &RelPath) -> u32 {
@@ -141,8 +156,23 @@ impl CallAccesses {
         for (access, blob) in self.accesses.iter().filter(|(access, _)| !access.lines.is_empty()) {
             store.add_access(call, access, *blob)?;
         }
+        self.test_run.iter().try_for_each(|run| store.add_test_run(call, run))?;
         self.unresolved.iter().try_for_each(|unresolved| store.add_unresolved(call, unresolved))
     }
+}
+
+fn test_run(call: &Call, mapper: &PathMapper) -> Option<TestRun> {
+    let Action::Shell { command } = call.output_of.as_deref().unwrap_or(&call.action) else { return None };
+    if call.left_running.is_some() {
+        return None;
+    }
+    let shell = ShellCall {
+        command,
+        cwd: &call.cwd,
+        output: call.output.text().unwrap_or_default(),
+        failed: call.failed,
+    };
+    frameworks::test_run(shell, |folder| mapper.locate(folder))
 }
 
 /// The files of a tree, as `evidence` asks for them.

@@ -13,6 +13,7 @@ mod executor;
 mod git;
 mod ignored;
 mod launcher;
+mod memory;
 mod mentions;
 mod mirror;
 mod narrowing;
@@ -32,6 +33,7 @@ mod tests;
 mod verdict;
 
 pub use executor::{Executor, Job};
+pub use memory::{Memory, digest};
 pub use mentions::{files_in_command, files_in_failure};
 pub use pool::{IdleSandbox, Pool};
 pub use process::{Cancel, Ending, Interrupted};

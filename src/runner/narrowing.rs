@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use super::run::Run;
 use super::verdict::Target;
-use crate::frameworks::{Failure, Granularity, Selection, TestId, can_select};
+use crate::frameworks::{Failure, Granularity, Selection, can_select};
+use crate::model::TestId;
 
 /// Failing tests are selected together, so that one run serves the search for each. Beyond this
 /// many, a narrowed run would no longer be quick.

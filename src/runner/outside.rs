@@ -1,6 +1,7 @@
 //! Tells whether something that no snapshot holds has changed in a way that could change a test.
 
 use std::path::Path;
+use std::time::SystemTime;
 
 use walkdir::{DirEntry, WalkDir};
 
@@ -27,6 +28,17 @@ pub(super) fn has_changed(path: &Path, time: Timestamp) -> bool {
         entries.filter(|entry| entry.file_type().is_file()).filter_map(|entry| entry.metadata().ok());
     // Installers give files the times that they had in the package.
     files.any(|file| crate::sys::os::changed_at(&file) > time)
+}
+
+/// When a package was last added to or removed from a folder of dependencies.
+pub(super) fn installed_at(folder: &Path) -> Option<SystemTime> {
+    let is_on_the_way = |entry: &DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        pattern!(r"^(?:lib|python.*|site-packages|\.package-lock\.json|\.modules\.yaml)$").is_match(&name)
+    };
+    let entries =
+        WalkDir::new(folder).min_depth(1).max_depth(3).into_iter().filter_entry(is_on_the_way).flatten();
+    entries.filter_map(|entry| entry.metadata().ok()?.modified().ok()).max()
 }
 
 /// Whether a file is one that tools write all the time and no build reads.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::process::Ending;
-use crate::frameworks::{Failure, Granularity, Report, Selection};
+use crate::frameworks::{Failure, Report, Selection};
 use crate::model::{SessionId, Step, Timestamp, TreeId};
 
 /// A point in history.
@@ -73,9 +73,6 @@ impl Run {
     /// Whether it included the test that `failure` is in.
     pub fn covers(&self, failure: &Failure) -> bool {
         let Some(selection) = &self.selection else { return true };
-        failure.test().is_some_and(|test| match selection.granularity {
-            Granularity::Tests => selection.tests.contains(test),
-            Granularity::Files => selection.tests.iter().any(|selected| selected.unit == test.unit),
-        })
+        failure.test().is_some_and(|test| selection.includes(test))
     }
 }

@@ -13,8 +13,8 @@ use super::executor::{Executor, Job};
 use super::narrowing::{MOST_SELECTED, Narrowing};
 use super::run::{Run, Subject};
 use super::verdict::{Judgement, Policy, Target};
-use crate::frameworks::{Granularity, Selection, TestId, can_select};
-use crate::model::TreeId;
+use crate::frameworks::{Granularity, Selection, can_select};
+use crate::model::{TestId, TreeId};
 use crate::search::{Outcome, Tally};
 
 #[derive(Debug, thiserror::Error)]

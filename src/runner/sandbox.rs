@@ -129,6 +129,11 @@ impl Sandbox {
         Ok(())
     }
 
+    /// The folder that holds all of it, and lasts as long as it does.
+    pub fn folder(&self) -> &Path {
+        &self.lease.folder
+    }
+
     /// Puts git's `HEAD` and index at `commit`, until the next move.
     pub fn set_head(&mut self, commit: gix::ObjectId) -> Result<()> {
         git::detach(&self.environment.root, commit)

@@ -12,7 +12,8 @@ use anyhow::{Context, Result};
 use super::attempt::Attempt;
 use super::chain::Chain;
 use super::executor::{Executor, Job};
-use super::ignored::IgnoredFiles;
+use super::ignored::{IgnoredFiles, Kind};
+use super::memory::{Memory, digest};
 use super::neighbours::StandIns;
 use super::outside;
 use super::process::{Cancel, Ending};
@@ -103,6 +104,23 @@ impl<'a> Sandboxes<'a> {
         ignored.chain(siblings).cloned().collect()
     }
 
+    /// What earlier searches saw with this command and these dependencies.
+    pub fn memory(&mut self) -> Result<Memory> {
+        if self.slots.is_empty() {
+            self.add_slot()?;
+        }
+        let installed = self.ignored.entries.iter().filter(|(_, entry)| entry.kind == Kind::Dependencies);
+        let versions: Vec<_> =
+            installed.map(|(path, _)| (path, outside::installed_at(&self.setup.root.join(path)))).collect();
+        let key = digest(&format!("{:?}", (self.setup.command.to_string(), &self.setup.cwd, versions)))?;
+        Memory::load(self.slots[0].sandbox.folder().join(format!("runs-{key}.json")))
+    }
+
+    fn add_slot(&mut self) -> Result<()> {
+        self.slots.push(Slot { sandbox: Sandbox::lease(&self.setup, &self.stand_ins)?, thread: None });
+        Ok(())
+    }
+
     fn timeout(&self, job: &Job, is_new_sandbox: bool) -> Duration {
         let has_passed = if job.selection.is_some() { self.any_has_passed } else { self.whole_has_passed };
         // A new sandbox may have the whole project to build.
@@ -121,7 +139,7 @@ impl Executor for Sandboxes<'_> {
         let idle = self.slots.iter().position(|slot| slot.thread.is_none());
         let (index, timeout) = (idle.unwrap_or(self.slots.len()), self.timeout(&job, idle.is_none()));
         if idle.is_none() {
-            self.slots.push(Slot { sandbox: Sandbox::lease(&self.setup, &self.stand_ins)?, thread: None });
+            self.add_slot()?;
         }
         if self.has_coarse_make {
             // Sources must be written in a later second than the last run's output was.

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::process::Ending;
 use super::run::Run;
-use crate::frameworks::{Checker, Completion, Failure, Finding, Report, Suite, TestId};
+use crate::frameworks::{Checker, Completion, Failure, Finding, Report, Suite};
+use crate::model::TestId;
 use crate::search::Outcome;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -323,6 +323,8 @@ fn a_flaky_test_is_noticed_and_repeated() {
 fn flags_trade_runs_for_certainty() {
     let here = session(&[(6, "echo bug >> a")]);
     let searched = |words: &[&str]| {
+        // An earlier search would say where to look.
+        here.sh("rm -rf ~/.cache");
         let found = find(&here, &[&[TEST], words].concat());
         assert_eq!(gist(&found), "CONFIRMED 6", "{words:?}");
         runs(&found).iter().filter(|run| run["purpose"] == "search").count()

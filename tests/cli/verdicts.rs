@@ -214,3 +214,61 @@ fn bayesect_narrows_only_when_asked() {
         assert_eq!(ran.matches('m').count() < ran.matches('z').count(), !flags.is_empty(), "{ran}");
     }
 }
+
+/// An agent runs the tests, makes twelve steps of which the ninth is guilty, and runs them again.
+fn red_session(files: &[(&str, &str)]) -> Place {
+    let here = Place::with(&[&PYTHON[..], files, &[(".gitignore", "__pycache__\n")]].concat());
+    here.start_session();
+    for step in 1..=12 {
+        match step {
+            8 | 12 => here.shell_call(&step.to_string(), &format!("{UNITTEST} 2>&1 | tail -n 50")),
+            9 => here.shell_call("9", "echo 2 > z"),
+            _ => here.shell_call(&step.to_string(), &format!("touch n{step}")),
+        }
+    }
+    here.write("../ran", "");
+    here
+}
+
+#[test]
+fn the_agents_own_test_runs_are_listed_and_save_the_first_whole_run() {
+    let here = red_session(&[]);
+    let listed = here.json(&["agentbisect", "steps", "--json"]);
+    let summary =
+        |run: &Value| json!([run["step"], run["command"], run["status"], run["passed"], run["failed"]]);
+    assert_eq!(
+        Vec::from_iter(listed["test_runs"].as_array().unwrap().iter().map(summary)),
+        [json!([8, UNITTEST, "passed", 3, 0]), json!([12, UNITTEST, "failed", 2, 1])]
+    );
+    let ran = here.run(&["agentbisect", "find", "--last", "--json", "--deterministic"]);
+    assert_eq!(ran.stderr, format!("The agent's last failing test run: {UNITTEST}\n"));
+    let found: Value = serde_json::from_str(&ran.exits(0)).unwrap();
+    assert_eq!((gist(&found).as_str(), whole_runs(&found)), ("CONFIRMED 9", 1));
+    assert_eq!(here.read("../ran").matches('m').count(), 1);
+    // After the two ends, the bisection starts where the agent saw the test pass.
+    assert!(runs(&found)[2]["step"].as_u64().unwrap() >= 7, "{found:#}");
+    assert!(here.run(&["agentbisect", "find"]).error().contains("or use --last"));
+}
+
+#[test]
+fn a_failure_that_the_agent_did_not_see_is_still_traced() {
+    let here = red_session(&[]);
+    here.shell_call("13", "echo 2 > a");
+    let found = find(&here, &[UNITTEST, "--deterministic"]);
+    assert_eq!(gist(&found), "CONFIRMED 13 9");
+}
+
+#[test]
+fn an_earlier_search_says_where_to_look_but_is_not_believed() {
+    let steps: Vec<String> = (1..=24).map(|step| format!("touch n{step}")).collect();
+    let here = session(&[], &Vec::from_iter(steps.iter().map(String::as_str)));
+    let search = |guilty: u32| {
+        here.write("../guilty", format!("n{guilty}"));
+        let found = find(&here, &["! test -e $(cat ~/guilty)", "--deterministic"]);
+        assert_eq!(gist(&found), format!("CONFIRMED {guilty}"));
+        runs(&found).iter().filter(|run| run["purpose"] == "search").count()
+    };
+    let (first, again) = (search(17), search(17));
+    assert!(first >= 6 && again == 4, "{first}, then {again}");
+    search(5);
+}

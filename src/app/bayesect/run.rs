@@ -9,8 +9,8 @@ use rustc_hash::FxHashSet;
 
 use super::{Bisection, Observation};
 use crate::app::standalone::{Scratch, Testing};
-use crate::frameworks::{Failure, TestId};
-use crate::model::{Entry, RelPath, hinted};
+use crate::frameworks::Failure;
+use crate::model::{Entry, RelPath, TestId, hinted};
 use crate::runner::{Ending, Policy, Run, RunLog, Sandboxes, Subject, Target};
 use crate::search::{Outcome, keep_farthest};
 

@@ -1,4 +1,5 @@
 mod answer;
+mod last;
 
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -13,13 +14,16 @@ use super::testing;
 use crate::app::find::{Found, Request, find};
 use crate::app::{Workspace, reports};
 use crate::diagnose::find::{FindOptions, Progress, Stability};
-use crate::runner::Verdict;
+use crate::runner::{Cancel, Verdict};
 
 /// Find the step, and the lines, that made a test fail. Your files are left alone.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The test, as shell text. Exit code 0 is a pass, and 125 says that a state cannot be tested.
-    command: String,
+    command: Option<String>,
+    /// Take the command from the agent's last failing test run.
+    #[arg(long, conflicts_with = "command")]
+    last: bool,
     /// The session; by default the latest that changed files.
     #[arg(long, value_name = "ID")]
     session: Option<String>,
@@ -133,10 +137,12 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
             Stability::RequireAllPass
         },
         narrow: !args.no_narrow,
+        agent_runs: Vec::new(),
         follow_trace: args.strategy == "heuristic",
     };
     let Args {
         command,
+        last,
         session,
         transcript,
         good,
@@ -150,9 +156,8 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         page,
         ..
     } = args;
-    let cancel = super::exit::cancel_on_interrupt()?;
-    let request = Request {
-        command,
+    let mut request = Request {
+        command: String::new(),
         session,
         transcript,
         good,
@@ -163,9 +168,18 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         launcher,
         sandbox_dir,
         options,
-        cancel,
+        cancel: Cancel::default(),
     };
-    let (found, page) = search(start, &request, &page)?;
+    let start = match command {
+        Some(command) => {
+            request.command = command;
+            start.to_owned()
+        }
+        None => last::take_command(start, &mut request, last, json)?,
+    };
+    // Not before, so that Ctrl-C still ends the program at its question.
+    request.cancel = super::exit::cancel_on_interrupt()?;
+    let (found, page) = search(&start, &request, &page)?;
     if let Some(file) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|file| !file.is_empty()) {
         let appended = std::fs::File::options().append(true).create(true).open(file);
         if let Err(error) = appended.and_then(|mut file| file.write_all(&answer::markdown(&found)?)) {

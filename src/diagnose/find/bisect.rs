@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::finding::{FailureRates, Purpose, Suspect};
 use super::lab::Lab;
 use super::options::FindOptions;
+use super::priors;
 use super::timeline::Timeline;
 use crate::model::RelPath;
 use crate::search::{
@@ -83,9 +84,15 @@ pub(super) fn locate(
         let is_named: Vec<bool> = (from..=line.last())
             .map(|at| at > from && line.step(at).files.iter().any(|file| named.contains(file)))
             .collect();
+        let mut weights = favouring(&is_named);
+        if let Some(failure) = lab.target.failures().first() {
+            let earlier =
+                (from..=line.last()).map(|at| lab.priors.tally(line.tree(at), line.step(at).tree, failure));
+            priors::adjust(&mut weights, &earlier.collect::<Result<Vec<_>>>()?);
+        }
         let rates = if options.deterministic { RatePrior::deterministic() } else { RatePrior::rising() };
         let mut engine = ChangePoint::new(History::line(states.len()), rates)
-            .with_weights(&favouring(&is_named))
+            .with_weights(&weights)
             .with_confidence(options.confidence);
         for (at, state) in states.iter().enumerate() {
             if state.testable {

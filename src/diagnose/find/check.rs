@@ -77,7 +77,13 @@ pub(super) fn check_undo(
         let outcome = lab.decide(Subject::tree(tree), change.evidence, context.options.least_passes())?;
         if outcome == Outcome::Pass {
             // Only the whole command shows what else the undo breaks.
-            lab.observe_whole(Purpose::Verify, Subject::tree(tree))?;
+            lab.guilty = change.hunks.first().map(|hunk| {
+                let line = hunk.added.first().or(hunk.removed.first()).map(|(line, _)| format!(":{line}"));
+                format!("{}{}", hunk.path, line.unwrap_or_default())
+            });
+            let checked = lab.observe_whole(Purpose::Verify, Subject::tree(tree));
+            lab.guilty = None;
+            checked?;
         }
         let runs = lab.runs(tree);
         let clean = runs.iter().find(|run| {

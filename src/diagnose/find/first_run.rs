@@ -22,6 +22,9 @@ pub(super) fn see_it_fail(
     finding: &mut Finding,
 ) -> Result<Option<Rc<Run>>> {
     lab.target = Target::any();
+    if let Some(failed) = lab.try_suspected_tests(last)? {
+        return Ok(Some(aim_at(failed, lab, options, finding)));
+    }
     loop {
         let passes = lab.tally(last.tree).passes;
         let round = if passes == 0 { 1 } else { lab.jobs().min((PASSING_RUNS.end() - passes) as usize) };
@@ -29,17 +32,16 @@ pub(super) fn see_it_fail(
             lab.observe(Purpose::Search, &vec![last.clone(); round])?;
         }
         let (runs, tally) = (lab.runs(last.tree), lab.tally(last.tree));
-        let failed = runs.iter().rfind(|run| tally.failures > 0 && lab.judge(run) == Judgement::Failed);
+        let failed = runs
+            .iter()
+            .rfind(|run| tally.failures > 0 && !run.is_narrowed() && lab.judge(run) == Judgement::Failed);
         let failed = failed.or(runs.iter().find(|run| run.ending == Ending::TimedOut)).cloned();
         let shown = failed.as_ref().or(runs.last()).context("the test did not run")?.clone();
         finding.output = excerpt(&shown.output);
         let seconds: f64 = runs.iter().map(|run| run.duration.as_secs_f64()).sum();
         let enough = if seconds < QUICK_SECONDS { *PASSING_RUNS.end() } else { *PASSING_RUNS.start() };
         if let Some(failed) = failed {
-            finding.failures = named(&failed.report.failures);
-            lab.target = target(options, &failed, &failed.report.failures);
-            lab.restate_verdicts();
-            return Ok(Some(failed));
+            return Ok(Some(aim_at(failed, lab, options, finding)));
         } else if tally.unresolved > tally.passes {
             answer_cannot_run(finding, &shown);
             return Ok(None);
@@ -48,6 +50,13 @@ pub(super) fn see_it_fail(
             return Ok(None);
         }
     }
+}
+
+fn aim_at(failed: Rc<Run>, lab: &mut Lab<'_>, options: &FindOptions, finding: &mut Finding) -> Rc<Run> {
+    (finding.output, finding.failures) = (excerpt(&failed.output), named(&failed.report.failures));
+    lab.target = target(options, &failed, &failed.report.failures);
+    lab.restate_verdicts();
+    failed
 }
 
 /// What a run must show to count as a failure.

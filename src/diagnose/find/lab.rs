@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::finding::{Purpose, RunRecord, Suspect};
 use super::options::{FindOptions, Progress, Stability};
+use super::priors::Priors;
 use crate::frameworks::Failure;
 use crate::model::TreeId;
 use crate::runner::{Judgement, Policy, Revision, Run, RunLog, Sandboxes, Subject, Target};
@@ -27,7 +28,12 @@ pub(super) struct Lab<'a> {
     /// One for each run of the log.
     pub records: Vec<RunRecord>,
     pub suspects: Vec<Suspect>,
+    /// Where the guilty lines are, for whoever watches the last check.
+    pub guilty: Option<String>,
+    pub priors: Priors<'a>,
     log: RunLog<Sandboxes<'a>>,
+    /// The last state, while all that is known of it is that some suspected tests fail there.
+    partly_known: Option<Subject>,
     /// Why the runs that are under way were started.
     purpose: Purpose,
     options: &'a FindOptions,
@@ -36,14 +42,46 @@ pub(super) struct Lab<'a> {
 
 impl<'a> Lab<'a> {
     pub fn new(
-        sandboxes: Sandboxes<'a>,
+        mut sandboxes: Sandboxes<'a>,
         options: &'a FindOptions,
         watch: &'a mut dyn FnMut(Progress<'_>),
-    ) -> Self {
-        let mut log = RunLog::new(sandboxes, Policy::default(), options.narrow);
+    ) -> Result<Self> {
+        let command = sandboxes.setup().command.to_string();
+        let priors = Priors { memory: sandboxes.memory()?, agent_runs: &options.agent_runs, command };
+        let mut log = RunLog::new(sandboxes, Policy::default(), options.narrow && !options.any_failure);
         log.max_runs = options.max_runs;
-        let (target, records, suspects) = Default::default();
-        Self { target, records, suspects, log, purpose: Purpose::Search, options, watch }
+        let (target, records, suspects, guilty, partly_known) = Default::default();
+        Ok(Self {
+            target,
+            records,
+            suspects,
+            guilty,
+            priors,
+            log,
+            partly_known,
+            purpose: Purpose::Search,
+            options,
+            watch,
+        })
+    }
+
+    /// As the very first run, tries only the tests that are thought to fail. Gives that run if some do.
+    pub fn try_suspected_tests(&mut self, last: &Subject) -> Result<Option<Rc<Run>>> {
+        let tests = self.priors.failing(last.tree).to_vec();
+        if !self.records.is_empty() || tests.is_empty() {
+            return Ok(None);
+        }
+        self.report_progress(last);
+        let tried = self.log.try_tests(last.clone(), &tests);
+        self.record_new_runs();
+        let Some(run) = tried?.filter(|run| run.is_narrowed()) else { return Ok(None) };
+        self.partly_known = Some(last.clone());
+        Ok(Some(run))
+    }
+
+    /// Keeps what was seen of the failures of `failed` for later searches.
+    pub fn remember(&mut self, failed: &Run) -> Result<()> {
+        self.priors.memory.save(&self.log, failed)
     }
 
     pub fn sandboxes(&self) -> &Sandboxes<'a> {
@@ -118,9 +156,24 @@ impl<'a> Lab<'a> {
                 "the failing test behaves differently alone, so only whole runs count from now on"
             );
             self.log.stop_narrowing();
+            self.partly_known = None;
             return Err(StartOver.into());
         }
+        // A failure that was not suspected may be old, or come from an undo. The last state tells which.
+        let Some(last) = self.partly_known.clone() else { return Ok(()) };
+        if self.has_unsuspected_failures(subject.tree, last.tree) {
+            self.partly_known = None;
+            self.observe_whole(Purpose::Search, last.clone())?;
+            anyhow::ensure!(!self.has_unsuspected_failures(last.tree, last.tree), StartOver);
+        }
         Ok(())
+    }
+
+    /// Whether the whole command showed a failure on `tree` that the first run of `last` did not.
+    fn has_unsuspected_failures(&self, tree: TreeId, last: TreeId) -> bool {
+        let mut failures =
+            self.runs(tree).iter().filter(|run| !run.is_narrowed()).flat_map(|run| &run.report.failures);
+        self.runs(last).first().is_some_and(|first| failures.any(|failure| !first.shows(failure)))
     }
 
     pub fn is_testing(&self, tree: TreeId) -> bool {
@@ -147,14 +200,18 @@ impl<'a> Lab<'a> {
     }
 
     fn start(&mut self, subject: &Subject, target: &Target) -> Result<()> {
-        let testing = Vec::from_iter(step_number(subject));
+        self.report_progress(subject);
+        self.log.start(subject.clone(), target)
+    }
+
+    fn report_progress(&mut self, next: &Subject) {
         (self.watch)(Progress {
             purpose: self.purpose,
-            testing: &testing,
+            testing: step_number(next).as_slice(),
             runs: &self.records,
             suspects: &self.suspects,
+            guilty: self.guilty.as_deref(),
         });
-        self.log.start(subject.clone(), target)
     }
 
     fn wait(&mut self) -> Result<bool> {

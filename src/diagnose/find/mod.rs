@@ -15,6 +15,7 @@ mod lab;
 mod later_work;
 mod options;
 mod pins;
+mod priors;
 mod search;
 #[cfg(test)]
 mod tests;

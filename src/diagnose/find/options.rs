@@ -1,7 +1,7 @@
 //! What the caller gives a search, and what it is told while the search runs.
 
 use super::finding::{Purpose, RunRecord, Suspect};
-use crate::model::{RelPath, Step, TreeId};
+use crate::model::{RelPath, Step, TestRun, TreeId};
 use crate::search::DEFAULT_CONFIDENCE;
 
 #[derive(Clone, Debug)]
@@ -23,6 +23,8 @@ pub struct FindOptions {
     pub follow_trace: bool,
     /// Run only the failing tests, once that is seen to reproduce them.
     pub narrow: bool,
+    /// The agents' own test runs, oldest first, each with its state. They say what to try first.
+    pub agent_runs: Vec<(TreeId, TestRun)>,
 }
 
 impl Default for FindOptions {
@@ -38,6 +40,7 @@ impl Default for FindOptions {
             stability: Stability::Majority,
             follow_trace: true,
             narrow: true,
+            agent_runs: Vec::new(),
         }
     }
 }
@@ -74,11 +77,18 @@ pub struct Progress<'a> {
     pub testing: &'a [u32],
     pub runs: &'a [RunRecord],
     pub suspects: &'a [Suspect],
+    /// Where the guilty lines are, once only the check with the whole command is left.
+    pub guilty: Option<&'a str>,
 }
 
 impl Progress<'_> {
     /// Such as "testing step 12".
     pub fn doing(&self) -> String {
+        if let Some(place) = self.guilty {
+            let likeliest = self.suspects.iter().max_by(|a, b| a.probability.total_cmp(&b.probability));
+            let step = likeliest.map(|suspect| format!(", from step {}", suspect.step)).unwrap_or_default();
+            return format!("found {place}{step}; checking the undo with the whole command");
+        }
         let steps = self.testing.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
         match self.purpose {
             Purpose::Search if self.runs.is_empty() => {

@@ -36,7 +36,7 @@ pub fn find<'a>(
     let started = Instant::now();
     let command = redact(&sandboxes.setup().command.to_string()).into_owned();
     let mut finding = Finding { command, ..Finding::default() };
-    let mut lab = Lab::new(sandboxes, options, watch);
+    let mut lab = Lab::new(sandboxes, options, watch)?;
     let searched = loop {
         match search(snapshots, past, options, &mut lab, &mut finding) {
             // The runs that still count are kept, so this costs only those that are missing.
@@ -90,6 +90,9 @@ fn search<'a>(
     let mut search =
         Search { context: &context, lab, finding, reductions: Reductions::default(), reverted: last };
     let searched = search.run();
+    if !searched.as_ref().is_err_and(|error| error.is::<StartOver>()) {
+        lab.remember(&context.failed)?;
+    }
     answer::describe_undo(&context, finding)?;
     searched
 }

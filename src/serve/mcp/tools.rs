@@ -341,7 +341,12 @@ impl Arguments for Snapshot {
             }
         }
         let steps = Vec::from_iter(workspace.store.step(&recorded.session, recorded.number)?);
-        Ok(to_value(history::Steps { schema_version: SCHEMA_VERSION, steps, long_prompts: Vec::new() })?)
+        Ok(to_value(history::Steps {
+            schema_version: SCHEMA_VERSION,
+            steps,
+            long_prompts: Vec::new(),
+            test_runs: Vec::new(),
+        })?)
     }
 }
 
