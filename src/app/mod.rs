@@ -1,7 +1,6 @@
 //! What a user can ask for, whole. Every front end calls these and serialises the same results.
 
 pub mod backfill;
-pub mod bayesect;
 pub mod blame;
 pub mod blind_edits;
 pub mod breakdown;
@@ -9,7 +8,6 @@ pub mod browse;
 pub mod bundle;
 pub mod caller;
 pub mod coverage;
-pub mod delta;
 pub mod demo;
 pub mod doctor;
 pub mod events;

@@ -11,7 +11,8 @@ use clap::Parser;
 
 use super::output::{self, clipped, one_line};
 use super::testing;
-use crate::app::delta::{self, DeltaReport, Refusal, Request, Trial};
+use crate::app::standalone;
+use crate::diagnose::delta::{self, DeltaReport, Refusal, Request, Trial};
 
 /// How much of the command's output is shown when it does not behave as it must at one end.
 const SHOWN_LINES: usize = 20;
@@ -103,7 +104,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         revert: cli.revert,
     };
     let spinner = testing::spinner()?.with_message("preparing a sandbox");
-    let reduced = delta::reduce(Path::new("."), &request, &mut |trial| {
+    let reduced = standalone::commit_delta(Path::new("."), &request, &mut |trial| {
         spinner.set_message(row(trial));
         if cli.verbose {
             spinner.suspend(|| output::note(format_args!("{}", row(trial))));

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::app::standalone::Testing;
+use crate::diagnose::standalone::Testing;
 use crate::runner::TestCommand;
 
 #[derive(Debug, clap::Args)]

@@ -1,7 +1,10 @@
 //! Finds the change that makes a test fail, and works out its undo. It never writes the user's files.
 
+pub mod bayesect;
+pub mod delta;
 pub mod find;
 mod reduce;
+pub mod standalone;
 mod undo;
 
 pub use reduce::{

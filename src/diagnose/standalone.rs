@@ -1,8 +1,6 @@
-//! What the programs that need no recorded session share: a snapshot store that lasts for one command, so
-//! that nothing is left in the project, and the patterns by which their users name files.
+//! What `commit-delta` and `git bayesect` share. They need no recorded session, so their snapshots
+//! are kept in a temporary store and nothing is left in the project.
 
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -52,7 +50,6 @@ impl Checkout {
         let mut setup = Setup::new(&self.worktree, testing.command.clone(), testing.sandbox_dir.as_deref())?;
         (setup.cwd, setup.jobs, setup.cancel) = (self.cwd.clone(), testing.jobs, testing.cancel.clone());
         setup.launcher = testing.launcher.clone();
-        super::upkeep::schedule::start_for_pool_if_due(&setup.pool);
         Ok(setup)
     }
 }
@@ -67,7 +64,7 @@ pub(super) struct Scratch<'a> {
 
 impl<'a> Scratch<'a> {
     pub fn new(checkout: &'a Checkout, program: &str) -> Result<Self> {
-        let (prefix, private) = (format!("{program}-"), Permissions::from_mode(0o700));
+        let (prefix, private) = (format!("{program}-"), crate::sys::os::permissions(0o700));
         let folder = tempfile::Builder::new().prefix(&prefix).permissions(private).tempdir();
         let folder = folder.context("cannot make a temporary folder")?;
         let snapshots = SnapshotStore::open(folder.path())?;

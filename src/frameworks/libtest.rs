@@ -103,7 +103,7 @@ fn read_binary(lines: &[&str], results: &mut Results) {
     let mut is_in_successes = false;
     for &line in lines {
         is_in_successes = line == "successes:" || is_in_successes && line != "failures:";
-        let Some(row) = row.captures(line).filter(|_| !is_in_successes) else { continue };
+        let (Some(row), false) = (row.captures(line), is_in_successes) else { continue };
         let name = row.get(1).or(row.get(3)).or(row.get(4)).map_or("", |name| name.as_str());
         if row.get(2).is_some_and(|outcome| outcome.as_str() == "ok") {
             suite.pass(binary, name);

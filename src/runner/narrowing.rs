@@ -25,7 +25,11 @@ impl Narrowing {
     /// The selection that is known to show one of the target's failures.
     pub fn selection(&self, target: &Target) -> Option<&Arc<Selection>> {
         let is_only_tests = target.failures().iter().all(|failure| failure.test().is_some());
-        target.failures().iter().find_map(|failure| self.proven.get(failure)).filter(|_| is_only_tests)
+        if is_only_tests {
+            target.failures().iter().find_map(|failure| self.proven.get(failure))
+        } else {
+            None
+        }
     }
 
     /// Whether a run's result can be believed for `target`.

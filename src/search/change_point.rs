@@ -190,9 +190,8 @@ impl ChangePoint {
         }
         let best = masses.into_values().max_by(|a, b| a.1.total_cmp(&b.1));
         let evidence = self.evidence();
-        let discounted = |mass: f64, at: usize| match self.rates.is_deterministic() {
-            true => mass,
-            false => less_luck(mass, evidence[at]),
+        let discounted = |mass: f64, at: usize| {
+            if self.rates.is_deterministic() { mass } else { less_luck(mass, evidence[at]) }
         };
         let like = |prints: &[u64], best: usize| {
             let alike = (1..prints.len()).filter(|&at| prints[at] == prints[best] && self.weights[at] > 0.0);
@@ -201,9 +200,10 @@ impl ChangePoint {
         };
         let mut likeliest = best.map(|(at, _)| like(&prints, at));
 
-        let (for_change, for_none) = match self.rates.is_deterministic() {
-            true => (CERTAIN, CERTAIN),
-            false => (self.confidence.min(CERTAIN), self.confidence.min(NO_CHANGE_CONFIDENCE)),
+        let (for_change, for_none) = if self.rates.is_deterministic() {
+            (CERTAIN, CERTAIN)
+        } else {
+            (self.confidence.min(CERTAIN), self.confidence.min(NO_CHANGE_CONFIDENCE))
         };
         let (mut conclusion, mut edges) = (None, Vec::new());
         if testable.iter().filter(|&&testable| testable).count() < 2 {

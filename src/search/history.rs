@@ -84,7 +84,11 @@ pub(super) mod tests {
     pub fn graphs() -> impl Strategy<Value = Vec<Vec<usize>>> {
         prop::collection::vec(prop::collection::vec(1..6usize, 1..4), 2..30).prop_map(|steps_back| {
             let parents = |(position, steps): (usize, Vec<usize>)| {
-                steps.into_iter().filter(|_| position > 0).map(|back| position.saturating_sub(back)).collect()
+                if position == 0 {
+                    Vec::new()
+                } else {
+                    steps.into_iter().map(|back| position.saturating_sub(back)).collect()
+                }
             };
             steps_back.into_iter().enumerate().map(parents).collect()
         })

@@ -99,7 +99,7 @@ fn go_test() {
                  func TestA(t *testing.T) { check(t, \"a\") }\n\
                  func TestZ(t *testing.T) { t.Run(\"one case\", func(t *testing.T) { check(t, \"z\") }) }\n";
     let here = session(
-        &[&DATA[..], &[("go.mod", "module shop\ngo 1.20\n"), ("shop_test.go", tests)]].concat(),
+        &[&DATA[..], &[("go.mod", "module shop\ngo 1.19\n"), ("shop_test.go", tests)]].concat(),
         &HALF_DONE,
     );
     for command in ["go test -failfast ./...", "go test -json ./..."] {
@@ -170,5 +170,5 @@ fn javascript_checkers() {
 #[ignore = "needs go"]
 fn go_vet() {
     let lines = ["package shop\nfunc A(a int) { a = a }\n", "func B(b int) { b = b }"];
-    finds_the_new_finding("m.go", lines, &[("go.mod", "module shop\ngo 1.20\n")], &["go vet ./..."]);
+    finds_the_new_finding("m.go", lines, &[("go.mod", "module shop\ngo 1.19\n")], &["go vet ./..."]);
 }

@@ -19,13 +19,13 @@ fn schema<T: JsonSchema>() -> String {
 fn the_schemas_are_those_of_the_types() {
     let wanted = [
         ("backfill", schema::<app::backfill::Backfilled>()),
-        ("bayesect-status", schema::<app::bayesect::BayesectStatus>()),
+        ("bayesect-status", schema::<agentcov::diagnose::bayesect::BayesectStatus>()),
         ("blame", schema::<app::blame::Blame>()),
         ("blind-edits", schema::<app::blind_edits::BlindEdits>()),
         ("bundle", text_of::<agentcov::bundle::format::Bundle>(SchemaSettings::draft2020_12())),
         ("bundle-export", schema::<app::bundle::Exported>()),
         ("bundle-import", schema::<app::bundle::Imported>()),
-        ("commit-delta", schema::<app::delta::DeltaReport>()),
+        ("commit-delta", schema::<agentcov::diagnose::delta::DeltaReport>()),
         ("coverage", schema::<report::json::CoverageReport<'_>>()),
         ("doctor", schema::<app::doctor::Diagnosis>()),
         ("event", schema::<coverage::EventLine>()),

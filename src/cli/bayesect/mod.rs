@@ -11,7 +11,8 @@ use anyhow::Result;
 use clap::{ArgGroup, Parser, Subcommand};
 
 use super::{output, testing};
-use crate::app::bayesect::{Bisection, Observation, Rule, RunRequest, Standing};
+use crate::app::standalone;
+use crate::diagnose::bayesect::{Bisection, Observation, Rule, RunRequest, Standing};
 use crate::runner::Interrupted;
 use crate::search::DEFAULT_CONFIDENCE;
 
@@ -162,7 +163,10 @@ fn run(Cli { json, command }: Cli) -> Result<ExitCode> {
     let mut bisection = match &command {
         Command::Start { old, new } => Bisection::start(here, old, new)?,
         Command::Reset => {
-            let returned = Bisection::reset(here)?.filter(|_| !json);
+            let returned = Bisection::reset(here)?;
+            if json {
+                return Ok(ExitCode::SUCCESS);
+            }
             return output::print(|out| {
                 returned.iter().try_for_each(|place| writeln!(out, "Returned to {place}"))
             });
@@ -240,17 +244,20 @@ fn run_test(bisection: &mut Bisection, args: RunArgs, json: bool) -> Result<()> 
     let request =
         RunRequest { testing: args.testing.begin()?, timeout: args.timeout, max_runs, narrow: args.narrow };
     let spinner = testing::spinner()?.with_message("testing");
-    bisection.run(&request, &mut |commit, observation, run| {
+    standalone::run_bayesect(bisection, &request, &mut |commit, observation, run| {
         let said = run.output.trim_end();
         let line = format!(
             "{said}{}Tested {commit:.10}: {}",
             if said.is_empty() { "" } else { "\n" },
             observation.word()
         );
-        spinner.suspend(|| match json {
-            true => output::note(format_args!("{line}")),
-            // The observation is saved, whoever is or is not reading.
-            false => drop(output::print(|out| writeln!(out, "{line}"))),
+        spinner.suspend(|| {
+            if json {
+                output::note(format_args!("{line}"))
+            } else {
+                // The observation is saved, whoever is or is not reading.
+                drop(output::print(|out| writeln!(out, "{line}")))
+            }
         });
     })
 }

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use crate::app::bayesect::{BayesectStatus, BetaPriors, Change, Direction, Runs, Standing, State};
 use crate::cli::output::{clipped, count, one_line};
+use crate::diagnose::bayesect::{BayesectStatus, BetaPriors, Change, Direction, Runs, Standing, State};
 
 const RULE: usize = 80;
 const BAR: usize = 20;

@@ -1,7 +1,6 @@
 //! What `git bayesect` asks of git itself: the commits to search, and checkouts, which must obey
 //! the user's settings, filters and hooks.
 
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -14,13 +13,8 @@ use crate::search::History;
 /// Runs git out of reach of Ctrl-C, so that a checkout is never left half done.
 pub(super) fn git(root: &Path, words: &[&str]) -> Result<Vec<u8>> {
     let mut command = Command::new("git");
-    command
-        .args(words)
-        .current_dir(root)
-        .env("GIT_TERMINAL_PROMPT", "0")
-        .stdin(Stdio::null())
-        .process_group(0);
-    let done = command.output().context("cannot run git")?;
+    command.args(words).current_dir(root).env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null());
+    let done = crate::sys::process::in_own_group(&mut command).output().context("cannot run git")?;
     if !done.status.success() {
         let said = String::from_utf8_lossy(&done.stderr);
         bail!("git {} failed: {}", words[0], Vec::from_iter(said.split_whitespace()).join(" "));
@@ -107,9 +101,10 @@ impl Range {
 
     /// Each message with its patch, or only its first line.
     pub fn texts(&self, root: &Path, whole: bool) -> Result<Vec<(usize, String)>> {
-        let entries = match whole {
-            true => self.log(root, "%B", &["--patch", "--diff-merges=first-parent"])?,
-            false => self.log(root, "%s", &[])?,
+        let entries = if whole {
+            self.log(root, "%B", &["--patch", "--diff-merges=first-parent"])?
+        } else {
+            self.log(root, "%s", &[])?
         };
         Ok(entries.into_iter().map(|(position, text)| (position, text.to_str_lossy().into_owned())).collect())
     }

@@ -8,7 +8,7 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::{BetaPriors, Bisection};
-use crate::app::standalone::PathPatterns;
+use crate::diagnose::standalone::PathPatterns;
 use crate::model::hinted;
 
 /// Gives weights to some commits, and leaves the others alone.

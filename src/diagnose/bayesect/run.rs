@@ -8,7 +8,7 @@ use gix::ObjectId;
 use rustc_hash::FxHashSet;
 
 use super::{Bisection, Observation};
-use crate::app::standalone::{Scratch, Testing};
+use crate::diagnose::standalone::{Scratch, Testing};
 use crate::frameworks::Failure;
 use crate::model::{Entry, RelPath, TestId, hinted};
 use crate::runner::{Ending, Policy, Run, RunLog, Sandboxes, Subject, Target};

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::hinted;
 use crate::search::{Beta, Outcome, RatePrior};
+use crate::sys::folder;
 
 pub(super) const STATE_FILE: &str = "BAYESECT_STATE";
 pub(super) const BRANCH_FILE: &str = "BAYESECT_START";
@@ -116,11 +117,7 @@ impl State {
 
     /// Replaces the file whole, so that a kill leaves the old state or the new one.
     pub(super) fn save(&self, git_dir: &Path) -> Result<()> {
-        let save = || -> Result<()> {
-            let mut file = tempfile::NamedTempFile::with_prefix_in(STATE_FILE, git_dir)?;
-            file.write_all(&serde_json::to_vec_pretty(self)?)?;
-            Ok(file.persist(git_dir.join(STATE_FILE)).map(drop)?)
-        };
-        save().with_context(|| format!("cannot save the bisection in {}", git_dir.display()))
+        folder::write(&git_dir.join(STATE_FILE), &serde_json::to_vec_pretty(self)?)
+            .with_context(|| format!("cannot save the bisection in {}", git_dir.display()))
     }
 }

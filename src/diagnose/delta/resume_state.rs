@@ -1,68 +1,51 @@
-//! How far an interrupted search had come, kept beside the sandboxes.
+//! How far an interrupted search had come. It is kept beside the sandboxes, and used once.
 
-use std::fs::{self, DirBuilder};
-use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
 use crate::model::TreeId;
 use crate::repo::Worktree;
-use crate::runner::Setup;
-use crate::sys::disk::{sync, sync_folder};
+use crate::runner::{Setup, digest};
+use crate::sys::folder::{self, if_present};
+use crate::sys::os;
 
 /// Each state that was tried, and whether it failed.
 pub(super) type Progress = Vec<(TreeId, bool)>;
 
-pub(super) struct Keepsakes {
-    folder: PathBuf,
-    worktree: String,
+pub(super) struct ResumeState {
+    file: PathBuf,
     /// Progress is good only for the same command in the same folder.
     test: [String; 2],
 }
 
-impl Keepsakes {
+impl ResumeState {
     pub fn new(worktree: &Worktree, setup: &Setup) -> Self {
-        let test = [setup.command.to_string(), setup.cwd.to_string()];
-        Self { folder: setup.pool.folder().join("commit-delta"), worktree: worktree.unique_name(), test }
+        let file = setup.pool.folder().join(format!("commit-delta/{}.json", worktree.unique_name()));
+        Self { file, test: [setup.command.to_string(), setup.cwd.to_string()] }
     }
 
-    fn progress_file(&self) -> PathBuf {
-        self.folder.join(format!("{}.json", self.worktree))
-    }
-
-    /// A hash, since the command may hold a secret.
     fn key(&self, ends: [TreeId; 2]) -> Result<String> {
-        let search = serde_json::to_vec(&(&self.test, ends))?;
-        Ok(gix::objs::compute_hash(gix::hash::Kind::Sha1, gix::objs::Kind::Blob, &search)?.to_string())
+        digest(&serde_json::to_string(&(&self.test, ends))?)
     }
 
-    /// What an interrupted search between the same `ends` had learned. It is used once.
-    pub fn take_progress(&self, ends: [TreeId; 2]) -> Progress {
-        let saved = fs::read(self.progress_file()).unwrap_or_default();
-        fs::remove_file(self.progress_file()).ok();
-        let (key, progress): (String, Progress) = serde_json::from_slice(&saved).unwrap_or_default();
-        if self.key(ends).is_ok_and(|ours| ours == key) { progress } else { Vec::new() }
-    }
-
-    pub fn keep_progress(&self, ends: [TreeId; 2], progress: Progress) -> Result<()> {
-        let saved = self.keep(".json", &serde_json::to_vec(&(self.key(ends)?, progress))?)?;
-        Ok(fs::rename(saved, self.progress_file())?)
-    }
-
-    /// Writes a new file that only the user can read, through to the disk.
-    fn keep(&self, suffix: &str, content: &[u8]) -> Result<PathBuf> {
-        let write = || -> Result<PathBuf> {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-            let prefix = format!("{}-", self.worktree);
-            let (mut file, path) =
-                tempfile::Builder::new().prefix(&prefix).suffix(suffix).tempfile_in(&self.folder)?.keep()?;
-            file.write_all(content)?;
-            sync(&file)?;
-            sync_folder(&self.folder)?;
-            Ok(path)
+    /// What an interrupted search between the same `ends` had learned.
+    pub fn take(&self, ends: [TreeId; 2]) -> Result<Progress> {
+        let context = || format!("cannot use {}", self.file.display());
+        let Some(saved) = if_present(fs::read(&self.file)).with_context(context)? else {
+            return Ok(Vec::new());
         };
-        write().with_context(|| format!("cannot write in {}", self.folder.display()))
+        if_present(fs::remove_file(&self.file)).with_context(context)?;
+        // Another version's file is as good as none.
+        let (key, progress): (String, Progress) = serde_json::from_slice(&saved).unwrap_or_default();
+        Ok(if key == self.key(ends)? { progress } else { Vec::new() })
+    }
+
+    pub fn keep(&self, ends: [TreeId; 2], progress: Progress) -> Result<()> {
+        let content = serde_json::to_vec(&(self.key(ends)?, progress))?;
+        let made = os::private_folders().recursive(true).create(self.file.with_file_name(""));
+        made.and_then(|()| folder::write(&self.file, &content))
+            .with_context(|| format!("cannot write {}", self.file.display()))
     }
 }

@@ -5,8 +5,9 @@ use std::rc::Rc;
 use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 
-use super::keepsakes::Progress;
-use super::{Request, Trial};
+use super::report::Trial;
+use super::request::Request;
+use super::resume_state::Progress;
 use crate::diagnose::{Stage, Tested};
 use crate::frameworks::Failure;
 use crate::model::{RelPath, TreeId, hinted};
@@ -93,7 +94,10 @@ impl<'a> Trials<'a> {
     fn set_aside_old_failures(&mut self, base: TreeId) -> Option<String> {
         let is_old = |failure: &Failure| self.runs.runs(base).iter().all(|run| run.shows(failure));
         let (old, new): (Vec<_>, Vec<_>) = self.target.failures().iter().cloned().partition(is_old);
-        let first = old.first().filter(|_| !new.is_empty())?;
+        if new.is_empty() {
+            return None;
+        }
+        let first = old.first()?;
         self.target = Target::among(self.failure.as_ref()?, new);
         let more = if old.len() > 1 { format!(" and {} more", old.len() - 1) } else { String::new() };
         Some(format!(

@@ -54,7 +54,7 @@ def _listen(result: Any, events: Events) -> Any:
         setattr(result, method, both)
 
     before("addSuccess", lambda test: events.write("passed", name=test.id()))
-    before("addSubTest", lambda test, _, raised: raised and failed(test, raised))
+    before("addSubTest", lambda test, _, raised: failed(test, raised) if raised else None)
     for method in ("addFailure", "addError", "addUnexpectedSuccess"):
         before(method, failed)
     return result

@@ -24,7 +24,8 @@ function keepSelected(suite, isSelected) {
  * @param {Suite} suite
  * @returns {boolean}
  */
-const isComplete = (suite) => suite.tests.every((test) => test.state || test.pending) && suite.suites.every(isComplete);
+const isComplete = (suite) =>
+  suite.tests.every((test) => test.state || test.pending) && suite.suites.every(isComplete);
 
 exports.mochaHooks = {
   /** @this {{test: {parent: Suite}}} */

@@ -9,7 +9,8 @@ const { basename, join } = require("node:path");
 const escaped = (text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 
 /** @param {string[]} options */
-const has = (...options) => process.argv.some((word) => options.some((option) => word.split("=")[0] === option));
+const has = (...options) =>
+  process.argv.some((word) => options.some((option) => word.split("=")[0] === option));
 
 /** @param {string[]} words */
 function add(...words) {
@@ -30,7 +31,9 @@ function takeResults() {
  */
 function selectByName(selected) {
   // No few tests meet a coverage gate.
-  process.argv = process.argv.filter((word) => !/^--(?:coverage|collectCoverage|collect-coverage)(?:=|$)/.test(word));
+  process.argv = process.argv.filter(
+    (word) => !/^--(?:coverage|collectCoverage|collect-coverage)(?:=|$)/.test(word),
+  );
   if (!has("--passWithNoTests")) add("--passWithNoTests");
   if (selected.byName && !has("-t", "--testNamePattern")) {
     const names = selected.tests.map((test) => escaped(test.name).replace(/ [›>] /g, " (?:[›>] )?"));
@@ -86,8 +89,11 @@ function mocha() {
 function nodeTestRunner() {
   const selected = require("./results.cjs").selection("node");
   if (!selected?.tests.length) return;
-  const files = [...new Set(selected.tests.map((test) => join(process.env.AGENTCOV_SANDBOX ?? "", test.file)))];
-  if (files.every((file) => /\.\w+$/.test(file) && fs.existsSync(file))) process.argv.splice(1, Infinity, ...files);
+  const files = [
+    ...new Set(selected.tests.map((test) => join(process.env.AGENTCOV_SANDBOX ?? "", test.file))),
+  ];
+  if (files.every((file) => /\.\w+$/.test(file) && fs.existsSync(file)))
+    process.argv.splice(1, Infinity, ...files);
   if (selected.byName && !process.execArgv.some((word) => word.startsWith("--test-name-pattern"))) {
     const titles = selected.tests.flatMap((test) => test.name.split(" › ")).map(escaped);
     process.execArgv.push(`--test-name-pattern=^(?:${titles.join("|")})$`);

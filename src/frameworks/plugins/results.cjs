@@ -49,7 +49,8 @@ function writeFile(framework, separator, file, tests, error) {
     const name = [...test.ancestorTitles.filter(Boolean), test.title].join(separator);
     // Jest throws a plain Error for an expectation that is not met.
     const error = test.failureMessages?.[0]?.replace(/^Error: (?=\S{0,5}expect[(.]|.\[2mexpect)/, "");
-    if (test.status === "passed" || test.status === "failed") write(framework, test.status, { file, name, error });
+    if (test.status === "passed" || test.status === "failed")
+      write(framework, test.status, { file, name, error });
   }
   if (error !== undefined) write(framework, "unloadable", { file, error });
 }
