@@ -88,6 +88,9 @@ fn run(cli: Cli) -> Result<ExitCode> {
     for file in [&cli.output, &cli.json, &cli.log_file].into_iter().flatten() {
         // What an earlier run wrote there is not one of the user's changes.
         exclude.push(std::path::absolute(file)?.to_string_lossy().into());
+        if let Ok(worktree) = crate::repo::Worktree::discover(Path::new(".")) {
+            worktree.check_stays_inside(&std::path::absolute(file)?)?;
+        }
         check_writable(file).with_context(|| format!("cannot write {}", file.display()))?;
     }
     let request = Request {

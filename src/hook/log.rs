@@ -1,8 +1,7 @@
 //! The log of failures in hooks and background work, which have no terminal. `doctor` shows it.
 
-use std::fs;
-use std::io::{ErrorKind, Write};
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 use crate::model::Timestamp;
 use crate::repo::Worktree;
@@ -46,9 +45,8 @@ pub fn append(worktree: &Worktree, message: &str) {
 pub fn read(worktree: &Worktree) -> Vec<String> {
     let mut lines = Vec::new();
     for file in files(worktree) {
-        match fs::read(&file) {
+        match read_in_store(worktree, &file) {
             Ok(text) => lines.extend(String::from_utf8_lossy(&text).lines().map(String::from)),
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => lines.push(format!("cannot read {}: {error}", file.display())),
         }
     }
@@ -58,6 +56,12 @@ pub fn read(worktree: &Worktree) -> Vec<String> {
         lines.insert(lines.partition_point(|earlier| *earlier < line), line);
     }
     lines
+}
+
+/// Through no link, which would have `doctor` print some other file.
+fn read_in_store(worktree: &Worktree, file: &Path) -> io::Result<Vec<u8>> {
+    let Ok(Some(store)) = worktree.repository.open_store() else { return Ok(Vec::new()) };
+    Ok(store.read(file.file_name().unwrap_or_default())?.unwrap_or_default())
 }
 
 /// A glob that matches every file of the log.

@@ -70,7 +70,7 @@ impl LockedWorkingCopy<'_> {
             old = StatCache::default();
         }
         let Some(mut scan) = scan::scan(self.worktree, old, self.file_system_time()?)? else {
-            fs::write(self.file(OVER_BUDGET_FILE), "")?;
+            crate::sys::folder::write(&self.file(OVER_BUDGET_FILE), b"")?;
             return Err(NoStates::OverBudget.into());
         };
         if_present(fs::remove_file(self.file(OVER_BUDGET_FILE)))?;

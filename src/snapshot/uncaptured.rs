@@ -4,7 +4,7 @@
 //! enters them when that ends. Comparing two states shows it as deleted or created. Each such move is
 //! logged with its time, so that `diff` does not report a deletion and `fork` does not make one.
 
-use std::fs::{self, OpenOptions};
+use std::fs;
 use std::io::{ErrorKind, Write};
 
 use anyhow::{Context, Result};
@@ -39,7 +39,7 @@ impl LockedWorkingCopy<'_> {
         // The leading line break separates this line from one that a kill left unfinished.
         let line = format!("\n{}", serde_json::to_string(&(self.capture_time()?.0, paths))?);
         let path = self.file(direction.file_name());
-        let file = OpenOptions::new().create(true).append(true).open(&path);
+        let file = crate::sys::disk::not_through_link().create(true).append(true).open(&path);
         file.and_then(|mut file| file.write_all(line.as_bytes()))
             .with_context(|| format!("cannot write {}", path.display()))
     }

@@ -68,13 +68,27 @@ impl<'a> WorkingCopy<'a> {
 
     /// Waits for the lock.
     pub fn lock(self) -> Result<LockedWorkingCopy<'a>> {
-        let lock = Lock::wait(&self.file(LOCK_FILE))?;
+        let lock = match Lock::wait(&self.file(LOCK_FILE)) {
+            // No hook or command has run in this worktree yet.
+            Err(_) if !self.dir.exists() => {
+                self.worktree.repository.remember(self.worktree)?;
+                Lock::wait(&self.file(LOCK_FILE))?
+            }
+            lock => lock?,
+        };
         Ok(LockedWorkingCopy {
             working_copy: self,
             lock,
             locked_at: Timestamp::now(),
             late_changes: RefCell::default(),
         })
+    }
+
+    /// Frees the space of the stat cache, for a worktree that was removed.
+    pub fn drop_stat_cache(&self) -> Result<()> {
+        let file = self.file(stat_cache::FILE_NAME);
+        let removed = crate::sys::folder::if_present(fs::remove_file(&file));
+        removed.map(drop).with_context(|| format!("cannot remove {}", file.display()))
     }
 
     /// The number of lines in each file of the last full capture; `None` for a binary file.

@@ -46,6 +46,7 @@ fn use_everything(place: &Place) {
     ] {
         let ran = place.run(&Vec::from_iter(["agentcov"].into_iter().chain(command.split(' '))));
         assert!((0..=2).contains(&ran.code) && !ran.stderr.contains("Usage:"), "{command}: {ran:?}");
+        assert!(!ran.stdout.contains("my thesis"), "{command}: {ran:?}");
     }
 }
 
@@ -96,6 +97,15 @@ fn a_link_that_a_pull_brings_into_the_store_stops_every_writer() {
         assert_eq!(users_files(&place), before, "{link}");
         assert_eq!(place.run(&["agentcov", "doctor"]).code, 1);
     }
+}
+
+#[test]
+fn a_link_with_the_name_of_a_patch_is_not_written_through() {
+    let place = clone_after(&plant("minimal.patch", "thesis"));
+    place.write("a.py", "a = 2\n");
+    let before = users_files(&place);
+    assert_ne!(place.run(&["commit-delta", "-o", "minimal.patch", "--", "grep", "-q", "1", "a.py"]).code, 0);
+    assert_eq!(users_files(&place), before);
 }
 
 #[test]

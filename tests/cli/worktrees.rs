@@ -190,3 +190,14 @@ fn renaming_the_project_loses_no_record_wherever_it_is_kept() {
         assert_eq!(lines_read(&place, "renamed"), 2, "{settings}");
     }
 }
+
+#[test]
+fn a_snapshot_joins_no_session_of_another_worktree() {
+    let place = shop();
+    place.sh("git worktree add -q ../side");
+    edit(&place, "side", "feature", "side/calc.py");
+    place.sh("echo 1 > notes; agentcov snapshot; cd ../side; echo 2 > notes; agentcov snapshot");
+    let steps = place.json(&["agentcov", "steps", "--session", "s1", "--json"]);
+    let kinds = Vec::from_iter(steps["steps"].as_array().unwrap().iter().map(|step| &step["kind"]));
+    assert_eq!(kinds, ["start", "call", "snapshot"]);
+}

@@ -7,9 +7,9 @@ use anyhow::Result;
 use super::schedule::{HOUR, age_of, start_for_pool_if_due};
 use crate::app::gc::{self, Options};
 use crate::hook::log;
-use crate::repo::{Lock, Worktree};
+use crate::repo::{Lock, Repository, Worktree};
 use crate::runner::Pool;
-use crate::snapshot::SnapshotStore;
+use crate::snapshot::{SnapshotStore, WorkingCopy};
 use crate::sys::disk::bytes_in;
 use crate::sys::process::yield_to_others;
 
@@ -35,12 +35,20 @@ pub fn run_for_project(worktree: &Worktree) {
     }
 }
 
+fn compact(repository: &Repository) -> Result<()> {
+    let snapshots = SnapshotStore::open(&repository.snapshots_dir())?;
+    for removed in repository.worktrees()?.iter().filter(|worktree| !worktree.exists()) {
+        WorkingCopy::new(&snapshots, removed).drop_stat_cache()?;
+    }
+    snapshots.compact()
+}
+
 fn maintain_store(worktree: &Worktree) -> Result<()> {
     worktree.repository.check_store()?;
     let Some(_alone) = Lock::attempt(&worktree.repository.store_dir().join(gc::LOCK_FILE))? else {
         return Ok(());
     };
-    let compacted = SnapshotStore::open(&worktree.repository.snapshots_dir())?.compact();
+    let compacted = compact(&worktree.repository);
     let stamp = worktree.repository.store_dir().join(BUDGET_CHECKED);
     if age_of(&stamp).is_some_and(|age| age < HOUR) {
         return compacted;

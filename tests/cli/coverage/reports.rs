@@ -116,7 +116,7 @@ fn hooks_that_name_their_event_record_and_write_the_automatic_reports() {
 }
 
 #[test]
-fn a_hook_exits_0_whatever_happens_and_broken_settings_lose_no_read() {
+fn a_hook_exits_0_whatever_happens_and_records_nothing_under_broken_settings() {
     let place = shop();
     place.write(".agentcov.toml", "\nexclude = 'dist/'");
     for words in [&["post-tool-use"][..], &["stop", "--future", "flag"], &["unheard-of"], &[]] {
@@ -128,6 +128,8 @@ fn a_hook_exits_0_whatever_happens_and_broken_settings_lose_no_read() {
     hook(&place, &["post-tool-use"], &call.to_string());
     assert!(place.run(&["agentcov", "summary"]).error().contains(".agentcov.toml: line 2"));
     place.sh("rm .agentcov.toml");
+    assert_eq!(read(&place, &[]), "");
+    hook(&place, &["post-tool-use"], &call.to_string());
     assert_eq!(read(&place, &[]), "lib/b.py 1-9");
 }
 
