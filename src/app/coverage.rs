@@ -264,7 +264,8 @@ fn session(workspace: &Workspace, log: &EventLog, id: &str) -> Result<SessionId>
 
 fn base(workspace: &Workspace, revision: &str) -> Result<DiffBase> {
     let repository = Git::open(&workspace.worktree)?
-        .ok_or_else(|| hinted("--diff needs a git repository", "leave it out, or run `git init`"))?;
+        .ok_or_else(|| hinted("--diff needs a git repository", "leave it out, or run `git init`"))?
+        .with_programs(crate::repo::Programs::IfPossible);
     let commit = match revision.strip_suffix("...HEAD").or(revision.strip_suffix("...")) {
         Some(branch) => Option::zip(repository.commit(branch), repository.commit("HEAD"))
             .and_then(|(branch, head)| repository.0.merge_base(branch, head).ok().flatten())

@@ -8,7 +8,7 @@ use gix::ObjectId;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use crate::model::{RelPath, TreeId, hinted, path};
-use crate::repo::{Git, Worktree};
+use crate::repo::{Git, Programs, Worktree};
 use crate::runner::{Cancel, Setup, TestCommand};
 use crate::snapshot::{Capture, MAX_FILE_BYTES, SnapshotStore, WorkingCopy};
 
@@ -37,6 +37,7 @@ impl Checkout {
         let repository = Git::open(&worktree)?.ok_or_else(|| {
             hinted(format!("{} is not a git repository", worktree.root.display()), "run it inside one")
         })?;
+        let repository = repository.with_programs(Programs::Required);
         let cwd = worktree.relative(&start.canonicalize()?).unwrap_or_default();
         Ok(Self { worktree, repository, cwd })
     }

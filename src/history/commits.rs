@@ -131,13 +131,10 @@ impl Commits {
         checked_out.map(|checkout| checkout.commit).into_iter().chain(named).chain(branches.copied())
     }
 
-    /// A ref that is broken is passed over, as git passes it over.
     fn recent_branches(&self) -> Vec<ObjectId> {
-        let Ok(refs) = self.git.0.references() else { return Vec::new() };
-        let branches =
-            [refs.local_branches(), refs.remote_branches()].into_iter().flatten().flatten().flatten();
+        let branches = self.git.tips(&["refs/heads/", "refs/remotes/"]);
         let dated = |id: ObjectId| Some((std::cmp::Reverse(self.commit(id).ok()??.committed), id));
-        let mut tips: Vec<_> = branches.filter_map(|branch| dated(branch.try_id()?.detach())).collect();
+        let mut tips: Vec<_> = branches.into_iter().filter_map(dated).collect();
         tips.sort_unstable();
         tips.dedup();
         tips.into_iter().take(MAX_BRANCHES).map(|(_, id)| id).collect()

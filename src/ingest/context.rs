@@ -17,6 +17,8 @@ pub struct IngestContext<'a> {
     /// The time just before they were captured.
     pub began: Timestamp,
     pub repo_cache: &'a RepoCache,
+    /// Whether replay may have git apply filters and fetch.
+    pub programs: crate::repo::Programs,
 }
 
 impl IngestContext<'_> {

@@ -27,7 +27,7 @@ use self::replay::RepoCache;
 use crate::agents::Transcript;
 use crate::hook::inbox::{self, Captured};
 use crate::model::{SessionId, StepKind, Timestamp};
-use crate::repo::{Lock, Worktree};
+use crate::repo::{Lock, Programs, Worktree};
 use crate::secrets::redact;
 use crate::snapshot::{Capture, NoStates, PRESENT_BRANCH, SnapshotStore, WorkingCopy};
 use crate::store::Store;
@@ -102,7 +102,9 @@ impl<'a> Ingest<'a> {
         early: Option<EarlyReading>,
         done: impl FnMut(&Transcript, Result<Imported>),
     ) -> Result<()> {
-        transcript::import(self.context(), transcripts, early, done)
+        // The user asked for this, unlike the catching up that every command and refresh does.
+        let context = IngestContext { programs: Programs::IfPossible, ..self.context() };
+        transcript::import(context, transcripts, early, done)
     }
 
     /// For each group of sessions, the checkout of this project that one of them worked in. `min_files`
@@ -142,6 +144,14 @@ impl<'a> Ingest<'a> {
 
     fn context(&self) -> IngestContext<'_> {
         let Self { worktree, store, snapshots, began, ref repo_cache, .. } = *self;
-        IngestContext { worktree, store, snapshots, present: self.present.as_ref().ok(), began, repo_cache }
+        IngestContext {
+            worktree,
+            store,
+            snapshots,
+            present: self.present.as_ref().ok(),
+            began,
+            repo_cache,
+            programs: Programs::Never,
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The git settings that decide which files are ignored.
+//! Git's settings, and the ignore rules that they lead to.
 //!
 //! They are read from the same places as git reads them, includes and all, but without starting
 //! `git`, because every scan in a hook needs them. A settings file that is missing or malformed is
@@ -13,10 +13,7 @@ use gix::config::file::{Metadata, includes, init};
 use gix::config::path::interpolate;
 use gix::config::{File, Source};
 
-use super::GitDirs;
-
-/// A settings file that has none of these words cannot change the result, and is not parsed.
-const KEYWORDS: [&str; 4] = ["excludesfile", "ignorecase", "include", "worktreeconfig"];
+use super::git_dirs::GitDirs;
 
 /// The ignore rules that apply to a whole worktree, as opposed to those in `.gitignore` files.
 #[derive(Clone, Debug, Default, Hash)]
@@ -30,22 +27,56 @@ pub struct Excludes {
 impl Excludes {
     /// For the worktree at `root`. Without a repository, the user's own settings still apply.
     pub fn read(root: &Path, git: Option<&GitDirs>) -> Self {
-        let home = gix::path::env::home_dir();
-        let context = interpolate::Context { home_dir: home.as_deref(), ..Default::default() };
-        let settings = settings(git, context);
-        let excludes_file = match settings.path("core.excludesFile") {
-            Some(path) => path.interpolate(context).ok().map(|path| root.join(path)),
-            None => gix::path::env::xdg_config("ignore", &mut |name| env::var_os(name)),
-        };
-        let files = excludes_file.into_iter().chain(git.map(GitDirs::exclude_file));
+        let settings = GitSettings::read(root, git, &["excludesfile", "ignorecase"]);
+        let files =
+            settings.file("core.excludesFile", "ignore").into_iter().chain(git.map(GitDirs::exclude_file));
         Self {
             files: files.filter_map(|file| fs::read(file).ok()).collect(),
-            ignore_case: git.is_some() && is_on(&settings, "core.ignoreCase"),
+            ignore_case: git.is_some() && settings.is_on("core.ignoreCase"),
         }
     }
 }
 
-fn settings(git: Option<&GitDirs>, interpolate: interpolate::Context<'_>) -> File {
+pub(super) struct GitSettings {
+    values: File,
+    /// Relative paths start here.
+    root: PathBuf,
+    home: Option<PathBuf>,
+}
+
+impl GitSettings {
+    /// `keys` are the last parts, in lower case, of the keys that will be asked for. A file that
+    /// mentions none of them is not parsed.
+    fn read(root: &Path, git: Option<&GitDirs>, keys: &[&str]) -> Self {
+        let home = gix::path::env::home_dir();
+        let context = interpolate::Context { home_dir: home.as_deref(), ..Default::default() };
+        Self { values: settings(git, context, keys), root: root.into(), home }
+    }
+
+    pub fn of(repository: &gix::Repository, keys: &[&str]) -> Self {
+        let dirs = GitDirs { own: repository.git_dir().into(), common: repository.common_dir().into() };
+        Self::read(repository.workdir().unwrap_or(&dirs.own), Some(&dirs), keys)
+    }
+
+    pub fn is_on(&self, key: &str) -> bool {
+        is_on(&self.values, key)
+    }
+
+    pub fn is(&self, key: &str, value: &str) -> bool {
+        self.values.string(key).is_some_and(|found| found == value)
+    }
+
+    /// The file that `key` names, or else `default_name` in the user's git folder.
+    pub fn file(&self, key: &str, default_name: &str) -> Option<PathBuf> {
+        let context = interpolate::Context { home_dir: self.home.as_deref(), ..Default::default() };
+        match self.values.path(key) {
+            Some(path) => path.interpolate(context).ok().map(|path| self.root.join(path)),
+            None => gix::path::env::xdg_config(default_name, &mut |name| env::var_os(name)),
+        }
+    }
+}
+
+fn settings(git: Option<&GitDirs>, interpolate: interpolate::Context<'_>, keys: &[&str]) -> File {
     let mut sources: Vec<_> = system_files().into_iter().map(|path| (Source::System, path)).collect();
     for source in [Source::Git, Source::User] {
         sources.extend(source.storage_location(&mut |name| env::var_os(name)).map(|path| (source, path)));
@@ -59,7 +90,7 @@ fn settings(git: Option<&GitDirs>, interpolate: interpolate::Context<'_>) -> Fil
         let lowercase = text.to_ascii_lowercase();
         has_includes |= lowercase.contains_str("include");
         // An include can be conditional on the remotes, which any later file may define.
-        if has_includes || KEYWORDS.iter().any(|keyword| lowercase.contains_str(keyword)) {
+        if has_includes || keys.iter().chain(&["worktreeconfig"]).any(|key| lowercase.contains_str(key)) {
             let metadata = Metadata::from(source).at(path);
             append(&mut settings, File::from_bytes_no_includes(&text, metadata, Default::default()).ok());
         }

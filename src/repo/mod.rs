@@ -6,14 +6,18 @@
 //! can lead a write out of the project, or into a folder that holds other files.
 
 mod config;
+mod filters;
 mod former;
 mod git;
 mod git_dirs;
+mod git_program;
 mod git_settings;
 mod identity;
 mod lock;
 mod repository;
+mod revisions;
 mod root;
+mod sparse;
 mod storage;
 mod store_folder;
 #[cfg(test)]
@@ -23,11 +27,15 @@ mod worktree;
 mod worktrees;
 
 pub use config::{CONFIG_FILE, Config, UnknownKey, toml_fault};
-pub use git::{Checkout, CheckoutKind, Git};
+pub use filters::{Conversions, lfs_file_size};
+pub use git::{Git, Programs};
 pub use git_dirs::GitDirs;
+pub use git_program::REPOSITORY_VARIABLES;
 pub use git_settings::Excludes;
 pub use lock::Lock;
 pub use repository::Repository;
+pub use revisions::{Checkout, CheckoutKind};
+pub use sparse::SparsePatterns;
 pub(crate) use storage::unique_name;
 pub use tracked::Tracked;
 pub use worktree::Worktree;

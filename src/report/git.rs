@@ -45,7 +45,7 @@ impl GitState {
             tracked_file_inventory_hash: hasher.try_finalize()?.to_string(),
         };
         if let Some(repository) = Git::open(worktree)? {
-            git.branch = repository.0.head_name().ok().flatten().map(|name| name.shorten().to_string());
+            git.branch = repository.branch();
             if let Some(head) = repository.commit("HEAD") {
                 git.head = Some(head.to_string());
                 // A partial clone may lack the commit's files.

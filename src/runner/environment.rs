@@ -17,7 +17,7 @@ use super::setup::{Setup, TestCommand};
 use super::{disk, git};
 use crate::frameworks::{self, PLUGIN_FILES, Plugins, Selection, Variables};
 use crate::model::Timestamp;
-use crate::repo::unique_name;
+use crate::repo::{REPOSITORY_VARIABLES, unique_name};
 use crate::shell;
 use crate::sys::home::expand_in;
 use crate::sys::names::through_links_in;
@@ -89,9 +89,7 @@ impl Environment {
         let mut variables: Variables =
             setup.variables.iter().map(|(name, value)| (name.clone(), relocation.word(value))).collect();
         // The last two would hide bytecode from us, and fill a CI job's summary with every run.
-        for name in
-            git::REPOSITORY_VARIABLES.into_iter().chain(["PYTHONPYCACHEPREFIX", "GITHUB_STEP_SUMMARY"])
-        {
+        for name in REPOSITORY_VARIABLES.into_iter().chain(["PYTHONPYCACHEPREFIX", "GITHUB_STEP_SUMMARY"]) {
             variables.remove(OsStr::new(name));
         }
         let mut search_path = plugins.clone().into_os_string();

@@ -11,29 +11,12 @@ use anyhow::Result;
 use super::disk;
 use super::mirror::{Mirror, Rewrite};
 use crate::frameworks::{Variables, pattern};
-use crate::repo::GitDirs;
+use crate::repo::{GitDirs, REPOSITORY_VARIABLES};
 use crate::sys::os;
 use crate::sys::process::in_own_group;
 
 /// An address that nothing can be pushed to, and that says why in git's error.
 const NO_REMOTE: &str = "/dev/null/a-sandbox-cannot-push/";
-
-/// Variables that name a repository or its parts, as git sets them for hooks and aliases.
-pub(super) const REPOSITORY_VARIABLES: [&str; 13] = [
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_COMMON_DIR",
-    "GIT_INDEX_FILE",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-    "GIT_CONFIG",
-    "GIT_PREFIX",
-    "GIT_GRAFT_FILE",
-    "GIT_SHALLOW_FILE",
-    "GIT_NAMESPACE",
-    "GIT_QUARANTINE_PATH",
-    "GIT_IMPLICIT_WORK_TREE",
-];
 
 /// Makes `sandbox/.git` stand in for `real/.git`, be that a folder or a submodule's or work tree's file.
 pub(super) fn borrow(real: &Path, sandbox: &Path, mirror: &Mirror) -> Result<()> {

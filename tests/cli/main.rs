@@ -10,6 +10,7 @@ mod debug_log;
 mod find;
 mod formats;
 mod frameworks;
+mod git_features;
 mod history;
 mod hook_failures;
 mod hooks;

@@ -184,7 +184,7 @@ fn saved_range(checkout: &Checkout) -> Option<Range> {
 fn go_back(checkout: &Checkout, range: Option<&Range>) -> Result<Option<String>> {
     let (root, head) = (&checkout.worktree.root, checkout.repository.commit("HEAD").map(|id| id.to_string()));
     let is_ours = head.is_some_and(|head| range.is_none_or(|range| range.position(&head).is_some()));
-    let is_detached = checkout.repository.0.head().is_ok_and(|head| head.is_detached());
+    let is_detached = checkout.repository.branch().is_none();
     let place = crate::sys::folder::if_present(fs::read_to_string(git_dir(checkout).join(BRANCH_FILE)))?
         .unwrap_or_default();
     let place = place.trim();

@@ -124,7 +124,11 @@ impl Bisection {
         let varying: FxHashSet<String> =
             self.range.filenames(self.root())?.into_iter().flat_map(|(_, names)| names).collect();
         let edits = changes.into_iter().map(|change| (change.path, change.after));
-        let (left_out, local): (Edits, Edits) = edits.partition(|(path, _)| varying.contains(path.as_str()));
+        let (left_out, local): (Edits, Edits) = edits.partition(|(path, _)| {
+            // A commit that moves a submodule names only its folder.
+            std::iter::successors(Some(path.clone()), RelPath::parent)
+                .any(|path| varying.contains(path.as_str()))
+        });
         Ok((local, left_out.into_iter().map(|(path, _)| path).collect()))
     }
 }

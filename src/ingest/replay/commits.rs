@@ -184,11 +184,7 @@ impl<'a> Commits<'a> {
     /// The commits of every branch, and those that only the reflog keeps, oldest first.
     pub fn near(&self) -> &[Commit] {
         self.near.get_or_init(|| {
-            let of_references = self.cache.tips.get_or_init(|| {
-                let Ok(references) = self.git.0.references() else { return Vec::new() };
-                let all = references.all().into_iter().flatten().flatten();
-                all.filter_map(|mut reference| Some(reference.peel_to_commit().ok()?.id)).collect()
-            });
+            let of_references = self.cache.tips.get_or_init(|| self.git.tips(&["refs/"]));
             let mut tips: Vec<_> = self
                 .checkouts
                 .iter()

@@ -33,6 +33,7 @@ pub struct ReplayContext<'a> {
     pub worktree: &'a Worktree,
     pub snapshots: &'a SnapshotStore,
     pub cache: &'a RepoCache,
+    pub programs: crate::repo::Programs,
 }
 
 /// What is known of the files before the first call.
@@ -99,7 +100,8 @@ impl<'a> Inputs<'a> {
             parallel::map(calls, 128, |call| (read_content(&call.call), git_events(&call.call, mapper)))
                 .into_iter()
                 .unzip();
-        let mut commits = Git::open(context.worktree)?.map(|git| Commits::new(git, start.at, context.cache));
+        let mut commits = Git::open(context.worktree)?
+            .map(|git| Commits::new(git.with_programs(context.programs), start.at, context.cache));
         if let Some(commits) = &mut commits
             && !mapper.is_local()
         {

@@ -120,7 +120,14 @@ fn files_on_disk(context: IngestContext<'_>, worktree: &Worktree) -> Result<Opti
 
 fn replay_context<'a>(context: IngestContext<'a>, worktree: &'a Worktree) -> Option<ReplayContext<'a>> {
     let IngestContext { worktree: current, snapshots, repo_cache, .. } = context;
-    Some(ReplayContext { current, present: context.present?, worktree, snapshots, cache: repo_cache })
+    Some(ReplayContext {
+        current,
+        present: context.present?,
+        worktree,
+        snapshots,
+        cache: repo_cache,
+        programs: context.programs,
+    })
 }
 
 /// Replays in parallel the runs that follow on from nothing that is stored.
