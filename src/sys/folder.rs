@@ -510,15 +510,15 @@ fn copy_attributes(from: &File, to: &File) -> io::Result<()> {
     Ok(())
 }
 
-/// Makes a call that, given an empty buffer, says how large a one it needs.
+/// Makes a call that fills a buffer, with a larger one for as long as it finds that too small.
 fn read_sized(call: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> io::Result<Option<Vec<u8>>> {
-    let Some(size) = if_permitted(call(&mut []))? else { return Ok(None) };
-    let mut buffer = vec![0; size];
-    if size > 0 {
-        let length = call(&mut buffer)?;
-        buffer.truncate(length);
+    let mut buffer = vec![0; 1024];
+    loop {
+        match call(&mut buffer) {
+            Err(Errno::RANGE) => buffer.resize(4 * buffer.len(), 0),
+            filled => return Ok(if_permitted(filled)?.map(|length| buffer[..length].to_vec())),
+        }
     }
-    Ok(Some(buffer))
 }
 
 fn copy_owner_and_mode(file: &File, old: Option<&Stat>, mode: Option<Mode>) -> io::Result<()> {
