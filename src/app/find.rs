@@ -1,4 +1,4 @@
-//! Searching a session for the step that broke a test.
+//! Searches a worktree's history for the change that broke a test.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -12,17 +12,15 @@ use super::backfill::{self, Selection};
 use super::history::{numbered, tree_of};
 use crate::bundle::Withheld;
 use crate::coverage::{Coverage, EventLog, Filter, PathPattern};
-use crate::diagnose::find::{self as search, FindOptions, Finding, LinesRead, Past, Progress, TracedFile};
-use crate::ingest::commit_at;
+use crate::diagnose::find::{
+    self as search, Commits, FindOptions, Finding, LinesRead, Past, Progress, TracedFile,
+};
+use crate::history::History;
 use crate::model::{
-    AccessKind, RelPath, SCHEMA_VERSION, Session, SessionId, Source, StateQuality, Step, StepKind, TreeId,
-    hinted,
+    AccessKind, RelPath, SCHEMA_VERSION, Session, SessionId, Source, Step, StepKind, WorktreeId, hinted,
 };
 use crate::runner::{Cancel, Sandboxes, Setup, TestCommand};
 use crate::snapshot::Capture;
-
-/// How far back a search goes when its session began broken.
-const MOST_EARLIER_SESSIONS: usize = 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {
@@ -51,6 +49,9 @@ pub struct Request {
 pub struct Found {
     pub schema_version: u32,
     pub session: SessionId,
+    /// The worktree whose files were searched. Absent in a search from a bundle or from an older version.
+    #[serde(default)]
+    pub worktree: Option<WorktreeId>,
     /// Whether other commands take that session without `--session`.
     #[serde(skip)]
     pub is_default_session: bool,
@@ -68,7 +69,9 @@ pub fn find(
         return Err(hinted("the test command is empty", "give one, as in `agentbisect find \"pytest -q\"`"));
     }
     let (mut workspace, session) = open(start, request)?;
-    let past = past(&mut workspace, &session, request)?;
+    workspace.present_tree()?;
+    let own = workspace.steps_to_present(&session)?;
+    let past = past(&workspace, &session, own, request)?;
     let (worktree, snapshots) = (&workspace.worktree, &workspace.snapshots);
     let cwd = worktree.relative(&start.canonicalize()?).unwrap_or_default();
     let mut options =
@@ -85,6 +88,7 @@ pub fn find(
     super::upkeep::schedule::start_for_pool_if_due(&setup.pool);
     let sandboxes = Sandboxes::new(snapshots, workspace.present_tree()?, setup)?;
     let mut finding = search::find(snapshots, sandboxes, &past, &options, &mut watch)?;
+    drop(past);
     if let Some(culprit) = &finding.culprit {
         let tokens = workspace.store.tokens_since(&culprit.step.session, culprit.step.at)?;
         finding.tokens_since = (tokens != Default::default()).then_some(tokens);
@@ -95,7 +99,13 @@ pub fn find(
         == Some(&session.id)
         && session.source != Source::ImportedForeign;
     let finding = finding.redacted();
-    let found = Found { schema_version: SCHEMA_VERSION, session: session.id, is_default_session, finding };
+    let found = Found {
+        schema_version: SCHEMA_VERSION,
+        session: session.id,
+        worktree: Some(worktree.id.clone()),
+        is_default_session,
+        finding,
+    };
     // The test may have run for long, and a `git clean` may have come meanwhile.
     worktree.create_store()?;
     snapshots.flush()?;
@@ -116,7 +126,9 @@ pub fn last_failing_command(start: &Path, request: &Request) -> Result<(String, 
 fn note_what_was_read(workspace: &Workspace, finding: &mut Finding) -> Result<()> {
     use AccessKind::{Read, SearchContext, SearchHit, Written};
     let causes = finding.culprit.iter_mut().chain(&mut finding.other_causes).enumerate();
-    for (nth, cause) in causes.filter(|(_, cause)| cause.step.kind == StepKind::Call) {
+    for (nth, cause) in
+        causes.filter(|(_, cause)| cause.step.kind == StepKind::Call && cause.arrived_by.is_none())
+    {
         let paths =
             cause.hunks.iter().map(|hunk| &hunk.path).chain(finding.trace.iter().map(|file| &file.path));
         let filter = Filter {
@@ -180,41 +192,55 @@ fn open(start: &Path, request: &Request) -> Result<(Workspace, Session)> {
     Ok((workspace, session))
 }
 
-fn past(workspace: &mut Workspace, session: &Session, request: &Request) -> Result<Past> {
-    workspace.present_tree()?;
-    let mut all = workspace.steps_to_present(session)?;
-    let workspace = &*workspace;
-    withheld(workspace, &session.id)?.put_into_each(&mut all)?;
-    let (good, bad) = (request.good.unwrap_or(0), request.bad.unwrap_or(all.len().saturating_sub(1) as u32));
-    numbered(&all, good)?;
-    tree_of(numbered(&all, bad)?)?;
-    if good >= bad && (request.good.is_some() || request.bad.is_some()) {
-        let message = format!("the good step, {good}, does not come before the bad one, {bad}");
+/// `own` are the session's steps, which `--good` and `--bad` number.
+fn past<'a>(
+    workspace: &'a Workspace,
+    session: &Session,
+    own: Vec<Step>,
+    request: &Request,
+) -> Result<Past<'a>> {
+    let Workspace { worktree, store, snapshots, .. } = workspace;
+    let Request { good, bad, .. } = *request;
+    let first = numbered(&own, good.unwrap_or(0))?;
+    let last = numbered(&own, bad.unwrap_or(own.len().saturating_sub(1) as u32))?;
+    tree_of(last)?;
+    if first.number >= last.number && (good.is_some() || bad.is_some()) {
+        let message =
+            format!("the good step, {}, does not come before the bad one, {}", first.number, last.number);
         return Err(hinted(message, "run `agentbisect steps` to list them"));
     }
-    let own = &all[good as usize..=bad as usize];
-    if request.good.is_some() || session.source == Source::ImportedForeign {
-        return Ok(Past { steps: own.to_vec(), starts: vec![0], commit: None });
-    }
 
-    let mut earlier = workspace.store.sessions()?;
-    earlier.retain(|other| other.worked_here() && other.started_at < session.started_at);
-    let (mut spans, mut until) = (vec![own.to_vec()], session.started_at);
-    for other in earlier.iter().rev().take(MOST_EARLIER_SESSIONS) {
-        // Where sessions overlap, the later one's record tells of both.
-        let mut steps = workspace.store.steps(&other.id)?;
-        steps.retain(|step| step.at <= until && step.tree.is_some());
-        withheld(workspace, &other.id)?.put_into_each(&mut steps)?;
-        if !steps.is_empty() {
-            until = other.started_at;
-            spans.push(steps);
+    let mut steps = store.timeline(&last.worktree)?;
+    if bad.is_some() {
+        steps.truncate(steps.iter().position(|step| step.id == last.id).map_or(0, |at| at + 1));
+    }
+    // A session may have begun in another worktree.
+    let is_own = |step: &Step| step.session == session.id && step.number >= first.number;
+    let mut first = steps.iter().position(is_own).unwrap_or(0);
+    if good.is_some() {
+        steps.drain(..std::mem::take(&mut first));
+    }
+    for imported in store.sessions()?.iter().filter(|session| session.source != Source::Recorded) {
+        if steps.iter().any(|step| step.session == imported.id) {
+            withheld(workspace, &imported.id)?.put_into_each(&mut steps)?;
         }
     }
-    let steps: Vec<Step> = spans.iter().rev().flatten().cloned().collect();
-    let start = |sessions| steps.len() - spans.iter().take(sessions).map(Vec::len).sum::<usize>();
-    let mut starts = vec![start(1), start(2), 0];
-    starts.dedup();
-    Ok(Past { starts, commit: starting_commit(workspace, &own[0])?, steps })
+
+    let (present, is_ours) = (workspace.present_tree()?, session.source != Source::ImportedForeign);
+    let mut past = Past {
+        starts: search::starts_from(&steps, first),
+        steps,
+        good,
+        bad,
+        today: is_ours.then_some(present),
+        commits: if is_ours { Commits::open(worktree, snapshots, present)? } else { None },
+        history: History::new(worktree, store, snapshots)?,
+        store,
+    };
+    if request.options.original_tests {
+        search::hold_original_tests(snapshots, &mut past)?;
+    }
+    Ok(past)
 }
 
 fn withheld<'a>(workspace: &'a Workspace, session: &SessionId) -> Result<Withheld<'a>> {
@@ -236,15 +262,7 @@ fn notes_on_import(workspace: &Workspace, session: &Session) -> Result<Vec<Strin
     Ok(notes)
 }
 
-fn starting_commit(workspace: &Workspace, start: &Step) -> Result<Option<TreeId>> {
-    if start.state == StateQuality::Captured {
-        return Ok(None);
-    }
-    // It is a last resort, so a repository that cannot give it is no reason to stop.
-    Ok(commit_at(&workspace.worktree, &workspace.snapshots, None, start.at, workspace.present_tree()?))
-}
-
-fn pinned(workspace: &Workspace, past: &Past, cwd: &RelPath, pin: &Path) -> Result<RelPath> {
+fn pinned(workspace: &Workspace, past: &Past<'_>, cwd: &RelPath, pin: &Path) -> Result<RelPath> {
     let worktree = &workspace.worktree;
     let whole =
         crate::model::path::join(&cwd.on_disk(&worktree.root).to_string_lossy(), &pin.to_string_lossy());

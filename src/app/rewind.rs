@@ -12,6 +12,7 @@ use super::history::{numbered, tree_of};
 use crate::bundle::Withheld;
 use crate::diagnose::ChangeKind;
 use crate::ingest::Ingest;
+use crate::model::dependencies::reinstall_advice;
 use crate::model::text::digest;
 use crate::model::{RelPath, SCHEMA_VERSION, SessionId, StateQuality, Step, StepKind, TreeId, hinted};
 use crate::repo::{Lock, Worktree};
@@ -55,6 +56,8 @@ pub struct Rewound {
     /// turns them into warnings.
     pub refusals: Vec<Refusal>,
     pub warnings: Vec<String>,
+    /// What to do once the files have changed, such as reinstalling the dependencies.
+    pub advice: Option<String>,
     /// For a fork, what to tell the next agent.
     pub prompt: Option<String>,
     pub prompt_file: Option<PathBuf>,
@@ -95,7 +98,7 @@ pub fn fork(
         let target = numbered(&steps, step)?;
         let (tree, warnings) = (tree_of(target)?, doubts(&[target], options.force)?);
         let (kept, dropped) = steps.split_at(step as usize + 1);
-        let (prompts, found) = (store.prompts(&session)?, store.last_search::<Found>(Some(&session))?);
+        let (prompts, found) = (store.prompts(&session)?, store.last_search::<Found>(&session)?);
         let finding = found.as_ref().map(|found| &found.finding);
         let filter =
             &crate::report::secrets::filter(crate::coverage::Recording { worktree, store, snapshots })?;
@@ -120,6 +123,7 @@ pub fn fork(
                 conflicts: Vec::new(),
                 refusals: Vec::new(),
                 warnings,
+                advice: None,
                 prompt_file: is_written.then(|| write_prompt(file, &prompt)).transpose()?,
                 prompt: Some(prompt),
                 changes: Vec::new(),
@@ -192,27 +196,24 @@ fn plan_culprit(
     session: Option<&SessionId>,
 ) -> Result<(Plan, Vec<String>)> {
     let hint = "run `agentbisect find \"TEST COMMAND\"` first, or name a step";
-    let found =
-        ingest.store.last_search::<Found>(session)?.ok_or_else(|| hinted("no search has been made", hint))?;
+    let found = match session {
+        Some(session) => ingest.store.last_search::<Found>(session)?,
+        None => ingest.store.last_search_in(&ingest.worktree.id)?,
+    };
+    let found = found.ok_or_else(|| hinted("no search has been made", hint))?;
     let finding = &found.finding;
     if finding.from_bundle {
         return Err(hinted("the last search came in a bundle, and was not checked here", hint));
     }
-    let (Some(culprit), Some(undo)) = (&finding.culprit, finding.undo) else {
+    let Some(undo) = finding.undo else {
         return Err(hinted(format!("the last search blamed no step ({})", finding.classification), hint));
     };
-    // When the undo fixes, it is of every cause at once.
-    let causes = finding
-        .causes()
-        .filter(|cause| !culprit.undo_fixes && cause.step == culprit.step || cause.undo_fixes);
-    let numbers = std::collections::BTreeSet::from_iter(causes.map(|cause| cause.step.number));
-    let numbers: Vec<_> = numbers.iter().map(u32::to_string).collect();
-    let label = format!("revert of the culprit in step {}", numbers.join(" and "));
+    let label = format!("revert of the culprit in {}", finding.undone_changes().join(" and "));
     let since = finding.last_good_step.as_ref().map(|step| step.at).unwrap_or_default();
     let present = present(ingest)?.tree;
     let mut plan = planner.revert(label, &found.session, [undo.without, undo.with, present], since)?;
     if !plan.point.swaps.is_empty() {
-        plan.refusals = rewind::refusals(ingest.snapshots, finding, undo, present)?;
+        plan.refusals = rewind::refusals(ingest.snapshots, finding, undo, present, &plan.left_alone)?;
     }
     Ok((plan, Vec::new()))
 }
@@ -334,6 +335,7 @@ fn conclude(
         conflicts,
         refusals,
         warnings,
+        advice: reinstall_advice(point.swaps.iter().map(|swap| &swap.path)),
         prompt: None,
         prompt_file: None,
         changes: changes.collect(),

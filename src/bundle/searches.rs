@@ -165,6 +165,9 @@ pub(super) fn unpack(
         Ok(Cause {
             secret_lines: Default::default(),
             step: step(cause.step)?,
+            origin: None,
+            arrived_by: None,
+            generated: None,
             patch: cause.patch,
             hunks: cause.hunks.into_iter().map(hunk).collect::<Result<_>>()?,
             undo_fixes: cause.undo_fixes,
@@ -224,6 +227,7 @@ pub(super) fn unpack(
         suspects: search.suspects.into_iter().map(suspect).collect(),
         states: search.states_searched as usize,
         interrupted: search.interrupted,
+        stopped: search.interrupted,
         seconds: search.seconds,
         runs: search.runs.into_iter().map(run).collect(),
         from_bundle: true,

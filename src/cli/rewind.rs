@@ -165,6 +165,11 @@ fn write_changes(
     if !rewound.patch.is_empty() && rewound.patch.lines().count() <= most {
         writeln!(out, "\n{}", output::escaped(&rewound.patch))?;
     }
+    if rewound.applied
+        && let Some(advice) = &rewound.advice
+    {
+        writeln!(out, "Next, {}.", one_line(advice))?;
+    }
     if let Some(file) = &rewound.prompt_file {
         writeln!(out, "Give the next agent {}", file.display())?;
     }

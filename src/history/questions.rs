@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::changes::{Change, Changes, Writer};
 use super::commits::Commits;
-use super::origin::{Attribution, Origin, OriginKind};
+use super::origin::{Attribution, CommitInfo, Origin, OriginKind};
 use super::removal;
 use super::sources::{Author, Sources, Version};
 use super::text::Comparison;
@@ -92,14 +92,12 @@ impl<'a> History<'a> {
         }
     }
 
+    pub fn commit(&self, id: gix::ObjectId) -> Result<CommitInfo> {
+        self.sources.commits.as_ref().context("there is no git repository")?.describe(id)
+    }
+
     /// Who removed `lines` of `old`, an earlier content of the file that is `new` today.
-    pub(super) fn removal(
-        &self,
-        path: &RelPath,
-        old: &[u8],
-        new: &[u8],
-        lines: &LineSet,
-    ) -> Result<Attribution> {
+    pub fn removal(&self, path: &RelPath, old: &[u8], new: &[u8], lines: &LineSet) -> Result<Attribution> {
         let author = removal::since(&self.sources, path, [old, new], lines, &self.now)?;
         self.attribution(lines.clone(), &author, None)
     }

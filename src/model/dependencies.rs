@@ -60,6 +60,16 @@ pub fn lock_file_of<'a>(
     files.into_iter().filter(locks_it).max_by_key(|file| file.as_str().matches('/').count())
 }
 
+/// What to do once `files` have changed, such as "reinstall the dependencies with `npm ci`".
+pub fn reinstall_advice<'a>(files: impl IntoIterator<Item = &'a RelPath>) -> Option<String> {
+    let command = |path: &RelPath| {
+        let folder = path.parent().filter(|folder| !folder.is_root()).map(|folder| format!(" in {folder}"));
+        Some(format!("`{}`{}", LockFile::of(path)?.install?, folder.unwrap_or_default()))
+    };
+    let commands: Vec<String> = files.into_iter().filter_map(command).collect();
+    (!commands.is_empty()).then(|| format!("reinstall the dependencies with {}", commands.join(" and ")))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -13,7 +13,7 @@ mod tests;
 mod write;
 
 pub use journal::{Journal, Point, Verb};
-pub use plan::{Obstacle, Plan, Planner, first_seen};
+pub use plan::{Plan, Planner, first_seen};
 pub use refusal::{Refusal, RefusalKind, refusals};
-pub use replacement::{Swap, Version};
+pub use replacement::{Obstacle, Swap, Version};
 pub use write::{carry_out, copy_out};

@@ -2,39 +2,17 @@
 
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
-use schemars::JsonSchema;
-use serde::Serialize;
 
 use super::disk::{self, Found, changed_meanwhile};
 use super::journal::{Journal, Point, Verb};
 use super::refusal::Refusal;
-use super::replacement::{Swap, Version};
+use super::replacement::{Obstacle, Swap, Version};
 use crate::diagnose::{Conflict, Undone, undo};
 use crate::model::{Entry, RelPath, SessionId, Step, StepKind, Timestamp, TreeId, hinted};
 use crate::repo::Worktree;
 use crate::snapshot::{Capture, FileChange, Rules, SnapshotStore, WorkingCopy};
 use crate::store::OthersEdit;
 use crate::sys::names::{Folding, Spellings};
-
-/// A file that is not changed as asked.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-pub struct Obstacle {
-    pub path: RelPath,
-    /// A sentence that begins with the path.
-    pub message: String,
-}
-
-impl Obstacle {
-    fn new(path: &RelPath, why: impl std::fmt::Display) -> Self {
-        Self { path: path.clone(), message: format!("{path} {why}") }
-    }
-}
-
-impl From<Conflict> for Obstacle {
-    fn from(conflict: Conflict) -> Self {
-        Self { message: conflict.to_string(), path: conflict.path }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Plan {

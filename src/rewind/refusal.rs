@@ -7,6 +7,7 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::replacement::Obstacle;
 use crate::diagnose::find::{Finding, Undo};
 use crate::model::TreeId;
 use crate::snapshot::{FileChange, SnapshotStore};
@@ -31,11 +32,13 @@ pub enum RefusalKind {
 }
 
 /// The reasons not to apply `undo`, which is that of `finding`, to the files `present`.
+/// `left_alone` are files of the undo that the revert would not change.
 pub fn refusals(
     snapshots: &SnapshotStore,
     finding: &Finding,
     undo: Undo,
     present: TreeId,
+    left_alone: &[Obstacle],
 ) -> Result<Vec<Refusal>> {
     let mut refusals = Vec::new();
     let mut refuse = |kind, message: String, advice: &str| {
@@ -47,6 +50,14 @@ pub fn refusals(
         let message = "the search did not see the test pass with this undo".into();
         refuse(RefusalKind::NotSeenToPass, message, by_hand);
         return Ok(refusals);
+    }
+    if !left_alone.is_empty() {
+        let files: Vec<_> = left_alone.iter().map(|file| &file.message).collect();
+        refuse(
+            RefusalKind::NotSeenToPass,
+            format!("only part of the tested undo can be made: {}", listed(&files)),
+            by_hand,
+        );
     }
     if !finding.undo_removes.is_empty() {
         let message = format!("it also removes other work: {}", listed(&finding.undo_removes));

@@ -1,7 +1,9 @@
-//! One file's part in a rewind: what is there, and what takes its place.
+//! One file's part in a rewind: what takes its place, or why nothing can.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::diagnose::Conflict;
 use crate::model::{Entry, FileMode, RelPath};
 
 /// A file as it is on the disk.
@@ -30,5 +32,25 @@ impl Version {
 
     pub(super) fn is_link(&self) -> bool {
         self.entry.mode == FileMode::Link
+    }
+}
+
+/// A file that is not changed as asked.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Obstacle {
+    pub path: RelPath,
+    /// A sentence that begins with the path.
+    pub message: String,
+}
+
+impl Obstacle {
+    pub(super) fn new(path: &RelPath, why: impl std::fmt::Display) -> Self {
+        Self { path: path.clone(), message: format!("{path} {why}") }
+    }
+}
+
+impl From<Conflict> for Obstacle {
+    fn from(conflict: Conflict) -> Self {
+        Self { message: conflict.to_string(), path: conflict.path }
     }
 }

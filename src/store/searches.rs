@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::Store;
 use super::columns::Json;
-use crate::model::{SessionId, Timestamp};
+use crate::model::{SessionId, Timestamp, WorktreeId};
 
 /// A search as a list shows it.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -54,12 +54,18 @@ impl Store {
         self.first("SELECT result FROM searches WHERE key = ?", [id], |row| Ok(row.get::<_, Json<T>>(0)?.0))
     }
 
-    /// The latest search of one session, or of any. One that a guest brought along counts only for that guest.
-    pub fn last_search<T: DeserializeOwned>(&self, session: Option<&SessionId>) -> Result<Option<T>> {
+    /// The latest search of a session.
+    pub fn last_search<T: DeserializeOwned>(&self, session: &SessionId) -> Result<Option<T>> {
         let sql = "SELECT result FROM searches JOIN sessions ON sessions.key = session
-                   WHERE id = ?1 OR ?1 IS NULL AND NOT (
-                       session IN (SELECT session FROM imports WHERE is_guest) AND result ->> 'from_bundle' IS 1)
-                   ORDER BY searches.key DESC LIMIT 1";
+                   WHERE id = ? ORDER BY searches.key DESC LIMIT 1";
         self.first(sql, [session], |row| Ok(row.get::<_, Json<T>>(0)?.0))
+    }
+
+    /// The latest search that was made in a worktree. One that came with another project's bundle is not.
+    pub fn last_search_in<T: DeserializeOwned>(&self, worktree: &WorktreeId) -> Result<Option<T>> {
+        let sql = "SELECT result FROM searches WHERE coalesce(result ->> 'worktree', ?1) = ?1 AND NOT (
+                       session IN (SELECT session FROM imports WHERE is_guest) AND result ->> 'from_bundle' IS 1)
+                   ORDER BY key DESC LIMIT 1";
+        self.first(sql, [worktree], |row| Ok(row.get::<_, Json<T>>(0)?.0))
     }
 }

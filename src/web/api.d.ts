@@ -27,11 +27,14 @@ declare namespace Api {
     tasks: Array<number>;
   };
   type Cause = {
+    arrived_by: Step | null;
     before: string;
     failures: Array<string>;
+    generated: Generated | null;
     had_read: LinesRead | null;
     hunks: Array<KeptHunk>;
     obstacles: Array<string>;
+    origin: Origin | null;
     patch: string;
     step: Step;
     undo_extent: UndoExtent;
@@ -40,6 +43,12 @@ declare namespace Api {
   };
   type ChangeKind = "modify" | "add" | "delete";
   type Classification = "INCONCLUSIVE" | "NO_REGRESSION" | "BROKEN_BASELINE" | "CONFIRMED_FIRST_REGRESSION" | "PROBABLE_FIRST_REGRESSION" | "EARLIEST_OBSERVED_FAILURE";
+  type CommitInfo = {
+    at: Timestamp;
+    author: string;
+    id: string;
+    subject: string;
+  };
   type Confidence = "unknown" | "low" | "inferred" | "exact";
   type CoveragePage = {
     schema_version: number;
@@ -80,6 +89,7 @@ declare namespace Api {
     path: RelPath;
   };
   type Finding = {
+    bad_step: number | null;
     classification: Classification;
     command: string;
     confidence: number;
@@ -88,7 +98,9 @@ declare namespace Api {
     first_bad_step: Step | null;
     flaky: FailureRates | null;
     from_bundle: boolean;
+    good_step: number | null;
     interrupted: boolean;
+    last_good_lacks_test: boolean;
     last_good_step: Step | null;
     notes: Array<string>;
     other_causes: Array<Cause>;
@@ -100,6 +112,7 @@ declare namespace Api {
     sandbox: string | null;
     seconds: number;
     states: number;
+    stopped: boolean;
     suspects: Array<Suspect>;
     tokens_since: Tokens | null;
     trace: Array<TracedFile>;
@@ -107,6 +120,10 @@ declare namespace Api {
     undo_patch: string;
     undo_removes: Array<LaterWork>;
     unexplained: Array<string>;
+  };
+  type Generated = {
+    path: RelPath;
+    sources: Array<SourceChange>;
   };
   type Imported = {
     agent: string;
@@ -156,6 +173,14 @@ declare namespace Api {
     lines: Array<number>;
     weight: number;
   };
+  type Origin = {
+    candidates?: Array<Step>;
+    commit?: CommitInfo | null;
+    exact: boolean;
+    kind: OriginKind;
+    step?: Step | null;
+  };
+  type OriginKind = "step" | "commit" | "outside" | "unknown";
   type Outline = {
     changed_files: Array<number>;
     first_id: StepId | null;
@@ -282,6 +307,10 @@ declare namespace Api {
     path: RelPath;
   };
   type Source = "recorded" | "unpacked" | "guest";
+  type SourceChange = {
+    path: RelPath;
+    step: Step;
+  };
   type StateQuality = "unknown" | "inferred" | "replayed" | "captured";
   type Step = {
     at: Timestamp;

@@ -169,6 +169,7 @@ fn add(ingest: &Ingest<'_>, bundle: &mut ValidBundle, is_guest: bool) -> Result<
             let stored = |finding| Found {
                 schema_version: SCHEMA_VERSION,
                 session: id.clone(),
+                worktree: None,
                 is_default_session: false,
                 finding,
             };
@@ -176,7 +177,7 @@ fn add(ingest: &Ingest<'_>, bundle: &mut ValidBundle, is_guest: bool) -> Result<
             id
         }
     };
-    let searched = store.last_search::<Found>(Some(&id))?.map(|found| found.finding);
+    let searched = store.last_search::<Found>(&id)?.map(|found| found.finding);
     Ok(Imported {
         schema_version: SCHEMA_VERSION,
         root: ingest.worktree.root.clone(),

@@ -1,4 +1,4 @@
-//! The answer of `find`, for a person.
+//! Prints the answer of `find` for a person to read.
 
 use std::io::{Result, Write};
 use std::path::Path;
@@ -8,7 +8,8 @@ use clap::builder::styling::{AnsiColor, Style};
 use crate::app::find::Found;
 use crate::cli::output::{clipped, count, filtered, one_line};
 use crate::diagnose::find::{Cause, Classification, Finding, LinesRead, UndoExtent};
-use crate::model::Step;
+use crate::history::{Origin, OriginKind};
+use crate::model::{SessionId, Step};
 
 const WIDTH: usize = 100;
 const LABEL: usize = 10;
@@ -64,11 +65,22 @@ pub fn write(out: &mut dyn Write, found: &Found, report: Option<&Path>, in_colou
         "Result",
         &format!("{}{sure}, after {runs} in {:.1} s", finding.classification, finding.seconds),
     )?;
+    let before = if finding.last_good_lacks_test { "does not run" } else { "passes" };
+    let is_first_break = finding.classification != Classification::EarliestObservedFailure;
+    let arrival = if is_first_break {
+        finding.culprit.as_ref().and_then(|cause| cause.arrived_by.as_ref())
+    } else {
+        None
+    };
     if let (Some(good), Some(bad), None) = (&finding.last_good_step, &finding.first_bad_step, &finding.range)
     {
         page.row(
             "",
-            &format!("The test passes after {} and fails after {}.", page.name(good), page.name(bad)),
+            &format!(
+                "The test {before} after {} and fails after {}.",
+                page.name(good),
+                page.name(arrival.unwrap_or(bad))
+            ),
         )?;
     }
     if let Some(rates) = finding.flaky {
@@ -123,26 +135,51 @@ impl Page<'_> {
     }
 
     fn name(&self, step: &Step) -> String {
-        match step.session == self.found.session {
-            true => format!("step {}", step.number),
-            false => format!("step {} of session {}", step.number, one_line(&step.session.0)),
+        if step.session == self.found.session {
+            format!("step {}", step.number)
+        } else {
+            format!("step {} of session {}", step.number, one_line(&step.session.0))
+        }
+    }
+
+    fn heading(&mut self, heading: &str) -> Result<()> {
+        let heading = if self.found.finding.stopped {
+            format!("The search was stopped. So far: {heading}")
+        } else {
+            heading[..1].to_uppercase() + &heading[1..]
+        };
+        self.styled(Style::new().bold(), &heading)
+    }
+
+    /// Who made the change, and a few words on what it was.
+    fn author(&self, cause: &Cause) -> (String, String) {
+        match &cause.origin {
+            Some(Origin { commit: Some(commit), .. }) => {
+                (format!("commit {:.8} by {}", commit.id, one_line(&commit.author)), commit.subject.clone())
+            }
+            Some(Origin { kind: OriginKind::Outside, .. }) if cause.step.number == 0 => {
+                let when = format!("it was made before session {} began", cause.step.session);
+                ("an uncommitted change".into(), when)
+            }
+            _ => (self.name(&cause.step), cause.step.summary.clone()),
         }
     }
 
     fn cause(&mut self, cause: &Cause, verb: &str) -> Result<()> {
-        let Finding { classification, range, .. } = &self.found.finding;
+        let Finding { classification, range, stopped, .. } = &self.found.finding;
         let is_doubtful = *classification == Classification::ProbableFirstRegression || range.is_some();
         let hedge = if is_doubtful && verb == "broke it" { "probably " } else { "" };
-        let heading =
-            format!("S{} {hedge}{verb}: {}", &self.name(&cause.step)[1..], clipped(&cause.step.summary, 70));
-        self.styled(Style::new().bold(), &heading)?;
+        let (author, summary) = self.author(cause);
+        self.heading(&format!("{author} {hedge}{verb}: {}", clipped(&summary, 70)))?;
         writeln!(self.out)?;
-        self.lines(cause)?;
-        writeln!(self.out)?;
-        self.list("Failure", &cause.failures)?;
-        if let Some(prompt) = &cause.step.prompt {
-            self.row("Prompt", &clipped(prompt, 2 * (WIDTH - 2 * LABEL)))?;
+        if *stopped && cause.hunks.is_empty() {
+            self.row("Lines", "They were not narrowed down.")?;
+        } else {
+            self.lines(cause)?;
+            writeln!(self.out)?;
         }
+        self.list("Failure", &cause.failures)?;
+        self.provenance(cause)?;
         if cause.written_by.len() > 1 {
             let steps: Vec<_> = cause.written_by.iter().map(|step| self.name(step)).collect();
             self.row("Written", &format!("by {}", steps.join(", ")))?;
@@ -153,11 +190,12 @@ impl Page<'_> {
             UndoExtent::Lines | UndoExtent::Step => "the whole step",
         };
         let others = if self.found.finding.other_causes.is_empty() { "" } else { ", with the other causes," };
+        let end = self.found.finding.end_name();
         let effect = match (cause.undo_fixes, cause.obstacles.is_empty()) {
-            (true, true) => format!("Undoing {undone}{others} on the last state fixes it."),
+            (true, true) => format!("Undoing {undone}{others} on {end} fixes it."),
             (true, false) => "Undoing it with the later changes to the same lines fixes it:".to_owned(),
-            (false, true) => format!("Undoing {undone} was not seen to fix the last state."),
-            (false, false) => format!("Undoing {undone} on the last state is not enough:"),
+            (false, true) => format!("Undoing {undone} was not seen to fix {end}."),
+            (false, false) => format!("Undoing {undone} on {end} is not enough:"),
         };
         self.row("Undo", &effect)?;
         self.list("", &cause.obstacles)?;
@@ -170,11 +208,57 @@ impl Page<'_> {
         self.row("Read", &format!("The agent {share} that it changed here."))
     }
 
+    /// Where the lines were written, and how they came here.
+    fn provenance(&mut self, cause: &Cause) -> Result<()> {
+        let origin = cause.origin.as_ref();
+        if origin.is_none_or(|origin| origin.commit.is_none())
+            && let Some(prompt) = &cause.step.prompt
+        {
+            self.row("Prompt", &clipped(prompt, 2 * (WIDTH - 2 * LABEL)))?;
+        }
+        if self.found.worktree.as_ref().is_some_and(|searched| *searched != cause.step.worktree) {
+            self.row("Worktree", cause.step.worktree.as_str())?;
+        }
+        if let Some(step) = &cause.arrived_by {
+            self.row("Arrived", &format!("by {}: {}", self.name(step), clipped(&step.summary, 70)))?;
+        }
+        let candidates =
+            origin.iter().flat_map(|origin| &origin.candidates).filter(|step| step.id != cause.step.id);
+        let candidates: Vec<_> =
+            candidates.map(|step| format!("{}: {}", self.name(step), step.summary)).collect();
+        self.list("Or else", &candidates)?;
+        let Some(generated) = &cause.generated else { return Ok(()) };
+        let sources =
+            generated.sources.iter().map(|source| format!("{} in {}", source.path, self.name(&source.step)));
+        let advice = match Vec::from_iter(sources).join(" and ") {
+            sources if sources.is_empty() => "Fix what it is generated from".to_owned(),
+            sources => format!("It was made with the change to {sources}. Fix that"),
+        };
+        self.row(
+            "Source",
+            &format!(
+                "{} is generated. {advice}, or the next run of its generator brings the failure back.",
+                generated.path
+            ),
+        )
+    }
+
     fn lines(&mut self, cause: &Cause) -> Result<()> {
         let mut lines = Vec::new();
         for hunk in &cause.hunks {
             let line = hunk.added.first().or(hunk.removed.first()).map(|(line, _)| format!(":{line}"));
-            lines.push((CYAN, format!("{}{}  {}", hunk.path, line.unwrap_or_default(), hunk.section)));
+            let then = format!("{}{}", hunk.path, line.unwrap_or_default());
+            let heading = match &hunk.today {
+                Some(today) if today.path == hunk.path => {
+                    format!("{}:{}  {}", today.path, today.line, hunk.section)
+                }
+                Some(today) => {
+                    format!("{}:{}  {}  (moved from {then})", today.path, today.line, hunk.section)
+                }
+                None if hunk.added.is_empty() => format!("{then}  {}", hunk.section),
+                None => format!("{then}  {}  (changed since)", hunk.section),
+            };
+            lines.push((CYAN, heading));
             lines.extend(hunk.removed.iter().map(|(_, text)| (RED, format!("- {text}"))));
             lines.extend(hunk.added.iter().map(|(_, text)| (GREEN, format!("+ {text}"))));
         }
@@ -219,11 +303,15 @@ impl Page<'_> {
     fn no_culprit(&mut self) -> Result<()> {
         let finding = &self.found.finding;
         let heading = match finding.classification {
-            Classification::NoRegression => "Nothing to find: the test passes on the last state",
-            Classification::BrokenBaseline => "No step broke it: it already failed at the start",
-            _ => "No step can be named",
+            Classification::NoRegression => {
+                format!("nothing to find: the test passes on {}", finding.end_name())
+            }
+            Classification::BrokenBaseline => {
+                format!("no step broke it: it already failed at {}", finding.start_name())
+            }
+            _ => "no step can be named".to_owned(),
         };
-        self.styled(Style::new().bold(), heading)?;
+        self.heading(&heading)?;
         let output: Vec<&str> = finding.output.trim_end().lines().collect();
         if !output.is_empty() && finding.suspects.is_empty() {
             writeln!(self.out)?;
@@ -254,33 +342,35 @@ impl Page<'_> {
             return finding.sandbox.iter().try_for_each(|folder| self.row("Ran in", folder));
         };
         let step = &culprit.step;
-        let session = match step.session == self.found.session && self.found.is_default_session {
-            true => String::new(),
-            false => format!(" --session {}", shell_words::quote(&one_line(&step.session.0))),
-        };
-        let mut commands = vec![(format!("diff {}{session}", step.number), "shows the whole step")];
-        if finding.undo_fixes() {
-            let searched = match self.found.is_default_session {
-                true => String::new(),
-                false => format!(" --session {}", shell_words::quote(&one_line(&self.found.session.0))),
-            };
-            let revert = if finding.undo_removes.is_empty() {
-                (format!("revert{searched}"), "applies that patch, and keeps the later work")
+        let option = |session: &SessionId| {
+            if *session == self.found.session && self.found.is_default_session {
+                String::new()
             } else {
-                (format!("revert --force{searched}"), "applies that patch, and removes that work")
+                format!(" --session {}", shell_words::quote(&one_line(&session.0)))
+            }
+        };
+        let session = option(&step.session);
+        let mut commands = Vec::new();
+        if let Some(commit) = culprit.origin.as_ref().and_then(|origin| origin.commit.as_ref()) {
+            commands.push((format!("git show {:.8}", commit.id), "shows the whole commit"));
+        } else if step.number > 0 {
+            commands.push((format!("agentbisect diff {}{session}", step.number), "shows the whole step"));
+        }
+        if finding.undo_fixes() {
+            let searched = option(&self.found.session);
+            let revert = if finding.undo_removes.is_empty() {
+                (format!("agentbisect revert{searched}"), "applies that patch, and keeps the later work")
+            } else {
+                (format!("agentbisect revert --force{searched}"), "applies that patch, and removes that work")
             };
             commands.insert(0, revert);
-        } else if let Some(before) = step.number.checked_sub(1) {
-            commands.push((format!("fork {before}{session}"), "goes back to before it"));
+        } else if let (Some(before), None) = (step.number.checked_sub(1), &culprit.arrived_by) {
+            commands.push((format!("agentbisect fork {before}{session}"), "goes back to before it"));
         }
         let width = commands.iter().map(|(command, _)| command.len()).max().unwrap_or(0);
         writeln!(self.out)?;
         for (at, (command, effect)) in commands.iter().enumerate() {
-            writeln!(
-                self.out,
-                "{:LABEL$}agentbisect {command:width$}   {effect}",
-                if at == 0 { "Next" } else { "" }
-            )?;
+            writeln!(self.out, "{:LABEL$}{command:width$}   {effect}", if at == 0 { "Next" } else { "" })?;
         }
         Ok(())
     }

@@ -1,3 +1,5 @@
+//! `agentbisect find`: its options, its progress line and its exit code.
+
 mod answer;
 mod last;
 
@@ -57,6 +59,9 @@ pub struct Args {
     /// Always run the whole command, and never only the failing tests.
     #[arg(long)]
     no_narrow: bool,
+    /// Hold the test files at their version from the start, to catch a test that was weakened.
+    #[arg(long)]
+    original_tests: bool,
     /// The limit on one run; by default five times the longest so far.
     #[arg(long, value_name = "SECONDS", value_parser = testing::time_limit)]
     timeout: Option<Duration>,
@@ -130,6 +135,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         max_runs: args.max_runs,
         reduce: !args.no_reduce,
         any_failure: args.any_failure,
+        original_tests: args.original_tests,
         retries: args.retries,
         stability: if args.stability_policy == "majority" {
             Stability::Majority

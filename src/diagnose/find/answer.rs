@@ -7,9 +7,14 @@ use super::context::SearchContext;
 use super::culprit::{Break, Chain};
 use super::finding::{Cause, Classification, Finding, StepRange, Undo, UndoExtent, secret_lines};
 use super::lab::named;
-use super::later_work;
+use super::origin::{self, Blame};
+use super::{generated, later_work};
+use crate::diagnose::reduce::{KeptHunk, Location};
+use crate::diagnose::undo::locate;
 use crate::frameworks::Failure;
-use crate::model::{StateQuality, StepKind};
+use crate::history::OriginKind;
+use crate::model::StateQuality;
+use crate::model::diff::line_changes;
 
 /// What is left of the confidence when steps are told apart by who wrote the lines, not by runs.
 const BY_AUTHORSHIP: f64 = 0.9;
@@ -17,7 +22,7 @@ const BY_AUTHORSHIP: f64 = 0.9;
 const UNFIXED: f64 = 0.5;
 
 /// How much a verdict on states of this quality is worth. These are judgements, not measurements.
-pub(super) fn trust(quality: StateQuality) -> f64 {
+fn trust(quality: StateQuality) -> f64 {
     match quality {
         StateQuality::Captured | StateQuality::Replayed => 1.0,
         StateQuality::Inferred => 0.75,
@@ -37,13 +42,23 @@ pub(super) fn add_causes(
         if let Some(reason) = &found.change.not_reduced {
             finding.note(format!("The step was not reduced, since {reason}."));
         }
-        let cause = Cause {
-            undo_fixes: outcome.fixes(),
-            failures: named(failures),
-            ..describe_cause(context, found, check, outcome.fixes())?
-        };
-        if let Some(undone) = check.undone.filter(|_| outcome.fixes()) {
-            let own = found.line.change_of(&cause.step);
+        if found.is_own_test {
+            finding.note(
+                "The guilty lines are the test's own, and it passes on no state tried. What it asks for may never \
+                 have worked.",
+            );
+        }
+        let blame = origin::blame(context, found)?;
+        let mut cause = describe_cause(context, found, check, &blame)?;
+        (cause.undo_fixes, cause.failures) = (outcome.fixes(), named(failures));
+        if outcome.fixes() && !check.fixes() {
+            // What stood in its way was the rest of the chain.
+            cause.obstacles.clear();
+        }
+        if outcome.fixes()
+            && let Some(undone) = check.undone
+        {
+            let own = blame.whole_change(context)?;
             finding.undo_removes.extend(later_work::removed_by(
                 context.snapshots,
                 undone,
@@ -52,7 +67,7 @@ pub(super) fn add_causes(
             )?);
         }
         if finding.culprit.is_none() {
-            classify(context, finding, found, outcome, &cause);
+            classify(finding, found, outcome, &blame);
             let tried = check.tree.map(|tree| Undo { without: tree, with: context.last });
             finding.undo = Some(tried.unwrap_or_else(|| found.change.narrowest()));
             finding.culprit = Some(cause);
@@ -60,24 +75,8 @@ pub(super) fn add_causes(
             finding.other_causes.push(cause);
         }
     }
-    if let Some(tree) = outcome.tree.filter(|_| outcome.fixes()) {
-        finding.undo = Some(Undo { without: tree, with: context.last });
-    }
-    Ok(())
-}
-
-/// Writes out the patch that `revert` would apply.
-pub(super) fn describe_undo(context: &SearchContext<'_>, finding: &mut Finding) -> Result<()> {
-    let Some(undo) = finding.undo.filter(|undo| undo.with == context.last) else { return Ok(()) };
-    let patch = context.snapshots.patch(undo.with, undo.without)?;
-    finding.undo_patch = String::from_utf8_lossy(&patch).into_owned();
-    for file in context.snapshots.diff(undo.with, undo.without)? {
-        for side in [file.before, file.after] {
-            let secrets = secret_lines(&file.path, &context.snapshots.content_or_empty(side)?);
-            if let Some(culprit) = &mut finding.culprit {
-                culprit.secret_lines.extend(secrets);
-            }
-        }
+    if outcome.fixes() {
+        finding.undo = outcome.tree.map(|tree| Undo { without: tree, with: context.last });
     }
     Ok(())
 }
@@ -86,96 +85,149 @@ fn describe_cause(
     context: &SearchContext<'_>,
     found: &Break<'_>,
     check: &Check,
-    is_fixed: bool,
+    blame: &Blame,
 ) -> Result<Cause> {
-    let Break { line, boundary, change, .. } = found;
-    let (good, bad) = found.steps();
-    let writers = match boundary.bad - boundary.good {
-        1 => Vec::new(),
-        _ => line.writers(context.snapshots, good + 1..=bad, &change.hunks)?,
-    };
+    let (snapshots, change) = (context.snapshots, &found.change);
     let mut secrets = Vec::new();
-    for file in context.snapshots.diff(change.before, change.only)? {
+    for file in snapshots.diff(change.before, change.only)? {
         for side in [file.before, file.after] {
-            secrets.extend(secret_lines(&file.path, &context.snapshots.content_or_empty(side)?));
+            secrets.extend(secret_lines(&file.path, &snapshots.content_or_empty(side)?));
         }
     }
-    let is_in_chain = is_fixed && !check.fixes();
-    Ok(Cause {
-        step: line.steps[writers.last().copied().unwrap_or(bad)].clone(),
-        patch: String::from_utf8_lossy(&context.snapshots.patch(change.before, change.only)?).into_owned(),
-        hunks: change.hunks.clone(),
+    let located =
+        |hunk: &KeptHunk| Ok(KeptHunk { today: location_today(context, found, hunk)?, ..hunk.clone() });
+    let cause = Cause {
+        step: blame.step.clone(),
+        origin: Some(blame.origin.clone()),
+        arrived_by: blame.arrived_by.clone(),
+        generated: None,
+        patch: String::from_utf8_lossy(&snapshots.patch(change.before, change.only)?).into_owned(),
+        hunks: change.hunks.iter().map(located).collect::<Result<_>>()?,
         undo_fixes: false,
         undo_extent: if check.tree.is_some() { check.extent } else { change.without[0].0 },
-        obstacles: if is_in_chain { Vec::new() } else { check.obstacles.clone() },
+        obstacles: check.obstacles.clone(),
         failures: Vec::new(),
-        written_by: writers.iter().map(|&at| line.steps[at].clone()).collect(),
+        written_by: blame.written_by.clone(),
         had_read: None,
         before: change.before,
         secret_lines: secrets.into_iter().collect(),
-    })
+    };
+    Ok(Cause { generated: generated::describe(context, &cause, change.after)?, ..cause })
 }
 
-fn classify(
+/// Where a hunk's first line is now. Deleted lines are located by the line that was above them.
+fn location_today(
     context: &SearchContext<'_>,
-    finding: &mut Finding,
     found: &Break<'_>,
-    outcome: &Check,
-    cause: &Cause,
-) {
-    let Break { line, boundary, change, earlier_break } = found;
-    let (suspects, quality) = line.suspects(boundary.good, boundary.bad);
-    let (first, last) = (&line.steps[*suspects.start()], &line.steps[*suspects.end()]);
-    let span = format!("{} to {}", first.number, last.number);
-    let mut confidence = boundary.probability * trust(quality);
-    let mut is_sure = quality >= StateQuality::Replayed;
-    if !is_sure {
-        finding.note(format!("The files at this point are {quality}, not recorded, so the change may have come anywhere in steps {span}."));
-    }
-    if boundary.bad - boundary.good > 1 {
-        is_sure = false;
-        let by_lines = !cause.written_by.is_empty();
-        confidence *= if by_lines { BY_AUTHORSHIP } else { 1.0 / (boundary.bad - boundary.good) as f64 };
-        let choice =
-            if by_lines { "is the last of them to write a guilty line" } else { "is the first seen to fail" };
-        finding.note(format!("Runs cannot tell steps {span} apart. Step {} {choice}.", cause.step.number));
-    }
-    finding.range = (!is_sure).then(|| StepRange { first: first.clone(), last: last.clone() });
+    hunk: &KeptHunk,
+) -> Result<Option<Location>> {
+    let (snapshots, change) = (context.snapshots, &found.change);
+    let added = hunk.added.iter().find(|(_, text)| !text.trim().is_empty()).or(hunk.added.first());
+    let (line, below) = match (added, hunk.removed.first()) {
+        (Some(&(line, _)), _) => (line, 0),
+        (None, Some(&(line, _))) => {
+            let [old, new] = [change.before, change.after].map(|tree| snapshots.content(tree, &hunk.path));
+            let (Some(old), Some(new)) = (old?, new?) else { return Ok(None) };
+            let changes = line_changes(&old, &new);
+            let Some(deletion) = changes.iter().find(|lines| lines.before.contains(&(line - 1))) else {
+                return Ok(None);
+            };
+            (deletion.after.start.max(1), deletion.after.start.min(1))
+        }
+        (None, None) => return Ok(None),
+    };
+    let place =
+        locate(snapshots, change.after, &hunk.path, line, context.past.today.unwrap_or(context.last))?;
+    Ok(place.map(|(path, line)| Location { path, line: line + below }))
+}
+
+fn classify(finding: &mut Finding, found: &Break<'_>, outcome: &Check, blame: &Blame) {
+    let Break { line, boundary, change, .. } = found;
+    let doubt = author_in_doubt(finding, found, outcome, blame);
+    let (mut is_sure, mut confidence) = (doubt.is_none(), boundary.probability * doubt.unwrap_or(1.0));
     match outcome.result {
         Effect::StillFails => (is_sure, confidence) = (false, confidence * UNFIXED),
         Effect::Untried => is_sure = false,
-        Effect::Fixes(_) if outcome.extent == UndoExtent::Step && !cause.hunks.is_empty() => {
+        Effect::Fixes(_) if outcome.extent == UndoExtent::Step && !change.hunks.is_empty() => {
             finding.note(
-                "The guilty lines cannot be undone alone, so `revert` takes back all that changed with them.",
+                "The guilty lines cannot be undone alone, so the undo takes back all that changed with them.",
             );
         }
         Effect::Fixes(_) | Effect::Conflicts | Effect::FailsOtherwise(_) => {}
-    }
-    if cause.step.kind == StepKind::Start {
-        finding.note("The change was made between two sessions.");
-    } else if context.past.steps.last().is_some_and(|last| last.session != cause.step.session) {
-        finding.note("The session began broken, so the search went on into earlier ones.");
     }
     if !change.evidence.is_steady() {
         finding.flaky = Some(boundary.rates);
     }
 
-    let (good, first_bad) = match earlier_break {
-        Some((good, bad)) => (*good, &line.steps[*bad]),
-        None => (found.steps().0, &cause.step),
-    };
-    if earlier_break.is_some() {
+    // A change that went away with a checkout, and came back with another, is still the first break.
+    let is_another_break =
+        |steps: &std::ops::RangeInclusive<usize>| line.steps[*steps.end()].at < blame.step.at;
+    let earlier_break = found.earlier_break.clone().filter(is_another_break);
+    let first_bad = earlier_break.as_ref().map_or(&blame.step, |steps| &line.steps[*steps.end()]);
+    finding.classification = if earlier_break.is_some() {
         finding.note(format!(
             "Step {} broke it first, but that break is no longer the cause.",
             first_bad.number
         ));
-    }
-    finding.classification = match (is_sure, earlier_break) {
-        (_, Some(_)) => Classification::EarliestObservedFailure,
-        (true, None) => Classification::ConfirmedFirstRegression,
-        (false, None) => Classification::ProbableFirstRegression,
+        Classification::EarliestObservedFailure
+    } else if is_sure {
+        Classification::ConfirmedFirstRegression
+    } else {
+        Classification::ProbableFirstRegression
     };
+    tracing::debug!(classification = %finding.classification, ?doubt, blame.is_exact_edit, fixes = outcome.fixes(), "verdict");
+    let first = *earlier_break.unwrap_or_else(|| found.steps()).start();
     finding.confidence = confidence;
     finding.first_bad_step = Some(first_bad.clone());
-    finding.last_good_step = Some(line.steps[good].clone());
+    finding.last_good_step = first.checked_sub(1).map(|good| line.steps[good].clone());
+}
+
+/// What is left of the confidence if another step may be the author, with a note on why. `None` if
+/// the author is certain.
+fn author_in_doubt(finding: &mut Finding, found: &Break<'_>, outcome: &Check, blame: &Blame) -> Option<f64> {
+    // The undo proves that these lines are guilty today, and the edit that it wrote them.
+    if blame.is_exact_edit && outcome.fixes() && !found.change.hunks.is_empty() {
+        return None;
+    }
+    let Break { line, boundary, .. } = found;
+    let (suspects, quality) = line.suspects(boundary.good, boundary.bad);
+    let (first, last) = (&line.steps[*suspects.start()], &line.steps[*suspects.end()]);
+    let span = if first.session == last.session {
+        format!("steps {} to {}", first.number, last.number)
+    } else {
+        format!(
+            "step {} of session {} to step {} of session {}",
+            first.number, first.session, last.number, last.session
+        )
+    };
+    let (states, is_known) = (boundary.bad - boundary.good, blame.origin.kind != OriginKind::Unknown);
+    let mut factors = Vec::new();
+    if quality < StateQuality::Replayed {
+        finding.note(format!(
+            "The files at this point are {quality}, not recorded, so the change may have come anywhere in {span}."
+        ));
+        factors.push(trust(quality));
+    }
+    if states > 1 && line.states[boundary.bad].commit.is_some() {
+        finding.note(format!(
+            "Runs cannot tell {states} commits apart, so the commit is chosen by the guilty lines."
+        ));
+        return Some(BY_AUTHORSHIP);
+    } else if states > 1 {
+        let choice =
+            if is_known { "is the last of them to write a guilty line" } else { "is the first seen to fail" };
+        finding.note(format!("Runs cannot tell {span} apart. Step {} {choice}.", blame.step.number));
+        factors.push(if is_known { BY_AUTHORSHIP } else { 1.0 / states as f64 });
+    }
+    if !factors.is_empty() {
+        finding.range = Some(StepRange { first: first.clone(), last: last.clone() });
+    } else if !blame.origin.exact {
+        finding.note(if is_known {
+            "That is the oldest commit of this shallow clone, so an earlier one may have made the change."
+        } else {
+            "The change first shows at this step, but the record does not say who made it."
+        });
+        factors.push(trust(StateQuality::Inferred));
+    }
+    factors.into_iter().reduce(|a, b| a * b)
 }

@@ -11,7 +11,7 @@ use super::finding::{Classification, Finding, Purpose};
 use super::lab::{Lab, named};
 use super::timeline::Timeline;
 use crate::frameworks::Failure;
-use crate::model::StateQuality;
+use crate::model::{StateQuality, TreeId};
 use crate::runner::Subject;
 use crate::search::Tally;
 
@@ -22,6 +22,7 @@ const MOST_NAMED: usize = 5;
 pub(super) fn answer_without_step(
     context: &SearchContext<'_>,
     lab: &mut Lab<'_>,
+    failing_commit: Option<TreeId>,
     finding: &mut Finding,
 ) -> Result<()> {
     let line = Timeline::new(&context.past.steps[context.past.starts[0]..])
@@ -36,15 +37,15 @@ pub(super) fn answer_without_step(
 
     let tallies: Vec<Tally> = line.states.iter().map(|state| lab.tally(state.tree)).collect();
     let all: Tally = tallies.iter().copied().sum();
-    let commit = context.past.commit.filter(|&commit| lab.tally(commit).failures > 0);
-    let quality = if commit.is_some() { StateQuality::Replayed } else { line.step(0).state };
+    let quality = if failing_commit.is_some() { StateQuality::Replayed } else { line.step(0).state };
+    let start = finding.start_name();
     let is_flaky = all.passes > 0 && tallies[0].verdicts() > 0;
     let mut reasons = Vec::new();
     if tallies[0].failures == 0 && !is_flaky {
         reasons.extend(start_is_untestable(lab, &line, &tallies));
     } else if quality < StateQuality::Replayed {
         reasons.push(format!(
-            "Even the start fails like this, but its files are only {quality}, so that proves little."
+            "Even {start} fails like this, but its files are only {quality}, so that proves little."
         ));
     } else if !is_flaky && !context.options.any_failure {
         let is_old = |failure: &Failure| lab.runs(line.tree(0)).iter().any(|run| run.shows(failure));
@@ -52,7 +53,7 @@ pub(super) fn answer_without_step(
             named(context.failed.report.failures.iter().filter(|failure| !is_old(failure)).take(MOST_NAMED));
         if !new.is_empty() {
             reasons.push(format!(
-                "The start has some of these failures, but not: {}. No state was seen to pass those either. Try a \
+                "Some of these failures are there at {start}, but not: {}. No state was seen to pass those either. Try a \
                  command that runs only them.",
                 new.join("; ")
             ));
@@ -75,10 +76,13 @@ pub(super) fn answer_without_step(
         ));
     } else {
         finding.confidence = 1.0 - 0.5f64.powf(f64::from(all.failures));
-        finding.note(
-            "It fails in the same way at the start, and in every state tried since. `commit-delta` searches \
-             uncommitted changes, and `git bayesect` commits.",
-        );
+        let further = match (failing_commit, context.past.good) {
+            (Some(_), _) => "So do the commits tried before that; `git bayesect` can search further back.",
+            (None, Some(_)) => "Leave out `--good` to search further back.",
+            (None, None) => "`commit-delta` searches uncommitted changes, and `git bayesect` commits.",
+        };
+        finding
+            .note(format!("It fails in the same way at {start}, and in every state tried since. {further}"));
     }
     Ok(())
 }
@@ -91,6 +95,6 @@ fn start_is_untestable(lab: &Lab<'_>, line: &Timeline<'_>, tallies: &[Tally]) ->
          fail in another way{}. Try a command that names only the failing test, `--pin` for a file that it \
          needs, or `--any-failure`.",
         line.step(first).number,
-        start.map(|failure| format!(" (the start: {failure})")).unwrap_or_default()
+        start.map(|failure| format!(" (step {}: {failure})", line.step(0).number)).unwrap_or_default()
     ))
 }

@@ -8,6 +8,7 @@ use super::change::Change;
 use super::context::SearchContext;
 use super::finding::{Purpose, Undo, UndoExtent};
 use super::lab::{Lab, named};
+use super::lock_files;
 use crate::diagnose::undo::{Undone, undo_within_lines};
 use crate::frameworks::Failure;
 use crate::model::TreeId;
@@ -61,7 +62,7 @@ pub(super) fn check_undo(
     let mut narrowest: Option<Check> = None;
     for &(extent, without) in &change.without {
         let tree = match undo_within_lines(context.snapshots, without, change.after, base)? {
-            Undone::Clean(tree) => tree,
+            Undone::Clean(tree) => lock_files::restore(context.snapshots, [change.before, base, tree])?,
             Undone::Conflicts(conflicts) => {
                 let obstacles = conflicts.iter().map(ToString::to_string).collect();
                 narrowest.get_or_insert(Check {

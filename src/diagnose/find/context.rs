@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::options::{FindOptions, Past};
+use super::options::FindOptions;
+use super::past::Past;
 use crate::frameworks::is_test_file;
 use crate::model::{RelPath, TreeId};
 use crate::runner::Run;
@@ -11,7 +12,7 @@ use crate::snapshot::SnapshotStore;
 
 pub(super) struct SearchContext<'a> {
     pub snapshots: &'a SnapshotStore,
-    pub past: &'a Past,
+    pub past: &'a Past<'a>,
     pub options: &'a FindOptions,
     /// The state whose failure is looked for, and the run that showed it.
     pub last: TreeId,

@@ -3,6 +3,8 @@
 //! The timeline is bisected, the difference at the boundary is reduced, and the result is undone on
 //! the last state. If that does not fix the test, the search goes on in the states without that change.
 
+use std::ops::RangeInclusive;
+
 use anyhow::{Error, Result};
 
 use super::bisect::{self, Boundary};
@@ -32,13 +34,15 @@ pub(super) struct Break<'a> {
     pub boundary: Boundary,
     pub change: Change,
     /// The `steps()` of an earlier break on the same timeline, which was fixed before this one.
-    pub earlier_break: Option<(usize, usize)>,
+    pub earlier_break: Option<RangeInclusive<usize>>,
+    /// The guilty lines are the test's own, and it passed in no state that was tried.
+    pub is_own_test: bool,
 }
 
 impl Break<'_> {
-    /// The last good step and the first bad one, as indices of the timeline's steps.
-    pub fn steps(&self) -> (usize, usize) {
-        (self.line.states[self.boundary.good + 1].made_by - 1, self.line.states[self.boundary.bad].made_by)
+    /// The steps after the last good one, up to the first bad one, as indices of the timeline's steps.
+    pub fn steps(&self) -> RangeInclusive<usize> {
+        self.line.states[self.boundary.good + 1].made_by..=self.line.states[self.boundary.bad].made_by
     }
 }
 
@@ -184,7 +188,7 @@ impl<'a> CulpritSearch<'_, 'a> {
                 let alone = self.check_undo(&next.change.only_in_part(), self.base)?;
                 if alone.fixes() {
                     let (first, _) = &chain[0];
-                    let earlier_break = Some(first.earlier_break.unwrap_or_else(|| first.steps()));
+                    let earlier_break = Some(first.earlier_break.clone().unwrap_or_else(|| first.steps()));
                     return Ok(Some(vec![(Break { earlier_break, ..next }, alone)]));
                 }
                 chain.push((next, check));
@@ -230,10 +234,8 @@ impl<'a> CulpritSearch<'_, 'a> {
                 return Ok(Some(deeper));
             }
         }
-        if adds_test || tests.is_some_and(|files| files.iter().all(is_test_file)) {
-            self.notes.push("The guilty lines are the test's own, and it passes on no state tried. What it asks for may never have worked.".into());
-        }
-        Ok(Some(found))
+        let is_own_test = adds_test || tests.is_some_and(|files| files.iter().all(is_test_file));
+        Ok(Some(Break { is_own_test, ..found }))
     }
 
     /// The files of a change, if all are tests.
@@ -263,7 +265,7 @@ impl<'a> CulpritSearch<'_, 'a> {
 
     /// The last step that broke the test, reduced.
     fn latest_break(&mut self, line: &Timeline<'a>) -> Result<Option<Break<'a>>> {
-        let (mut floor, mut earlier_break) = (0, None);
+        let (mut floor, mut earlier_break) = (0, None::<RangeInclusive<usize>>);
         loop {
             let Some(boundary) =
                 bisect::locate(self.lab, line, floor, &self.context.favoured(), self.context.options)?
@@ -275,7 +277,8 @@ impl<'a> CulpritSearch<'_, 'a> {
                 line: line.clone(),
                 boundary,
                 change: Change::whole(before, after, boundary.evidence),
-                earlier_break,
+                earlier_break: earlier_break.clone(),
+                is_own_test: false,
             };
             self.lead = Some((found.clone(), Check::default()));
             let runs = self.lab.records.len();

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnose::KeptHunk;
+use crate::history::Origin;
 use crate::model::{LineSet, RelPath, SessionId, Step, Timestamp, Tokens, TreeId};
 use crate::runner::Verdict;
 use crate::secrets::{REDACTED, is_secret_file, redact, redact_by_line, redact_patch};
@@ -27,6 +28,9 @@ pub struct Finding {
     pub output: String,
     pub first_bad_step: Option<Step>,
     pub last_good_step: Option<Step>,
+    /// The failing test did not run at that step, as when it was written later.
+    #[serde(default)]
+    pub last_good_lacks_test: bool,
     /// The steps among which the break lies, when the states do not tell them apart.
     pub range: Option<StepRange>,
     /// The change behind today's failure.
@@ -60,6 +64,14 @@ pub struct Finding {
     pub states: usize,
     /// The search was cancelled, and this is what was known by then.
     pub interrupted: bool,
+    /// The search ended early, because it was cancelled or reached its limit on runs.
+    #[serde(default)]
+    pub stopped: bool,
+    /// The steps given as `--good` and `--bad`. They take the place of the start and the last state.
+    #[serde(default)]
+    pub good_step: Option<u32>,
+    #[serde(default)]
+    pub bad_step: Option<u32>,
     /// Where the test ran.
     pub sandbox: Option<String>,
     /// The whole search, the runs included.
@@ -74,9 +86,10 @@ pub struct Finding {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Classification {
-    /// The step before passes, and both states are known.
+    /// The state before passes, and either both states are known, or an exact edit wrote the guilty
+    /// lines and undoing them fixes the test.
     ConfirmedFirstRegression,
-    /// States at the boundary are untestable or inferred, or undoing the culprit does not fix.
+    /// The author of the guilty lines is in doubt, or undoing the culprit does not fix.
     ProbableFirstRegression,
     /// Later steps passed again, and the culprit is the one that broke it anew.
     EarliestObservedFailure,
@@ -100,7 +113,18 @@ pub struct StepRange {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Cause {
+    /// The step that wrote the lines, in whatever session or worktree. If no recorded step did, it is
+    /// the one that brought them in.
     pub step: Step,
+    /// Who wrote the lines. Absent in a search from a bundle or from an older version.
+    #[serde(default)]
+    pub origin: Option<Origin>,
+    /// The step that carried the lines into this worktree without writing them, such as a merge.
+    #[serde(default)]
+    pub arrived_by: Option<Step>,
+    /// Set when the lines are in a generated file.
+    #[serde(default)]
+    pub generated: Option<Generated>,
     /// The smallest change seen to fail, against the last good state.
     pub patch: String,
     /// The same by lines. Empty when the step was not reduced.
@@ -124,6 +148,19 @@ pub struct Cause {
     /// Lines of its files that are known for secrets only by where they stand.
     #[serde(skip)]
     pub secret_lines: FxHashSet<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Generated {
+    pub path: RelPath,
+    /// The changes that it was most likely generated from. Empty if none is known.
+    pub sources: Vec<SourceChange>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SourceChange {
+    pub path: RelPath,
+    pub step: Step,
 }
 
 /// The lines of a file of secrets, and those of a key that would not be known for one alone.
@@ -245,6 +282,16 @@ impl Finding {
         self.culprit.iter().chain(&self.other_causes)
     }
 
+    /// "the start", or the step given as `--good`.
+    pub fn start_name(&self) -> String {
+        self.good_step.map_or_else(|| "the start".into(), |step| format!("step {step}"))
+    }
+
+    /// "the last state", or the step given as `--bad`.
+    pub fn end_name(&self) -> String {
+        self.bad_step.map_or_else(|| "the last state".into(), |step| format!("step {step}"))
+    }
+
     /// Adds a note, unless it is there already.
     pub(super) fn note(&mut self, note: impl Into<String>) {
         let note = note.into();
@@ -256,6 +303,20 @@ impl Finding {
     /// Whether the test was seen to pass with `undo` applied.
     pub fn undo_fixes(&self) -> bool {
         self.causes().any(|cause| cause.undo_fixes)
+    }
+
+    /// The steps and commits whose lines `undo` takes back, such as "step 3".
+    pub fn undone_changes(&self) -> Vec<String> {
+        let undone = self.causes().filter(|cause| cause.undo_fixes || !self.undo_fixes());
+        let mut undone: Vec<&Cause> = undone.take(if self.undo_fixes() { usize::MAX } else { 1 }).collect();
+        undone.sort_by_key(|cause| cause.step.at);
+        let name = |cause: &Cause| match cause.origin.as_ref().and_then(|origin| origin.commit.as_ref()) {
+            Some(commit) => format!("commit {:.8}", commit.id),
+            None => format!("step {}", cause.step.number),
+        };
+        let mut names: Vec<String> = undone.into_iter().map(name).collect();
+        names.dedup();
+        names
     }
 
     /// With secrets redacted from the guilty lines too, for wherever it is kept or published.

@@ -14,11 +14,16 @@ use crate::runner::{Ending, Judgement, Run, Subject, Target};
 const PASSING_RUNS: std::ops::RangeInclusive<u32> = 8..=60;
 const QUICK_SECONDS: f64 = 30.0;
 
-/// The run that failed. `None` if none did, and then `finding` says why.
+/// With tests that were weakened, that is a likelier reason for a pass than luck.
+const PASSING_RUNS_IF_WEAKENED: u32 = 3;
+
+/// The run that failed. `None` if none did, and then `finding` says why. `weakened` is a note on tests
+/// that have changed.
 pub(super) fn see_it_fail(
     lab: &mut Lab<'_>,
     last: &Subject,
     options: &FindOptions,
+    weakened: Option<String>,
     finding: &mut Finding,
 ) -> Result<Option<Rc<Run>>> {
     lab.target = Target::any();
@@ -39,13 +44,20 @@ pub(super) fn see_it_fail(
         let shown = failed.as_ref().or(runs.last()).context("the test did not run")?.clone();
         finding.output = excerpt(&shown.output);
         let seconds: f64 = runs.iter().map(|run| run.duration.as_secs_f64()).sum();
-        let enough = if seconds < QUICK_SECONDS { *PASSING_RUNS.end() } else { *PASSING_RUNS.start() };
+        let enough = if weakened.is_some() {
+            PASSING_RUNS_IF_WEAKENED
+        } else if seconds < QUICK_SECONDS {
+            *PASSING_RUNS.end()
+        } else {
+            *PASSING_RUNS.start()
+        };
         if let Some(failed) = failed {
             return Ok(Some(aim_at(failed, lab, options, finding)));
         } else if tally.unresolved > tally.passes {
             answer_cannot_run(finding, &shown);
             return Ok(None);
         } else if options.deterministic || tally.passes >= enough {
+            finding.notes.extend(weakened);
             answer_passes(finding, options, tally.passes);
             return Ok(None);
         }
@@ -69,8 +81,10 @@ pub(super) fn target(options: &FindOptions, failed: &Run, failures: &[Failure]) 
 }
 
 fn answer_cannot_run(finding: &mut Finding, run: &Run) {
+    let untestable =
+        format!("The command exits with 125 on {}, which says that it cannot be tested.", finding.end_name());
     finding.note(match run.exit_code() {
-        Some(125) => "The command exits with 125 on the last state, which says that it cannot be tested.",
+        Some(125) => &untestable,
         _ => {
             "The command cannot be run: a program was not found, or may not be executed. Aliases and shell \
               functions are not known here, and a virtual environment must be active or named."
@@ -86,7 +100,8 @@ fn answer_passes(finding: &mut Finding, options: &FindOptions, passes: u32) {
         let rate = 1.0 - 0.05f64.powf(1.0 / f64::from(passes));
         (finding.confidence, finding.rules_out_rate) = (0.95, Some(rate));
         finding.note(format!(
-            "{passes} runs passed, which rules out a failure in {:.0}% of runs or more.",
+            "It was repeated in case it is flaky (`--deterministic` runs it once). {passes} runs passed, which \
+             rules out a failure in {:.0}% of runs or more.",
             (rate * 100.0).ceil()
         ));
     }

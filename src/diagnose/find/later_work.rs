@@ -3,6 +3,7 @@
 use anyhow::Result;
 use rustc_hash::FxHashSet;
 
+use super::arrival::unspaced;
 use super::finding::{LaterWork, Undo};
 use crate::diagnose::KeptHunk;
 use crate::model::diff::line_changes;
@@ -43,8 +44,4 @@ fn added_lines(snapshots: &SnapshotStore, from: TreeId, to: TreeId) -> Result<Ve
         files.push((change.path, added.map(|at| unspaced(lines[at as usize])).collect()));
     }
     Ok(files)
-}
-
-fn unspaced(line: &[u8]) -> Vec<u8> {
-    String::from_utf8_lossy(line).split_whitespace().collect::<String>().into_bytes()
 }

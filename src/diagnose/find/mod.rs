@@ -2,28 +2,36 @@
 //! last state. It runs tests only in sandboxes. `docs/find.md` gives the rules.
 
 mod answer;
+mod arrival;
 mod baseline;
 mod bisect;
 mod change;
 mod check;
+mod commits;
 mod context;
 mod culprit;
 mod doubts;
 mod finding;
 mod first_run;
+mod generated;
 mod lab;
 mod later_work;
+mod lock_files;
 mod options;
+mod origin;
+mod past;
 mod pins;
 mod priors;
 mod search;
-#[cfg(test)]
-mod tests;
 mod timeline;
+mod today;
+mod weakened;
 
 pub use finding::{
-    Cause, Classification, FailureRates, Finding, LaterWork, LinesRead, Purpose, RunRecord, StepRange,
-    Suspect, TracedFile, Undo, UndoExtent,
+    Cause, Classification, FailureRates, Finding, Generated, LaterWork, LinesRead, Purpose, RunRecord,
+    SourceChange, StepRange, Suspect, TracedFile, Undo, UndoExtent,
 };
-pub use options::{FindOptions, Past, Progress, Stability};
+pub use options::{FindOptions, Progress, Stability};
+pub use past::{Commits, Past, starts_from};
 pub use search::find;
+pub use weakened::hold_original_tests;

@@ -1,7 +1,8 @@
 //! What the caller gives a search, and what it is told while the search runs.
 
 use super::finding::{Purpose, RunRecord, Suspect};
-use crate::model::{RelPath, Step, TestRun, TreeId};
+use crate::model::{RelPath, TestRun, TreeId};
+use crate::runner::Verdict;
 use crate::search::DEFAULT_CONFIDENCE;
 
 #[derive(Clone, Debug)]
@@ -21,6 +22,8 @@ pub struct FindOptions {
     pub stability: Stability,
     /// Begin with the steps that changed the files named in the failure.
     pub follow_trace: bool,
+    /// The states hold the test files at their version from the start.
+    pub original_tests: bool,
     /// Run only the failing tests, once that is seen to reproduce them.
     pub narrow: bool,
     /// The agents' own test runs, oldest first, each with its state. They say what to try first.
@@ -39,6 +42,7 @@ impl Default for FindOptions {
             retries: 1,
             stability: Stability::Majority,
             follow_trace: true,
+            original_tests: false,
             narrow: true,
             agent_runs: Vec::new(),
         }
@@ -56,17 +60,6 @@ impl FindOptions {
 pub enum Stability {
     Majority,
     RequireAllPass,
-}
-
-/// The history to search.
-#[derive(Clone, Debug)]
-pub struct Past {
-    /// Oldest first. The last must have a tree, whose failure is the one looked for.
-    pub steps: Vec<Step>,
-    /// Where in `steps` the search begins, and then where else while it finds no state that passes.
-    pub starts: Vec<usize>,
-    /// The commit that a session began on whose states were rebuilt.
-    pub commit: Option<TreeId>,
 }
 
 /// Where a search stands as a round of runs begins.
@@ -94,8 +87,11 @@ impl Progress<'_> {
             Purpose::Search if self.runs.is_empty() => {
                 "preparing a sandbox and testing the last state".into()
             }
+            Purpose::Search if self.runs.iter().all(|run| run.verdict == Verdict::Pass) => {
+                "it passes, so it is repeated in case it is flaky (--deterministic runs it once)".into()
+            }
             Purpose::Search if !steps.is_empty() => format!("testing step {steps}"),
-            Purpose::Search => "testing the starting commit".into(),
+            Purpose::Search => "testing a commit".into(),
             Purpose::Reduce => "narrowing it down to lines".into(),
             Purpose::Verify => "checking the answer".into(),
         }

@@ -45,6 +45,13 @@ pub(super) fn pinnings<'a>(
     Ok(pinnings)
 }
 
+/// The pins for a search of commits. The files that the command names may be newer than any of them.
+pub(super) fn for_commits(context: &SearchContext<'_>, line: &Timeline<'_>) -> Result<Vec<RelPath>> {
+    let mut pins = given_pins(context, line)?;
+    pins.extend(context.in_command.iter().filter(|file| is_test_file(file)).cloned());
+    Ok(pins)
+}
+
 /// The files that `--pin` covers, in any state.
 pub(super) fn given_pins(context: &SearchContext<'_>, line: &Timeline<'_>) -> Result<Vec<RelPath>> {
     let mut files = BTreeSet::new();

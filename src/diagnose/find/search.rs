@@ -5,20 +5,20 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-use super::bisect::Boundary;
 use super::change::Reductions;
-use super::check::{Effect, check_undo};
+use super::check::Effect;
+use super::commits::{self, Reach};
 use super::context::SearchContext;
-use super::culprit::{self, Break, Chain};
-use super::finding::{FailureRates, Finding, Purpose, TracedFile};
+use super::culprit::{self, Chain};
+use super::finding::{Finding, Purpose, TracedFile};
 use super::lab::{Lab, StartOver, named};
-use super::options::{FindOptions, Past, Progress};
-use super::timeline::{State, Timeline};
-use super::{answer, baseline, first_run, pins};
+use super::options::{FindOptions, Progress};
+use super::past::Past;
+use super::timeline::Timeline;
+use super::{answer, baseline, doubts, first_run, pins, today, weakened};
 use crate::frameworks::Failure;
-use crate::model::{RelPath, StateQuality, TreeId};
-use crate::runner::{self, Interrupted, OutOfRuns, Run, Sandboxes, Subject, Target};
-use crate::search::{Evidence, Outcome};
+use crate::model::{RelPath, TreeId};
+use crate::runner::{self, Interrupted, Judgement, OutOfRuns, Run, Sandboxes, Subject, Target};
 use crate::secrets::redact;
 use crate::snapshot::SnapshotStore;
 
@@ -29,20 +29,19 @@ const MOST_SEARCHES: usize = 6;
 pub fn find<'a>(
     snapshots: &'a SnapshotStore,
     sandboxes: Sandboxes<'a>,
-    past: &'a Past,
+    past: &'a Past<'a>,
     options: &'a FindOptions,
     watch: &'a mut dyn FnMut(Progress<'_>),
 ) -> Result<Finding> {
     let started = Instant::now();
     let command = redact(&sandboxes.setup().command.to_string()).into_owned();
-    let mut finding = Finding { command, ..Finding::default() };
+    let blank = Finding { command, good_step: past.good, bad_step: past.bad, ..Finding::default() };
+    let mut finding = blank.clone();
     let mut lab = Lab::new(sandboxes, options, watch)?;
     let searched = loop {
         match search(snapshots, past, options, &mut lab, &mut finding) {
             // The runs that still count are kept, so this costs only those that are missing.
-            Err(error) if error.is::<StartOver>() => {
-                finding = Finding { command: finding.command, ..Finding::default() }
-            }
+            Err(error) if error.is::<StartOver>() => finding = blank.clone(),
             searched => break searched,
         }
     };
@@ -57,6 +56,7 @@ pub fn find<'a>(
         } else {
             return Err(error);
         }
+        finding.stopped = true;
         if finding.culprit.is_none() {
             finding.suspects = lab.suspects.clone();
         }
@@ -69,14 +69,16 @@ pub fn find<'a>(
 
 fn search<'a>(
     snapshots: &'a SnapshotStore,
-    past: &'a Past,
+    past: &'a Past<'a>,
     options: &'a FindOptions,
     lab: &mut Lab<'a>,
     finding: &mut Finding,
 ) -> Result<()> {
     let step = past.steps.last().context("there is no step")?;
     let last = step.tree.context("the last step has no state")?;
-    let Some(failed) = first_run::see_it_fail(lab, &Subject::step(last, step), options, finding)? else {
+    let weakened = weakened::note(snapshots, past)?;
+    let Some(failed) = first_run::see_it_fail(lab, &Subject::step(last, step), options, weakened, finding)?
+    else {
         return Ok(());
     };
     let files: Vec<RelPath> = snapshots.files(last)?.into_iter().map(|(path, _)| path).collect();
@@ -89,11 +91,11 @@ fn search<'a>(
     let context = SearchContext { snapshots, past, options, last, failed, traced, in_command };
     let mut search =
         Search { context: &context, lab, finding, reductions: Reductions::default(), reverted: last };
-    let searched = search.run();
+    let searched = search.run().and_then(|()| today::carry_undo(&context, lab, finding));
     if !searched.as_ref().is_err_and(|error| error.is::<StartOver>()) {
         lab.remember(&context.failed)?;
     }
-    answer::describe_undo(&context, finding)?;
+    today::describe_undo(&context, finding)?;
     searched
 }
 
@@ -108,22 +110,69 @@ struct Search<'s, 'a> {
 
 impl<'a> Search<'_, 'a> {
     fn run(&mut self) -> Result<()> {
-        let SearchContext { past, options, failed, .. } = self.context;
-        for &start in &past.starts {
-            let whole = Timeline::new(&past.steps[start..]);
-            for (line, pins) in pins::pinnings(self.context, self.lab, &whole)? {
-                (self.finding.states, self.finding.pinned) = (line.states.len(), pins);
-                if self.trace_failures(&line)? {
-                    return Ok(());
-                }
-                self.lab.target = first_run::target(options, failed, &failed.report.failures);
-            }
+        if self.search_the_record()? {
+            return Ok(());
         }
-        self.finding.pinned = pins::given_pins(self.context, &Timeline::new(&past.steps))?;
-        if !self.search_from_commit()? {
-            baseline::answer_without_step(self.context, self.lab, self.finding)?;
+        let whole = Timeline::new(&self.context.past.steps);
+        let failing_commit = self.search_commits(&whole)?;
+        if self.finding.culprit.is_none() {
+            self.finding.pinned = pins::given_pins(self.context, &whole)?;
+            baseline::answer_without_step(self.context, self.lab, failing_commit, self.finding)?;
         }
         Ok(())
+    }
+
+    /// Goes back from start to start until one does not fail, and searches from there. If all fail, the
+    /// test may still have passed in between. Says whether a cause was found.
+    fn search_the_record(&mut self) -> Result<bool> {
+        let past = self.context.past;
+        let mut postponed = Vec::new();
+        for &start in &past.starts {
+            for (line, pins) in pins::pinnings(self.context, self.lab, &Timeline::new(&past.steps[start..]))?
+            {
+                let is_old = |failure| self.lab.runs(line.tree(0)).iter().any(|run| run.shows(failure));
+                if !self.context.failed.report.failures.iter().all(is_old) {
+                    if self.search_line(&line, pins)? {
+                        return Ok(true);
+                    }
+                } else if start == past.starts[0] || start == 0 {
+                    postponed.push((line, pins));
+                }
+            }
+        }
+        for (line, pins) in postponed {
+            if self.search_line(&line, pins)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Goes on into the commits before the record. Gives the latest one's state if they all fail too.
+    fn search_commits(&mut self, whole: &Timeline<'a>) -> Result<Option<TreeId>> {
+        // With such a cause every commit fails too, unless it is too old to have the test.
+        if doubts::check_did_not_run(self.context, self.finding).is_some()
+            || !doubts::outside_the_snapshots(self.lab, whole.steps).is_empty()
+        {
+            return Ok(None);
+        }
+        let pins = pins::for_commits(self.context, whole)?;
+        match commits::reach_back(self.context, self.lab, &pins)? {
+            Reach::Nothing => Ok(None),
+            Reach::AllFail(latest) => Ok(Some(latest)),
+            Reach::From(line) => self.search_line(&line, pins).map(|_| None),
+        }
+    }
+
+    /// Says whether a cause was found.
+    fn search_line(&mut self, line: &Timeline<'a>, pins: Vec<RelPath>) -> Result<bool> {
+        let SearchContext { options, failed, .. } = self.context;
+        (self.finding.states, self.finding.pinned) = (line.states.len(), pins);
+        let is_found = self.trace_failures(line)?;
+        if !is_found {
+            self.lab.target = first_run::target(options, failed, &failed.report.failures);
+        }
+        Ok(is_found)
     }
 
     /// The failures of the last state. Those that the start has too come last, as do those that do
@@ -173,7 +222,10 @@ impl<'a> Search<'_, 'a> {
                 return Err(error);
             }
             searches += usize::from(self.lab.records.len() > runs);
-            let Some((found, check)) = explanation.chain.last() else {
+            // A test that was written before the record began, and has never passed, is no regression.
+            let never_passed = |found: &culprit::Break<'_>| found.is_own_test && *found.steps().end() == 0;
+            let Some((found, check)) = explanation.chain.last().filter(|(found, _)| !never_passed(found))
+            else {
                 unexplained.push(failure);
                 continue;
             };
@@ -196,60 +248,14 @@ impl<'a> Search<'_, 'a> {
     fn add_causes(&mut self, chain: &Chain<'a>, failures: &[Failure]) -> Result<()> {
         if self.finding.culprit.is_none() {
             self.finding.suspects = self.lab.suspects.clone();
+            let good = chain.first().map_or(&[][..], |(found, _)| self.lab.runs(found.change.before));
+            self.finding.last_good_lacks_test =
+                good.iter().any(|run| self.lab.judge(run) == Judgement::Absent);
         }
         if let Some(tree) = chain.last().filter(|(_, check)| check.fixes()).and_then(|(_, check)| check.tree)
         {
             self.reverted = tree;
         }
         answer::add_causes(self.context, self.finding, chain, failures)
-    }
-
-    /// When no rebuilt state passes, the commit that the session began on still may. Then all the
-    /// difference from there to today is reduced, and the steps that wrote what is left are named.
-    fn search_from_commit(&mut self) -> Result<bool> {
-        let (Some(commit), true) = (self.context.past.commit, self.context.options.reduce) else {
-            return Ok(false);
-        };
-        let steps = &self.context.past.steps[self.context.past.starts[0]..];
-        let end = State { tree: self.context.last, made_by: steps.len() - 1, testable: true };
-        let line = Timeline {
-            steps,
-            states: vec![
-                State { tree: commit, made_by: 0, ..end },
-                State { made_by: 1, testable: false, ..end },
-                end,
-            ],
-        };
-        let line = line.pinning(self.context.snapshots, &self.finding.pinned)?;
-        let (before, bad) = (line.tree(0), self.lab.tally(self.context.last));
-        self.lab.observe_new(Purpose::Search, &[Subject::tree(before)])?;
-        let evidence = Evidence { good: self.lab.tally(before), bad };
-        if steps.len() < 2 || self.lab.decide(Subject::tree(before), evidence, 1)? != Outcome::Pass {
-            return Ok(false);
-        }
-        let change = self.reductions.reduce(self.context, self.lab, [before, self.context.last], evidence)?;
-        if line.writers(self.context.snapshots, 1..=steps.len() - 1, &change.hunks)?.is_empty() {
-            let files: std::collections::BTreeSet<_> =
-                change.hunks.iter().map(|hunk| hunk.path.as_str()).collect();
-            self.finding.note(format!(
-                "The commit that the session began on passes. The cause is in {}, where no step is known to have \
-                 made it; `commit-delta` gives the lines.",
-                Vec::from_iter(files).join(", ")
-            ));
-            return Ok(false);
-        }
-        let check = check_undo(self.context, self.lab, &change.only_in_part(), self.reverted)?;
-        let rates = FailureRates {
-            before: change.evidence.good.failure_rate(),
-            after: change.evidence.bad.failure_rate(),
-        };
-        let probability = answer::trust(StateQuality::Unknown);
-        let boundary = Boundary { good: 0, bad: line.last(), probability, evidence, rates };
-        self.finding.note(
-            "No rebuilt state passes, so everything since the commit that the session began on was reduced.",
-        );
-        let chain: Chain<'a> = vec![(Break { line, boundary, change, earlier_break: None }, check)];
-        self.add_causes(&chain, &self.context.failed.report.failures)?;
-        Ok(true)
     }
 }

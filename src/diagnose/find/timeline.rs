@@ -1,15 +1,14 @@
-//! The distinct states that led to the last one, in order.
+//! The distinct states that led to the last one, in order: those of steps, and before them any commits.
 
 use std::ops::RangeInclusive;
 
 use anyhow::Result;
-use gix::bstr::ByteSlice;
+use gix::ObjectId;
 use rustc_hash::FxHashMap;
 
 use super::finding::Undo;
-use crate::diagnose::reduce::KeptHunk;
 use crate::diagnose::undo::{Undone, undo_within_lines};
-use crate::model::{Entry, RelPath, StateQuality, Step, TreeId};
+use crate::model::{Entry, RelPath, StateQuality, Step, StepKind, TreeId};
 use crate::runner::Subject;
 use crate::snapshot::SnapshotStore;
 
@@ -18,6 +17,8 @@ pub(super) struct State {
     pub tree: TreeId,
     /// The step that made it, as an index of the timeline's steps.
     pub made_by: usize,
+    /// Set for a commit from before the first step. That step then counts as having brought it.
+    pub commit: Option<ObjectId>,
     /// False when a change could not be carried onto it.
     pub testable: bool,
 }
@@ -32,14 +33,13 @@ pub(super) struct Timeline<'a> {
 impl<'a> Timeline<'a> {
     /// The last of `steps` must have a tree.
     ///
-    /// A detour that comes back to an earlier state, as `git stash` and `git stash pop` do, is left
-    /// out: the step that returns did not write what it brings back. A step that makes the very same
-    /// change a second time did.
+    /// A detour that comes back to an earlier state, as a visit to another branch does, is left out:
+    /// the step that returns did not write what it brings back. A call that makes the very same change
+    /// a second time is kept, and `history` says whether it wrote or carried it.
     pub fn new(steps: &'a [Step]) -> Self {
-        let made = steps
-            .iter()
-            .enumerate()
-            .filter_map(|(made_by, step)| Some(State { tree: step.tree?, made_by, testable: true }));
+        let made = steps.iter().enumerate().filter_map(|(made_by, step)| {
+            Some(State { tree: step.tree?, made_by, commit: None, testable: true })
+        });
         let mut all: Vec<State> = made.collect();
         all.dedup_by_key(|state| state.tree);
         let mut first_at = FxHashMap::default();
@@ -50,14 +50,27 @@ impl<'a> Timeline<'a> {
         let mut left = all.len();
         while let Some(at) = left.checked_sub(1) {
             let first = first_at[&all[at].tree];
-            let is_repeat = first > 0
-                && all[first - 1].tree == all[at - 1].tree
-                && !steps[all[at].made_by].summary.contains("stash");
+            let kind = steps[all[at].made_by].kind;
+            let is_action = !kind.is_gap() && kind != StepKind::Rewind;
+            let is_repeat = first > 0 && all[first - 1].tree == all[at - 1].tree && is_action;
             left = if is_repeat { at } else { first };
             states.push(all[left]);
         }
         states.reverse();
         Self { steps, states }
+    }
+
+    /// This timeline, led by `commits` with their states, oldest first.
+    pub fn after_commits(&self, commits: Vec<(ObjectId, TreeId)>) -> Self {
+        let led = commits.into_iter().map(|(id, tree)| State {
+            tree,
+            made_by: 0,
+            commit: Some(id),
+            testable: true,
+        });
+        let mut states: Vec<State> = led.chain(self.states.iter().copied()).collect();
+        states.dedup_by_key(|state| state.tree);
+        Self { steps: self.steps, states }
     }
 
     pub fn last(&self) -> usize {
@@ -72,17 +85,11 @@ impl<'a> Timeline<'a> {
         &self.steps[self.states[at].made_by]
     }
 
-    /// All that one of the steps changed.
-    pub fn change_of(&self, step: &Step) -> Option<Undo> {
-        let at = self.steps.iter().position(|known| known.id == step.id)?;
-        Some(Undo {
-            without: self.steps[..at].iter().rev().find_map(|earlier| earlier.tree)?,
-            with: step.tree?,
-        })
-    }
-
     pub fn subject(&self, at: usize) -> Subject {
-        Subject::step(self.tree(at), self.step(at))
+        match self.states[at].commit {
+            Some(commit) => Subject::commit(self.tree(at), commit),
+            None => Subject::step(self.tree(at), self.step(at)),
+        }
     }
 
     /// With `files` in every state as they are in the last.
@@ -135,63 +142,13 @@ impl<'a> Timeline<'a> {
             if self.steps[at].tree.is_some() { self.steps[at].state } else { StateQuality::Unknown }
         };
         let is_sure = |&at: &usize| quality(at) >= StateQuality::Replayed;
-        let (before, after) = (self.states[good + 1].made_by - 1, self.states[bad].made_by);
-        let first = (0..=before).rfind(is_sure).unwrap_or(0) + 1;
-        let last = (after..self.steps.len()).find(is_sure).unwrap_or(self.steps.len() - 1);
-        (first..=last, quality(before).min(quality(after)))
-    }
-
-    /// The steps among `span` that last wrote each of the lines, in order.
-    pub fn writers(
-        &self,
-        snapshots: &SnapshotStore,
-        span: RangeInclusive<usize>,
-        hunks: &[KeptHunk],
-    ) -> Result<Vec<usize>> {
-        let mut writers = Vec::new();
-        for hunk in hunks {
-            let added = hunk.added.iter().map(|(_, text)| (text.trim(), true));
-            let mut lines: Vec<_> =
-                added.chain(hunk.removed.iter().map(|(_, text)| (text.trim(), false))).collect();
-            lines.retain(|(text, _)| !text.is_empty());
-            let mut path = hunk.path.clone();
-            for at in span.clone().rev() {
-                let before = self.steps[..at].iter().rev().find_map(|step| step.tree);
-                let Some((before, after)) = before.zip(self.steps[at].tree) else { continue };
-                let (mut old, new) = (snapshots.entry(before, &path)?, snapshots.entry(after, &path)?);
-                if old == new {
-                    continue;
-                } else if lines.is_empty() {
-                    writers.push(at);
-                    break;
-                }
-                if old.is_none()
-                    && let Some(rename) = snapshots
-                        .renames(&snapshots.diff(before, after)?)?
-                        .into_iter()
-                        .find(|rename| rename.to == path)
-                {
-                    path = rename.from;
-                    old = snapshots.entry(before, &path)?;
-                }
-                let (old, new) = (snapshots.content_or_empty(old)?, snapshots.content_or_empty(new)?);
-                let count = |text: &[u8], wanted: &str| {
-                    text.lines().filter(|line| line.to_str_lossy().trim() == wanted).count()
-                };
-                let open = lines.len();
-                lines.retain(|&(text, is_added)| {
-                    let (old, new) = (count(&old, text), count(&new, text));
-                    !if is_added { new > old } else { new < old }
-                });
-                writers.extend((lines.len() < open).then_some(at));
-                if lines.is_empty() {
-                    break;
-                }
-            }
+        let (before, after) = (self.states[good + 1].made_by.checked_sub(1), self.states[bad].made_by);
+        if self.states[bad].commit.is_some() {
+            return (0..=0, StateQuality::Captured);
         }
-        writers.sort_unstable();
-        writers.dedup();
-        Ok(writers)
+        let first = before.map_or(0, |before| (0..=before).rfind(is_sure).unwrap_or(0) + 1);
+        let last = (after..self.steps.len()).find(is_sure).unwrap_or(self.steps.len() - 1);
+        (first..=last, before.map_or(StateQuality::Captured, quality).min(quality(after)))
     }
 }
 

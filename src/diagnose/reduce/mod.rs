@@ -120,6 +120,12 @@ pub fn reduce(
     })
 }
 
+/// Every hunk of the change from `before` to `after`.
+pub(super) fn all_hunks(snapshots: &SnapshotStore, before: TreeId, after: TreeId) -> Result<Vec<KeptHunk>> {
+    let delta = Delta::new(snapshots, before, after)?;
+    Ok(delta.hunks.chunks(1).map(|hunk| KeptHunk::new(&delta, hunk, None)).collect())
+}
+
 struct Budget {
     trials: usize,
     /// An unresolved trial costs 1 if its error shows what it lacked, and 3 if not.

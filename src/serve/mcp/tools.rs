@@ -307,6 +307,7 @@ impl Arguments for Rewind {
 fn changed(call: &mut ToolCall, rewound: Rewound) -> Result<Value> {
     if rewound.applied {
         call.remarks.push("The files listed have changed: read them again before you edit them.".into());
+        call.remarks.extend(rewound.advice.iter().map(|advice| format!("Next, {advice}.")));
     } else if !rewound.conflicts.is_empty() {
         call.remarks
             .push("Nothing was changed, since other work is in the way. Make the change by hand.".into());

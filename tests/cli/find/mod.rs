@@ -1,5 +1,8 @@
 //! `agentbisect find` and `demo`.
 
+mod origins;
+mod toolchains;
+
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -44,6 +47,14 @@ pub fn find(here: &Place, words: &[&str]) -> Value {
     found
 }
 
+/// The printed answer, without the figures that depend on how the search went.
+fn answer(here: &Place, words: &[&str]) -> String {
+    let shown = here.shown(&[&["agentbisect", "find", "--no-html"], words].concat());
+    let figures =
+        regex::Regex::new(r"(, [0-9]+% sure)?, after [0-9]+ runs? in .*|Ran in .*\n( {10}.*\n)*").unwrap();
+    figures.replace_all(&shown, "").into_owned()
+}
+
 /// The classification's first word, then each cause's step, with `!` if its undo does not fix.
 pub fn gist(found: &Value) -> String {
     let causes = [&found["culprit"]].into_iter().chain(found["other_causes"].as_array().unwrap());
@@ -72,12 +83,32 @@ fn the_step_and_its_guilty_line_are_named_and_every_run_is_listed() {
     assert_eq!(runs(&found).len(), here.read(here.home.join("runs")).len());
     assert!(found["confidence"].as_f64().unwrap() >= 0.97 && found["schema_version"] == 1);
 
-    let text = here.ok(&["agentbisect", "find", TEST]);
-    assert!(
-        text.starts_with("Step 6 broke it: edit 6\n\n    a:3  ok\n    + bug\n\nFailure   t.py::a\n"),
-        "{text}"
-    );
-    assert!(text.contains("agentbisect revert"), "{text}");
+    insta::assert_snapshot!(answer(&here, &[TEST]), @r"
+    Step 6 broke it: edit 6
+
+        a:3  ok
+        + bug
+
+    Failure   t.py::a
+    Undo      Undoing these lines on the last state fixes it.
+
+    The undo, as a patch on the files that were tested
+
+        --- a/a
+        +++ b/a
+        @@ -1,5 +1,4 @@
+         fine
+         ok
+        -bug
+         also fine
+         later
+
+    Result    CONFIRMED_FIRST_REGRESSION
+              The test passes after step 5 and fails after step 6.
+
+    Next      agentbisect revert   applies that patch, and keeps the later work
+              agentbisect diff 6   shows the whole step
+    ");
 }
 
 #[test]
@@ -94,11 +125,19 @@ fn no_step_is_blamed_when_none_broke_it() {
         assert_eq!(gist(&found), expected, "{command}");
         assert!(runs(&found).len() <= most_runs, "{command}: {}", runs(&found).len());
     }
-    let text = here.run(&["agentbisect", "find", "echo all is well"]).exits(1);
-    assert!(
-        text.contains("    all is well\n") && text.contains("rules out a failure in 5% of runs"),
-        "{text}"
-    );
+    insta::assert_snapshot!(answer(&here, &["echo all is well"]), @r"
+    Nothing to find: the test passes on the last state
+
+        all is well
+
+    Result    NO_REGRESSION
+              It was repeated in case it is flaky (`--deterministic` runs it once). 60 runs passed,
+              which rules out a failure in 5% of runs or more.
+              If it fails for you, compare the output above with yours. The sandbox has your files and
+              environment, but no terminal, and it builds the project's code afresh, so a stale build of
+              yours may be the cause. A command that ends in a pipe hides its exit code.
+    --- exit 1
+    ");
 }
 
 #[test]
@@ -119,7 +158,7 @@ fn among_untestable_steps_the_one_that_wrote_the_line_is_named() {
 }
 
 #[test]
-fn a_break_that_was_mended_is_not_the_culprit() {
+fn a_break_that_was_fixed_is_not_the_culprit() {
     for again in ["echo bug >> a", "echo no > a"] {
         let here = session(&[(3, "echo bug >> a"), (12, "echo ok > a"), (14, again)]);
         let found = find(&here, &[TEST]);
@@ -128,7 +167,7 @@ fn a_break_that_was_mended_is_not_the_culprit() {
 }
 
 #[test]
-fn a_break_that_was_mended_elsewhere_is_not_the_culprit() {
+fn a_break_that_was_fixed_elsewhere_is_not_the_culprit() {
     let here = session(&[(3, "touch x"), (12, "touch y"), (14, "touch z")]);
     assert_eq!(gist(&find(&here, &["! test -e [z] && { ! test -e [x] || test -e [y]; }"])), "EARLIEST 14");
 }
@@ -178,7 +217,7 @@ fn a_start_that_fails_is_no_broken_baseline_if_it_passed_since() {
 }
 
 #[test]
-fn a_line_that_was_rewritten_but_never_mended_is_still_undone() {
+fn a_line_that_was_rewritten_but_never_fixed_is_still_undone() {
     let here = session(&[(5, "echo wrong > a"), (12, "echo worse > a")]);
     let found = find(&here, &[TEST]);
     assert_eq!(
@@ -288,9 +327,38 @@ fn the_answer_says_what_the_agent_had_read() {
     here.shell_call("1", "head -n 5 a.py; head -n 2 check.py");
     here.shell_call("2", "grep -v -e a_5 -e a_6 a.py > new; mv new a.py");
     here.shell_call("3", "cat check.py");
-    let text = here.ok(&["agentbisect", "find", "grep -q 'a_[56]' *.py || { echo at check.py:3; false; }"]);
-    assert!(text.contains("Read      The agent had seen 1 of the 2 lines that it changed here.\n"), "{text}");
-    assert!(text.contains("Trace     check.py: the agent had seen 2 of the 6 lines\n"), "{text}");
+    insta::assert_snapshot!(answer(&here, &["grep -q 'a_[56]' *.py || { echo at check.py:3; false; }"]), @r"
+    Step 2 broke it: grep -v -e a_5 -e a_6 a.py > new; mv new a.py
+
+        a.py:5  a_4 = 'line 4 of a'
+        - a_5 = 'line 5 of a'
+        - a_6 = 'line 6 of a'
+
+    Failure   exit code 1
+    Undo      Undoing these lines on the last state fixes it.
+    Read      The agent had seen 1 of the 2 lines that it changed here.
+    Trace     check.py: the agent had seen 2 of the 6 lines
+
+    The undo, as a patch on the files that were tested
+
+        --- a/a.py
+        +++ b/a.py
+        @@ -2,6 +2,8 @@
+         a_2 = 'line 2 of a'
+         a_3 = 'line 3 of a'
+         a_4 = 'line 4 of a'
+        +a_5 = 'line 5 of a'
+        +a_6 = 'line 6 of a'
+         a_7 = 'line 7 of a'
+         a_8 = 'line 8 of a'
+         a_9 = 'line 9 of a'
+
+    Result    CONFIRMED_FIRST_REGRESSION
+              The test passes after step 1 and fails after step 2.
+
+    Next      agentbisect revert   applies that patch, and keeps the later work
+              agentbisect diff 2   shows the whole step
+    ");
 }
 
 #[test]

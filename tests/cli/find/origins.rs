@@ -1,0 +1,307 @@
+//! `find` names whoever wrote the guilty lines, however they reached this worktree.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::{answer, find, gist};
+use crate::support::{Place, numbered};
+
+const TEST: &str = "sh check";
+const GOOD: &str = "    total = goods + shipping\n";
+const BAD: &str = "    total = goods - shipping\n";
+const COMMIT: &str = "git add -A && git commit -qm work";
+const AS_COLLEAGUE: &str = "git -c user.name=colleague commit -qam";
+
+fn prices() -> String {
+    format!("{}\n\ndef total(goods, shipping):\n{GOOD}    return total\n", numbered("rate", 8))
+}
+
+fn shop() -> Place {
+    let check = "cat *.py | grep -q 'goods *+ *shipping' || { echo 'AssertionError: wrong total'; exit 1; }";
+    Place::with(&[("prices.py", &prices()), ("check", check)])
+}
+
+/// One Claude Code session in one folder.
+struct Agent<'a> {
+    place: &'a Place,
+    session: &'a str,
+    folder: &'a Path,
+}
+
+impl<'a> Agent<'a> {
+    fn at(place: &'a Place, session: &'a str, folder: &'a Path) -> Self {
+        let agent = Self { place, session, folder };
+        agent.fire("SessionStart", json!({}));
+        agent.fire("UserPromptSubmit", json!({"prompt": format!("The task of {session}")}));
+        agent
+    }
+
+    fn new(place: &'a Place, session: &'a str) -> Self {
+        Self::at(place, session, &place.root)
+    }
+
+    fn fire(&self, event: &str, mut payload: Value) {
+        (payload["session_id"], payload["cwd"]) = (self.session.into(), json!(self.folder));
+        self.place.fire("claude", event, payload);
+    }
+
+    fn call(&self, id: &str, tool: &str, input: Value, work: impl FnOnce()) -> &Self {
+        let call = json!({"tool_name": tool, "tool_use_id": id, "tool_input": input, "tool_response": {}});
+        self.fire("PreToolUse", call.clone());
+        work();
+        self.fire("PostToolUse", call);
+        self
+    }
+
+    fn edit(&self, id: &str, file: &str, old: &str, new: &str) -> &Self {
+        let path = self.folder.join(file);
+        let input = json!({"file_path": path, "old_string": old, "new_string": new});
+        self.call(id, "Edit", input, || self.place.write(&path, self.place.read(&path).replacen(old, new, 1)))
+    }
+
+    fn run(&self, id: &str, command: &str) -> &Self {
+        let in_folder = format!("cd '{}'; {command}", self.folder.display());
+        self.call(id, "Bash", json!({"command": command}), || drop(self.place.sh(&in_folder)))
+    }
+}
+
+/// The classification, the origin, the call or kind of `culprit.step`, and that of `arrived_by`.
+fn blamed(place: &Place) -> String {
+    let found = find(place, &[TEST]);
+    let culprit = &found["culprit"];
+    let call =
+        |step: &Value| step["tool_use_id"].as_str().or(step["kind"].as_str()).unwrap_or("-").to_owned();
+    let origin = &culprit["origin"];
+    let origin = origin["commit"]["subject"].as_str().or(origin["kind"].as_str()).unwrap_or("-");
+    let gist = gist(&found);
+    let classification = gist.split(' ').next().unwrap();
+    format!(
+        "{classification} {origin}, {}, arrived by {}",
+        call(&culprit["step"]),
+        call(&culprit["arrived_by"])
+    )
+}
+
+#[test]
+fn a_visit_to_another_branch_is_not_blamed() {
+    for leaves_a_file in [false, true] {
+        let place = shop();
+        place.sh("git checkout -qb feature");
+        Agent::new(&place, "mon")
+            .run("note", "touch a")
+            .edit("bug", "prices.py", GOOD, BAD)
+            .run("commit", COMMIT);
+        place.sh("git checkout -q main");
+        let hotfix = Agent::new(&place, "tue");
+        hotfix.run("hot", &format!("touch h && {COMMIT}"));
+        if leaves_a_file {
+            hotfix.run("stray", "touch stray");
+        }
+        place.sh("git checkout -q feature");
+        Agent::new(&place, "wed").run("more", "touch c");
+        let blamed = blamed(&place);
+        assert_eq!(blamed.split(", arrived").next(), Some("CONFIRMED step, bug"), "{blamed}");
+    }
+}
+
+#[test]
+fn a_parallel_sessions_edit_is_not_an_outside_change() {
+    let place = shop();
+    let (alpha, beta) = (Agent::new(&place, "alpha"), Agent::new(&place, "beta"));
+    beta.run("one", "touch a");
+    alpha.edit("bug", "prices.py", GOOD, BAD);
+    beta.run("two", "touch b");
+    assert_eq!(blamed(&place), "CONFIRMED step, bug, arrived by -");
+}
+
+#[test]
+fn lines_merged_from_a_removed_worktree_are_traced_to_their_step_and_located_today() {
+    let place = shop();
+    let topic = place.home.join("topic");
+    place.sh("git worktree add -q ../topic");
+    Agent::at(&place, "topic", &topic)
+        .edit("bug", "prices.py", GOOD, BAD)
+        .run("commit", &format!("touch t && {COMMIT}"));
+    Agent::new(&place, "main")
+        .run("merge", "git merge -q --squash topic && git worktree remove ../topic")
+        .run("rename", "git mv prices.py totals.py")
+        .edit("top", "totals.py", "rate_1 ", "# Totals.\nrate_1 ");
+    let shown = regex::Regex::new("topic-[0-9a-f]+")
+        .unwrap()
+        .replace(&answer(&place, &[TEST]), "topic-ID")
+        .into_owned();
+    insta::assert_snapshot!(shown, @r"
+    Step 1 of session topic broke it: Edit prices.py
+
+        totals.py:13  def total(goods, shipping):  (moved from prices.py:12)
+        -     total = goods + shipping
+        +     total = goods - shipping
+
+    Failure   AssertionError: wrong total
+    Prompt    The task of topic
+    Worktree  topic-ID
+    Arrived   by step 1: git merge -q --squash topic && git worktree remove ../topic
+    Undo      Undoing these lines on the last state fixes it.
+
+    The undo, as a patch on the files that were tested
+
+        --- a/totals.py
+        +++ b/totals.py
+        @@ -10,5 +10,5 @@
+
+
+         def total(goods, shipping):
+        -    total = goods - shipping
+        +    total = goods + shipping
+             return total
+
+    Result    CONFIRMED_FIRST_REGRESSION
+              The test passes after step 0 and fails after step 1.
+
+    Next      agentbisect revert                   applies that patch, and keeps the later work
+              agentbisect diff 1 --session topic   shows the whole step
+    ");
+    place.ok(&["agentbisect", "revert"]);
+    assert_eq!(place.read("totals.py"), format!("# Totals.\n{}", prices()));
+}
+
+#[test]
+fn a_colleagues_commit_is_named_with_the_pull_that_brought_it() {
+    for bad in [BAD, ""] {
+        let place = shop();
+        place.sh("git clone -q . ../theirs");
+        place.write("../theirs/prices.py", prices().replace(GOOD, bad));
+        place.sh(&format!(
+            "cd ../theirs; {AS_COLLEAGUE} 'Tidy totals'; touch x; git add x; {AS_COLLEAGUE} Other"
+        ));
+        Agent::new(&place, "s")
+            .run("own", "touch a")
+            .run("pull", "git pull -q ../theirs main")
+            .run("more", "touch b");
+        assert_eq!(blamed(&place), "CONFIRMED Tidy totals, pull, arrived by pull");
+    }
+}
+
+#[test]
+fn the_search_goes_on_into_commits_when_the_record_runs_out() {
+    let place = shop();
+    place.sh(&format!("touch 1 && {COMMIT} && git checkout -qb theirs"));
+    place.write("prices.py", prices().replace(GOOD, BAD));
+    place.sh(&format!(
+        "{AS_COLLEAGUE} 'Tidy totals' && git checkout -q main && git merge -q --no-ff -m Merge theirs"
+    ));
+    place.sh(&format!("for n in 2 3 4 5 6; do touch $n && {COMMIT}; done"));
+    Agent::new(&place, "s").run("own", "touch a");
+    let id = place.sh("git rev-parse --short=8 theirs");
+    insta::assert_snapshot!(answer(&place, &[TEST]).replace(id.trim(), "ID"), @r"
+    Commit ID by colleague broke it: Tidy totals
+
+        prices.py:12  def total(goods, shipping):
+        -     total = goods + shipping
+        +     total = goods - shipping
+
+    Failure   AssertionError: wrong total
+    Undo      Undoing these lines on the last state fixes it.
+
+    The undo, as a patch on the files that were tested
+
+        --- a/prices.py
+        +++ b/prices.py
+        @@ -9,5 +9,5 @@
+
+
+         def total(goods, shipping):
+        -    total = goods - shipping
+        +    total = goods + shipping
+             return total
+
+    Result    CONFIRMED_FIRST_REGRESSION
+
+    Next      agentbisect revert   applies that patch, and keeps the later work
+              git show ID    shows the whole commit
+    ");
+    place.ok(&["agentbisect", "revert"]);
+    assert_eq!(place.read("prices.py"), prices());
+}
+
+#[test]
+fn a_new_worktree_that_begins_broken_names_the_step_that_broke_its_branch() {
+    let mut place = shop();
+    Agent::new(&place, "first").edit("bug", "prices.py", GOOD, BAD).run("commit", COMMIT);
+    place.sh("git worktree add -q ../topic");
+    let topic = place.home.join("topic");
+    let main = std::mem::replace(&mut place.root, topic);
+    Agent::new(&place, "second").run("own", "touch a");
+    assert_eq!(blamed(&place), "CONFIRMED step, bug, arrived by -");
+    place.root = main;
+    insta::assert_snapshot!(place.shown(&["agentbisect", "revert"]), @r#"
+    --- stderr
+    agentbisect: error: no search has been made
+    hint: run `agentbisect find "TEST COMMAND"` first, or name a step
+    --- exit 2
+    "#);
+}
+
+#[test]
+fn a_change_from_before_the_record_is_nobodys_step() {
+    let place = shop();
+    place.write("prices.py", prices().replace(GOOD, BAD));
+    Agent::new(&place, "s").run("own", "touch a");
+    assert_eq!(blamed(&place), "CONFIRMED outside, start, arrived by -");
+    assert_eq!(gist(&find(&place, &[TEST, "--good", "0"])), "BROKEN");
+}
+
+#[test]
+fn a_test_that_was_committed_failing_is_a_broken_baseline() {
+    let place = shop();
+    place.write("tests/new", "echo 'AssertionError: not written yet'; exit 1");
+    place.sh(COMMIT);
+    Agent::new(&place, "s").run("own", "touch a");
+    assert_eq!(
+        gist(&find(&place, &["for t in $(ls tests/* 2> /dev/null); do sh $t || exit; done"])),
+        "BROKEN"
+    );
+}
+
+#[test]
+fn certainty_belongs_to_the_guilty_change_and_not_to_the_whole_state() {
+    let place = shop();
+    Agent::new(&place, "s").run("one", "touch a").edit("bug", "prices.py", GOOD, BAD).run("two", "touch b");
+    place.steps();
+    place.sql("UPDATE steps SET state = 'inferred' WHERE number IN (1, 2)");
+    let exact = find(&place, &[TEST]);
+    assert_eq!((gist(&exact).as_str(), &exact["range"]), ("CONFIRMED 2", &Value::Null));
+
+    place.sql("UPDATE changes SET cause = 'guess' WHERE path = 'prices.py'");
+    let guessed = find(&place, &[TEST]);
+    assert_eq!(
+        (gist(&guessed).as_str(), &guessed["culprit"]["origin"]["kind"]),
+        ("PROBABLE 2", &json!("unknown"))
+    );
+    assert_eq!([&guessed["range"]["first"]["number"], &guessed["range"]["last"]["number"]], [1, 3]);
+    assert!(guessed["confidence"].as_f64().unwrap() < 0.8 && exact["confidence"].as_f64().unwrap() > 0.95);
+}
+
+#[test]
+fn with_no_state_that_can_be_tested_the_difference_from_the_commit_is_reduced() {
+    let place = shop();
+    place.write("half", "");
+    let agent = Agent::new(&place, "s");
+    agent
+        .run("one", "touch a")
+        .run("bug", "sed -i.old 's/ + / - /' prices.py; rm prices.py.old")
+        .run("two", "rm half");
+    assert_eq!(gist(&find(&place, &[&format!("! test -e [h]alf || exit 125; {TEST}")])), "PROBABLE 2");
+}
+
+#[test]
+fn a_guessed_start_that_fails_is_no_proof_of_a_broken_baseline() {
+    for (is_committed, expected) in [(false, "INCONCLUSIVE"), (true, "BROKEN")] {
+        let place = if is_committed { Place::with(&[("a", "bug\n")]) } else { Place::new() };
+        place.write("a", "bug\n");
+        place.sh("agentbisect snapshot; touch b; agentbisect snapshot");
+        place.sql("UPDATE steps SET state = 'inferred'");
+        assert_eq!(gist(&find(&place, &["! grep -q bug [a]"])), expected);
+    }
+}
