@@ -26,6 +26,8 @@ pub struct Query {
     pub agents: Vec<String>,
     pub since: Option<Timestamp>,
     pub min_confidence: Option<Confidence>,
+    /// As in `Filter`.
+    pub keep_copies: bool,
     /// Files, folders or globs: absolute, or from the project's root. `FILE:10-20` names lines.
     pub paths: Vec<String>,
     /// Patterns of files to leave out, as in the `exclude` setting.
@@ -159,6 +161,7 @@ impl Query {
             agents: self.agents.clone(),
             since: self.since,
             min_confidence: self.min_confidence,
+            keep_copies: self.keep_copies,
             paths: self.patterns(workspace, &state, log)?,
             exclude: self.exclude.clone(),
             skip_tests: self.skip_tests,

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Workspace;
 use super::backfill::{self, Selection};
 use super::history::{numbered, tree_of};
+use super::running::ProgressFile;
 use crate::bundle::Withheld;
 use crate::coverage::{Coverage, EventLog, Filter, PathPattern};
 use crate::diagnose::find::{
@@ -87,6 +88,11 @@ pub fn find(
 
     super::upkeep::schedule::start_for_pool_if_due(&setup.pool);
     let sandboxes = Sandboxes::new(snapshots, workspace.present_tree()?, setup)?;
+    let mut published = ProgressFile::create(worktree, &session.id, &request.command, &request.cancel);
+    let mut watch = |progress: Progress<'_>| {
+        published.update(&progress);
+        watch(progress);
+    };
     let mut finding = search::find(snapshots, sandboxes, &past, &options, &mut watch)?;
     drop(past);
     if let Some(culprit) = &finding.culprit {

@@ -22,6 +22,7 @@ pub mod read_gate;
 pub mod refresh;
 pub mod reports;
 pub mod rewind;
+pub mod running;
 pub mod secrets;
 pub mod setup;
 pub mod standalone;

@@ -102,6 +102,22 @@ fn render_all(workspace: &Workspace, query: &Query, reports: &[(Format, PathBuf)
     reports.iter().try_for_each(|(format, path)| render(workspace, query, &coverage, &filter, *format, path))
 }
 
+/// The page filters by session itself, so it needs the calls that a forked session copied, which `counted`
+/// holds only once. `None` if no session was forked.
+fn with_copies(
+    workspace: &Workspace,
+    query: &Query,
+    counted: &Coverage,
+    filter: &Filter,
+) -> Result<Option<Coverage>> {
+    if !counted.log.origins.iter().any(|origin| origin.is_copy) {
+        return Ok(None);
+    }
+    let mut all = coverage(workspace, &Query { keep_copies: true, ..query.clone() })?;
+    secrets::filter_log(&mut all.log, filter);
+    Ok(Some(all))
+}
+
 fn render(
     workspace: &Workspace,
     query: &Query,
@@ -134,7 +150,8 @@ fn render(
         Format::Html => {
             let made = format!("{:.16} UTC", Timestamp::now().to_string().replace('T', " "));
             let facts = [query.in_words(workspace), git()?.in_words(), vec![made]].concat();
-            let view = CoverageView::of(coverage, worktree.name(), facts);
+            let with_copies = with_copies(workspace, query, coverage, filter)?;
+            let view = CoverageView::of(with_copies.as_ref().unwrap_or(coverage), worktree.name(), facts);
             replace(worktree, path, |out| html::write(out, coverage, &view, &workspace.snapshots, filter))?;
         }
         Format::Lcov(counts) => replace(worktree, path, |out| Ok(lcov::write(out, coverage, &[], counts)?))?,

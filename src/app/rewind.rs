@@ -31,6 +31,8 @@ pub struct Options {
     pub force: bool,
     /// The `plan` of a dry run. If the changes are no longer exactly those, none is made.
     pub only_plan: Option<String>,
+    /// The stored search whose culprit is reverted. By default the last.
+    pub search: Option<i64>,
 }
 
 /// The result of `fork`, of `revert`, and of undoing either.
@@ -160,7 +162,7 @@ pub fn revert(workspace: &mut Workspace, step: Option<u32>, options: &Options) -
         let planner = Planner::new(ingest.worktree, ingest.snapshots, options.force);
         let (plan, warnings) = match step.zip(session.as_ref()) {
             Some((step, session)) => plan_step(ingest, planner, session, step, options.force)?,
-            None => plan_culprit(ingest, planner, session.as_ref())?,
+            None => plan_culprit(ingest, planner, session.as_ref(), options.search)?,
         };
         refuse_unnamed_guest(ingest, &plan.point.session, options)?;
         conclude(ingest, plan, warnings, options)
@@ -194,11 +196,13 @@ fn plan_culprit(
     ingest: &Ingest<'_>,
     planner: Planner<'_>,
     session: Option<&SessionId>,
+    search: Option<i64>,
 ) -> Result<(Plan, Vec<String>)> {
     let hint = "run `agentbisect find \"TEST COMMAND\"` first, or name a step";
-    let found = match session {
-        Some(session) => ingest.store.last_search::<Found>(session)?,
-        None => ingest.store.last_search_in(&ingest.worktree.id)?,
+    let found = match (search, session) {
+        (Some(id), _) => ingest.store.search::<Found>(id)?,
+        (None, Some(session)) => ingest.store.last_search(session)?,
+        (None, None) => ingest.store.last_search_in(&ingest.worktree.id)?,
     };
     let found = found.ok_or_else(|| hinted("no search has been made", hint))?;
     let finding = &found.finding;
@@ -240,10 +244,11 @@ pub(super) fn revert_unrecorded(
     if plan.point.swaps.is_empty() { Ok(()) } else { rewind::carry_out(worktree, &snapshots, &plan.point) }
 }
 
-/// Takes back the last fork or revert, and keeps the work done since.
+/// Takes back the last fork or revert, of `options.session` if that is given, and keeps the work done since.
 pub fn undo(workspace: &mut Workspace, verb: Verb, options: &Options) -> Result<Rewound> {
     let rewound = workspace.update(|ingest| {
-        let plan = Planner::new(ingest.worktree, ingest.snapshots, options.force).undo(verb)?;
+        let plan = Planner::new(ingest.worktree, ingest.snapshots, options.force)
+            .undo(verb, options.session.as_deref())?;
         let overwrites = "later edits are overwritten; the same command once more brings them back";
         let warnings = Vec::from_iter(plan.point.is_forced.then(|| overwrites.to_owned()));
         conclude(ingest, plan, warnings, options)

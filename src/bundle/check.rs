@@ -248,6 +248,7 @@ impl Validator {
                 return Err(invalid_bundle("the states of its steps are out of order"));
             }
         }
+        step.changes.iter().try_for_each(|change| path(&change.path).map(drop))?;
         for call in &step.calls {
             call.prompt.into_iter().chain(call.task).try_for_each(|at| among(self.prompts, at, "prompt"))?;
             call.unresolved.iter().flat_map(|read| &read.path).try_for_each(|name| path(name).map(drop))?;

@@ -15,9 +15,12 @@ use super::searches::Packing;
 use super::secrets::{Secrets, Versions};
 use crate::coverage::Recording;
 use crate::diagnose::find::Finding;
-use crate::model::{BlobId, Entry, FileMode, LineAccess, RelPath, Session, StepId, Timestamp, TreeId};
+use crate::ingest::Causes;
+use crate::model::{
+    BlobId, Entry, FileMode, LineAccess, RelPath, Session, StepId, StepKind, Timestamp, TreeId,
+};
 use crate::snapshot::{FileChange, SnapshotStore};
-use crate::store::{NewStep, PromptKey, WholeCall};
+use crate::store::{NewStep, PromptKey, Store, WholeCall};
 
 /// A larger change is spread over several states, so that no line is long.
 const CHANGES_PER_STATE: usize = 2000;
@@ -63,17 +66,13 @@ pub fn export(record: Recording<'_>, session: &Session, choices: &FileChoices, f
         })?;
         out.part(STEPS, |out| {
             steps.iter().zip(&list.of_step).try_for_each(|((id, step), state)| {
-                let calls = store.whole_calls(*id)?.into_iter().map(|call| export.call(call)).collect();
-                let (kind, quality) = (step.kind.into(), step.state.into());
-                let (summary, state) =
-                    (export.secrets.scrub(&step.summary), state.map(|state| states[state]));
-                write_record(out, &format::Step { kind, at: step.at.0, summary, state, quality, calls })
+                write_record(out, &export.step(store, *id, step, state.map(|state| states[state]))?)
             })
         })?;
         out.part(REQUESTS, |out| {
-            store.requests(&session.id)?.into_iter().try_for_each(|(Timestamp(at), tokens)| {
+            store.requests(&session.id)?.into_iter().try_for_each(|(Timestamp(at), tokens, model)| {
                 let (input, output, cached) = (tokens.input, tokens.output, tokens.cached);
-                write_record(out, &format::Request { at, input, output, cached })
+                write_record(out, &format::Request { at, input, output, cached, model })
             })
         })?;
         let searches = out.part(SEARCHES, |out| {
@@ -226,6 +225,29 @@ impl Exporter<'_> {
                 let executable = mode == FileMode::Executable;
                 format::Change { content: Some(self.contents[&blob]), executable, ..removal }
             }
+        })
+    }
+
+    fn step(&self, store: &Store, id: StepId, step: &NewStep, state: Option<u32>) -> Result<format::Step> {
+        let (span, presumed) = (store.call_span(id)?, Causes::presumed(step));
+        let mut causes = store.causes_of(id)?;
+        causes.retain(|(path, cause)| self.admits(path) && *cause != presumed.of(path));
+        let changes = causes.into_iter().map(|(path, (cause, since))| format::CausedChange {
+            path: path.to_string(),
+            cause: cause.into(),
+            since: since.map(|at| at.0),
+        });
+        Ok(format::Step {
+            kind: step.kind.into(),
+            at: step.at.0,
+            summary: self.secrets.scrub(&step.summary),
+            state,
+            quality: step.state.into(),
+            calls: store.whole_calls(id)?.into_iter().map(|call| self.call(call)).collect(),
+            began: span.began.map(|at| at.0),
+            writes_unnamed: span.writes_unnamed,
+            by_other_sessions: step.kind == StepKind::OtherSession,
+            changes: changes.collect(),
         })
     }
 

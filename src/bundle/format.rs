@@ -110,6 +110,27 @@ pub struct Step {
     pub quality: Quality,
     /// The step's own call comes first.
     pub calls: Vec<Call>,
+    /// When its call began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub began: Option<i64>,
+    /// Its call can write files that it does not name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub writes_unnamed: bool,
+    /// An outside step that stands for the work of other sessions, which are not in the bundle.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_other_sessions: bool,
+    /// What made each change, where the step's kind and quality do not say it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<CausedChange>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct CausedChange {
+    pub path: String,
+    pub cause: ChangeCause,
+    /// For a guess, the earliest time at which it can have been made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<i64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -158,6 +179,8 @@ pub struct Request {
     pub input: u64,
     pub output: u64,
     pub cached: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
 }
 
 /// What a `find` reported. It is only for reading: it holds nothing that `revert` could apply.
@@ -265,6 +288,7 @@ macro_rules! fixed {
 
 fixed! {
     StepKind = model::StepKind { Start, Call, Snapshot, Wrap, Rewind, Outside; OtherSession => Outside }
+    ChangeCause = model::Cause { Edit, Command, Outside, Guess }
     Quality = model::StateQuality { Unknown, Inferred, Replayed, Captured }
     ReadKind = model::AccessKind { Read, SearchHit, SearchContext, Written }
     Confidence = model::Confidence { Unknown, Low, Inferred, Exact }

@@ -8,7 +8,8 @@ use super::searches;
 use crate::diagnose::find::Finding;
 use crate::ingest::{Causes, Destination, Ingest, TimelineWriter, guest_timeline};
 use crate::model::{
-    BlobId, Entry, FileMode, LineAccess, LineSet, SessionId, StepId, Timestamp, Tokens, TreeId, Unresolved,
+    BlobId, Cause, Entry, FileMode, LineAccess, LineSet, SessionId, StepId, Timestamp, Tokens, TreeId,
+    Unresolved,
 };
 use crate::snapshot::SnapshotStore;
 use crate::store::{CallSpan, Import, NewStep, PromptKey, PromptRow, SessionKey, States, Store, WholeCall};
@@ -59,14 +60,26 @@ pub fn import<T: serde::Serialize>(
                 tree: after,
                 state: step.quality.into(),
             };
-            let (to, causes) = (Destination { session: key, worktree: &worktree }, Causes::presumed(&new));
-            let id = timeline.push(to, new, CallSpan::default(), &causes)?;
+            // Other sessions' work is not a person's, and who did it is not known here.
+            let mut causes =
+                if step.by_other_sessions { Causes::all(Cause::Guess) } else { Causes::presumed(&new) };
+            for change in step.changes {
+                causes.set(&check::path(&change.path)?, change.cause.into(), change.since.map(Timestamp));
+            }
+            let span = CallSpan { began: step.began.map(Timestamp), writes_unnamed: step.writes_unnamed };
+            let id = timeline.push(Destination { session: key, worktree: &worktree }, new, span, &causes)?;
             step.calls.into_iter().try_for_each(|call| rows.add_call(id, call, around))
         })?;
         let mut numbers = 0_u32..;
-        archive.records(REQUESTS, MAX_RECORDS, |format::Request { at, input, output, cached }| {
+        archive.records(REQUESTS, MAX_RECORDS, |format::Request { at, input, output, cached, model }| {
             let id = format!("{}/{}", import.bundle, numbers.next().unwrap_or_default());
-            store.add_request(rows.session, &id, Timestamp(at), Tokens { input, output, cached }, None)
+            store.add_request(
+                rows.session,
+                &id,
+                Timestamp(at),
+                Tokens { input, output, cached },
+                model.as_deref(),
+            )
         })?;
         let mut steps = Vec::new();
         archive.records(SEARCHES, MAX_SEARCHES, |search: format::Search| {

@@ -64,7 +64,12 @@ struct Shared {
 
 impl Shared {
     fn options(&self) -> Options {
-        Options { session: self.session.clone(), dry_run: self.dry_run, force: self.force, only_plan: None }
+        Options {
+            session: self.session.clone(),
+            dry_run: self.dry_run,
+            force: self.force,
+            ..Options::default()
+        }
     }
 }
 

@@ -16,6 +16,8 @@ pub struct FileCoverage {
     pub events: Vec<usize>,
     /// Oldest first, and within `counted`.
     pub marks: Vec<Mark>,
+    /// The same for the other lines, which a page shows although they count for nothing.
+    pub uncounted_marks: Vec<Mark>,
 }
 
 /// The lines of an event's span that still exist.
@@ -40,7 +42,16 @@ impl Stretch<'_> {
 
 impl FileCoverage {
     pub(super) fn new(path: RelPath, blob: BlobId, line_count: u32, counted: LineSet) -> Self {
-        Self { path, blob, line_count, is_text: true, counted, events: Vec::new(), marks: Vec::new() }
+        Self {
+            path,
+            blob,
+            line_count,
+            is_text: true,
+            counted,
+            events: Vec::new(),
+            marks: Vec::new(),
+            uncounted_marks: Vec::new(),
+        }
     }
 
     /// The lines that have a mark of one of `kinds`.

@@ -17,6 +17,8 @@ pub struct Filter {
     pub agents: Vec<String>,
     pub since: Option<Timestamp>,
     pub min_confidence: Option<Confidence>,
+    /// Keeps a call once for each session that holds it, for a page that filters by session itself.
+    pub keep_copies: bool,
     pub paths: Vec<PathPattern>,
     /// Patterns of files to leave out, as in the `exclude` setting.
     pub exclude: Vec<String>,
@@ -99,7 +101,7 @@ impl Filter {
     /// remaining sessions counts once.
     pub fn apply(&self, log: &mut EventLog) {
         let mut admitted: Vec<bool> = log.origins.iter().map(|origin| self.admits(log, origin)).collect();
-        if log.origins.iter().any(|origin| origin.is_copy) {
+        if !self.keep_copies && log.origins.iter().any(|origin| origin.is_copy) {
             let mut calls = FxHashSet::default();
             for (origin, admitted) in log.origins.iter().zip(&mut admitted) {
                 if *admitted {

@@ -45,7 +45,7 @@ pub use totals::{LineTotals, Totals, percent};
 
 use self::carry::LineMap;
 use self::inventory::Inventory;
-use crate::model::{BlobId, RelPath};
+use crate::model::{BlobId, LineSet, RelPath};
 use crate::snapshot::{Capture, SnapshotStore};
 use crate::sys::parallel;
 
@@ -101,16 +101,19 @@ impl Coverage {
             file.events.push(number);
             let EventDetail::Lines { blob, spans } = &event.detail else { continue };
             for span in spans {
-                let lines = match maps.get(&(*blob, file.blob)) {
-                    Some(map) => map.carry(&span.lines).within(&file.counted),
-                    None => span.lines.within(&file.counted),
+                let carried = maps.get(&(*blob, file.blob)).map(|map| map.carry(&span.lines));
+                let all = carried.as_ref().unwrap_or(&span.lines);
+                let mark = |lines: LineSet| {
+                    (!lines.is_empty()).then(|| Mark { event: number, span: Span { lines, ..*span } })
                 };
+                let lines = all.within(&file.counted);
                 tracing::debug!(
                     path = %file.path, kind = ?span.kind, shown = %span.lines, counted = %lines,
                     "carried a call's lines to the file as it is now"
                 );
-                if !lines.is_empty() {
-                    file.marks.push(Mark { event: number, span: Span { lines, ..*span } });
+                file.marks.extend(mark(lines));
+                if file.counted.count() < file.line_count {
+                    file.uncounted_marks.extend(mark(all.without(&file.counted)));
                 }
             }
         }

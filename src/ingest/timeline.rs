@@ -59,7 +59,7 @@ impl Causes {
         Self { usual, exceptions: FxHashMap::default() }
     }
 
-    /// For a step whose changes were stored without their causes, as in a bundle.
+    /// For a step whose changes were stored without their causes, as in an older bundle.
     pub fn presumed(step: &NewStep) -> Self {
         Self::all(match step.kind {
             StepKind::Call if step.state < StateQuality::Replayed => Cause::Guess,
@@ -70,7 +70,7 @@ impl Causes {
         })
     }
 
-    pub(super) fn set(&mut self, path: &RelPath, cause: Cause, since: Option<Timestamp>) {
+    pub(crate) fn set(&mut self, path: &RelPath, cause: Cause, since: Option<Timestamp>) {
         if cause == self.usual {
             self.exceptions.remove(path);
         } else {
@@ -78,7 +78,7 @@ impl Causes {
         }
     }
 
-    pub(super) fn of(&self, path: &RelPath) -> (Cause, Option<Timestamp>) {
+    pub(crate) fn of(&self, path: &RelPath) -> (Cause, Option<Timestamp>) {
         self.exceptions.get(path).copied().unwrap_or((self.usual, None))
     }
 }

@@ -15,7 +15,7 @@ const MAX_COMMAND: usize = 500;
 
 #[derive(Serialize, JsonSchema)]
 pub struct CoverageView<'a> {
-    worktree: String,
+    project: String,
     facts: Vec<String>,
     sessions: Vec<SessionLabel<'a>>,
     tasks: Vec<&'a str>,
@@ -43,6 +43,12 @@ struct CallView<'a> {
     at: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
     command: Option<Cow<'a, str>>,
+    /// Calls in one group are the same call, held by a session and by its forks. Absent if there are no forks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    group: Option<usize>,
+    /// It counts only if no earlier call of its group does.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_copy: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -53,6 +59,7 @@ struct FileView<'a> {
     #[serde(serialize_with = "flat")]
     #[schemars(with = "Vec<u32>")]
     counted: &'a LineSet,
+    /// Also on the lines that are not counted.
     marks: Vec<MarkView<'a>>,
 }
 
@@ -100,10 +107,11 @@ impl<T: Copy + Eq + Hash> Numbering<T> {
 
 impl<'a> CoverageView<'a> {
     /// `facts` are short notes on what the coverage is of.
-    pub fn of(coverage: &'a Coverage, worktree: String, facts: Vec<String>) -> Self {
+    pub fn of(coverage: &'a Coverage, project: String, facts: Vec<String>) -> Self {
         let (log, mut origins) = (&coverage.log, Numbering::new());
         let call_of: Vec<usize> = log.events.iter().map(|event| origins.of(event.origin_index())).collect();
         let (mut sessions, mut tasks) = (Numbering::new(), Numbering::new());
+        let (has_copies, mut groups) = (log.origins.iter().any(|origin| origin.is_copy), Numbering::new());
         let calls = origins.values.iter().map(|&index| &log.origins[index]).map(|origin| CallView {
             session: sessions.of(SessionLabel { id: origin.session.as_ref(), agent: &origin.agent }),
             tasks: origin.task_path.iter().map(|task| tasks.of(task.as_str())).collect(),
@@ -111,16 +119,20 @@ impl<'a> CoverageView<'a> {
             step: origin.step,
             at: origin.at.seconds(),
             command: origin.command.as_deref().map(|command| cut(command, MAX_COMMAND)),
+            group: has_copies.then(|| groups.of((origin.tool_use_id.as_deref(), origin.at))),
+            is_copy: origin.is_copy,
         });
         let calls = calls.collect();
         let files = coverage.files.iter().map(|file| {
-            let marks = file.marks.iter().map(|crate::coverage::Mark { event, span }| MarkView {
-                call: call_of[*event],
-                kind: span.kind,
-                confidence: span.confidence,
-                weight: span.weight,
-                lines: &span.lines,
-            });
+            let marks = file.marks.iter().chain(&file.uncounted_marks).map(
+                |crate::coverage::Mark { event, span }| MarkView {
+                    call: call_of[*event],
+                    kind: span.kind,
+                    confidence: span.confidence,
+                    weight: span.weight,
+                    lines: &span.lines,
+                },
+            );
             FileView {
                 path: &file.path,
                 line_count: file.line_count,
@@ -134,7 +146,7 @@ impl<'a> CoverageView<'a> {
                 EventDetail::Lines { .. } => None,
             });
         Self {
-            worktree,
+            project,
             facts,
             sessions: sessions.values,
             tasks: tasks.values,

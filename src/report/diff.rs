@@ -1,7 +1,5 @@
 //! Changed files as a page shows them. Secrets are redacted, after the lines have been compared.
 
-use std::ops::Range;
-
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 use schemars::JsonSchema;
@@ -15,11 +13,12 @@ use crate::secrets::{is_secret_file, redact_by_line};
 use crate::snapshot::{FileChange, Rename, SnapshotStore};
 
 const CONTEXT: u32 = 5;
-const MAX_LINE_BYTES: usize = 4000;
-/// Of the many files of one change, so many are compared, for so many lines in all.
+/// A line is sent whole or not at all. A long one counts as a line for every so many bytes.
+const BYTES_PER_LINE: usize = 256;
+/// The limits for all the files of one change.
 const MAX_FILES: usize = 60;
 const MAX_LINES: usize = 3000;
-/// Of a file that is asked for alone.
+/// The limit for a file that is asked for alone.
 const MAX_LINES_ALONE: usize = 30_000;
 
 /// The default is the changes of every file, as far as a page can hold them.
@@ -62,6 +61,12 @@ pub struct Block {
 }
 
 impl FileDiff {
+    /// For a file that is missing from a snapshot although it was there.
+    pub fn not_captured(path: RelPath) -> Self {
+        let notes = vec!["It was there, but ignored or too large to be captured."];
+        Self { notes, ..Self::blank(path, ChangeKind::Modify) }
+    }
+
     pub fn line_count(&self) -> usize {
         self.blocks.iter().map(|block| block.old.len() + block.new.as_ref().map_or(0, Vec::len)).sum()
     }
@@ -83,6 +88,8 @@ pub fn file_diffs(
         !moved.contains(&change.path) && scope.path.as_ref().is_none_or(|path| *path == change.path)
     });
     let mut room = if scope.path.is_some() { MAX_LINES_ALONE } else { MAX_LINES };
+    let was_dropped =
+        |entry: Option<Entry>| entry.map_or(Ok(false), |entry| snapshots.was_dropped(entry.blob));
     let mut diffs = Vec::new();
     for change in wanted {
         let source = sources.get(&change.path).copied().unwrap_or(change);
@@ -96,6 +103,8 @@ pub fn file_diffs(
         };
         if [&source.path, &change.path].iter().any(|path| is_secret_file(path.as_str())) {
             diff.notes.push("It is named like a file of secrets, so its text is left out.");
+        } else if was_dropped(source.before)? || was_dropped(change.after)? {
+            diff.notes.push("Its old content was dropped to save space.");
         } else if diffs.len() >= MAX_FILES || room == 0 {
             diff.is_cut = true;
         } else {
@@ -161,20 +170,30 @@ impl FileDiff {
 
         let texts = [old, new].map(source_text);
         let [old, new] = texts.each_ref().map(|text| text.lines().collect::<Vec<_>>());
-        let mut take = |lines: &[&str], range: &Range<u32>| -> Vec<String> {
-            let lines = lines.iter().skip(range.start as usize).take(range.len());
-            let taken: Vec<String> = lines
-                .take(*room)
-                .map(|line| line[..line.floor_char_boundary(MAX_LINE_BYTES)].into())
-                .collect();
-            self.is_cut |= range.len() > *room;
-            *room -= taken.len();
-            taken
-        };
+        let cost = |line: &&str| 1 + line.len() / BYTES_PER_LINE;
         for (is_change, LineChange { before, after }) in with_context(&changes, old_count, context) {
-            let (old, new) = (take(&old, &before), is_change.then(|| take(&new, &after)));
-            if !old.is_empty() || new.as_ref().is_some_and(|new| !new.is_empty()) {
-                self.blocks.push(Block { starts: [before.start + 1, after.start + 1], old, new });
+            let mut block = Block {
+                starts: [before.start + 1, after.start + 1],
+                old: Vec::new(),
+                new: is_change.then(Vec::new),
+            };
+            let mut old = old.iter().skip(before.start as usize).take(before.len());
+            let mut new = new.iter().skip(after.start as usize).take(if is_change { after.len() } else { 0 });
+            // Both sides are taken in step, so that a long change is never cut to its removed lines alone.
+            while let pair @ ([Some(_), _] | [_, Some(_)]) = [old.next(), new.next()] {
+                let Some(left) = room.checked_sub(pair.into_iter().flatten().map(cost).sum()) else {
+                    self.is_cut = true;
+                    break;
+                };
+                *room = left;
+                block.old.extend(pair[0].map(|line| line.to_string()));
+                block.new.iter_mut().for_each(|lines| lines.extend(pair[1].map(|line| line.to_string())));
+            }
+            if !block.old.is_empty() || block.new.as_ref().is_some_and(|new| !new.is_empty()) {
+                self.blocks.push(block);
+            }
+            if self.is_cut {
+                return;
             }
         }
     }
@@ -247,6 +266,18 @@ mod tests {
             diff.blocks[1],
             Block { starts: [5, 5], old: vec!["a".into()], new: Some(vec!["b".into()]) }
         );
+    }
+
+    #[test]
+    fn a_change_that_is_cut_keeps_both_sides_and_only_whole_lines() {
+        let diff = compared(&"x\n".repeat(50), &"y\n".repeat(50), 5, 5);
+        assert_eq!(
+            diff.blocks,
+            [Block { starts: [1, 1], old: vec!["x".into(); 2], new: Some(vec!["y".into(); 2]) }]
+        );
+        let long = "z".repeat(10 * BYTES_PER_LINE);
+        assert_eq!(compared("", &long, 5, 11).blocks[0].new, Some(vec![long.clone()]));
+        assert!(compared("", &long, 5, 10).is_cut);
     }
 
     #[test]

@@ -46,6 +46,7 @@ pub struct SearchPage<'a> {
 struct SessionData {
     outline: Outline,
     rows: Vec<StepRow>,
+    texts: Vec<String>,
     steps: BTreeMap<u32, StepView>,
 }
 
@@ -58,7 +59,9 @@ pub fn write(
 ) -> Result<()> {
     let log = EventLog::load(record.store)?;
     let mut sessions = BTreeMap::new();
-    for id in finding.causes().map(|cause| &cause.step.session).chain([session]) {
+    let named = finding.causes().flat_map(|cause| cause.written_by.iter().chain([&cause.step]));
+    let boundary = finding.last_good_step.iter().chain(&finding.first_bad_step);
+    for id in named.chain(boundary).map(|step| &step.session).chain([session]) {
         if !sessions.contains_key(id) {
             sessions.insert(id, session_data(record, &log, id, finding)?);
         }
@@ -132,7 +135,12 @@ fn session_data(
             steps.insert(number, view);
         }
     }
-    Ok(SessionData { outline: Outline::of(record.store, session)?, rows, steps })
+    Ok(SessionData {
+        outline: Outline::of(record.store, session)?,
+        rows,
+        texts: record.store.step_texts(session, 0)?,
+        steps,
+    })
 }
 
 fn narrowed(mut coverage: Coverage, named: &[&RelPath]) -> Coverage {

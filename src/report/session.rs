@@ -12,6 +12,7 @@ use crate::model::{
     AccessKind, Confidence, LineSet, RelPath, Session, SessionId, StateQuality, StepId, StepKind, Tokens,
     hinted,
 };
+use crate::snapshot::WorkingCopy;
 use crate::store::{SearchRow, StepCall, StepRow, Store};
 
 const MAX_PROMPT: usize = 300;
@@ -54,6 +55,8 @@ pub struct Outline {
     /// agent reports none.
     pub tokens: Vec<[u64; 3]>,
     pub last_rewind: Option<StepRow>,
+    /// The id and the task of each subagent, in the order in which they began.
+    pub subagents: Vec<(String, String)>,
 }
 
 impl Outline {
@@ -67,16 +70,19 @@ impl Outline {
             let mut prompts: Vec<_> =
                 (0..).zip(&marks).filter_map(|(number, mark)| Some((number, mark.prompt?))).collect();
             prompts.dedup_by_key(|(_, prompt)| *prompt);
-            let prompts = prompts.into_iter().map(|(number, prompt)| {
-                Ok((number, brief(&store.prompt_text(prompt)?.unwrap_or_default(), MAX_PROMPT).into_owned()))
-            });
+            let text = |prompt| -> Result<String> {
+                Ok(brief(&store.prompt_text(prompt)?.unwrap_or_default(), MAX_PROMPT).into_owned())
+            };
+            let prompts = prompts.into_iter().map(|(number, prompt)| Ok((number, text(prompt)?)));
+            let subagents = store.subagents(session)?.into_iter();
+            let subagents = subagents.map(|(id, task)| Ok((id, task.map_or(Ok(String::new()), text)?)));
 
             let mut requests =
-                store.requests(session)?.into_iter().filter(|(at, _)| at.is_known()).peekable();
+                store.requests(session)?.into_iter().filter(|(at, ..)| at.is_known()).peekable();
             let timed_marks = if requests.peek().is_some() { &marks[..] } else { &[] };
             let tokens = timed_marks.iter().map(|mark| {
                 let mut sum = Tokens::default();
-                while let Some((_, tokens)) = requests.next_if(|(at, _)| *at <= mark.at) {
+                while let Some((_, tokens, _)) = requests.next_if(|(at, ..)| *at <= mark.at) {
                     sum += tokens;
                 }
                 [sum.input, sum.output, sum.cached]
@@ -85,6 +91,7 @@ impl Outline {
                 first_id: store.listed_steps(session, 1..2)?.first().map(|step| step.id),
                 changed_files: marks.iter().map(|mark| mark.changed_files).collect(),
                 prompts: prompts.collect::<Result<_>>()?,
+                subagents: subagents.collect::<Result<_>>()?,
                 tokens: tokens.collect(),
                 last_rewind: store
                     .last_rewind(session)?
@@ -124,7 +131,7 @@ pub struct Shown {
 impl StepView {
     /// `seen_lines` must not have gone past the step. Without one, no line is marked as unread.
     pub fn of(
-        Recording { store, snapshots, .. }: Recording<'_>,
+        Recording { worktree, store, snapshots }: Recording<'_>,
         session: &SessionId,
         step: StepRow,
         seen_lines: Option<&mut SeenLines<'_>>,
@@ -135,11 +142,16 @@ impl StepView {
         let files = before.tree.zip(step.tree).map(|(old, new)| -> Result<_> {
             let seen_lines =
                 if is_call { seen_lines.map(|seen_lines| seen_lines.go_to(step.number)) } else { None };
-            let changes = snapshots.diff(old, new)?;
+            let mut changes = snapshots.diff(old, new)?;
+            // A file that grew too large, or came to be ignored, was not deleted.
+            let uncaptured =
+                WorkingCopy::new(snapshots, worktree).uncaptured_between((old, before.at), (new, step.at))?;
+            changes.retain(|change| !uncaptured.contains(&change.path));
             let mut files =
                 file_diffs(snapshots, &changes, &snapshots.renames(&changes)?, seen_lines, scope)?;
             let is_guess = before.state.min(step.state) < StateQuality::Replayed;
             files.iter_mut().for_each(|file| file.is_in_doubt |= is_guess);
+            files.extend(uncaptured.into_iter().map(FileDiff::not_captured));
             Ok(files)
         });
         let shown = store.shown_by(step.id)?.into_iter().map(|seen| Shown {
@@ -171,7 +183,7 @@ impl SearchView {
             let now = store.listed_steps(&step.session, step.number..step.number.saturating_add(1))?;
             is_renumbered |= now.first().is_some_and(|now| now.id != step.id);
         }
-        // No view shows a patch, and one may hold a whole file of secrets, packed.
+        // The views show a cause by its hunks, or by its step's diff.
         finding.culprit.iter_mut().chain(&mut finding.other_causes).for_each(|cause| cause.patch.clear());
         Ok(Self { is_renumbered, finding: finding.redacted() })
     }

@@ -231,8 +231,8 @@ impl<'a> Planner<'a> {
         Ok(self.plan(point))
     }
 
-    /// Takes back the interrupted rewind, else the last one of this kind, and keeps later work.
-    pub fn undo(mut self, verb: Verb) -> Result<Plan> {
+    /// Takes back the interrupted rewind, else the last one of this kind (in `session`), and keeps later work.
+    pub fn undo(mut self, verb: Verb, session: Option<&str>) -> Result<Plan> {
         let journal = Journal::of(self.worktree);
         let mut points = journal.points()?.into_iter().rev();
         let unfinished = journal.unfinished()?;
@@ -244,7 +244,9 @@ impl<'a> Planner<'a> {
                 (point.unwrap_or(Point { swaps: Vec::new(), ..attempt.clone() }), Some(attempt))
             }
             unfinished => {
-                let point = unfinished.or_else(|| points.find(|point| point.verb == verb));
+                let point = unfinished.or_else(|| {
+                    points.find(|point| point.verb == verb && session.is_none_or(|id| point.session.0 == id))
+                });
                 let none = || {
                     hinted(
                         format!("there is no {verb} to undo"),

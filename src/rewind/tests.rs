@@ -66,7 +66,7 @@ impl Scratch {
     }
 
     fn undo_plan(&self) -> Plan {
-        Planner::new(&self.worktree, &self.snapshots, false).undo(Verb::Revert).unwrap()
+        Planner::new(&self.worktree, &self.snapshots, false).undo(Verb::Revert, None).unwrap()
     }
 }
 

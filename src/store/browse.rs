@@ -1,4 +1,4 @@
-//! What a page asks of a session: a little of every step, or all of one.
+//! The queries behind the pages: a little about every step of a session, or everything about one.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::columns::Json;
 use super::{PromptKey, Store};
-use crate::model::text::cut;
+use crate::model::text::{cut, cut_start, width};
 use crate::model::{LineAccess, RelPath, SessionId, StateQuality, Step, StepId, StepKind, Timestamp, TreeId};
 
 /// The least that can be said of a step.
@@ -29,6 +29,9 @@ pub struct StepRow {
     pub kind: StepKind,
     pub at: Timestamp,
     pub summary: String,
+    /// The summary with long paths cut at their start, where that differs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     pub state: StateQuality,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subagent: Option<String>,
@@ -72,6 +75,22 @@ impl<'a> ShortPrompts<'a> {
     }
 }
 
+/// `text` as a label in which each long path is cut to its last folders and its file name. `None` if it has none.
+fn with_short_paths(text: &str) -> Option<String> {
+    const PATH_COLUMNS: usize = 28;
+    const LABEL_COLUMNS: usize = 100;
+    let is_long_path = |word: &str| word.contains('/') && width(word) > PATH_COLUMNS;
+    let words = text.split_whitespace().take(LABEL_COLUMNS);
+    if !words.clone().any(is_long_path) {
+        return None;
+    }
+    let words = words.map(|word| match word.rsplit_once('/') {
+        Some((_, name)) => cut_start(word, PATH_COLUMNS.max(width(name) + 2)),
+        None => word.into(),
+    });
+    Some(cut(&words.collect::<Vec<_>>().join(" "), LABEL_COLUMNS).into_owned())
+}
+
 impl Store {
     /// In order, from step 0.
     pub fn step_marks(&self, session: &SessionId) -> Result<Vec<StepMark>> {
@@ -88,22 +107,46 @@ impl Store {
         let sql = "
             SELECT id, number, kind, at, summary, state, tree,
                    (SELECT thread FROM calls WHERE kind = 'call' AND step = t.id ORDER BY key LIMIT 1),
-                   (SELECT json_group_array(path) FROM (SELECT path FROM changes WHERE step = t.id AND kind != 'start' LIMIT 8))
+                   (SELECT json_group_array(path) FROM (SELECT path FROM changes WHERE step = t.id AND kind != 'start' LIMIT 8)),
+                   (SELECT command FROM calls WHERE summary LIKE '%…' AND kind = 'call' AND step = t.id ORDER BY key LIMIT 1)
             FROM steps t WHERE session = (SELECT key FROM sessions WHERE id = ?) AND number >= ? AND number < ?
             ORDER BY number";
         self.all(sql, (session, numbers.start, numbers.end), |row| {
+            let (summary, command): (String, Option<String>) = (row.get(4)?, row.get(9)?);
             Ok(StepRow {
+                label: with_short_paths(command.as_ref().unwrap_or(&summary)),
                 id: row.get(0)?,
                 number: row.get(1)?,
                 kind: row.get(2)?,
                 at: row.get(3)?,
-                summary: row.get(4)?,
+                summary,
                 state: row.get(5)?,
                 tree: row.get(6)?,
                 subagent: row.get(7)?,
                 files: row.get::<_, Json<_>>(8)?.0,
             })
         })
+    }
+
+    /// For each step from `from`, all that a filter can find it by: its call, its subagent and its files.
+    pub fn step_texts(&self, session: &SessionId, from: u32) -> Result<Vec<String>> {
+        let sql = "
+            SELECT concat_ws(' ',
+                coalesce((SELECT group_concat(concat_ws(' ', command, thread), ' ') FROM calls
+                          WHERE kind = 'call' AND step = t.id), summary),
+                (SELECT group_concat(path, ' ') FROM changes WHERE kind != 'start' AND step = t.id),
+                (SELECT group_concat(DISTINCT path) FROM calls JOIN sightings ON call = calls.key
+                 WHERE step = t.id AND sightings.kind = 'read' AND NOT instr(command, path)))
+            FROM steps t WHERE session = (SELECT key FROM sessions WHERE id = ?) AND number >= ? ORDER BY number";
+        self.all(sql, (session, from), |row| row.get(0))
+    }
+
+    /// The session's subagents in the order of their first calls, each with the prompt that it was given.
+    pub fn subagents(&self, session: &SessionId) -> Result<Vec<(String, Option<PromptKey>)>> {
+        let sql =
+            "SELECT thread, min(task) FROM calls WHERE session = (SELECT key FROM sessions WHERE id = ?)
+                   AND thread IS NOT NULL GROUP BY thread ORDER BY min(key)";
+        self.all(sql, [session], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
     /// The number of the session's last fork or revert.

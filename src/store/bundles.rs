@@ -1,12 +1,13 @@
 //! A session's rows as they go into a bundle and come out of one.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rusqlite::params;
 use serde::de::DeserializeOwned;
 
 use super::columns::Json;
+use super::timeline::CallSpan;
 use super::{CallKey, NewStep, PromptKey, SessionKey, States, Store};
-use crate::model::{BlobId, LineAccess, RelPath, SessionId, StepId, Timestamp, Tokens, Unresolved};
+use crate::model::{BlobId, Cause, LineAccess, RelPath, SessionId, StepId, Timestamp, Tokens, Unresolved};
 
 const SESSION: &str = "(SELECT key FROM sessions WHERE id = ?1)";
 
@@ -88,6 +89,19 @@ impl Store {
             let (kind, at, summary) = (row.get(1)?, row.get(2)?, row.get(3)?);
             Ok((row.get(0)?, NewStep { kind, at, summary, tree: row.get(4)?, state: row.get(5)? }))
         })
+    }
+
+    pub fn call_span(&self, step: StepId) -> Result<CallSpan> {
+        let sql = "SELECT began, writes_unnamed FROM steps WHERE id = ?";
+        let span =
+            self.first(sql, [step], |row| Ok(CallSpan { began: row.get(0)?, writes_unnamed: row.get(1)? }))?;
+        span.context("the step is not in the store")
+    }
+
+    /// Each file that the step changed, with the cause and, for a guess, its earliest time.
+    pub fn causes_of(&self, step: StepId) -> Result<Vec<(RelPath, (Cause, Option<Timestamp>))>> {
+        let sql = "SELECT path, cause, since FROM changes WHERE step = ? ORDER BY path";
+        self.all(sql, [step], |row| Ok((row.get(0)?, (row.get(1)?, row.get(2)?))))
     }
 
     pub fn prompt_rows(&self, session: &SessionId) -> Result<Vec<(PromptKey, PromptRow)>> {
@@ -184,13 +198,14 @@ impl Store {
         call.unresolved.iter().try_for_each(|unresolved| self.add_unresolved(key, unresolved))
     }
 
-    pub fn requests(&self, session: &SessionId) -> Result<Vec<(Timestamp, Tokens)>> {
+    /// The time, the tokens and the model of each request, oldest first.
+    pub fn requests(&self, session: &SessionId) -> Result<Vec<(Timestamp, Tokens, Option<String>)>> {
         let sql = format!(
-            "SELECT at, input, output, cached FROM requests WHERE session = {SESSION} ORDER BY at, id"
+            "SELECT at, input, output, cached, model FROM requests WHERE session = {SESSION} ORDER BY at, id"
         );
         self.all(&sql, [session], |row| {
             let count = |column| row.get::<_, i64>(column).map(i64::unsigned_abs);
-            Ok((row.get(0)?, Tokens { input: count(1)?, output: count(2)?, cached: count(3)? }))
+            Ok((row.get(0)?, Tokens { input: count(1)?, output: count(2)?, cached: count(3)? }, row.get(4)?))
         })
     }
 

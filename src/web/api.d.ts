@@ -2,13 +2,8 @@
 
 declare namespace Api {
   type AccessKind = "read" | "search_hit" | "search_context" | "written";
-  type ApiError = {
-    error: string;
-    hint: string | null;
-  };
   type Backfilled = {
     failures: Array<string>;
-    not_understood: Array<string>;
     other_projects: number;
     schema_version: number;
     sessions: Array<Imported>;
@@ -21,6 +16,8 @@ declare namespace Api {
   type CallView = {
     at: number;
     command?: string | null;
+    group?: number | null;
+    is_copy?: boolean;
     session: number;
     step?: number | null;
     subagent?: string | null;
@@ -65,6 +62,7 @@ declare namespace Api {
     unknown: Array<UnknownView>;
     worktree: string;
   };
+  type CulpritState = "undone" | "present" | "rewritten" | "unknown";
   type FailureRates = {
     after: number;
     before: number;
@@ -152,7 +150,12 @@ declare namespace Api {
     path: string;
     reason: LeftOutReason;
   };
-  type LeftOutReason = "too_large" | "excluded" | "unreadable" | "generated" | "test";
+  type LeftOutReason = "too_large" | "excluded" | "unreadable";
+  type LineOrigin = {
+    arrived_by: Step | null;
+    lines: LineSet;
+    origin: Origin;
+  };
   type LineRange = {
     end: number;
     start: number;
@@ -186,6 +189,7 @@ declare namespace Api {
     first_id: StepId | null;
     last_rewind: StepRow | null;
     prompts: Array<[number, string]>;
+    subagents: Array<[string, string]>;
     tokens: Array<[number, number, number]>;
   };
   type Overview = {
@@ -195,8 +199,9 @@ declare namespace Api {
     sessions: Array<Session>;
   };
   type PulseReply = {
+    failure: SearchFailure | null;
     problems: Array<string>;
-    search: RunningSearch | null;
+    running: Array<RunningSearch>;
     version: string;
   };
   type Purpose = "search" | "reduce" | "verify";
@@ -207,6 +212,7 @@ declare namespace Api {
   type RelPath = string;
   type RewindRequest = {
     action: "revert";
+    search: number | null;
     session: SessionId;
     step: number | null;
   } | {
@@ -216,6 +222,7 @@ declare namespace Api {
     step: number;
   } | {
     action: "undo";
+    session: SessionId;
     verb: Verb;
   };
   type RewindView = {
@@ -224,7 +231,9 @@ declare namespace Api {
     files: Array<FileDiff>;
     label: string;
     left_alone: Array<string>;
+    not_by_session: Array<RelPath>;
     plan: string;
+    prompt_file: string | null;
     refusals: Array<string>;
     warnings: Array<string>;
   };
@@ -245,15 +254,18 @@ declare namespace Api {
   type RunningSearch = {
     command: string;
     earlier_runs: number;
-    failure: ApiError | null;
-    is_running: boolean;
-    number: number;
+    id: string;
     purpose: Purpose;
     runs: Array<RunRecord>;
     session: SessionId;
     started_at: Timestamp;
     suspects: Array<Suspect>;
     testing: Array<number>;
+  };
+  type SearchFailure = {
+    at: Timestamp;
+    error: string;
+    hint: string | null;
   };
   type SearchPage = {
     coverage: Record<string, [CoverageView, Array<string>]>;
@@ -294,6 +306,7 @@ declare namespace Api {
     outline: Outline;
     rows: Array<StepRow>;
     steps: Record<string, StepView>;
+    texts: Array<string>;
   };
   type SessionId = string;
   type SessionLabel = {
@@ -346,6 +359,7 @@ declare namespace Api {
     files?: Array<RelPath>;
     id: StepId;
     kind: StepKind;
+    label?: string | null;
     number: number;
     state: StateQuality;
     subagent?: string | null;

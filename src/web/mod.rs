@@ -24,13 +24,15 @@ macro_rules! assets {
 }
 
 /// What every page uses. In each list, a module stands after those that it imports.
-const BASE: &[Asset] = assets!["shared/base.css", "shared/dom.js", "shared/highlight.js"];
+const BASE: &[Asset] =
+    assets!["shared/base.css", "shared/address.js", "shared/text.js", "shared/dom.js", "shared/highlight.js"];
 
 /// `mountCoverage`, which shows a `CoverageView`.
 const COVERAGE: &[Asset] = assets![
     "coverage/report.css",
     "coverage/treemap.js",
     "coverage/model.js",
+    "coverage/filters.js",
     "coverage/modes.js",
     "coverage/parts.js",
     "coverage/tree.js",
@@ -48,6 +50,8 @@ const SESSION: &[Asset] = assets![
     "session/search.css",
     "session/source.js",
     "session/parts.js",
+    "session/verdicts.js",
+    "session/origins.js",
     "session/model.js",
     "session/diff.js",
     "session/chart.js",

@@ -3,14 +3,12 @@
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { launch } from "./chromium.js";
-import { numbered, openPage, Place } from "./support.js";
+import { numbered, openPage, Place, shows } from "./support.js";
 
 const MARKUP = "<!-- <script src=old.js> </script><img src=x onerror=\"document.title='run'\">";
 const MARKUP_NAME = "web/<img src=x onerror=alert(1)> #1&2%.html";
 const ODD_LINES = ["# comment\x0c", '"""two', 'lines"""', "x = 'a\rb'  # end", "", "last"];
 
-let browser;
 let place;
 let report;
 
@@ -35,21 +33,16 @@ before(async () => {
   place.write("../reads.json", '[{"cmd": "view", "ranges": ["gone.py:1"]}]');
   place.run(["sh", "-c", "agentcov import ../reads.json 2>&1"]);
   report = pathToFileURL(place.run(["agentcov", "html"]).trim());
-  browser = await launch();
 });
 
-after(async () => {
-  await browser?.close();
-  place.remove();
-});
+after(() => place.remove());
 
 async function open(context, hash = "", options = {}) {
-  const page = await openPage(browser, context, `${report}#${hash}`, options);
+  const page = await openPage(context, `${report}#${hash}`, options);
   await page.locator("main > *").waitFor();
   return page;
 }
 
-const shows = (page, selector, text) => page.locator(selector).filter({ hasText: text }).first().waitFor();
 const gutters = (page, lines) =>
   Promise.all(lines.map((line) => page.locator(`#line-${line} .gutter i`).textContent()));
 
@@ -114,7 +107,7 @@ test("each mode marks lines in its own way", async (context) => {
 test("filters by session, task and subagent change every figure", async (context) => {
   const page = await open(context);
   for (const [name, label, read] of [
-    ["by", "codex · s2", 5],
+    ["by", "Check the end · codex · s2", 5],
     ["task", "Check the end", 5],
     ["subagent", "Subagent helper", 10],
     ["subagent", "Main agent only", 25],
@@ -136,7 +129,6 @@ test("the keyboard alone finds a file, walks the tree and steps through unread l
   await shows(page, ".files > p", "1 file found");
   await page.keyboard.press("Enter");
   await shows(page, "#line-1", "line 1 of a");
-  await page.locator(".code").focus();
   await page.keyboard.press("n");
   await shows(page, ".details h3", "unread, as is all of 21–55");
   await page.keyboard.press("ArrowUp");
@@ -173,7 +165,7 @@ test("a token in an ordinary file is redacted, and its lines keep their numbers"
   context.after(() => own.remove());
   own.call("cat client.py");
   const address = `${pathToFileURL(own.run(["agentcov", "html"]).trim())}#path=client.py`;
-  const page = await openPage(browser, context, address);
+  const page = await openPage(context, address);
   await shows(page, "#line-2 code", "print(TOKEN)");
   assert.match(await page.locator("#line-1 code").textContent(), /^TOKEN = "\W*REDACTED\W*"$/i);
 });
@@ -187,6 +179,9 @@ test("the page follows the system's theme until told otherwise, and fits a phone
     page.evaluate(() => Number(getComputedStyle(document.body).backgroundColor.match(/\d+/)[0]));
   assert.ok((await red()) < 50);
   await page.click(".theme");
+  assert.ok((await red()) > 200);
+  await page.reload();
+  await page.locator(".code").waitFor();
   assert.ok((await red()) > 200);
   assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 375);
 });

@@ -1,53 +1,24 @@
 // The dashboard and the offline report of a search, in headless Chromium.
 
 import assert from "node:assert/strict";
-import { after, before, test } from "node:test";
+import { test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { launch } from "./chromium.js";
-import { numbered, openPage, Place } from "./support.js";
+import {
+  broken,
+  browser,
+  dashboard,
+  numbered,
+  openPage,
+  Place,
+  press,
+  report,
+  search,
+  shows,
+  TEST,
+  texts,
+} from "./support.js";
 
-const TEST = "! grep -n broken a.py";
 const MARKUP = "<!-- <script src=old.js> </script><img src=x onerror=\"document.title='run'\">";
-
-let browser;
-
-before(async () => {
-  browser = await launch();
-});
-
-after(() => browser?.close());
-
-/** Step 1 reads lines 1 to 8. Step 3 changes line 7, and breaks line 10. */
-function broken() {
-  const place = new Place({ "a.py": numbered("a", 40) });
-  place.fire("UserPromptSubmit", { prompt: "Tidy up a.py" });
-  place.call("sed -n 1,8p a.py");
-  place.call("echo notes > notes.txt", { agent_id: "scribe" });
-  place.call("sed -e 's/line 7 /tidy /' -e 's/line 10 /broken /' a.py > new && mv new a.py");
-  place.fire("UserPromptSubmit", { prompt: "Add a last line" });
-  place.call("echo 'last = 1' >> a.py");
-  return place;
-}
-
-async function dashboard(context, place, options) {
-  const { url, stop } = await place.serve();
-  const page = await openPage(browser, context, url, options);
-  context.after(async () => {
-    await stop();
-    place.remove();
-  });
-  return Object.assign(page, { stopServer: stop });
-}
-
-const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
-const shows = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
-const texts = (page, selector) => page.locator(selector).allTextContents();
-
-async function search(page, command) {
-  await page.keyboard.press("f");
-  await page.getByLabel("Test command").fill(command);
-  await page.keyboard.press("Enter");
-}
 
 test("a session is opened from the list, with its steps under their prompts", async (context) => {
   const place = broken();
@@ -106,7 +77,7 @@ test("a search shows how it stands, marks the guilty line, and its revert is sho
   await search(page, `${gate.replaceAll("~", place.home)}; ${TEST}`);
   await shows(page, ".gist", "2 runs so far");
   await page.locator(".lane .spinner").waitFor();
-  assert.ok((await page.locator(".odds").count()) > 1);
+  await page.locator(".odds").nth(1).waitFor();
   await page.locator(".run summary").first().click();
   await shows(page, ".run .output", "10:a_10 = 'broken of a'");
   place.write("../go", "");
@@ -185,7 +156,7 @@ test("a revert that conflicts says so, and cannot be made", async (context) => {
 });
 
 test("a search that cannot run, cannot begin or is stopped says so", async (context) => {
-  const page = await dashboard(context, broken());
+  const page = await dashboard(context, broken(), { expected: /status of 400/ });
   await shows(page, ".gist", "Not searched yet");
   await search(page, "no-such-program");
   await shows(page, ".answer", "The command cannot be run");
@@ -194,7 +165,10 @@ test("a search that cannot run, cannot begin or is stopped says so", async (cont
   await page.getByText("Options").click();
   await page.getByLabel("Good step").fill("99");
   await press(page, "Start the search");
-  await shows(page, ".answer [role=alert]", "There is no step 99");
+  await shows(page, "dialog [role=alert]", "There is no step 99");
+  await press(page, "Cancel");
+  await page.reload();
+  await shows(page, ".answer", "The command cannot be run");
 
   await search(page, "sleep 600");
   await press(page, "Stop");
@@ -230,15 +204,16 @@ test("without the token the page shows nothing of the project", async (context) 
   const page = await dashboard(context, broken());
   await shows(page, ".turn", "Tidy up");
   assert.deepEqual(await page.context().cookies(), []);
-  const stranger = await openPage(browser, context, page.url(), { expected: /status of 401/ });
+  const stranger = await openPage(context, page.url(), { expected: /status of 401/ });
   await shows(stranger, ".notice", "The token is missing");
   assert.doesNotMatch(await stranger.locator("body").innerText(), /Tidy|shop/);
+  await stranger.close();
 });
 
 test("the file that a browser is started on leads into the dashboard", async (context) => {
   const place = broken();
   const { url, stop } = await place.serve("--open");
-  const page = await browser.newPage();
+  const page = await (await browser()).newPage();
   context.after(async () => {
     await Promise.all([page.close(), stop()]);
     place.remove();
@@ -317,8 +292,7 @@ async function assertStaysText(page, name) {
   await shows(page, ".run .output", MARKUP);
   await isHarmless();
   await page.getByRole("link", { name: "Steps" }).click();
-  for (const part of [".turn", ".step .badge", ".step blockquote", ".step .output"])
-    await shows(page, part, MARKUP);
+  for (const part of [".turn", ".step blockquote", ".step .output"]) await shows(page, part, MARKUP);
   await shows(page, ".diff summary", name);
   await isHarmless();
   await page.getByRole("link", { name: "Coverage" }).click();
@@ -339,13 +313,6 @@ test("markup from a repository or a transcript stays text in the dashboard", asy
   await search(page, command);
   await assertStaysText(page, name);
 });
-
-async function report(context, place, words, options) {
-  const path = place.run(["agentbisect", ...words]).match(/^Report +(.*)$/m)[1];
-  const page = await openPage(browser, context, pathToFileURL(path).href, options);
-  context.after(() => place.remove());
-  return page;
-}
 
 test("markup stays text in the offline report too", async (context) => {
   const { place, name, command } = hostile();

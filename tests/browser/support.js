@@ -7,7 +7,9 @@ import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSy
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
-import { fileURLToPath } from "node:url";
+import { after } from "node:test";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { launch } from "./chromium.js";
 
 const target = process.env.CARGO_TARGET_DIR ?? fileURLToPath(new URL("../../target", import.meta.url));
 
@@ -16,6 +18,14 @@ export class Place {
     this.home = realpathSync(mkdtempSync(join(tmpdir(), "agentcov-")));
     this.root = join(this.home, "shop");
     for (const [name, content] of Object.entries(files)) this.write(name, content);
+    this.write(
+      "../.gitconfig",
+      "[user]\nname = dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n",
+    );
+    mkdirSync(this.root, { recursive: true });
+    this.sh(
+      "git init -q; git add -A; GIT_COMMITTER_DATE=2020-01-01T00:00:00Z git commit -q --allow-empty -m start",
+    );
   }
 
   write(name, content) {
@@ -33,6 +43,7 @@ export class Place {
       HOME: this.home,
       TMPDIR: this.home,
       BROWSER: "true",
+      GIT_CONFIG_NOSYSTEM: "1",
       PATH: `${target}/debug:${process.env.PATH}`,
     };
     return { cwd: this.root, env };
@@ -41,6 +52,11 @@ export class Place {
   /** Standard output. */
   run([program, ...words], input = "") {
     return execFileSync(program, words, { ...this.setting, input, encoding: "utf8" });
+  }
+
+  /** Standard output and standard error of a script. */
+  sh(script) {
+    return this.run(["sh", "-ec", `exec 2>&1; ${script}`]);
   }
 
   /** Starts the dashboard. Gives its address, and the function that stops it. */
@@ -66,14 +82,44 @@ export class Place {
     this.fire("PostToolUse", { ...call, tool_response: this.run(["sh", "-c", command]) });
   }
 
+  /** Runs `commands`, and writes them as a session of Claude Code. Sessions that begin alike are forks. */
+  transcript(sessionId, commands) {
+    const messages = commands.flatMap((command, index) => {
+      const id = `call${index}`;
+      return [
+        ["assistant", [{ type: "tool_use", id, name: "Bash", input: { command } }]],
+        ["user", [{ type: "tool_result", tool_use_id: id, content: this.sh(command) }]],
+      ];
+    });
+    const rows = [["user", "Look around"], ...messages].map(([type, content], index) => {
+      const timestamp = new Date(Date.UTC(2026, 0, 1, 0, 0, index)).toISOString();
+      const message = { id: `m${index}`, role: type, content };
+      return `${JSON.stringify({ type, uuid: `u${index}`, sessionId, cwd: this.root, timestamp, message })}\n`;
+    });
+    this.write(
+      `../.claude/projects/${this.root.replace(/[^A-Za-z0-9]/g, "-")}/${sessionId}.jsonl`,
+      rows.join(""),
+    );
+  }
+
   remove() {
     rmSync(this.home, { recursive: true });
   }
 }
 
+let launched;
+
+/** One browser for all the tests of a file. */
+export function browser() {
+  launched ??= launch();
+  return launched;
+}
+
+after(async () => (await launched)?.close());
+
 /** A page whose test fails if it logs an error that is not `expected`, or asks for anything from elsewhere. */
-export async function openPage(browser, context, url, { expected, ...options } = {}) {
-  const page = await browser.newPage({ viewport: { width: 1400, height: 900 }, ...options });
+export async function openPage(context, url, { expected, ...options } = {}) {
+  const page = await (await browser()).newPage({ viewport: { width: 1400, height: 900 }, ...options });
   const faults = [];
   page.on("pageerror", (error) => faults.push(String(error)));
   page.on("console", (message) => message.type() === "error" && faults.push(message.text()));
@@ -94,4 +140,56 @@ export function numbered(name, count) {
     { length: count },
     (_, index) => `${name}_${index + 1} = 'line ${index + 1} of ${name}'\n`,
   ).join("");
+}
+
+export const TEST = "! grep -n broken a.py";
+
+/** Step 1 reads lines 1 to 8. Step 3 changes line 7, and breaks line 10, which fails `TEST`. */
+export function broken() {
+  const place = new Place({ "a.py": numbered("a", 40) });
+  place.fire("UserPromptSubmit", { prompt: "Tidy up a.py" });
+  place.call("sed -n 1,8p a.py");
+  place.call("echo notes > notes.txt", { agent_id: "scribe" });
+  place.call("sed -e 's/line 7 /tidy /' -e 's/line 10 /broken /' a.py > new && mv new a.py");
+  place.fire("UserPromptSubmit", { prompt: "Add a last line" });
+  place.call("echo 'last = 1' >> a.py");
+  return place;
+}
+
+/** The dashboard of `place`, at the view `at`. The place is removed after the test. */
+export async function dashboard(context, place, { at, ...options } = {}) {
+  const { url, stop } = await place.serve();
+  const page = await openPage(context, at ? `${url}&${at}` : url, options);
+  context.after(async () => {
+    await stop();
+    place.remove();
+  });
+  return Object.assign(page, { stopServer: stop, printedUrl: url });
+}
+
+/** The report of the search that `words` make. */
+export async function report(context, place, words, options) {
+  const path = place.run(["agentbisect", ...words]).match(/^Report +(.*)$/m)[1];
+  const page = await openPage(context, pathToFileURL(path).href, options);
+  context.after(() => place.remove());
+  return page;
+}
+
+/** The coverage page of `place`, written with `flags`, at the view `at`. */
+export async function coveragePage(context, place, { flags = [], at = "", ...options } = {}) {
+  const file = pathToFileURL(place.run(["agentcov", "html", ...flags]).trim());
+  const page = await openPage(context, `${file}#${at}`, options);
+  context.after(() => place.remove());
+  await page.locator("main > *").waitFor();
+  return page;
+}
+
+export const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
+export const shows = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
+export const texts = (page, selector) => page.locator(selector).allTextContents();
+
+export async function search(page, command) {
+  await page.keyboard.press("f");
+  await page.getByLabel("Test command").fill(command);
+  await page.keyboard.press("Enter");
 }

@@ -65,8 +65,8 @@ impl Server {
         serde_json::from_str(&body).unwrap()
     }
 
-    fn search_to_its_end(&self) -> Value {
-        eventually(|| Some(self.get("pulse")["search"].take()).filter(|search| search["is_running"] == false))
+    fn wait_for_searches(&self) {
+        eventually(|| (self.get("pulse")["running"] == json!([])).then_some(()));
     }
 
     fn interrupt(&mut self, place: &Place) {
@@ -123,14 +123,26 @@ fn nothing_is_read_or_done_without_the_token_or_for_another_site() {
         (403, from("http://127.0.0.1:1")),
         (403, from("null")),
     ];
-    let reads = ["pulse", "overview", "outline", "steps", "step", "coverage", "source", "search", "unknown"]
-        .map(|name| {
-            (format!("GET /api/{name}?session=s1&step=2&path=a.py&from=0&count=9&id=1"), Value::Null)
-        });
+    let reads = [
+        "pulse",
+        "overview",
+        "outline",
+        "steps",
+        "step",
+        "coverage",
+        "source",
+        "search",
+        "culprit",
+        "origins",
+        "prompts",
+        "step-texts",
+        "unknown",
+    ]
+    .map(|name| (format!("GET /api/{name}?session=s1&step=2&path=a.py&from=0&count=9&id=1"), Value::Null));
     let acts = [
         ("search", json!({"session": "s1", "command": "true"})),
         ("rewind", json!({"action": "fork", "session": "s1", "step": 0, "plan": plan})),
-        ("stop", json!({})),
+        ("stop", json!({"id": "1"})),
         ("backfill", json!({})),
     ];
     for (request, body) in
@@ -144,7 +156,7 @@ fn nothing_is_read_or_done_without_the_token_or_for_another_site() {
             );
         }
     }
-    assert_eq!((place.contents(), &server.get("pulse")["search"]), (before, &Value::Null));
+    assert_eq!((place.contents(), &server.get("pulse")["running"]), (before, &json!([])));
 
     assert_eq!(server.send("GET /api/overview", &from(&format!("http://{}", server.address)), "").0, 200);
     assert_eq!(server.send("GET /api/overview", &["Host: localhost:9000".into(), token.clone()], "").0, 200);
@@ -317,7 +329,7 @@ fn a_step_is_given_the_tokens_of_the_requests_since_the_one_before() {
     let place = broken();
     place.steps();
     place.sql(
-        "INSERT INTO requests SELECT 'codex', number || '/' || back, session, at - back, 100 * number, 1, back
+        "INSERT INTO requests SELECT 'codex', number || '/' || back, session, at - back, 100 * number, 1, back, NULL
          FROM steps, (SELECT 0 back UNION SELECT 1) WHERE number IN (1, 3)",
     );
     let tokens = Server::of(&place).get("outline?session=s1")["tokens"].take();
@@ -348,10 +360,10 @@ fn a_guilty_line_in_a_file_of_secrets_is_neither_stored_nor_shown() {
 fn one_search_runs_at_a_time_and_ends_with_the_server() {
     let place = broken();
     let mut server = Server::of(&place);
-    server.post("search", &json!({"session": "s1", "command": TEST, "good": 9}), 200);
-    assert!(server.search_to_its_end()["failure"]["error"].as_str().unwrap().contains("no step 9"));
+    let refused = server.post("search", &json!({"session": "s1", "command": TEST, "good": 9}), 400);
+    assert_eq!(refused["error"], "there is no step 9: the session ends at step 3");
     server.post("search", &json!({"session": "s1", "command": TEST}), 200);
-    assert_eq!(server.search_to_its_end()["failure"], Value::Null);
+    server.wait_for_searches();
     assert_eq!(server.get("search?id=1")["finding"]["culprit"]["step"]["number"], 2);
 
     let slow = json!({"session": "s1", "command": format!("echo $$ > {}/pid; exec sleep 600", place.home.display())});
@@ -361,6 +373,19 @@ fn one_search_runs_at_a_time_and_ends_with_the_server() {
         eventually(|| std::fs::read_to_string(place.home.join("pid")).ok().filter(|pid| pid.ends_with('\n')));
     server.interrupt(&place);
     assert_ne!(place.run(&["sh", "-c", &format!("kill -0 {pid}")]).code, 0);
+}
+
+#[test]
+fn a_search_that_was_killed_is_not_taken_for_a_running_one() {
+    let place = broken();
+    let server = Server::of(&place);
+    let waiting = format!("until [ -e {}/go ]; do sleep 0.05; done", place.home.display());
+    let mut find = place.command(&["agentbisect", "find", &waiting]).stdout(Stdio::null()).spawn().unwrap();
+    assert_eq!(eventually(|| server.get("pulse")["running"].get(0).cloned())["command"], waiting);
+    find.kill().unwrap();
+    find.wait().unwrap();
+    place.write("../go", "");
+    server.wait_for_searches();
 }
 
 #[test]

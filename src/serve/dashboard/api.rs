@@ -1,4 +1,4 @@
-//! The endpoints, each a call of `ops` with its answer as JSON. `docs/dashboard.md` lists them.
+//! The endpoints, each a call of `app` with its answer as JSON. `docs/dashboard.md` lists them.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -17,9 +17,10 @@ use serde::{Deserialize, Serialize};
 
 use super::error::ApiError;
 use super::guard::{Token, guard};
-use super::search::{RunningSearch, Searches};
+use super::search::{SearchFailure, Searches};
+use crate::app::Workspace;
 use crate::app::backfill::{Backfilled, Selection, backfill};
-use crate::app::browse::{Pulse, RewindRequest, RewindView, Viewer};
+use crate::app::browse::{self, CulpritState, LineOrigin, Pulse, RewindRequest, RewindView, Viewer};
 use crate::app::find::Request;
 use crate::diagnose::find::FindOptions;
 use crate::model::{RelPath, SessionId, hinted};
@@ -31,7 +32,16 @@ use crate::web::{self, Page};
 /// Reaches every type that the front end reads or sends. `web/api.d.ts` is generated from its schema.
 #[derive(JsonSchema)]
 #[expect(dead_code, reason = "only its schema is used")]
-pub struct PageTypes<'a>(CoveragePage, SearchPage<'a>, PulseReply, RewindRequest, RewindView, Backfilled);
+pub struct PageTypes<'a>(
+    CoveragePage,
+    SearchPage<'a>,
+    PulseReply,
+    RewindRequest,
+    RewindView,
+    CulpritState,
+    LineOrigin,
+    Backfilled,
+);
 
 #[derive(Clone)]
 struct App {
@@ -49,10 +59,14 @@ pub(super) fn routes(viewer: Viewer, searches: Arc<Searches>, token: Token) -> R
         .route("/api/overview", get(overview))
         .route("/api/outline", get(outline))
         .route("/api/steps", get(steps))
+        .route("/api/step-texts", get(step_texts))
+        .route("/api/prompts", get(long_prompts))
         .route("/api/step", get(step))
         .route("/api/coverage", get(coverage))
         .route("/api/source", get(source))
+        .route("/api/origins", get(origins))
         .route("/api/search", get(search).post(begin_search))
+        .route("/api/culprit", get(culprit_state))
         .route("/api/stop", post(stop_search))
         .route("/api/rewind", post(rewind))
         .route("/api/backfill", post(import_transcripts))
@@ -71,7 +85,7 @@ async fn reply_with_json(app: App, work: impl FnOnce(&App) -> Result<String> + S
             Ok(json) => (StatusCode::OK, json),
             Err(error) => (error.status, serde_json::to_string(&error)?),
         };
-        anyhow::Ok((status, [(header::CONTENT_TYPE, "application/json")], app.viewer.filter().json(&json)?))
+        anyhow::Ok((status, [(header::CONTENT_TYPE, "application/json")], app.viewer.filter()?.json(&json)?))
     });
     Ok(answer.await.map_err(anyhow::Error::from)??.into_response())
 }
@@ -80,24 +94,28 @@ async fn reply<T: Serialize>(app: App, work: impl FnOnce(&App) -> Result<T> + Se
     reply_with_json(app, |app| Ok(serde_json::to_string(&work(app)?)?)).await
 }
 
+/// The running search whose runs are wanted, and how many of them the page has.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct KnownRuns {
-    search: u32,
+    search: String,
     runs: usize,
 }
 
 #[derive(Serialize, JsonSchema)]
 struct PulseReply {
-    search: Option<RunningSearch>,
     #[serde(flatten)]
     pulse: Pulse,
+    failure: Option<SearchFailure>,
 }
 
 async fn pulse(State(app): State<App>, Query(known): Query<KnownRuns>) -> Reply {
-    // In this order, so that a search that is said to have ended is in that version of the store.
     reply(app, move |app| {
-        Ok(PulseReply { search: app.searches.standing(known.search, known.runs), pulse: app.viewer.pulse()? })
+        let mut pulse = app.viewer.pulse()?;
+        for search in &mut pulse.running {
+            search.skip_runs(if search.id == known.search { known.runs } else { usize::MAX });
+        }
+        Ok(PulseReply { pulse, failure: app.searches.failure() })
     })
     .await
 }
@@ -126,6 +144,20 @@ async fn steps(State(app): State<App>, Query(page): Query<StepPage>) -> Reply {
     reply(app, move |app| app.viewer.rows(&page.session, page.from, page.count)).await
 }
 
+async fn long_prompts(State(app): State<App>, Query(InSession { session }): Query<InSession>) -> Reply {
+    reply(app, move |app| app.viewer.long_prompts(&session)).await
+}
+
+#[derive(Deserialize)]
+struct FromStep {
+    session: SessionId,
+    from: u32,
+}
+
+async fn step_texts(State(app): State<App>, Query(FromStep { session, from }): Query<FromStep>) -> Reply {
+    reply(app, move |app| app.viewer.step_texts(&session, from)).await
+}
+
 #[derive(Deserialize)]
 struct AtStep {
     session: SessionId,
@@ -152,6 +184,10 @@ async fn source(State(app): State<App>, Query(at): Query<AtStep>, Query(file): Q
     reply(app, move |app| app.viewer.source(&at.session, at.step, &file.path)).await
 }
 
+async fn origins(State(app): State<App>, Query(at): Query<AtStep>, Query(file): Query<File>) -> Reply {
+    reply(app, move |app| app.viewer.origins(&at.session, at.step, &file.path)).await
+}
+
 #[derive(Deserialize)]
 struct Search {
     id: i64,
@@ -159,6 +195,10 @@ struct Search {
 
 async fn search(State(app): State<App>, Query(Search { id }): Query<Search>) -> Reply {
     reply(app, move |app| app.viewer.search(id)).await
+}
+
+async fn culprit_state(State(app): State<App>, Query(Search { id }): Query<Search>) -> Reply {
+    reply(app, move |app| app.viewer.culprit_state(id)).await
 }
 
 /// The options of `find` that have the same names.
@@ -190,7 +230,7 @@ async fn begin_search(State(app): State<App>, Json(asked): Json<NewSearch>) -> R
         });
         let request = Request {
             command,
-            session: Some(session.0.clone()),
+            session: Some(session.0),
             good,
             bad,
             pins,
@@ -199,14 +239,18 @@ async fn begin_search(State(app): State<App>, Json(asked): Json<NewSearch>) -> R
             options: FindOptions { deterministic, any_failure, ..FindOptions::default() },
             ..Request::default()
         };
-        app.searches.clone().begin(app.viewer.start().into(), session, request)
+        app.searches.begin(app.viewer.start().into(), request)
     })
     .await
 }
 
-async fn stop_search(State(app): State<App>) -> Json<()> {
-    app.searches.stop();
-    Json(())
+#[derive(Deserialize)]
+struct Stop {
+    id: String,
+}
+
+async fn stop_search(State(app): State<App>, Json(Stop { id }): Json<Stop>) -> Reply {
+    reply(app, move |app| app.viewer.stop_search(&id)).await
 }
 
 #[derive(Deserialize)]
@@ -223,7 +267,16 @@ async fn rewind(
     Query(scope): Query<DiffScope>,
     Json(asked): Json<NewRewind>,
 ) -> Reply {
-    reply(app, move |app| app.viewer.rewind(&asked.rewind, asked.force, asked.plan, &scope)).await
+    reply(app, move |app| {
+        browse::rewind(
+            &mut Workspace::open(app.viewer.start())?,
+            &asked.rewind,
+            asked.force,
+            asked.plan,
+            &scope,
+        )
+    })
+    .await
 }
 
 async fn import_transcripts(State(app): State<App>) -> Reply {

@@ -1,7 +1,8 @@
-//! The one search that the dashboard has under way.
+//! Runs the searches that the dashboard starts, one at a time. Their progress is read from the store, like
+//! that of any other search.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::JoinHandle;
 
 use anyhow::Result;
@@ -10,32 +11,21 @@ use serde::Serialize;
 
 use super::error::ApiError;
 use crate::app::find::{Request, find};
-use crate::diagnose::find::{Purpose, RunRecord, Suspect};
-use crate::model::{SessionId, Timestamp, hinted};
+use crate::model::{Timestamp, hinted};
 use crate::runner::Cancel;
 
 #[derive(Default)]
 pub(super) struct Searches {
-    standing: Mutex<Option<RunningSearch>>,
     worker: Mutex<Option<(Cancel, JoinHandle<()>)>>,
+    failure: Arc<Mutex<Option<SearchFailure>>>,
 }
 
-/// Where the search stands, or why it ended without an answer.
+/// The error that ended the last search after it had started.
 #[derive(Clone, Serialize, JsonSchema)]
-pub(super) struct RunningSearch {
-    /// Counts the searches of this launch.
-    number: u32,
-    session: SessionId,
-    command: String,
-    started_at: Timestamp,
-    purpose: Purpose,
-    testing: Vec<u32>,
-    suspects: Vec<Suspect>,
-    /// How many runs come before `runs`.
-    earlier_runs: usize,
-    runs: Vec<RunRecord>,
-    is_running: bool,
-    failure: Option<ApiError>,
+pub(super) struct SearchFailure {
+    at: Timestamp,
+    #[serde(flatten)]
+    error: ApiError,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -43,62 +33,40 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Searches {
-    pub fn begin(self: Arc<Self>, start: PathBuf, session: SessionId, request: Request) -> Result<()> {
+    /// Returns when the search is about to run its first test, or with the reason why it cannot.
+    pub fn begin(&self, start: PathBuf, request: Request) -> Result<()> {
         let mut worker = locked(&self.worker);
-        let mut standing = locked(&self.standing);
-        if standing.as_ref().is_some_and(|standing| standing.is_running) {
+        if worker.as_ref().is_some_and(|(_, thread)| !thread.is_finished()) {
             return Err(hinted("a search is already running", "wait for it, or stop it"));
         }
-        *standing = Some(RunningSearch {
-            number: standing.as_ref().map_or(1, |last| last.number + 1),
-            session,
-            command: request.command.clone(),
-            started_at: Timestamp::now(),
-            purpose: Purpose::Search,
-            testing: Vec::new(),
-            suspects: Vec::new(),
-            earlier_runs: 0,
-            runs: Vec::new(),
-            is_running: true,
-            failure: None,
-        });
-        let (searches, cancel) = (self.clone(), request.cancel.clone());
+        *locked(&self.failure) = None;
+        let (failure, cancel) = (self.failure.clone(), request.cancel.clone());
+        let (started, wait_for_start) = mpsc::channel();
         let thread = std::thread::spawn(move || {
-            let searched = find(&start, &request, |progress| {
-                searches.change(|standing| {
-                    (standing.purpose, standing.testing) = (progress.purpose, progress.testing.into());
-                    standing.suspects = progress.suspects.into();
-                    standing.runs.extend_from_slice(&progress.runs[standing.runs.len()..]);
-                });
-            });
-            let failure = searched.err().map(ApiError::from);
-            searches.change(|standing| (standing.is_running, standing.failure) = (false, failure));
+            // Closing the channel without an error says that the search has started.
+            let mut started = Some(started);
+            let Err(error) = find(&start, &request, |_| started = None) else { return };
+            match started {
+                Some(started) => started.send(error).expect("`begin` is waiting"),
+                None => *locked(&failure) = Some(SearchFailure { at: Timestamp::now(), error: error.into() }),
+            }
         });
+        if let Ok(error) = wait_for_start.recv() {
+            return Err(error);
+        }
         *worker = Some((cancel, thread));
         Ok(())
     }
 
-    fn change(&self, change: impl FnOnce(&mut RunningSearch)) {
-        locked(&self.standing).as_mut().map(change);
+    pub fn failure(&self) -> Option<SearchFailure> {
+        locked(&self.failure).clone()
     }
 
-    /// Less the first `runs` of the search `number`, which the asker has.
-    pub fn standing(&self, number: u32, runs: usize) -> Option<RunningSearch> {
-        let mut standing = locked(&self.standing).clone()?;
-        standing.earlier_runs = if standing.number == number { runs.min(standing.runs.len()) } else { 0 };
-        standing.runs.drain(..standing.earlier_runs);
-        Some(standing)
-    }
-
-    /// The search then ends with what it knows.
-    pub fn stop(&self) {
-        locked(&self.worker).iter().for_each(|(cancel, _)| cancel.cancel());
-    }
-
-    /// Stops the search, and waits until no test of its own is left running.
+    /// Stops the search, and waits until none of its tests is running.
     pub fn finish(&self) {
-        self.stop();
-        if let Some((_, thread)) = locked(&self.worker).take() {
+        if let Some((cancel, thread)) = locked(&self.worker).take() {
+            cancel.cancel();
+            // A panic has been printed already.
             thread.join().ok();
         }
     }

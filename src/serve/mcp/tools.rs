@@ -261,7 +261,9 @@ impl Arguments for Revert {
         let options = Options { session, dry_run: self.dry_run, force: self.force, ..Options::default() };
         let rewound = match (self.undo, self.step_number) {
             (false, step) => rewind::revert(&mut workspace, step, &options)?,
-            (true, None) => rewind::undo(&mut workspace, Verb::Revert, &options)?,
+            (true, None) => {
+                rewind::undo(&mut workspace, Verb::Revert, &Options { session: None, ..options })?
+            }
             (true, Some(_)) => return Err(hinted("`undo` takes no step", "it takes back the last revert")),
         };
         changed(call, rewound)
@@ -292,7 +294,7 @@ impl Arguments for Rewind {
         };
         let rewound = match (self.undo, self.target_step) {
             (false, Some(step)) => rewind::fork(&mut workspace, step, self.hint.as_deref(), None, &options)?,
-            (true, None) => rewind::undo(&mut workspace, Verb::Fork, &options)?,
+            (true, None) => rewind::undo(&mut workspace, Verb::Fork, &Options { session: None, ..options })?,
             _ => {
                 return Err(hinted(
                     "give either `target_step` or `undo`",

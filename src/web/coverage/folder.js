@@ -1,7 +1,8 @@
 // A folder: its map, what is unread in it, and the events that could not be placed.
 
-import { counted, el, fill, number, pagedList, percent } from "../shared/dom.js";
-import { breadcrumbs, linkTo, rangeLinks, shareBar, unknownEvents, unknownItem } from "./parts.js";
+import { el, fill, pagedList, pathLabel } from "../shared/dom.js";
+import { counted, number, percent } from "../shared/text.js";
+import { breadcrumbs, rangeLinks, shareBar, unknownEvents, unknownItem, viewOf } from "./parts.js";
 import { squarify } from "./treemap.js";
 
 /** In pixels. A smaller folder is one tile, and smaller tiles are drawn as one. */
@@ -9,7 +10,7 @@ const MIN_OPEN_FOLDER = { width: 84, height: 60 };
 const MIN_TILE_AREA = 90;
 const FOLDER_LABEL = 20;
 
-/** @type {Record<string, string>} */
+/** @type {Record<Api.LeftOutReason, string>} */
 const LEFT_OUT = {
   excluded: "excluded by the settings",
   too_large: "too large to capture",
@@ -21,8 +22,7 @@ const LEFT_OUT = {
 /** @param {import("./parts.js").PaneContext} context */
 export function folderPane(context) {
   const { model, entry } = context;
-  const within = (/** @type {{path: string}} */ { path }) =>
-    !entry.parent || path.startsWith(`${entry.path}/`);
+  const within = (/** @type {{path: string}} */ file) => isWithin(entry, file);
   const files = model.files.filter(within);
   const unreadOf = (/** @type {typeof entry} */ { figures }) => figures.lines - figures.read;
   const unread = files.filter(unreadOf).sort((a, b) => unreadOf(b) - unreadOf(a));
@@ -40,8 +40,8 @@ export function folderPane(context) {
       { class: "unread" },
       el(
         "a",
-        { href: linkTo(file), title: file.path },
-        file.path.slice(entry.parent ? entry.path.length + 1 : 0),
+        { to: viewOf(file), title: file.path },
+        pathLabel(file.path.slice(entry.parent ? entry.path.length + 1 : 0)),
       ),
       el("span", { class: "figure" }, `${number(unreadOf(file))} of ${number(file.figures.lines)}`),
       rangeLinks(file, model.unreadRanges(file), 5),
@@ -74,7 +74,7 @@ export function folderPane(context) {
       card(
         "Unread",
         counted(unread.length, "file"),
-        unread.length ? pagedList(unread, 12, unreadItem) : "Every line was read.",
+        unread.length ? pagedList(unread, 12, unreadItem, "unread") : "Every line was read.",
       ),
       el(
         "div",
@@ -83,15 +83,35 @@ export function folderPane(context) {
           "Unknown events",
           number(unknown.length),
           unknown.length
-            ? pagedList(unknown, 5, (event) => unknownItem(model, event))
+            ? pagedList(unknown, 5, (event) => unknownItem(model, event), "unknown")
             : "Every call that showed lines was placed.",
         ),
         leftOut.length > 0 &&
-          card("Not counted", counted(leftOut.length, "file"), pagedList(leftOut, 5, leftOutItem)),
+          card(
+            "Not counted",
+            counted(leftOut.length, "file"),
+            pagedList(leftOut, 5, leftOutItem, "uncounted"),
+          ),
       ),
     ),
   );
 }
+
+/**
+ * The colours on a folder's map and in its bars.
+ * @param {import("./parts.js").PaneContext} context
+ */
+export function folderPaints({ model, mode, entry }) {
+  const files = model.files.filter((file) => file.figures.lines && isWithin(entry, file));
+  const paints = files.map(({ figures }) => mode.area(figures, model.period));
+  if (!mode.areaLegend) return paints;
+  const { read, lines, searchedOnly, writtenOnly } = entry.figures;
+  const inBars = Object.entries({ unread: lines - read, search: searchedOnly, written: writtenOnly });
+  return [...paints, ...inBars.filter(([, count]) => count).map(([tone]) => ({ tone, heat: 1 }))];
+}
+
+/** @type {(folder: import("./model.js").Entry, file: {path: string}) => boolean} */
+const isWithin = (folder, { path }) => !folder.parent || path.startsWith(`${folder.path}/`);
 
 /**
  * @param {string} title
@@ -139,7 +159,7 @@ function tiles(context, folder, whole) {
     const { read, lines } = entry.figures;
     const place = `left: ${x}px; top: ${y}px; width: ${width}px; height: ${height}px`;
     const common = {
-      href: linkTo(entry),
+      to: viewOf(entry),
       tabindex: -1,
       title: `${entry.path}\n${percent(read, lines, 1)} of ${counted(lines, "line")} read`,
     };

@@ -1,5 +1,7 @@
 // The report's data, and its figures under a filter.
 
+import { callerNames } from "./filters.js";
+
 /**
  * @typedef {object} Figures Of a file or a folder.
  * @property {number} lines
@@ -57,6 +59,11 @@ export class Model {
   /** @param {Api.CoverageView} view */
   constructor(view) {
     this.view = view;
+    this.names = callerNames(view);
+    /** Whether only some lines count, as with `--diff`. */
+    this.isPartial = view.files.some(
+      ({ counted, line_count }) => line_count > 0 && String(counted) !== `1,${line_count}`,
+    );
     /** @type {Entry} */
     this.root = { name: view.project, path: "", parent: null, children: [], file: -1, figures: noFigures() };
     this.entries = new Map([["", this.root]]);
@@ -86,11 +93,17 @@ export class Model {
   }
 
   /**
-   * Works out every figure anew, from the calls that `admits` lets through.
+   * Works out every figure anew, from the calls that `admits` lets through. A call that a session and its
+   * fork both hold counts once.
    * @param {(call: Api.CallView) => boolean} admits
    */
   filter(admits) {
-    this.admitted = this.view.calls.map(admits);
+    const groups = new Set();
+    this.admitted = this.view.calls.map((call) => {
+      if (!admits(call) || (call.is_copy && groups.has(call.group))) return false;
+      groups.add(call.group);
+      return true;
+    });
     this.period = { first: Infinity, last: 0 };
     this.measure(this.root);
   }
@@ -116,6 +129,7 @@ export class Model {
     if (file.marks.length === 0) return;
     const { flags, reads, attention, last } = this.linesOf(entry);
     for (let line = 1; line < flags.length; line++) {
+      if (!(flags[line] & COUNTED)) continue;
       const searched = flags[line] & (HIT | CONTEXT);
       if (reads[line]) sum.read++;
       else if (searched) sum.searchedOnly++;

@@ -1,6 +1,6 @@
 // The ways of colouring lines and files.
 
-import { counted, moment, number, percent } from "../shared/dom.js";
+import { compact, counted, moment, number, percent } from "../shared/text.js";
 import { CONTEXT, EXACT, HIT, WRITTEN } from "./model.js";
 
 /**
@@ -44,7 +44,7 @@ export const MODES = {
     ],
     areaLegend: [
       ["unread", 1, "Unread"],
-      ["read", 0.45, "Half read"],
+      ["read", 0.45, "Partly read"],
       ["read", 1, "All read"],
       ["search", 1, "Search only"],
       ["written", 1, "Written only"],
@@ -60,8 +60,8 @@ export const MODES = {
         : { tone: "unread", heat: 1, note: "" };
     },
     area: ({ read, lines }) => ({
-      tone: "read",
-      heat: read && 0.12 + (0.88 * read) / lines,
+      tone: read ? "read" : "unread",
+      heat: read ? 0.12 + (0.88 * read) / lines : 1,
       note: percent(read, lines),
     }),
   },
@@ -73,7 +73,9 @@ export const MODES = {
       ["heat", 1, "10 or more"],
     ],
     line: ({ reads }, line) =>
-      reads[line] ? { tone: "heat", heat: ramp(reads[line], 10), note: `${reads[line]}×` } : UNPAINTED,
+      reads[line]
+        ? { tone: "heat", heat: ramp(reads[line], 10), note: `${compact(reads[line])}×` }
+        : UNPAINTED,
     area: ({ reads, lines }) =>
       reads
         ? { tone: "heat", heat: ramp(reads / lines, 10), note: `${(reads / lines).toFixed(1)}×` }
@@ -103,7 +105,11 @@ export const MODES = {
     ],
     line: ({ attention }, line) =>
       attention[line]
-        ? { tone: "written", heat: ramp(attention[line], 5), note: attention[line].toFixed(1) }
+        ? {
+            tone: "written",
+            heat: ramp(attention[line], 5),
+            note: attention[line] < 100 ? attention[line].toFixed(1) : compact(attention[line]),
+          }
         : UNPAINTED,
     area: ({ attention, lines }) =>
       attention
@@ -125,6 +131,20 @@ export const MODES = {
       last ? { tone: "heat", heat: recency(last, period), note: moment(last) } : UNPAINTED,
   },
 };
+
+/**
+ * The entries of `legend` that explain one of `paints`: for each paint, the nearest entry of its tone.
+ * @param {Legend} legend
+ * @param {{tone: string, heat: number}[]} paints
+ */
+export function legendInUse(legend, paints) {
+  const used = new Set();
+  for (const { tone, heat } of new Map(paints.map((paint) => [paint.tone + paint.heat, paint])).values()) {
+    const entries = legend.filter((entry) => entry[0] === tone);
+    used.add(entries.sort((a, b) => Math.abs(a[1] - heat) - Math.abs(b[1] - heat))[0]);
+  }
+  return legend.filter((entry) => used.has(entry));
+}
 
 /** @param {number} seconds Before the last read. */
 function age(seconds) {

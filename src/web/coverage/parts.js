@@ -1,6 +1,7 @@
 // Small pieces that several panes of the coverage report show.
 
-import { el, link, moment, number } from "../shared/dom.js";
+import { el, prose } from "../shared/dom.js";
+import { moment, number } from "../shared/text.js";
 
 /**
  * What every pane is drawn from.
@@ -8,14 +9,16 @@ import { el, link, moment, number } from "../shared/dom.js";
  * @property {import("./model.js").Model} model
  * @property {import("./modes.js").Mode} mode
  * @property {import("./model.js").Entry} entry The file or folder on show.
+ * @property {(path: string, line: number) => Promise<import("../shared/dom.js").Child[]>} [originOf] Who wrote a line.
  */
 
 /**
+ * The change of view that shows a file or folder.
  * @param {{path: string}} entry
  * @param {number | ""} line
  */
-export function linkTo({ path }, line = "") {
-  return link({ path, line });
+export function viewOf({ path }, line = "") {
+  return { path, line, unread: "", unknown: "", uncounted: "" };
 }
 
 /** @param {import("./model.js").Figures} figures */
@@ -32,7 +35,7 @@ export function shareBar({ lines, read, searchedOnly, writtenOnly }) {
 export function breadcrumbs(entry) {
   const trail = [];
   for (let folder = entry.parent; folder; folder = folder.parent) {
-    trail.unshift(el("a", { href: linkTo(folder) }, folder.name), el("span", { "aria-hidden": "true" }, "/"));
+    trail.unshift(el("a", { to: viewOf(folder) }, folder.name), el("span", { "aria-hidden": "true" }, "/"));
   }
   return el("h2", { class: "crumbs" }, trail, el("b", {}, entry.name));
 }
@@ -51,7 +54,7 @@ export function rangeText([start, end]) {
 export function rangeLinks(entry, ranges, most) {
   const links = ranges
     .slice(0, most)
-    .map((range) => el("a", { class: "chip", href: linkTo(entry, range[0]) }, rangeText(range)));
+    .map((range) => el("a", { class: "chip", to: viewOf(entry, range[0]) }, rangeText(range)));
   return el(
     "span",
     { class: "chips" },
@@ -62,17 +65,16 @@ export function rangeLinks(entry, ranges, most) {
 
 /**
  * Who made a call, with its command and the prompts that it served.
- * @param {Api.CoverageView} view
+ * @param {import("./model.js").Model} model
  * @param {number} index
  */
-export function callDetails(view, index) {
+export function callDetails({ view, names }, index) {
   const { session, step, subagent, at, command, tasks } = view.calls[index];
-  const { agent, id } = view.sessions[session];
+  const { id } = view.sessions[session];
   const who = [
-    agent,
-    id?.slice(0, 13),
+    names.sessions[session],
     step !== undefined && `step ${step}`,
-    subagent && `subagent ${subagent}`,
+    subagent && `subagent ${names.subagents.get(subagent)}`,
     moment(at),
   ];
   return [
@@ -98,11 +100,11 @@ export function unknownEvents({ model, entry }) {
  */
 export function unknownItem(model, { call, path, reason }) {
   const file =
-    path && (model.entries.has(path) ? el("a", { href: linkTo({ path }) }, path) : el("span", {}, path));
+    path && (model.entries.has(path) ? el("a", { to: viewOf({ path }) }, path) : el("span", {}, path));
   return el(
     "li",
     { class: "event" },
-    el("p", { class: "lead" }, file, el("span", { class: "muted" }, reason)),
-    callDetails(model.view, call),
+    el("p", { class: "lead" }, file, el("span", { class: "muted" }, prose(reason))),
+    callDetails(model, call),
   );
 }

@@ -1,54 +1,16 @@
 // The coverage report, whole. All that it shows follows from the page's address, so every view has
 // a link: `#path=src/a.py&line=12&mode=frequency`.
 
-import { address, el, fill, link, number, percent } from "../shared/dom.js";
-import { folderPane } from "./folder.js";
+import { amend, asked, link, onViewChange, visit } from "../shared/address.js";
+import { blank, el, fill } from "../shared/dom.js";
+import { number, percent } from "../shared/text.js";
+import { callFilters } from "./filters.js";
+import { folderPaints, folderPane } from "./folder.js";
 import { Model } from "./model.js";
-import { MODES } from "./modes.js";
-import { shareBar } from "./parts.js";
+import { legendInUse, MODES } from "./modes.js";
+import { shareBar, viewOf } from "./parts.js";
 import { SourcePane } from "./source.js";
 import { FileTree } from "./tree.js";
-
-/**
- * @typedef {object} CallFilter
- * @property {string} key Its name in the address.
- * @property {string} label
- * @property {[value: string, label: string][]} choices
- * @property {(call: Api.CallView, value: string) => boolean} admits
- */
-
-/**
- * @param {Api.CoverageView} view
- * @returns {CallFilter[]}
- */
-function callFilters({ sessions, tasks, calls }) {
-  const sessionNames = sessions.map(({ id, agent }) => id ?? agent);
-  const subagents = [...new Set(calls.flatMap((call) => call.subagent ?? []))];
-  /** @type {(value: string, label: string) => [string, string]} */
-  const choice = (value, label) => [value, label.length > 80 ? `${label.slice(0, 79)}…` : label];
-  return [
-    {
-      key: "by",
-      label: "All sessions",
-      choices: sessions.map(({ id, agent }) => choice(id ?? agent, id ? `${agent} · ${id}` : agent)),
-      admits: (call, value) => sessionNames[call.session] === value,
-    },
-    {
-      key: "task",
-      label: "All tasks",
-      choices: tasks.map((task, index) => choice(String(index + 1), task)),
-      admits: (call, value) => call.tasks.includes(Number(value) - 1),
-    },
-    {
-      key: "subagent",
-      label: "All agents",
-      choices: subagents.length
-        ? [choice("-", "Main agent only"), ...subagents.map((name) => choice(name, `Subagent ${name}`))]
-        : [],
-      admits: (call, value) => (call.subagent ?? "-") === value,
-    },
-  ];
-}
 
 /** @param {Model} model */
 function headline({ root, view, admitted }) {
@@ -73,115 +35,165 @@ function headline({ root, view, admitted }) {
   ];
 }
 
-/**
- * Shows `view` in `root`, and gives the function that stops it from listening.
- * @param {HTMLElement} root
- * @param {Api.CoverageView} view
- * @param {(file: number) => Promise<string | null>} loadSource `null` for a file that is withheld.
- */
-export function mountCoverage(root, view, loadSource) {
-  const model = new Model(view);
-  const tree = new FileTree(model);
-  const filters = callFilters(view);
-  const [figures, legend, main] = [
-    el("div", { class: "figures" }),
-    el("ul", { class: "legend" }),
-    el("main"),
-  ];
-  const modes = Object.entries(MODES).map(([value, { label }]) => {
-    const input = el("input", {
-      type: "radio",
-      name: "mode",
-      value,
-      onchange: () => location.replace(link({ mode: value })),
-    });
-    return { input, element: el("label", {}, input, label) };
-  });
-  const selects = filters.map(({ key, label, choices }) =>
-    el(
-      "select",
-      {
-        name: key,
-        "aria-label": label,
-        disabled: choices.length === 0,
-        onchange: (event) => location.replace(link({ [key]: event.target.value })),
-      },
-      [["", label], ...choices].map(([value, text]) => el("option", { value }, text)),
-    ),
-  );
-  const modeGroup = el(
-    "div",
-    { class: "segments", role: "radiogroup", "aria-label": "Colour by" },
-    modes.map(({ element }) => element),
-  );
-  const toolbar = el(
-    "div",
-    { class: "toolbar" },
-    modeGroup,
-    legend,
-    el("div", { class: "filters" }, selects),
-  );
-  fill(
-    root,
-    el("div", { class: "coverage" }, figures, toolbar, el("div", { class: "body" }, tree.element, main)),
-  );
+/** @param {[tone: string, heat: number, label: string]} entry */
+function swatch([tone, heat, label]) {
+  return el("li", {}, el("i", { "data-tone": tone, style: `--heat: ${heat}` }), label);
+}
 
-  /** What the page was last drawn for. @type {{filter?: string, context?: string}} */
-  const drawn = {};
+export class CoverageReport {
+  /** What the figures and the pane were last drawn for. */
+  drawnFilters = "";
+  drawnPane = "";
   /** @type {SourcePane | undefined} */
-  let source;
-  const draw = async () => {
-    const asked = address();
-    selects.forEach((select, index) => {
-      select.value = asked.get(filters[index].key) ?? "";
-      select.selectedIndex = Math.max(0, select.selectedIndex);
-    });
-    const values = selects.map((select) => select.value);
-    if (drawn.filter !== JSON.stringify(values)) {
-      drawn.filter = JSON.stringify(values);
-      model.filter((call) =>
-        filters.every(({ admits }, index) => !values[index] || admits(call, values[index])),
-      );
-      fill(figures, headline(model));
-    }
-    const { input } = modes.find((mode) => mode.input.value === asked.get("mode")) ?? modes[0];
-    input.checked = true;
-    const context = {
-      model,
-      mode: MODES[input.value],
-      entry: model.entries.get(asked.get("path") ?? "") ?? model.root,
-    };
-    const name = JSON.stringify([values, input.value, context.entry.path]);
-    if (drawn.context !== name) {
-      drawn.context = name;
-      const swatch = (/** @type {[string, number, string]} */ [tone, heat, label]) =>
-        el("li", {}, el("i", { "data-tone": tone, style: `--heat: ${heat}` }), label);
-      fill(legend, ((context.entry.file < 0 && context.mode.areaLegend) || context.mode.legend).map(swatch));
-      tree.show(context.entry);
-      const top = source?.context.entry === context.entry ? source.code.scrollTop : 0;
-      const text = context.entry.file < 0 ? undefined : await loadSource(context.entry.file);
-      if (drawn.context !== name) return;
-      source = text === undefined ? undefined : new SourcePane(context, text);
-      fill(main, source?.element ?? folderPane(context));
-      source?.code.scrollTo({ top });
-    }
-    source?.choose(Math.trunc(Number(address().get("line"))));
-  };
+  source;
+  /** The file or folder in the pane. @type {string | undefined} */
+  path;
+  /** How far each folder's pane, and the window, were scrolled when it was left. @type {Map<string, number[]>} */
+  scrolled = new Map();
+  /** Whether the next source that is shown takes the keyboard. */
+  wantsFocus = false;
+  listening = new AbortController();
 
-  const listening = new AbortController();
-  const press = (/** @type {KeyboardEvent} */ event) => {
+  /**
+   * Shows `view` in `root`, until `close`.
+   * @param {HTMLElement} root
+   * @param {Api.CoverageView} view
+   * @param {(file: number) => Promise<string | null>} loadSource `null` for a file that is withheld.
+   * @param {import("./parts.js").PaneContext["originOf"]} [originOf]
+   */
+  constructor(root, view, loadSource, originOf) {
+    this.originOf = originOf;
+    this.model = new Model(view);
+    this.loadSource = loadSource;
+    this.tree = new FileTree(this.model, () => {
+      this.wantsFocus = true;
+    });
+    this.filters = callFilters(view, this.model.names).map((filter) => {
+      const { key, label, choices } = filter;
+      const onchange = (/** @type {any} */ event) => visit(link({ [key]: event.target.value }));
+      const options = [["", label], ...choices].map(([value, text]) => el("option", { value }, text));
+      const select = el(
+        "select",
+        { name: key, "aria-label": label, disabled: !choices.length, onchange },
+        options,
+      );
+      return { ...filter, select };
+    });
+    this.modes = Object.keys(MODES).map((value) =>
+      el("input", { type: "radio", name: "mode", value, onchange: () => amend({ mode: value }) }),
+    );
+    this.figures = el("div", { class: "figures" });
+    this.legend = el("ul", { class: "legend" });
+    this.notices = el("div");
+    this.main = el("main");
+    const modes = this.modes.map((input) => el("label", {}, input, MODES[input.value].label));
+    const selects = this.filters.map(({ select }) => select);
+    const toolbar = el(
+      "div",
+      { class: "toolbar" },
+      el("div", { class: "segments", role: "radiogroup", "aria-label": "Colour by" }, modes),
+      this.legend,
+      el("div", { class: "filters" }, selects),
+    );
+    const body = el("div", { class: "body" }, this.tree.element, this.main);
+    const kind = this.model.isPartial ? "coverage partial" : "coverage";
+    fill(root, el("div", { class: kind }, this.notices, this.figures, toolbar, body));
+
+    const { signal } = this.listening;
+    onViewChange(() => this.draw(), signal);
+    addEventListener("keydown", (event) => this.press(event), { signal });
+    // Before the address changes, since the browser then scrolls the window.
+    const noteScroll = () => this.scrolled.set(this.path ?? "", [this.main.scrollTop, scrollY]);
+    for (const type of ["click", "keydown"]) addEventListener(type, noteScroll, { signal, capture: true });
+    this.draw();
+  }
+
+  close() {
+    this.listening.abort();
+  }
+
+  async draw() {
+    this.drawFigures();
+    const input = this.modes.find(({ value }) => value === asked("mode")) ?? this.modes[0];
+    input.checked = true;
+    const path = asked("path");
+    const name = JSON.stringify([this.drawnFilters, input.value, path, asked("find")]);
+    if (this.drawnPane !== name) {
+      this.drawnPane = name;
+      const entry = this.model.entries.get(path);
+      this.tree.show(entry ?? this.model.root);
+      const text = entry && entry.file >= 0 ? await this.loadSource(entry.file) : undefined;
+      if (this.drawnPane !== name) return;
+      this.drawPane(
+        path,
+        entry && { model: this.model, mode: MODES[input.value], entry, originOf: this.originOf },
+        text,
+      );
+    }
+    // While another file is loading, the line in the address is not of this one.
+    if (this.path !== asked("path")) return;
+    this.source?.choose(Math.trunc(Number(asked("line"))));
+    if (this.wantsFocus) this.source?.code.focus({ preventScroll: true });
+    this.wantsFocus = false;
+  }
+
+  drawFigures() {
+    const name = JSON.stringify(this.filters.map(({ key }) => asked(key)));
+    if (this.drawnFilters === name) return;
+    this.drawnFilters = name;
+    const missing = [];
+    for (const { key, noun, select } of this.filters) {
+      select.value = asked(key);
+      if (select.selectedIndex >= 0) continue;
+      select.selectedIndex = 0;
+      const text = `This report has no reads by the ${noun} in the link (${asked(key)}), so that filter is not applied.`;
+      missing.push(el("p", { class: "notice", role: "alert" }, text));
+    }
+    const chosen = this.filters
+      .filter(({ select }) => select.value)
+      .map(({ admits, select }) => ({ admits, value: select.value }));
+    this.model.filter((call) => chosen.every(({ admits, value }) => admits(call, value)));
+    fill(this.notices, missing);
+    fill(this.figures, headline(this.model));
+  }
+
+  /**
+   * @param {string} path
+   * @param {import("./parts.js").PaneContext | undefined} context Absent if there is nothing at `path`.
+   * @param {string | null | undefined} text Absent for a folder.
+   */
+  drawPane(path, context, text) {
+    const { main } = this;
+    const before = this.path === path ? this.source?.code : undefined;
+    const [top, left] = [before?.scrollTop ?? 0, before?.scrollLeft ?? 0];
+    this.wantsFocus ||= main.contains(document.activeElement);
+    this.path = path;
+    this.source = context && text !== undefined ? new SourcePane(context, text) : undefined;
+    if (!context) {
+      const home = el("a", { to: viewOf({ path: "" }) }, "See those that are");
+      fill(main, blank("That file is not in this report", el("p", {}, el("code", {}, path)), home));
+      return fill(this.legend);
+    }
+    const { mode } = context;
+    fill(main, this.source?.element ?? folderPane(context));
+    const legend = this.source ? mode.legend : (mode.areaLegend ?? mode.legend);
+    fill(this.legend, legendInUse(legend, this.source?.paints ?? folderPaints(context)).map(swatch));
+    if (this.source) return this.source.code.scrollTo({ top, left });
+    const [inPane, inWindow] = this.scrolled.get(path) ?? [0, scrollY];
+    main.scrollTop = inPane;
+    scrollTo({ top: inWindow });
+  }
+
+  /** @param {KeyboardEvent} event */
+  press(event) {
     const isTyping =
       event.target instanceof Element && event.target.matches("select, textarea, input:not([type=radio])");
     if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
-    const mode = modes[Number(event.key) - 1];
-    if (event.key === "/") tree.search.focus();
-    else if (event.key === "n" || event.key === "p") source?.skip(event.key === "n" ? 1 : -1);
-    else if (mode) mode.input.click();
+    const mode = this.modes[Number(event.key) - 1];
+    if (event.key === "/") this.tree.search.focus();
+    else if (event.key === "n" || event.key === "p") this.source?.skip(event.key === "n" ? 1 : -1);
+    else if (mode) amend({ mode: mode.value });
     else return;
     event.preventDefault();
-  };
-  addEventListener("hashchange", draw, { signal: listening.signal });
-  addEventListener("keydown", press, { signal: listening.signal });
-  draw();
-  return () => listening.abort();
+  }
 }

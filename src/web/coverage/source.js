@@ -1,16 +1,18 @@
 // A file: its source with each line coloured, and who read the chosen line.
 
-import { counted, el, fill, lazyRows, pagedList, percent } from "../shared/dom.js";
+import { amend } from "../shared/address.js";
+import { el, fill, lazyRows, pagedList } from "../shared/dom.js";
 import { codeOf, highlight } from "../shared/highlight.js";
+import { counted, HIDDEN_CHARACTER, percent } from "../shared/text.js";
 import { COUNTED, rangesOf } from "./model.js";
 import {
   breadcrumbs,
   callDetails,
-  linkTo,
   rangeLinks,
   rangeText,
   unknownEvents,
   unknownItem,
+  viewOf,
 } from "./parts.js";
 
 /** So many lines are always in the page, where the browser's own search finds them. */
@@ -35,6 +37,7 @@ export class SourcePane {
     this.lines = model.linesOf(entry);
     this.lineCount = model.view.files[entry.file].line_count;
     this.unread = model.unreadRanges(entry);
+    this.paints = Array.from({ length: this.lineCount }, (_, index) => this.paint(index + 1));
     this.chosen = 0;
     this.tokens = highlight(text ?? "", entry.path);
     this.code = el("div", {
@@ -61,13 +64,24 @@ export class SourcePane {
         this.unread.length > 0 &&
           el("button", { type: "button", onclick: () => this.skip(1) }, "Next unread", el("kbd", {}, "n")),
       ),
-      text === null &&
-        el(
-          "p",
-          { class: "notice" },
-          "This file is named like one that holds secrets, so the report leaves its text out.",
-        ),
+      this.warning(text),
       el("div", { class: "panes" }, el("div", { class: "sheet" }, this.code, this.strip()), this.details),
+    );
+  }
+
+  /** @param {string | null} text */
+  warning(text) {
+    const hidden = text?.match(HIDDEN_CHARACTER)?.length;
+    const notice = (/** @type {import("../shared/dom.js").Child[]} */ ...parts) =>
+      el("p", { class: "notice" }, parts);
+    if (text === null)
+      return notice("This file is named like one that holds secrets, so the report leaves its text out.");
+    if (!hidden) return null;
+    const line = text.slice(0, text.search(HIDDEN_CHARACTER)).split("\n").length;
+    return notice(
+      `This file has ${counted(hidden, "character")} that can hide or reorder code. The first is marked on `,
+      el("a", { to: viewOf(this.context.entry, line) }, `line ${line}`),
+      ".",
     );
   }
 
@@ -81,7 +95,7 @@ export class SourcePane {
 
   /** @param {number} line */
   row(line) {
-    const { tone, heat, note } = this.paint(line);
+    const { tone, heat, note: sign } = this.paints[line - 1];
     const attributes = {
       id: `line-${line}`,
       role: "option",
@@ -92,17 +106,19 @@ export class SourcePane {
     return el(
       "div",
       attributes,
-      el("span", { class: "gutter" }, el("span", {}, String(line)), el("i", {}, note)),
+      el("span", { class: "gutter" }, el("span", {}, String(line)), el("i", {}, sign)),
       codeOf(this.tokens(line - 1)),
     );
   }
 
-  /** The whole file at a glance, beside the scroll bar. */
+  /** The whole file at a glance, beside the scroll bar. A cell shows the most telling of its lines. */
   strip() {
     const cells = Math.min(STRIP_CELLS, this.lineCount);
     const cell = (/** @type {unknown} */ _, /** @type {number} */ index) => {
-      const line = 1 + Math.floor((index * this.lineCount) / cells);
-      const { tone, heat } = this.paint(line);
+      const [first, past] = [index, index + 1].map((cell) => Math.floor((cell * this.lineCount) / cells));
+      const ranks = this.paints.slice(first, past).map(({ tone, heat }) => (tone === "unread" ? 2 : heat));
+      const line = first + 1 + ranks.indexOf(Math.max(...ranks));
+      const { tone, heat } = this.paints[line - 1];
       return el("i", { "data-tone": tone, style: `--heat: ${heat}`, onclick: () => this.go(line) });
     };
     return el("div", { class: "strip", "aria-hidden": "true" }, Array.from({ length: cells }, cell));
@@ -113,8 +129,7 @@ export class SourcePane {
    * @param {number} line 0 for none.
    */
   go(line) {
-    if (!Number.isNaN(line))
-      location.replace(linkTo(this.context.entry, Math.min(line, this.lineCount) || ""));
+    if (!Number.isNaN(line)) amend({ line: Math.min(line, this.lineCount) || "" });
   }
 
   /** @param {1 | -1} direction To the next range of unread lines, or the one before. */
@@ -136,8 +151,7 @@ export class SourcePane {
     };
     if (!(event.key in targets)) return;
     event.preventDefault();
-    this.choose(Math.min(targets[event.key], this.lineCount));
-    this.go(this.chosen);
+    this.go(targets[event.key]);
   }
 
   /** @param {number} line Anything but a line of the file chooses none. */
@@ -152,8 +166,12 @@ export class SourcePane {
       const isInView =
         row.offsetTop >= scrollTop && row.offsetTop + row.offsetHeight <= scrollTop + clientHeight;
       if (!isInView) this.code.scrollTop = row.offsetTop - clientHeight / 3;
+      // In a narrow window the page scrolls too, and the source begins below the fold.
+      const { top, bottom } = row.getBoundingClientRect();
+      if (top < 0 || bottom > innerHeight) this.code.scrollIntoView({ block: "start" });
     }
     this.describe();
+    if (line && !row) this.details.prepend(el("p", { class: "notice" }, `This file has no line ${line}.`));
   }
 
   describe() {
@@ -173,16 +191,21 @@ export class SourcePane {
         "li",
         { class: "event" },
         el("p", { class: "lead" }, badge, doubt, rangeLinks(entry, rangesOf(mark.lines), 3)),
-        callDetails(model.view, mark.call),
+        callDetails(model, mark.call),
       );
     };
     const reads = this.lines.reads[line];
     const gap = this.unread.find(([start, end]) => start <= line && line <= end);
     const unread = gap && (gap[0] === gap[1] ? "unread" : `unread, as is all of ${rangeText(gap)}`);
-    const verdict = reads ? `read ${counted(reads, "time")}` : (unread ?? "not counted");
+    const isCounted = this.lines.flags[line] & COUNTED;
+    const verdict = [reads ? `read ${counted(reads, "time")}` : unread, !isCounted && "not counted"]
+      .filter(Boolean)
+      .join(", but ");
     const unknown = unknownEvents(this.context);
     /** @type {(title: string, figure: string) => HTMLElement} */
     const heading = (title, figure) => el("h3", {}, title, el("span", { class: "muted" }, figure));
+    const origin = line > 0 && this.context.originOf && el("div", { class: "event origin" });
+    if (origin) this.context.originOf?.(entry.path, line).then((parts) => fill(origin, parts));
     fill(
       this.details,
       !line &&
@@ -191,6 +214,7 @@ export class SourcePane {
           el("p", { class: "empty" }, rangeLinks(entry, this.unread, 40)),
         ],
       line ? heading(`Line ${line}`, verdict) : heading("Calls", "choose a line to see its own"),
+      origin,
       marks.length
         ? pagedList(marks, 20, item)
         : el("p", { class: "empty" }, `No call showed or wrote this ${line ? "line" : "file"} as it is now.`),

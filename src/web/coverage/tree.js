@@ -1,14 +1,20 @@
 // The tree of files beside the report, and its search.
 
-import { counted, el, fill, lazyRows, percent } from "../shared/dom.js";
-import { linkTo, shareBar } from "./parts.js";
+import { asked, link, note, visit } from "../shared/address.js";
+import { el, fill, lazyRows } from "../shared/dom.js";
+import { counted, percent } from "../shared/text.js";
+import { shareBar, viewOf } from "./parts.js";
 
 /** @typedef {import("./model.js").Entry} TreeEntry */
 
 export class FileTree {
-  /** @param {import("./model.js").Model} model */
-  constructor(model) {
+  /**
+   * @param {import("./model.js").Model} model
+   * @param {() => void} leaveSearch Called when Enter in the search box has opened a file.
+   */
+  constructor(model, leaveSearch) {
     this.model = model;
+    this.leaveSearch = leaveSearch;
     /** @type {Set<TreeEntry>} */
     this.open = new Set();
     /** @type {{entry: TreeEntry, depth: number}[]} */
@@ -21,7 +27,10 @@ export class FileTree {
       type: "search",
       placeholder: "Find a file  ( / )",
       "aria-label": "Find a file",
-      oninput: () => this.draw(null),
+      oninput: () => {
+        note({ find: this.search.value });
+        this.draw(null);
+      },
       onkeydown: (event) => ["ArrowDown", "ArrowUp", "Enter"].includes(event.key) && this.press(event),
     });
     this.list = el("div", {
@@ -40,6 +49,7 @@ export class FileTree {
     if (entry !== this.shown)
       for (let above = entry; above.parent; above = above.parent) this.open.add(above);
     this.shown = entry;
+    if (this.search.value !== asked("find")) this.search.value = asked("find");
     this.draw(entry);
   }
 
@@ -73,7 +83,7 @@ export class FileTree {
       id: `tree-row-${index}`,
       role: "treeitem",
       tabindex: -1,
-      href: linkTo(entry),
+      to: viewOf(entry),
       title: entry.path,
       style: `--depth: ${depth}`,
       "aria-level": depth + 1,
@@ -128,7 +138,10 @@ export class FileTree {
       End: () => this.moveTo(this.rows.length),
       ArrowRight: () => (entry.file < 0 && !isOpen ? this.toggle(entry) : this.moveTo(this.cursor + 1)),
       ArrowLeft: () => (isOpen ? this.toggle(entry) : this.draw(entry.parent?.parent ? entry.parent : entry)),
-      Enter: () => location.assign(linkTo(entry)),
+      Enter: () => {
+        if (event.target === this.search) this.leaveSearch();
+        visit(link(viewOf(entry)));
+      },
     };
     if (!actions[event.key]) return;
     event.preventDefault();

@@ -1,7 +1,8 @@
 // The offline report: unpacks what `report::html` put in the page.
 
-import { mountCoverage } from "../coverage/report.js";
-import { el, fill, link, themeButton } from "../shared/dom.js";
+import { viewOf } from "../coverage/parts.js";
+import { CoverageReport } from "../coverage/report.js";
+import { el, fill, themeButton } from "../shared/dom.js";
 
 /** @param {string} id Of an element that holds zlib data in base 64. */
 async function unpack(id) {
@@ -14,16 +15,12 @@ async function unpack(id) {
 }
 
 async function startReport() {
-  /** @type {{sources: ([block: number, start: number, end: number] | null)[]}} */
+  /** @type {Api.CoveragePage} */
   const { sources } = JSON.parse(document.getElementById("coverage-data")?.textContent ?? "");
   /** @type {Api.CoverageView} */
   const view = JSON.parse(new TextDecoder().decode(await unpack("view")));
   const root = el("div", { class: "fill" });
-  const home = el(
-    "a",
-    { href: "#", onclick: (event) => event.currentTarget.setAttribute("href", link({ path: "", line: "" })) },
-    view.project,
-  );
+  const home = el("a", { to: viewOf({ path: "" }) }, view.project);
   const facts = el("p", { class: "muted" }, view.facts.join(" · "));
   document.title = `${view.project} · read coverage`;
   fill(
@@ -38,7 +35,7 @@ async function startReport() {
     ),
     root,
   );
-  mountCoverage(root, view, async (file) => {
+  new CoverageReport(root, view, async (file) => {
     const place = sources[file];
     return place && new TextDecoder().decode((await unpack(`source-${place[0]}`)).slice(place[1], place[2]));
   });

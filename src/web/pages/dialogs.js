@@ -1,9 +1,10 @@
 // What the dashboard asks before it runs a command or changes a file.
 
 import { fileDiffs } from "../session/diff.js";
-import { button, capitalised, explanation } from "../session/parts.js";
+import { button, explanation } from "../session/parts.js";
 import { oneAtATime } from "../session/source.js";
-import { counted, el, fill } from "../shared/dom.js";
+import { el, fill, prose } from "../shared/dom.js";
+import { capitalised, counted } from "../shared/text.js";
 
 /**
  * @typedef {(endpoint: string, query: object, body?: object) => Promise<any>} Ask
@@ -35,7 +36,7 @@ function openDialog(title, verb, content, submit) {
     try {
       if (await submit()) dialog.close();
     } catch (error) {
-      fill(problem, explanation(error));
+      fill(problem, prose(explanation(error)));
     }
     isBusy = false;
   };
@@ -154,9 +155,9 @@ export function rewindDialog(ask, rewind, done) {
       view = await ask("rewind", {}, asked);
     } catch (error) {
       forcing.hidden &&= !explanation(error).includes("--force");
-      return fill(changes, el("p", { class: "problem" }, explanation(error)));
+      return fill(changes, el("p", { class: "problem" }, prose(explanation(error))));
     }
-    const { plan, label, files, conflicts, refusals, warnings, left_alone } = view;
+    const { plan, label, files, conflicts, refusals, warnings, left_alone, not_by_session } = view;
     /** @type {import("../session/diff.js").DiffOptions["more"]} */
     const more = async (extent) => {
       /** @type {Api.RewindView} */
@@ -171,7 +172,7 @@ export function rewindDialog(ask, rewind, done) {
         "div",
         { class: "problem" },
         el("b", {}, title),
-        items.map((item) => el("p", {}, item)),
+        items.map((item) => el("p", {}, prose(item))),
       );
     const count = counted(files.length, "file");
     const outcome = files.length
@@ -183,10 +184,14 @@ export function rewindDialog(ask, rewind, done) {
       conflicts.length
         ? list("It conflicts with other work, so it cannot be made", conflicts)
         : el("p", { class: "muted" }, outcome),
-      list("It is not safe", refusals.map(capitalised)),
+      list("It is not known to be safe", refusals.map(capitalised)),
+      list(
+        "It also takes back edits that this session's agent did not make, such as your own",
+        not_by_session,
+      ),
       list("Take care", warnings.map(capitalised)),
       list("Left alone", left_alone),
-      !conflicts.length && fileDiffs(files, { more }),
+      !conflicts.length && fileDiffs(files, { more, notByAgent: not_by_session }),
     );
     forcing.hidden &&= !refusals.length && (!conflicts.length || rewind.action === "revert");
     const canApply = !conflicts.length && !refusals.length && (files.length > 0 || rewind.action === "undo");

@@ -4,22 +4,7 @@ import { SessionApp } from "../session/app.js";
 import { when } from "../session/parts.js";
 import { el } from "../shared/dom.js";
 
-/**
- * @typedef {object} SearchData
- * @property {string} made_at
- * @property {Api.Overview} overview
- * @property {Api.SearchView} search
- * @property {Record<string, SessionData>} sessions
- * @property {Record<number, [Api.CoverageView, string[]]>} coverage
- * @property {Record<string, string>} sources
- *
- * @typedef {object} SessionData
- * @property {Api.Outline} outline
- * @property {Api.StepRow[]} rows
- * @property {Record<number, Api.StepView>} steps
- */
-
-/** @type {SearchData} */
+/** @type {Api.SearchPage} */
 const written = JSON.parse(document.getElementById("search-data")?.textContent ?? "");
 
 /** @type {import("../session/source.js").Source} */
@@ -27,6 +12,7 @@ const writtenSource = {
   overview: async () => written.overview,
   outline: async (session) => written.sessions[session].outline,
   rows: async (session, from, count) => written.sessions[session].rows.slice(from, from + count),
+  texts: async (session, from) => written.sessions[session].texts.slice(from),
   step: async (session, step) => written.sessions[session].steps[step] ?? null,
   search: async () => written.search,
   coverage: async (session, step) => {
@@ -34,7 +20,8 @@ const writtenSource = {
     const [view, blobs] = written.coverage[step];
     return { view, text: async (file) => written.sources[blobs[file]] ?? null };
   },
-  coveredSteps: Object.keys(written.coverage).map(Number),
+  coveredSteps: (session) =>
+    session === written.overview.default_session ? Object.keys(written.coverage).map(Number) : [],
 };
 
 new SessionApp(writtenSource, el("span", { class: "corner" }, `Report of ${when(written.made_at)}`)).draw();

@@ -1,18 +1,18 @@
 // A search: how it stands while it runs, and then its answer.
 
-import { counted, el, fill, link } from "../shared/dom.js";
-import { fileDiffs, guiltyLines } from "./diff.js";
+import { link, visit } from "../shared/address.js";
+import { blank, el, fill, prose } from "../shared/dom.js";
+import { counted } from "../shared/text.js";
+import { diffOfHunk, fileDiffs, showsAll } from "./diff.js";
 import {
   badge,
-  blank,
   button,
   CLASSIFICATIONS,
-  capitalised,
   chance,
   duration,
-  explanation,
   factList,
   preformatted,
+  quotedPrompt,
   stepLink,
   tokensInWords,
   when,
@@ -36,15 +36,15 @@ const WITHOUT_CULPRIT = {
  * @param {SessionModel} model
  * @returns {[mood: string, words: string, remark: string]}
  */
-export function gist({ standing, search, id }) {
-  if (standing?.failure) return ["bad", "The search could not be made", standing.failure.error];
-  if (standing) {
-    const { purpose, testing, runs } = standing;
+export function gist({ running, search, id }) {
+  if (running) {
+    const { purpose, testing } = running;
+    const runs = running.earlier_runs + running.runs.length;
     const searching = testing.length ? `Testing step ${testing.join(", ")}` : "Testing the starting commit";
     const doing = { search: searching, reduce: "Narrowing it down to lines", verify: "Checking the answer" }[
       purpose
     ];
-    return ["busy", runs.length ? doing : "Testing the last state", `${counted(runs.length, "run")} so far`];
+    return ["busy", runs ? doing : "Testing the last state", `${counted(runs, "run")} so far`];
   }
   if (!search) return ["", "Not searched yet", ""];
   const { culprit, classification, confidence, interrupted, range } = search.finding;
@@ -77,37 +77,19 @@ function codeLines(texts) {
   return [...lines, texts.length > 20 && el("p", { class: "muted" }, `and ${texts.length - 20} more`)];
 }
 
-/**
- * A hunk as a diff of its guilty lines alone.
- * @param {Api.KeptHunk} hunk
- * @returns {Api.FileDiff}
- */
-function diffOfHunk({ path, kind, section, removed, added }) {
-  /** @type {Api.Block[]} */
-  const blocks = [];
-  [removed, added].forEach((lines, side) => {
-    let index = -1;
-    lines.forEach(([line, text], place) => {
-      if (line !== lines[place - 1]?.[0] + 1) {
-        blocks[++index] ??= { starts: [0, 0], old: [], new: [] };
-        blocks[index].starts[side] = line;
-      }
-      (side ? blocks[index].new : blocks[index].old)?.push(text);
-    });
-  });
-  return {
-    path,
-    change: kind,
-    notes: blocks.length ? [] : [capitalised(section)],
-    removed: removed.length,
-    added: added.length,
-    moved_from: null,
-    old_lines: 0,
-    unread: null,
-    is_cut: false,
-    is_in_doubt: false,
-    blocks,
-  };
+/** @param {Api.Finding} finding */
+function undoPatch({ undo_patch, undo_removes }) {
+  const removes =
+    undo_removes.length > 0 && el("p", {}, "It also removes later work, so it has to be forced.");
+  const patch =
+    undo_patch &&
+    el(
+      "details",
+      { class: "patch" },
+      el("summary", {}, "The patch that it applies"),
+      preformatted(undo_patch),
+    );
+  return [removes, patch];
 }
 
 export class SearchPane {
@@ -125,15 +107,21 @@ export class SearchPane {
 
   async load() {
     const { model } = this;
-    const { standing, search } = model;
-    const name = standing ? `live ${standing.number}` : `stored ${search?.id}`;
-    this.runs.draw(name, (standing ?? search?.finding)?.runs ?? [], model.id);
-    this.runs.element.hidden = standing ? !standing.is_running : !search;
-    const wanted = [standing ?? search, model.searches.length];
+    const { running, search, missingSearch } = model;
+    const name = running ? `live ${running.id}` : `stored ${search?.id}`;
+    this.runs.draw(name, (running ?? search?.finding)?.runs ?? [], model);
+    this.runs.element.hidden = !running && !search;
+    const wanted = [running ?? search, model.searches.length, missingSearch];
     if (wanted.every((part, index) => part === this.drawn[index])) return;
     fill(
       this.answer,
-      standing ? this.progress(standing) : search ? await this.result(search) : this.invitation(),
+      missingSearch &&
+        el(
+          "p",
+          { class: "problem", role: "alert" },
+          `The search in the link (${missingSearch}) is not here.`,
+        ),
+      running ? this.progress(running) : search ? await this.result(search) : this.invitation(),
     );
     this.drawn = wanted;
   }
@@ -147,47 +135,42 @@ export class SearchPane {
         {},
         "Give a test command. It is run on this session's states in a sandbox, until one step and its guilty lines are left. Your files are left alone.",
       ),
-      button("Find the break…", () => source.actions?.search(id), "primary"),
+      source.actions && button("Find the break…", () => source.actions?.search(id), "primary"),
     );
   }
 
-  /** @param {Api.RunningSearch} standing */
-  progress({ command, failure, suspects, started_at }) {
-    const { id } = this.model;
+  /** @param {Api.RunningSearch} running */
+  progress({ command, suspects, started_at }) {
+    const { model } = this;
     const likeliest = [...suspects].sort((a, b) => b.probability - a.probability).slice(0, 5);
     const odds = likeliest.map(({ session, step, probability }) =>
       el(
         "p",
         { class: "odds" },
-        stepLink({ session, number: step }, id),
+        stepLink({ session, number: step }, model),
         el("progress", { value: probability }),
         chance(probability),
       ),
     );
     return [
       el("header", {}, el("h2", {}, gist(this.model)[1])),
-      failure &&
-        el(
-          "p",
-          { class: "problem", role: "alert" },
-          explanation({ message: failure.error, hint: failure.hint }),
-        ),
       factList([
         ["Command", codeLines([command])],
         ["Began", when(started_at)],
-        ["Likeliest", !failure && odds],
+        ["Likeliest", odds],
       ]),
     ];
   }
 
   /** @param {NonNullable<SessionModel["search"]>} search */
   async result({ finding, is_renumbered, id: shown, at, from_bundle }) {
-    const { id, searches } = this.model;
+    const { model } = this;
+    const { searches } = model;
     const { culprit, last_good_step: good, first_bad_step: bad, range, flaky, tokens_since } = finding;
     const [mood, words, remark] = gist(this.model);
     const history = el(
       "select",
-      { "aria-label": "Search", onchange: (event) => location.replace(link({ search: event.target.value })) },
+      { "aria-label": "Search", onchange: (event) => visit(link({ search: event.target.value })) },
       searches
         .map((row) =>
           el("option", { value: row.id, selected: row.id === shown }, `${when(row.at)} · ${row.command}`),
@@ -195,9 +178,15 @@ export class SearchPane {
         .reverse(),
     );
     const boundary = range
-      ? ["The break lies between ", stepLink(range.first, id), " and ", stepLink(range.last, id), "."]
+      ? ["The break lies between ", stepLink(range.first, model), " and ", stepLink(range.last, model), "."]
       : good &&
-        bad && ["The test passes after ", stepLink(good, id), " and fails after ", stepLink(bad, id), "."];
+        bad && [
+          "The test passes after ",
+          stepLink(good, model),
+          " and fails after ",
+          stepLink(bad, model),
+          ".",
+        ];
     const traced = finding.trace
       .slice(0, 8)
       .map(({ path, had_read }) =>
@@ -236,7 +225,8 @@ export class SearchPane {
           flaky &&
             `About ${Math.round(flaky.before * 100)}% of runs fail before it, and ${Math.round(flaky.after * 100)}% from then on.`,
         ],
-        ["Notes", finding.notes.map((note) => el("p", {}, note))],
+        ["Notes", finding.notes.map((note) => el("p", {}, prose(note)))],
+        ["Revert", undoPatch(finding)],
         ["Trace", traced],
         ["Spent since", tokens_since && `Tokens: ${tokensInWords(tokens_since)}`],
         ["Pinned", codeLines(finding.pinned)],
@@ -256,7 +246,8 @@ export class SearchPane {
   /** @param {Api.Cause} cause */
   async cause(cause) {
     const { step, hunks, undo_fixes, undo_extent, obstacles, had_read, written_by } = cause;
-    const { id, search } = this.model;
+    const { model } = this;
+    const { search } = model;
     const undone =
       undo_extent === "hunks"
         ? "the hunks with these lines"
@@ -271,13 +262,13 @@ export class SearchPane {
     return [
       fileDiffs(await this.guiltyFiles(cause), { hunks }),
       factList([
-        ["Step", [stepLink(step, id), ` · ${step.summary}`]],
+        ["Step", [stepLink(step, model), ` · ${step.summary}`]],
         [
           "Written by",
           written_by.length > 1 &&
-            written_by.map((writer) => el("p", {}, stepLink(writer, id), ` · ${writer.summary}`)),
+            written_by.map((writer) => el("p", {}, stepLink(writer, model), ` · ${writer.summary}`)),
         ],
-        ["Prompt", step.prompt && el("blockquote", {}, step.prompt)],
+        ["Prompt", quotedPrompt(step.prompt, step.session, model.source.actions)],
         ["Failure", codeLines(cause.failures)],
         [
           "Undo",
@@ -303,13 +294,10 @@ export class SearchPane {
       : await source.step(step.session, step.number).catch(() => null);
     if (!hunks.length) return view?.files ?? [];
     const files = (view?.files ?? []).filter((file) => hunks.some(({ path }) => path === file.path));
-    const found = files
-      .flatMap((file) => guiltyLines(file, hunks))
-      .reduce((sum, lines) => sum + lines.size, 0);
     const length = files
       .flatMap((file) => file.blocks)
       .reduce((sum, block) => sum + Math.max(block.old.length, block.new?.length ?? 0), 0);
-    const wanted = hunks.reduce((sum, hunk) => sum + hunk.removed.length + hunk.added.length, 0);
-    return found > 0 && found === wanted && length <= MAX_LINES_AROUND ? files : hunks.map(diffOfHunk);
+    const hasLines = hunks.some(({ removed, added }) => removed.length + added.length > 0);
+    return hasLines && showsAll(files, hunks) && length <= MAX_LINES_AROUND ? files : hunks.map(diffOfHunk);
   }
 }

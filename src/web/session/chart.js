@@ -1,8 +1,10 @@
 // The whole session at a glance: where the break probably is, what was tested, edits and tokens.
 // Each column is one step or, in a long session, a few.
 
-import { counted, el, fill, number } from "../shared/dom.js";
-import { chance, compact, verdictInWords, verdictSign } from "./parts.js";
+import { el, fill } from "../shared/dom.js";
+import { compact, counted, number } from "../shared/text.js";
+import { chance } from "./parts.js";
+import { outcomeSign } from "./verdicts.js";
 
 const MIN_COLUMN_PIXELS = 4;
 const MIN_TICK_PIXELS = 56;
@@ -80,7 +82,7 @@ export class SessionChart {
     const facts = [
       files > 0 && `${counted(files, "file")} changed`,
       tokens && `${compact(tokens[0] + tokens[1])} tokens`,
-      ...model.verdictsOn(step).map(verdictInWords),
+      ...model.verdictsOn(step).map(({ words }) => words),
       suspect && `${chance(suspect.probability)} likely`,
     ];
     fill(
@@ -142,11 +144,11 @@ export class SessionChart {
   }
 
   verdicts() {
-    const { runsByStep, standing } = this.model;
+    const { runsByStep, running } = this.model;
     const tested = [...runsByStep.keys()].sort((a, b) => a - b);
-    const testing = standing?.is_running ? standing.testing : [];
+    const testing = running?.testing ?? [];
     return [
-      ...tested.map((step) => this.at(step, el("span", {}, this.model.verdictsOn(step).map(verdictSign)))),
+      ...tested.map((step) => this.at(step, el("span", {}, this.model.verdictsOn(step).map(outcomeSign)))),
       ...testing.map((step) => this.at(step, el("span", {}, el("i", { class: "spinner" })))),
     ];
   }
@@ -165,7 +167,7 @@ export class SessionChart {
     const { changed_files, tokens } = model.outline;
     const width = this.plot.clientWidth;
     this.span = Math.max(1, Math.ceil(((model.last + 1) * MIN_COLUMN_PIXELS) / (width || 1000)));
-    const wanted = [model.outline, model.search, model.standing, width];
+    const wanted = [model.outline, model.search, model.running, width];
     if (wanted.some((part, index) => part !== this.drawn[index])) {
       this.drawn = wanted;
       const spent = model.finding?.tokens_since;
@@ -177,13 +179,9 @@ export class SessionChart {
         [
           "probability",
           ["Probability"],
-          Boolean(model.standing?.is_running || model.suspects.length) && this.probability(),
+          Boolean(model.running || model.suspects.length) && this.probability(),
         ],
-        [
-          "verdicts",
-          ["Test runs"],
-          Boolean(model.standing?.is_running || model.runsByStep.size) && this.verdicts(),
-        ],
+        ["verdicts", ["Test runs"], Boolean(model.running || model.runsByStep.size) && this.verdicts()],
         ["edits", ["Edits"], this.bars(edits)],
         [
           "tokens",

@@ -1,8 +1,10 @@
 // The coverage report, as it stood after the chosen step.
 
-import { mountCoverage } from "../coverage/report.js";
-import { el, fill, link } from "../shared/dom.js";
-import { button } from "./parts.js";
+import { CoverageReport } from "../coverage/report.js";
+import { el, fill, prose } from "../shared/dom.js";
+import { isAmong } from "./diff.js";
+import { originInWords } from "./origins.js";
+import { button, missingStep } from "./parts.js";
 import { oneAtATime } from "./source.js";
 
 export class CoveragePane {
@@ -19,9 +21,9 @@ export class CoveragePane {
     this.report = el("div", { class: "fill" });
     /** @type {(label: string, by: number) => HTMLElement} */
     const mover = (label, by) => button(label, () => choose(model.chosen + by));
-    const covered = model.source.coveredSteps?.map((step) =>
-      el("a", { href: link({ step, view: "coverage" }) }, `After step ${step}`),
-    );
+    const covered = model.source
+      .coveredSteps?.(model.id)
+      .map((step) => el("a", { to: { step, view: "coverage" } }, `After step ${step}`));
     const controls = covered ?? [mover("Earlier", -1), mover("Later", 1)];
     this.element = el("div", { class: "covered" }, el("header", {}, this.caption, controls), this.report);
     this.draw = oneAtATime(() => this.load());
@@ -29,7 +31,13 @@ export class CoveragePane {
 
   async load() {
     const { source, id, chosen, outline } = this.model;
-    const nearest = source.coveredSteps?.filter((step) => step <= chosen).at(-1) ?? source.coveredSteps?.[0];
+    if (this.model.isStepMissing) {
+      this.close();
+      fill(this.caption);
+      return fill(this.report, missingStep(this.model));
+    }
+    const steps = source.coveredSteps?.(id);
+    const nearest = steps?.filter((step) => step <= chosen).at(-1) ?? steps?.[0];
     const step = nearest ?? chosen;
     const name = `${outline.first_id} ${step}`;
     if (name === this.drawn || !this.element.isConnected) return;
@@ -42,21 +50,42 @@ export class CoveragePane {
     if (!this.element.isConnected) return;
     this.drawn = name;
     fill(this.caption, "What this session had read after ", el("b", {}, `step ${step}`), scope);
-    if (covered && "view" in covered) this.unmount = mountCoverage(this.report, covered.view, covered.text);
+    if (covered && "view" in covered)
+      this.shown = new CoverageReport(this.report, covered.view, covered.text, this.originsAt(step));
     else
       fill(
         this.report,
         el(
           "p",
           { class: "empty" },
-          `No coverage: ${covered?.message ?? "this report has none of that step"}.`,
+          prose(`No coverage: ${covered?.message ?? "this report has none of that step"}.`),
         ),
       );
   }
 
+  /**
+   * Describes the origin of a line after `step`. Each file's origins are fetched once, when first asked for.
+   * @param {number} step
+   * @returns {import("../coverage/parts.js").PaneContext["originOf"]}
+   */
+  originsAt(step) {
+    const { model } = this;
+    const { origins } = model.source;
+    if (!origins) return undefined;
+    /** @type {Map<string, Promise<Api.LineOrigin[]>>} */
+    const files = new Map();
+    return async (path, line) => {
+      if (!files.has(path)) files.set(path, origins(model.id, step, path));
+      const written = (await files.get(path))?.find(({ lines }) => isAmong(lines, line));
+      if (!written) return [];
+      const author = written.origin.kind === "step" ? written.origin.step : undefined;
+      return [...originInWords(written, model), author?.prompt && el("blockquote", {}, author.prompt)];
+    };
+  }
+
   /** Stops the report from listening to keys and to the address. */
   close() {
-    this.unmount?.();
+    this.shown?.close();
     this.drawn = "";
   }
 }

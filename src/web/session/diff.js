@@ -1,7 +1,8 @@
 // Changed files side by side or, where there is no room for that, in one column.
 
-import { counted, el, fill, number, pagedList } from "../shared/dom.js";
+import { el, fill, pagedList } from "../shared/dom.js";
 import { codeOf, highlight } from "../shared/highlight.js";
+import { capitalised, counted, number } from "../shared/text.js";
 import { badge, button } from "./parts.js";
 
 /**
@@ -12,10 +13,11 @@ import { badge, button } from "./parts.js";
  *
  * @typedef {object} DiffOptions
  * @property {Api.KeptHunk[]} [hunks] The guilty ones.
+ * @property {string[]} [notByAgent] The files to mark as holding edits that the agent did not make.
  * @property {(extent: import("./source.js").Extent) => Promise<FileDiff | undefined>} [more]
  */
 
-/** Longer blocks are set side by side as they come. */
+/** The lines of a longer block are paired in order. */
 const MAX_PAIRS_TRIED = 2500;
 
 /**
@@ -25,7 +27,7 @@ const MAX_PAIRS_TRIED = 2500;
  * @param {Api.KeptHunk[]} hunks
  * @returns {Guilty}
  */
-export function guiltyLines(file, hunks) {
+function guiltyLines(file, hunks) {
   const own = hunks.filter(({ path }) => path === file.path);
   /** @type {(side: 0 | 1, wanted: [number, string][]) => Set<number>} */
   const find = (side, wanted) => {
@@ -54,6 +56,49 @@ export function guiltyLines(file, hunks) {
 }
 
 /**
+ * Whether `files` show every line of `hunks`.
+ * @param {FileDiff[]} files
+ * @param {Api.KeptHunk[]} hunks
+ */
+export function showsAll(files, hunks) {
+  const found = files.flatMap((file) => guiltyLines(file, hunks)).reduce((sum, lines) => sum + lines.size, 0);
+  return found === hunks.reduce((sum, hunk) => sum + hunk.removed.length + hunk.added.length, 0);
+}
+
+/**
+ * A hunk as a diff of its guilty lines alone.
+ * @param {Api.KeptHunk} hunk
+ * @returns {Api.FileDiff}
+ */
+export function diffOfHunk({ path, kind, section, removed, added }) {
+  /** @type {Api.Block[]} */
+  const blocks = [];
+  [removed, added].forEach((lines, side) => {
+    let index = -1;
+    lines.forEach(([line, text], place) => {
+      if (line !== lines[place - 1]?.[0] + 1) {
+        blocks[++index] ??= { starts: [0, 0], old: [], new: [] };
+        blocks[index].starts[side] = line;
+      }
+      (side ? blocks[index].new : blocks[index].old)?.push(text);
+    });
+  });
+  return {
+    path,
+    change: kind,
+    notes: blocks.length ? [] : [capitalised(section)],
+    removed: removed.length,
+    added: added.length,
+    moved_from: null,
+    old_lines: 0,
+    unread: null,
+    is_cut: false,
+    is_in_doubt: false,
+    blocks,
+  };
+}
+
+/**
  * How many characters two lines share at their start, and then at their end.
  * @param {string} a
  * @param {string} b
@@ -77,7 +122,8 @@ function sharedEnds(a, b) {
 function editedFrom(old, now) {
   /** @type {Map<number, number>} */
   const pairs = new Map();
-  if (old.length * now.length > MAX_PAIRS_TRIED) return pairs;
+  if (old.length * now.length > MAX_PAIRS_TRIED)
+    return new Map(old.slice(0, now.length).map((_, index) => [index, index]));
   let from = 0;
   old.forEach((line, index) => {
     const likeness = now.slice(from).map((other) => {
@@ -149,7 +195,10 @@ function diffLines(file, guilty, expand) {
       },
       el("span", { class: "place", title: isUnread && unreadLabel }, String(at)),
       el("span", { class: "mark", title: isGuilty && "A guilty line" }, block.new ? "−+"[side] : ""),
-      codeOf(stressed(tokens[side](done[side] + index), start, text.length - end)),
+      codeOf(
+        stressed(tokens[side](done[side] + index), start, text.length - end),
+        other === undefined ? 0 : start,
+      ),
       isGuilty && (side === 1 || other === undefined) && el("b", { class: "tag" }, "guilty"),
     );
   };
@@ -194,7 +243,7 @@ function diffLines(file, guilty, expand) {
  * @param {Api.LineSet | null | undefined} lines
  * @param {number} line
  */
-function isAmong(lines, line) {
+export function isAmong(lines, line) {
   return lines?.some(({ start, end }) => start <= line && line <= end) ?? false;
 }
 
@@ -202,7 +251,7 @@ function isAmong(lines, line) {
  * @param {FileDiff} file
  * @param {DiffOptions} options
  */
-export function fileDiff(file, { hunks = [], more }) {
+export function fileDiff(file, { hunks = [], notByAgent = [], more }) {
   const element = el("details", { class: "diff", open: true });
   /** @type {(file: FileDiff, extent: import("./source.js").Extent) => void} */
   const draw = (file, extent) => {
@@ -221,10 +270,24 @@ export function fileDiff(file, { hunks = [], more }) {
     const blind = changed.filter((line) => isAmong(file.unread, line)).length;
     const digits = Math.max(
       2,
+      ...hunks.flatMap((hunk) => hunk.added.slice(-1).map(([line]) => String(line).length)),
       ...file.blocks
         .slice(-1)
         .map((block) => String(Math.max(...block.starts) + (block.new ?? block.old).length).length),
     );
+    const own = hunks.filter(({ path }) => path === file.path);
+    // The guilty lines may lie past the cut, so they are shown first.
+    const beyondCut = file.is_cut &&
+      !showsAll([file], own) && [
+        ...own
+          .map(diffOfHunk)
+          .flatMap((alone) =>
+            diffLines({ ...alone, is_cut: true }, guiltyLines(alone, own), undefined).filter(
+              (row) => !row.matches(".gap"),
+            ),
+          ),
+        el("p", { class: "gap" }, "Above, the guilty lines. Below, the whole change from its start."),
+      ];
     element.classList.toggle("two-sided", file.removed > 0 && file.added > 0);
     element.style.setProperty("--digits", String(digits));
     fill(
@@ -234,6 +297,7 @@ export function fileDiff(file, { hunks = [], more }) {
         {},
         el("code", {}, file.moved_from ? `${file.moved_from} → ${file.path}` : file.path),
         file.change !== "modify" && badge(file.change === "add" ? "new" : "deleted"),
+        notByAgent.includes(file.path) && badge("has edits that were not the agent's", "unsure"),
         blind > 0 &&
           badge(`${counted(blind, "line")} changed ${file.is_in_doubt ? "perhaps " : ""}unread`, "unsure"),
         el(
@@ -244,6 +308,7 @@ export function fileDiff(file, { hunks = [], more }) {
         ),
       ),
       file.notes.map((note) => el("p", { class: "empty" }, note)),
+      beyondCut,
       diffLines(file, guiltyLines(file, hunks), canExpand ? load : undefined),
       file.is_cut && more && !extent.path
         ? button(file.blocks.length ? "Show the rest" : "Show its changes", () => load(), "gap")

@@ -1,14 +1,16 @@
 // The project's sessions, the latest first.
 
-import { counted, el, number, pagedList } from "../shared/dom.js";
-import { badge, blank, button, CLASSIFICATIONS, compact, placeOf, preformatted, when } from "./parts.js";
+import { blank, el, pagedList } from "../shared/dom.js";
+import { compact, counted, distinctNames, number } from "../shared/text.js";
+import { badge, button, CLASSIFICATIONS, placeOf, preformatted, when } from "./parts.js";
 
 /**
  * @param {Api.Overview} overview
  * @param {import("./source.js").Actions | undefined} actions
+ * @param {string[]} searching The sessions that have a search running.
  */
-export function sessionList({ sessions, searches }, actions) {
-  const takeIn = async (/** @type {{target: HTMLButtonElement}} */ { target }) => {
+export function sessionList({ sessions, searches }, actions, searching) {
+  const importPast = async (/** @type {{target: HTMLButtonElement}} */ { target }) => {
     target.disabled = true;
     await actions?.backfill().finally(() => target.removeAttribute("disabled"));
   };
@@ -20,12 +22,17 @@ export function sessionList({ sessions, searches }, actions) {
         ["claude", "codex", "pi"].map((agent) => `agentcov install-${agent}-hooks --user`).join("\n"),
       ),
       el("p", {}, "Sessions from before then can be read from the agents' own transcripts."),
-      button("Take in past sessions", takeIn, "primary"),
+      button("Import past sessions", importPast, "primary"),
     );
   }
+  const prompts = distinctNames(
+    sessions.map(({ prompt, agent }) => prompt ?? `A ${agent} session with no recorded prompt`),
+    90,
+  );
+  const titles = new Map(sessions.map(({ id }, index) => [id, prompts[index]]));
   const lastSearches = new Map(searches.map((search) => [search.session, search]));
   /** @param {Api.Session} session */
-  const item = ({ id, agent, prompt, steps, changing_steps, tokens, updated_at }) => {
+  const item = ({ id, agent, steps, changing_steps, tokens, updated_at }) => {
     const search = lastSearches.get(id);
     const [mood, label] = search ? CLASSIFICATIONS[search.classification] : [];
     /** @type {(value: string, name: string) => HTMLElement} */
@@ -40,10 +47,12 @@ export function sessionList({ sessions, searches }, actions) {
         el(
           "span",
           { class: "about" },
-          el("b", { class: "what" }, prompt ?? "No prompt was recorded"),
+          el("b", { class: "what" }, titles.get(id)),
           el("span", { class: "what muted" }, `${agent} · ${when(updated_at)} · ${id}`),
         ),
-        label && badge(search?.culprit == null ? label : `${label}: step ${search.culprit}`, mood),
+        searching.includes(id)
+          ? badge("Searching", "busy")
+          : label && badge(search?.culprit == null ? label : `${label}: step ${search.culprit}`, mood),
         figure(number(steps), "steps"),
         figure(number(changing_steps), "edits"),
         figure(spent ? compact(spent) : "–", "tokens"),
@@ -58,7 +67,7 @@ export function sessionList({ sessions, searches }, actions) {
       "header",
       {},
       el("h2", {}, counted(sessions.length, "session")),
-      actions && button("Take in past sessions", takeIn),
+      actions && button("Import past sessions", importPast),
     ),
     el("div", { class: "card" }, pagedList(latestFirst, 100, item)),
   );

@@ -1,18 +1,12 @@
 // Small pieces that the session views share.
 
-import { el, link, moment, number } from "../shared/dom.js";
+import { asked, link } from "../shared/address.js";
+import { blank, el, fill } from "../shared/dom.js";
+import { capitalised, cut, distinctNames, moment, number } from "../shared/text.js";
 
 /** @typedef {import("../shared/dom.js").Child} Part */
 
-/** @type {Record<Api.Verdict, [tone: string, sign: string, word: string]>} */
-const VERDICTS = {
-  PASS: ["good", "✓", "passes"],
-  FAIL: ["bad", "✕", "fails"],
-  INCONCLUSIVE: ["unsure", "?", "is inconclusive"],
-  ERROR: ["unsure", "!", "cannot run"],
-};
-
-/** @type {Record<string, [tone: string, label: string]>} */
+/** @type {Record<string, [mood: string, label: string]>} */
 export const CLASSIFICATIONS = {
   CONFIRMED_FIRST_REGRESSION: ["bad", "Confirmed"],
   PROBABLE_FIRST_REGRESSION: ["unsure", "Probable"],
@@ -31,22 +25,6 @@ export function badge(text, tone, title) {
   return el("span", { class: "badge", "data-mood": tone, title }, text);
 }
 
-/** @param {Api.RunRecord} run */
-export function verdictInWords({ verdict, is_altered }) {
-  return `${VERDICTS[verdict][2]}${is_altered ? " with files pinned or a cause undone" : ""}`;
-}
-
-/** @param {Api.RunRecord} run */
-export function verdictSign(run) {
-  const [[tone, sign], words] = [VERDICTS[run.verdict], verdictInWords(run)];
-  const kind = run.is_altered ? "sign hollow" : "sign";
-  return el(
-    "i",
-    { class: kind, "data-mood": tone, role: "img", "aria-label": words, title: `The test ${words}` },
-    sign,
-  );
-}
-
 /**
  * @param {string} label
  * @param {(event: any) => void} onclick
@@ -59,20 +37,38 @@ export function button(label, onclick, kind) {
 /**
  * The address of a view of a session, with nothing left of the present one.
  * @param {string} session
- * @param {Record<string, string | number>} [rest]
+ * @param {import("../shared/address.js").ViewChange} [rest]
  */
 export function placeOf(session, rest = {}) {
-  return link({ session, ...rest }, new URLSearchParams());
+  return link({ session, ...rest }, "");
 }
 
 /**
- * @param {{session: string, number: number}} step
- * @param {string} shown The session that is being looked at.
+ * A short name for each session, by its id: the start of its first prompt, and as much of its id as tells it apart.
+ * @param {Api.Session[]} sessions
  */
-export function stepLink({ session, number: step }, shown) {
-  const [here, view] = [session === shown, "steps"];
-  const href = here ? link({ view, step }) : placeOf(session, { view, step });
-  return el("a", { href }, here ? `step ${step}` : `step ${step} of session ${session.slice(0, 8)}`);
+export function sessionNames(sessions) {
+  const ids = distinctNames(
+    sessions.map(({ id }) => id),
+    12,
+  );
+  return new Map(
+    sessions.map(({ id, prompt, agent }, index) => [
+      id,
+      `${prompt ? `“${cut(prompt, 32)}”` : agent} (${ids[index]})`,
+    ]),
+  );
+}
+
+/**
+ * A link to a step. In another session, it keeps the search that is being shown.
+ * @param {{session: string, number: number}} step
+ * @param {import("./model.js").SessionModel} model The session that is being shown.
+ */
+export function stepLink({ session, number: step }, { id, names, search }) {
+  if (session === id) return el("a", { to: { view: "steps", step } }, `step ${step}`);
+  const href = placeOf(session, { view: "steps", step, search: search?.id ?? "" });
+  return el("a", { href }, `step ${step} of session ${names.get(session) ?? session}`);
 }
 
 /**
@@ -88,23 +84,9 @@ export function factList(rows) {
   );
 }
 
-/**
- * What stands where there is nothing to show.
- * @param {string} title
- * @param {(Part | Part[])[]} rest
- */
-export function blank(title, ...rest) {
-  return el("div", { class: "blank" }, el("h2", {}, title), ...rest);
-}
-
 /** @param {string} text */
 export function preformatted(text) {
   return el("pre", { class: "output", tabindex: 0 }, text);
-}
-
-/** @param {string} text */
-export function capitalised(text) {
-  return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
 /** @param {unknown} error With a `hint` if the server gave one. */
@@ -113,11 +95,25 @@ export function explanation(error) {
   return `${capitalised(message)}.${hint ? ` ${capitalised(hint)}.` : ""}`;
 }
 
-const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
-
-/** @param {number} value */
-export function compact(value) {
-  return COMPACT.format(value);
+/**
+ * A prompt. One that was cut for its length can be fetched whole from the dashboard.
+ * @param {string | null | undefined} text
+ * @param {string} session
+ * @param {import("./source.js").Actions | undefined} actions
+ */
+export function quotedPrompt(text, session, actions) {
+  if (!text) return null;
+  const expand = async () => {
+    const whole = (await actions?.longPrompts(session))?.find(([, all]) => all.startsWith(text.slice(0, -1)));
+    fill(quote, whole?.[1] ?? text);
+  };
+  const quote = el(
+    "blockquote",
+    {},
+    text,
+    actions && text.endsWith("…") && button("Show all", expand, "rest"),
+  );
+  return quote;
 }
 
 /** @param {Api.Tokens} tokens */
@@ -142,4 +138,15 @@ export function duration(seconds) {
 /** @param {string} time In RFC 3339. */
 export function when(time) {
   return moment(Date.parse(time) / 1000);
+}
+
+/** @param {import("./model.js").SessionModel} model Its address names a step that it does not have. */
+export function missingStep({ last }) {
+  const end = el("a", { to: { step: last } }, `step ${last}`);
+  return blank(`This session has no step ${asked("step")}`, el("p", {}, "It ends at ", end, "."));
+}
+
+/** @param {string} file The prompt that a fork wrote. */
+export function adviceAfterFork(file) {
+  return `Start a new agent session, and tell it to read \`${file}\` and carry on. Then delete that file, or have git ignore it.`;
 }

@@ -1,16 +1,19 @@
 // Every run of the test, each with its output.
 
-import { counted, el, fill } from "../shared/dom.js";
-import { duration, preformatted, stepLink, verdictInWords, verdictSign } from "./parts.js";
+import { el, fill } from "../shared/dom.js";
+import { counted } from "../shared/text.js";
+import { duration, preformatted, stepLink } from "./parts.js";
+import { outcomeOf, outcomeSign } from "./verdicts.js";
 
 const PURPOSES = { search: "Starting commit", reduce: "Part of the change", verify: "Check of the answer" };
 
 /**
  * @param {Api.RunRecord} run
- * @param {string} shown The session that is being looked at.
+ * @param {import("./model.js").SessionModel} model
  */
-export function runItem(run, shown) {
-  const step = run.step === null ? undefined : { session: run.session ?? shown, number: run.step };
+export function runItem(run, model) {
+  const outcome = outcomeOf(run, model.running ? undefined : model.search?.finding);
+  const step = run.step === null ? undefined : { session: run.session ?? model.id, number: run.step };
   const ending = run.exit_code === null ? "It timed out" : `Exit code ${run.exit_code}`;
   const details = el(
     "details",
@@ -18,9 +21,9 @@ export function runItem(run, shown) {
       class: "run",
       ontoggle: () => {
         if (details.childElementCount > 1) return;
-        const where = step ? ["After ", stepLink(step, shown), ", the test"] : ["The test"];
+        const where = step ? ["After ", stepLink(step, model), ", the test"] : ["The test"];
         details.append(
-          el("p", { class: "muted" }, where, ` ${verdictInWords(run)}. ${ending}.`),
+          el("p", { class: "muted" }, where, ` ${outcome.words}. ${ending}.`),
           preformatted(run.output || "(no output)"),
         );
       },
@@ -28,7 +31,7 @@ export function runItem(run, shown) {
     el(
       "summary",
       {},
-      verdictSign(run),
+      outcomeSign(outcome),
       el("b", {}, step ? `Step ${step.number}${run.is_altered ? ", altered" : ""}` : PURPOSES[run.purpose]),
       el("span", { class: "what" }, run.failures[0]),
       el("small", {}, duration(run.seconds)),
@@ -55,12 +58,12 @@ export class RunList {
    * Adds to the list while it is of the same search, so that an open output stays open.
    * @param {string} search
    * @param {Api.RunRecord[]} runs
-   * @param {string} shown
+   * @param {import("./model.js").SessionModel} model
    */
-  draw(search, runs, shown) {
+  draw(search, runs, model) {
     if (search !== this.search) fill(this.list);
     this.search = search;
-    this.list.append(...runs.slice(this.list.childElementCount).map((run) => runItem(run, shown)));
+    this.list.append(...runs.slice(this.list.childElementCount).map((run) => runItem(run, model)));
     const seconds = runs.reduce((sum, run) => sum + run.seconds, 0);
     this.figure.textContent = runs.length
       ? `${counted(runs.length, "run")} · ${duration(seconds)}`

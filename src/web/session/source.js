@@ -5,16 +5,19 @@
  * @property {() => Promise<Api.Overview>} overview
  * @property {(session: string) => Promise<Api.Outline>} outline
  * @property {(session: string, from: number, count: number) => Promise<Api.StepRow[]>} rows
+ * @property {(session: string, from: number) => Promise<string[]>} texts What a filter finds each step by.
  * @property {(session: string, step: number, extent?: Extent) => Promise<Api.StepView | null>} step
  * @property {(id: number) => Promise<Api.SearchView>} search
  * @property {(session: string, step: number) => Promise<Covered | null>} coverage
- * @property {number[]} [coveredSteps] The only steps that an offline page has coverage of.
+ * @property {(session: string, step: number, path: string) => Promise<Api.LineOrigin[]>} [origins]
+ * @property {(session: string) => number[]} [coveredSteps] The only steps that an offline page has coverage of.
  * @property {Actions} [actions] An offline page has none.
  *
  * @typedef {object} Actions
  * @property {(session: string) => void} search Each of the first two asks the user first.
  * @property {(rewind: Api.RewindRequest) => void} rewind
- * @property {() => void} stop
+ * @property {(id: string) => void} stop
+ * @property {(session: string) => Promise<[step: number, text: string][]>} longPrompts
  * @property {() => Promise<void>} backfill
  *
  * @typedef {{path?: string, whole?: boolean}} Extent

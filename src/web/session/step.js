@@ -1,8 +1,20 @@
 // One step: what was asked, what was run, what the model was shown, and what changed.
 
-import { counted, el, fill, link, pagedList } from "../shared/dom.js";
+import { amend } from "../shared/address.js";
+import { el, fill, pagedList, prose } from "../shared/dom.js";
+import { counted } from "../shared/text.js";
 import { fileDiffs } from "./diff.js";
-import { badge, button, factList, preformatted, tokensInWords, when } from "./parts.js";
+import {
+  adviceAfterFork,
+  badge,
+  button,
+  factList,
+  missingStep,
+  preformatted,
+  quotedPrompt,
+  tokensInWords,
+  when,
+} from "./parts.js";
 import { runItem } from "./runs.js";
 import { oneAtATime } from "./source.js";
 
@@ -12,6 +24,7 @@ const STEP_KINDS = {
   wrap: "wrapped command",
   rewind: "fork or revert",
   outside: "not the agent",
+  other_session: "other sessions",
 };
 
 /** @type {Record<string, [tone: string | undefined, meaning: string]>} */
@@ -28,17 +41,32 @@ export class StepPane {
   /** What it was last drawn for, and the step of that. */
   drawn = "";
   shown = -1;
+  /** The diffs, and what they show. They are kept while that stays the same, with whatever was unfolded. */
+  diffs = { key: "", element: el("div") };
 
   /** @param {import("./model.js").SessionModel} model */
   constructor(model) {
     this.model = model;
-    this.element = el("article", { class: "step", tabindex: 0, "aria-label": "The chosen step" });
+    // Whoever unfolds something here is reading it, so the next step must not take its place.
+    const stopFollowing = (/** @type {any} */ event) =>
+      model.rule && event.target.closest(".diff, .facts, .run") && amend({ step: this.shown });
+    const attributes = {
+      class: "step",
+      tabindex: 0,
+      "aria-label": "The chosen step",
+      onpointerup: stopFollowing,
+    };
+    this.element = el("article", attributes);
     this.draw = oneAtATime(() => this.load());
   }
 
   async load() {
     const { model, element } = this;
     const { chosen, outline } = model;
+    if (model.isStepMissing) {
+      this.drawn = "";
+      return fill(element, missingStep(model));
+    }
     const runs = model.runsByStep.get(chosen) ?? [];
     const facts = [
       chosen,
@@ -56,7 +84,8 @@ export class StepPane {
       .finally(() => element.removeAttribute("aria-busy"));
     if (!view) await model.loadRows([chosen]);
     const step = view?.step ?? model.rows[chosen];
-    const top = this.shown === chosen ? element.scrollTop : 0;
+    const isSameStep = this.shown === chosen;
+    const top = isSameStep ? element.scrollTop : 0;
     [this.drawn, this.shown] = [name, chosen];
     fill(
       element,
@@ -66,20 +95,20 @@ export class StepPane {
         : el(
             "p",
             { class: "empty" },
-            "This report holds only the steps near the break. `agentbisect ui` shows them all.",
+            prose("This report holds only the steps near the break. `agentbisect ui` shows them all."),
           ),
       runs.length > 0 &&
         el(
           "section",
           { class: "card" },
           el("h3", {}, "Test runs on this state"),
-          pagedList(runs, 10, (run) => runItem(run, model.id)),
+          pagedList(runs, 10, (run) => runItem(run, model)),
         ),
     );
     element.scrollTop = top;
     const guilty = element.querySelector("[data-guilty]")?.getBoundingClientRect();
     const frame = element.getBoundingClientRect();
-    if (!top && guilty && guilty.bottom > frame.bottom)
+    if (!isSameStep && guilty && guilty.bottom > frame.bottom)
       element.scrollTop = guilty.top - frame.top - frame.height / 2;
   }
 
@@ -90,7 +119,7 @@ export class StepPane {
     const [session, state] = [model.id, STATES[step.state]];
     const isLastRewind = step.id === model.outline.last_rewind?.id && !step.summary.startsWith("undo");
     const undo = () =>
-      actions?.rewind({ action: "undo", verb: step.summary.startsWith("fork") ? "fork" : "revert" });
+      actions?.rewind({ action: "undo", session, verb: step.summary.startsWith("fork") ? "fork" : "revert" });
     return el(
       "header",
       {},
@@ -100,7 +129,12 @@ export class StepPane {
         el("h2", {}, `Step ${step.number}`),
         model.causesIn(step.number).length > 0 && badge("guilty", "bad"),
         STEP_KINDS[step.kind] && badge(STEP_KINDS[step.kind]),
-        step.subagent && badge(`subagent ${step.subagent}`, "other"),
+        step.subagent &&
+          badge(
+            `subagent ${model.subagents.get(step.subagent)}`,
+            "other",
+            model.describeSubagent(step.subagent),
+          ),
         state && badge(`files ${step.state}`, ...state),
         el("span", { class: "muted" }, when(step.at)),
       ),
@@ -108,7 +142,9 @@ export class StepPane {
         isLastRewind
           ? button("Undo…", undo)
           : step.files &&
-            button("Revert step…", () => actions.rewind({ action: "revert", session, step: step.number })),
+            button("Revert step…", () =>
+              actions.rewind({ action: "revert", session, step: step.number, search: null }),
+            ),
         button("Fork from here…", () =>
           actions.rewind({ action: "fork", session, step: step.number, hint: null }),
         ),
@@ -119,25 +155,27 @@ export class StepPane {
   /** @param {Api.StepView} view */
   facts({ step, call, shown }) {
     const [input, output, cached] = this.model.outline.tokens[step.number] ?? [0, 0, 0];
-    const quote = (/** @type {string | null | undefined} */ text) => text && el("blockquote", {}, text);
-    const canFollow = this.model.source.coveredSteps?.includes(step.number) ?? true;
+    const { id, source } = this.model;
+    const canFollow = source.coveredSteps?.(id).includes(step.number) ?? true;
+    const isFork = step.kind === "rewind" && step.summary.startsWith("fork");
     /** @param {(typeof shown)[number]} seen */
     const item = ({ path, kind, confidence, lines }) => {
       const ranges = lines.slice(0, 6).map(({ start, end }) => (start === end ? start : `${start}–${end}`));
-      const href = link({ view: "coverage", step: step.number, path, line: lines[0]?.start ?? "" });
+      const to = { view: "coverage", step: step.number, path, line: lines[0]?.start ?? "" };
       return el(
         "li",
         {},
-        el(canFollow ? "a" : "span", { href: canFollow && href }, path),
+        el(canFollow ? "a" : "span", { to: canFollow && to }, path),
         el("span", { class: "muted" }, `${ranges.join(", ")}${lines.length > 6 ? ", …" : ""}`),
         SHOWN_AS[kind] && badge(SHOWN_AS[kind], "busy"),
         confidence !== "exact" && badge(confidence),
       );
     };
     return factList([
-      ["Prompt", quote(call?.prompt)],
-      ["Task", quote(call?.task)],
+      ["Prompt", quotedPrompt(call?.prompt, id, source.actions)],
+      ["Task", call?.task && el("blockquote", {}, call.task)],
       call ? ["Call", preformatted(call.command || call.tool)] : ["What", step.summary],
+      ["Next", isFork && source.actions && prose(adviceAfterFork("AGENT_FORK_PROMPT.md"))],
       ["Shown", shown.length > 0 && el("div", { class: "shown" }, pagedList(shown, 12, item))],
       ["Tokens", input + output > 0 && tokensInWords({ input, output, cached })],
     ]);
@@ -156,10 +194,18 @@ export class StepPane {
     /** @type {import("./diff.js").DiffOptions["more"]} */
     const more = async (extent) => (await model.source.step(model.id, step.number, extent))?.files?.[0];
     const hunks = model.causesIn(step.number).flatMap((cause) => cause.hunks);
-    return el(
-      "section",
-      { "aria-label": `${counted(files.length, "file")} changed` },
-      fileDiffs(files, { hunks, more: model.source.actions && more }),
-    );
+    const key = JSON.stringify([step.id, hunks, files]);
+    if (key !== this.diffs.key) {
+      const diffs = fileDiffs(files, { hunks, more: model.source.actions && more });
+      this.diffs = {
+        key,
+        element: el(
+          "div",
+          { role: "region", "aria-label": `${counted(files.length, "file")} changed` },
+          diffs,
+        ),
+      };
+    }
+    return this.diffs.element;
   }
 }

@@ -1,7 +1,10 @@
 // The steps under their prompts. Only the rows near the screen are in the page, or fetched.
 
-import { counted, el, fill, link, number } from "../shared/dom.js";
-import { badge, verdictSign } from "./parts.js";
+import { amend, asked } from "../shared/address.js";
+import { el, fill } from "../shared/dom.js";
+import { counted, number } from "../shared/text.js";
+import { badge } from "./parts.js";
+import { outcomeSign } from "./verdicts.js";
 
 const STEP_ROW_PIXELS = 30;
 const SPARE_ROWS = 12;
@@ -10,6 +13,10 @@ export class StepList {
   /** The step that was last scrolled to. @type {number | undefined} */
   revealed;
   wasFollowing = false;
+  /** The outline and the filter that the list was made for. @type {unknown[]} */
+  listed = [];
+  /** The outline that the steps' texts were last asked for, and fetched for. @type {unknown[]} */
+  textsOf = [];
 
   /**
    * @param {import("./model.js").SessionModel} model
@@ -21,11 +28,7 @@ export class StepList {
     this.items = [];
     /** @type {number[]} */
     this.steps = [];
-    const oninput = () => {
-      this.list();
-      this.revealed = undefined;
-      this.draw();
-    };
+    const oninput = () => amend({ filter: this.filter.value, edits: this.onlyEdits.checked ? "1" : "" });
     this.filter = el("input", {
       type: "search",
       placeholder: "Filter steps",
@@ -61,7 +64,7 @@ export class StepList {
     /** @type {HTMLInputElement} */
     this.follow = el("input", {
       type: "checkbox",
-      oninput: () => location.replace(link({ step: this.follow.checked ? "last" : model.chosen })),
+      oninput: () => amend({ step: this.follow.checked ? "last" : model.chosen }),
     });
     const isLive = Boolean(model.source.actions);
     const tools = el(
@@ -88,27 +91,28 @@ export class StepList {
     new ResizeObserver(() => this.paint()).observe(this.scroller);
   }
 
-  /** @param {number[]} steps */
-  fetch(steps) {
-    this.model.loadRows(steps)?.then(() => {
-      if (this.filter.value) this.list();
-      this.paint();
-    });
+  /** Fetches what the filter needs, once for each outline, and then lists the steps again. */
+  async fetchTexts() {
+    const { outline } = this.model;
+    if (this.textsOf[0] === outline) return;
+    this.textsOf[0] = outline;
+    await this.model.loadTexts();
+    this.textsOf[1] = outline;
+    this.list();
+    this.paint();
   }
 
-  /** Works out which steps pass the filter, and has the rest fetched if that needs their text. */
+  /** Works out which steps pass the filter. */
   list() {
-    const { outline, rows } = this.model;
+    const { outline, texts } = this.model;
     const words = this.filter.value.toLowerCase().split(/\s+/).filter(Boolean);
     const prompts = new Map(outline.prompts);
     const all = [...outline.changed_files.keys()].filter(
       (step) => !this.onlyEdits.checked || outline.changed_files[step],
     );
-    if (words.length) this.fetch(all);
+    if (words.length) this.fetchTexts();
     const matches = (/** @type {number} */ step) => {
-      const row = rows[step];
-      const text =
-        `${step} ${row?.summary ?? ""} ${row?.subagent ?? ""} ${row?.files?.join(" ") ?? ""}`.toLowerCase();
+      const text = `${step} ${texts[step] ?? ""}`;
       return words.every((word) => text.includes(word));
     };
     this.steps = words.length ? all.filter(matches) : all;
@@ -120,9 +124,8 @@ export class StepList {
       this.items.push(step);
       prompt = "";
     }
-    this.listed = outline;
     this.sheet.style.height = `${this.items.length * STEP_ROW_PIXELS}px`;
-    const isLoading = words.length > 0 && all.some((step) => !rows[step]);
+    const isLoading = words.length > 0 && !this.textsOf[1];
     this.count.textContent = isLoading
       ? "Looking…"
       : `${number(this.steps.filter(Boolean).length)} of ${counted(this.model.last, "step")}`;
@@ -144,7 +147,14 @@ export class StepList {
 
   draw() {
     const { model, scroller } = this;
-    if (this.listed !== model.outline) this.list();
+    const wanted = [model.outline, `${asked("edits")} ${asked("filter")}`];
+    if (wanted[1] !== this.listed[1]) {
+      if (this.filter.value !== asked("filter")) this.filter.value = asked("filter");
+      this.onlyEdits.checked = Boolean(asked("edits"));
+      this.revealed = undefined;
+    }
+    if (wanted.some((part, index) => part !== this.listed[index])) this.list();
+    this.listed = wanted;
     const place = this.items.indexOf(model.chosen);
     const { scrollTop, clientHeight } = scroller;
     // While the last step is followed, the list stays where the reader has scrolled it.
@@ -171,8 +181,8 @@ export class StepList {
       first,
       Math.ceil((scrollTop + clientHeight) / STEP_ROW_PIXELS) + SPARE_ROWS,
     );
-    this.fetch(items.filter((item) => typeof item === "number"));
-    const chosen = this.model.chosen;
+    this.model.loadRows(items.filter((item) => typeof item === "number"))?.then(() => this.paint());
+    const chosen = this.model.isStepMissing ? -1 : this.model.chosen;
     this.rows.style.translate = `0 ${first * STEP_ROW_PIXELS}px`;
     fill(
       this.rows,
@@ -208,12 +218,13 @@ export class StepList {
       },
       el("span", { class: "place" }, String(step)),
       el("i", { class: "node" }),
-      row?.subagent && badge(row.subagent.slice(0, 10), "other", `Subagent ${row.subagent}`),
-      el("span", { class: "what", title: row?.summary }, row?.summary),
+      row?.subagent &&
+        badge(model.subagents.get(row.subagent) ?? "", "other", model.describeSubagent(row.subagent)),
+      el("span", { class: "what", title: row?.summary }, row?.label ?? row?.summary),
       files > 1 && el("small", {}, counted(files, "file")),
       isGuilty && el("b", { class: "tag" }, "guilty"),
-      model.standing?.is_running && model.standing.testing.includes(step) && el("i", { class: "spinner" }),
-      model.verdictsOn(step).map(verdictSign),
+      model.running?.testing.includes(step) && el("i", { class: "spinner" }),
+      model.verdictsOn(step).map(outcomeSign),
     );
   }
 }

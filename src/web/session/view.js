@@ -1,15 +1,25 @@
 // One session: where its search stands, its chart, and below them its steps, search or coverage.
 
-import { address, el, fill, link } from "../shared/dom.js";
+import { amend, asked, link, note, pointAt, visit } from "../shared/address.js";
+import { el, fill } from "../shared/dom.js";
+import { capitalised } from "../shared/text.js";
 import { gist, SearchPane } from "./answer.js";
 import { SessionChart } from "./chart.js";
 import { CoveragePane } from "./coverage.js";
-import { button, capitalised, stepLink } from "./parts.js";
+import { button, stepLink } from "./parts.js";
 import { StepPane } from "./step.js";
 import { StepList } from "./timeline.js";
 
 /** A browser ignores a page that changes its address more often than this. */
 const KEY_REPEAT_MILLISECONDS = 60;
+
+/** @type {Record<Api.CulpritState, string>} */
+const CULPRIT_FATES = {
+  present: "",
+  undone: "it is no longer in your files",
+  rewritten: "those lines have been changed since",
+  unknown: "",
+};
 
 export class SessionView {
   /** What the status and the buttons were last drawn for. */
@@ -20,10 +30,14 @@ export class SessionView {
   /** @param {import("./model.js").SessionModel} model */
   constructor(model) {
     this.model = model;
-    /** @param {number} step */
-    this.choose = (step) => {
-      const view = this.tab === "search" ? "steps" : this.tab;
-      location.replace(link({ view, step: Math.max(0, Math.min(step, model.last)) }));
+    /** @type {(step: number, isPassing?: boolean) => void} A step that is only passed stays out of the history. */
+    this.choose = (step, isPassing) => {
+      const change = {
+        view: this.tab === "search" ? "steps" : this.tab,
+        step: Math.max(0, Math.min(step, model.last)),
+      };
+      if (isPassing) amend(change);
+      else visit(link(change));
     };
     this.chart = new SessionChart(model, this.choose);
     this.list = new StepList(model, this.choose);
@@ -52,14 +66,16 @@ export class SessionView {
 
   /** A report opens on its answer, and the dashboard on the steps. */
   get tab() {
-    const asked = address().get("view") ?? "";
-    return Object.hasOwn(this.panes, asked) ? asked : this.model.source.actions ? "steps" : "search";
+    const view = asked("view");
+    return Object.hasOwn(this.panes, view) ? view : this.model.source.actions ? "steps" : "search";
   }
 
   async draw() {
-    const { tab } = this;
+    const { tab, model } = this;
+    const { rule } = model;
+    if (rule) note({ step: model.chosen }, rule);
     for (const anchor of this.tabs) {
-      anchor.href = link({ view: anchor.dataset.tab ?? "" });
+      pointAt(anchor, { view: anchor.dataset.tab, ...(rule && { step: rule === "last" ? rule : "" }) });
       anchor.ariaCurrent = anchor.dataset.tab === tab ? "page" : null;
     }
     if (this.work.firstChild !== this.panes[tab]) {
@@ -68,6 +84,7 @@ export class SessionView {
       this.list.revealed = undefined;
     }
     this.drawStatus();
+    this.drawActions();
     this.chart.draw();
     this.list.draw();
     await (tab === "steps" ? this.step : tab === "search" ? this.search : this.coverage).draw();
@@ -75,49 +92,44 @@ export class SessionView {
 
   drawStatus() {
     const { model } = this;
-    const { actions } = model.source;
     const [mood, words, remark] = gist(model);
-    const since = model.standing ? undefined : model.rewindSinceSearch;
-    const isReverted = since && !since.summary.startsWith("undo");
-    const said = JSON.stringify([words, remark, since?.id]);
-    if (said !== this.said) {
-      this.said = said;
-      this.status.dataset.mood = isReverted ? "" : mood;
-      const later = since && [
-        ` · since then, the ${since.summary} (`,
-        stepLink({ session: model.id, number: since.number }, model.id),
-        ")",
-      ];
-      fill(
-        this.status,
-        el("i", { class: mood === "busy" ? "spinner" : "dot" }),
-        el("b", {}, words),
-        el("span", { class: "what" }, remark, later),
-      );
-    }
-    // `revert` takes the session's last search.
-    const last = model.searches.at(-1);
-    const canRevert =
-      model.causes.length > 0 && model.search?.id === last?.id && !last?.from_bundle && !isReverted;
-    const offered = model.standing?.is_running ? "stop" : canRevert ? "revert" : "search";
+    const isOfShown = !model.running && model.revertible?.id === model.search?.id;
+    const fate = isOfShown ? CULPRIT_FATES[model.culpritState] : "";
+    const rewind = fate && model.search ? model.rewindSince(model.search) : undefined;
+    const said = JSON.stringify([words, remark, fate, rewind?.id]);
+    if (said === this.said) return;
+    this.said = said;
+    this.status.dataset.mood = fate ? "" : mood;
+    const since = rewind && [
+      ` · since then, the ${rewind.summary} (`,
+      stepLink({ session: model.id, number: rewind.number }, model),
+      ")",
+    ];
+    fill(
+      this.status,
+      el("i", { class: mood === "busy" ? "spinner" : "dot" }),
+      el("b", {}, words),
+      el("span", { class: "what" }, remark, fate && ` · ${fate}`, since),
+    );
+  }
+
+  drawActions() {
+    const { id: session, source, running, canRevert, revertible } = this.model;
+    const { actions } = source;
+    const offered = JSON.stringify([running?.id, canRevert && revertible?.id]);
     if (!actions || offered === this.offered) return;
     this.offered = offered;
-    const search = () => actions.search(model.id);
-    fill(
-      this.actions,
-      {
-        stop: [button("Stop", actions.stop)],
-        revert: [
-          button("Search again…", search),
-          button(
-            "Revert the break…",
-            () => actions.rewind({ action: "revert", session: model.id, step: null }),
-            "primary",
-          ),
-        ],
-        search: [button("Find the break…", search, "primary")],
-      }[offered],
-    );
+    const search = () => actions.search(session);
+    const revert = () =>
+      actions.rewind({ action: "revert", session, step: null, search: revertible?.id ?? null });
+    if (running)
+      fill(
+        this.actions,
+        button("Stop", () => actions.stop(running.id)),
+      );
+    else if (canRevert)
+      fill(this.actions, button("Search again…", search), button("Revert the break…", revert, "primary"));
+    else fill(this.actions, button("Find the break…", search, "primary"));
   }
 
   /**
@@ -142,7 +154,7 @@ export class SessionView {
     if (Object.hasOwn(moves, key)) {
       if (repeat && timeStamp - this.lastKeyAt < KEY_REPEAT_MILLISECONDS) return true;
       this.lastKeyAt = timeStamp;
-      this.choose(list.moved(moves[key]));
+      this.choose(list.moved(moves[key]), repeat);
     } else if (key === "g" && model.culprit !== undefined) this.choose(model.culprit);
     else if (key === "f") model.source.actions?.search(model.id);
     else if (key === "/" && this.tab === "steps") list.filter.focus();

@@ -1,14 +1,18 @@
 // Builds pages from nodes. Nothing here parses markup, so whatever comes from a repository or a
 // transcript stays text.
 
+import { asked, note, pointAt, stored } from "./address.js";
+import { number, visible } from "./text.js";
+
+/** @typedef {import("./address.js").ViewChange} Target */
 /** @typedef {Node | string | false | null | undefined} Child */
 
 /**
  * An element. An attribute whose name begins with `on` is a listener; one that is `false` or
- * missing is left out.
+ * missing is left out. `to` makes it a link that changes those parts of the view.
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
- * @param {Record<string, string | number | boolean | null | undefined | ((event: any) => void)>} attributes
+ * @param {Record<string, string | number | boolean | null | undefined | Target | ((event: any) => void)>} attributes
  * @param {(Child | Child[])[]} children
  * @returns {HTMLElementTagNameMap[Tag]}
  */
@@ -16,12 +20,14 @@ export function el(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name.slice(2), value);
+    else if (typeof value === "object" && value) pointAt(element, value);
+    else if (name === "title" && value) element.title = visible(String(value));
     // The pages' policy forbids the attribute, and allows this.
     else if (name === "style") element.style.cssText = String(value ?? "");
     else if (value !== false && value != null)
       element.setAttribute(name, value === true ? "" : String(value));
   }
-  for (const child of children.flat()) if (child) element.append(child);
+  append(element, children.flat());
   return element;
 }
 
@@ -32,7 +38,41 @@ export function el(tag, attributes = {}, ...children) {
  */
 export function fill(parent, ...children) {
   parent.replaceChildren();
-  for (const child of children.flat()) if (child) parent.append(child);
+  append(parent, children.flat());
+}
+
+/**
+ * @param {Element} parent
+ * @param {Child[]} children
+ */
+function append(parent, children) {
+  for (const child of children) if (child) parent.append(typeof child === "string" ? visible(child) : child);
+}
+
+/**
+ * A message from the program, with what it puts in backticks as code.
+ * @param {string} text
+ */
+export function prose(text) {
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? el("code", {}, part) : part));
+}
+
+/**
+ * A path on one line. Where there is too little room, its folders give way and its file name stays.
+ * @param {string} path
+ */
+export function pathLabel(path) {
+  const name = path.lastIndexOf("/") + 1;
+  return el("span", { class: "path" }, el("span", {}, path.slice(0, name)), el("span", {}, path.slice(name)));
+}
+
+/**
+ * Shown in place of something that there is none of.
+ * @param {string} title
+ * @param {(Child | Child[])[]} rest
+ */
+export function blank(title, ...rest) {
+  return el("div", { class: "blank" }, el("h2", {}, title), ...rest);
 }
 
 const BLOCK_ROWS = 100;
@@ -87,82 +127,35 @@ export function lazyRows(scroller, count, eager, makeRow) {
  * @param {Item[]} items
  * @param {number} page
  * @param {(item: Item) => HTMLElement} makeItem
+ * @param {"unread" | "unknown" | "uncounted"} [key] Where the address keeps its length.
  */
-export function pagedList(items, page, makeItem) {
+export function pagedList(items, page, makeItem, key) {
   const list = el("ul", { class: "list" });
-  const more = el("button", { class: "more", type: "button", onclick: () => grow(page * 5) });
+  const onclick = () => {
+    grow(page * 5);
+    if (key) note({ [key]: list.childElementCount });
+  };
+  const more = el("button", { class: "more", type: "button", onclick });
   /** @param {number} by */
   const grow = (by) => {
     list.append(...items.slice(list.childElementCount, list.childElementCount + by).map(makeItem));
     more.textContent = `Show more (${number(items.length - list.childElementCount)} left)`;
     more.hidden = list.childElementCount === items.length;
   };
-  grow(page);
+  grow(Math.max(page, (key && Number(asked(key))) || 0));
   return el("div", {}, list, more);
-}
-
-/** What the address says after its `#`. */
-export function address() {
-  return new URLSearchParams(location.hash.slice(1));
-}
-
-/**
- * A link to this page with some of its address changed; an empty value removes the key.
- * @param {Record<string, string | number>} changes
- * @param {URLSearchParams} [parts] The address to change, if not the present one.
- */
-export function link(changes, parts = address()) {
-  for (const [key, value] of Object.entries(changes)) {
-    if (value === "") parts.delete(key);
-    else parts.set(key, String(value));
-  }
-  return `#${String(parts).replaceAll("%2F", "/")}`;
 }
 
 /** Switches between light and dark. Until it is used, the system's choice holds. */
 export function themeButton() {
+  const { dataset } = document.documentElement;
+  dataset.theme = stored("theme");
   const flip = () => {
-    const { dataset } = document.documentElement;
     const isDark = dataset.theme
       ? dataset.theme === "dark"
       : matchMedia("(prefers-color-scheme: dark)").matches;
-    dataset.theme = isDark ? "light" : "dark";
+    dataset.theme = stored("theme", isDark ? "light" : "dark");
   };
   const label = "Switch between light and dark";
   return el("button", { class: "theme", type: "button", title: label, "aria-label": label, onclick: flip });
-}
-
-const NUMBERS = new Intl.NumberFormat("en");
-const TIMES = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
-
-/** @param {number} value */
-export function number(value) {
-  return NUMBERS.format(value);
-}
-
-/**
- * `1 line`, `2 lines`.
- * @param {number} value
- * @param {string} noun
- */
-export function counted(value, noun) {
-  return `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
-}
-
-/**
- * Only all is 100%, and only none is 0%.
- * @param {number} part
- * @param {number} whole
- * @param {number} digits
- */
-export function percent(part, whole, digits = 0) {
-  if (part === whole || part === 0) return part === whole ? "100%" : "0%";
-  const least = 10 ** -digits;
-  const share = (100 * part) / whole;
-  return share < least ? `<${least.toFixed(digits)}%` : `${Math.min(share, 100 - least).toFixed(digits)}%`;
-}
-
-/** @param {number} seconds Since the Unix epoch; 0 when not known. */
-export function moment(seconds) {
-  return seconds ? TIMES.format(seconds * 1000) : "time unknown";
 }

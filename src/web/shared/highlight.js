@@ -1,11 +1,12 @@
 // Colours source by families of languages. It finds comments, strings, numbers, keywords and the
 // names of calls and types, which is enough to read by.
 
-import { el } from "./dom.js";
+import { el, fill } from "./dom.js";
+import { counted, HIDDEN_CHARACTER } from "./text.js";
 
 /** @typedef {[kind: string, text: string]} Token */
 
-/** A longer text is shown plain, and a longer line is cut. */
+/** A longer text is shown plain, and of a longer line only a part is shown at first. */
 const MAX_HIGHLIGHTED = 2_000_000;
 const MAX_LINE = 2000;
 
@@ -18,8 +19,10 @@ const KEYWORDS = new Set(
   var void when where while with yield`.split(/\s+/),
 );
 
-const DOUBLE = /"(?:[^"\\\n]|\\[\s\S])*"/;
-const SINGLE = /'(?:[^'\\\n]|\\.)*'/;
+// A pattern that could fail after a long way would be tried again from each later quote, which takes
+// quadratic time. So every long one also matches when it is not closed.
+const DOUBLE = /"(?:[^"\\\n]|\\[\s\S])*"?/;
+const SINGLE = /'(?:[^'\\\n]|\\.)*'?/;
 const CHARACTER = /'(?:[^'\\\n]|\\[^'\n]{1,9}|\\')'/;
 const BLOCK = /\/\*[\s\S]*?(?:\*\/|$)/;
 const SLASHES = [/\/\/[^\n]*/, BLOCK];
@@ -27,16 +30,20 @@ const HASH = /(?<!\S)#[^\n]*/;
 
 /** @type {[names: string, comments: RegExp[], strings: RegExp[]][]} */
 const FAMILIES = [
-  ["js jsx mjs cjs ts tsx mts php dart groovy gradle", SLASHES, [DOUBLE, SINGLE, /`(?:[^`\\]|\\[\s\S])*`/]],
-  ["go", SLASHES, [DOUBLE, CHARACTER, /`[^`]*`/]],
-  ["rs", SLASHES, [/r#+"[\s\S]*?"#+/, /"(?:[^"\\]|\\[\s\S])*"/, CHARACTER]],
+  ["js jsx mjs cjs ts tsx mts php dart groovy gradle", SLASHES, [DOUBLE, SINGLE, /`(?:[^`\\]|\\[\s\S])*`?/]],
+  ["go", SLASHES, [DOUBLE, CHARACTER, /`[^`]*`?/]],
+  ["rs", SLASHES, [/r#+"[\s\S]*?(?:"#+|$)/, /"(?:[^"\\]|\\[\s\S])*"?/, CHARACTER]],
   [
     "c h cc cpp cxx hpp m mm cs java kt kts scala swift zig proto sol json jsonc",
     SLASHES,
     [DOUBLE, CHARACTER],
   ],
   ["css scss less", [BLOCK], [DOUBLE, SINGLE]],
-  ["py pyi toml bzl ex exs jl", [/#[^\n]*/], [/"""[\s\S]*?"""/, /'''[\s\S]*?'''/, DOUBLE, SINGLE]],
+  [
+    "py pyi toml bzl ex exs jl",
+    [/#[^\n]*/],
+    [/"""[\s\S]*?(?:"""|$)/, /'''[\s\S]*?(?:'''|$)/, DOUBLE, SINGLE],
+  ],
   ["sh bash zsh rb pl r yml yaml tf nix cmake ps1 mk makefile dockerfile", [HASH], [DOUBLE, SINGLE]],
   ["sql lua hs elm", [/--[^\n]*/, BLOCK], [DOUBLE, SINGLE]],
   ["html htm xml svg vue svelte", [/<!--[\s\S]*?(?:-->|$)/], [DOUBLE]],
@@ -77,7 +84,7 @@ export function highlight(source, path) {
     const kind = found[1]
       ? "comment"
       : found[2]
-        ? "string"
+        ? kindOfQuoted(found[2])
         : found[3]
           ? "number"
           : kindOfWord(found[0], text[end]);
@@ -90,6 +97,11 @@ export function highlight(source, path) {
   return (index) => lines[index] ?? [];
 }
 
+/** @param {string} text It stays plain if it is not closed, as after an apostrophe. */
+function kindOfQuoted(text) {
+  return text.length > 1 && "\"'`#".includes(text[text.length - 1]) ? "string" : "";
+}
+
 /**
  * @param {string} word
  * @param {string | undefined} next
@@ -100,17 +112,39 @@ function kindOfWord(word, next) {
   return /^[A-Z].*[a-z]/.test(word) ? "type" : "";
 }
 
-/** @param {Token[]} tokens */
-export function codeOf(tokens) {
+/**
+ * One line of code. Of a very long one, the part around `focus` is shown, with buttons for the rest.
+ * @param {Token[]} tokens
+ * @param {number} focus
+ */
+export function codeOf(tokens, focus = 0) {
+  const length = tokens.reduce((sum, [, text]) => sum + text.length, 0);
   const code = el("code");
-  let room = MAX_LINE;
-  for (const [kind, text] of tokens) {
-    code.append(kind ? el("span", { class: `t-${kind}` }, text.slice(0, room)) : text.slice(0, room));
-    room -= text.length;
-    if (room < 0) {
-      code.append(el("span", { class: "t-comment" }, " … line cut"));
-      break;
-    }
-  }
+  /** @type {(start: number, end: number) => void} */
+  const show = (start, end) => {
+    const rest = (/** @type {number} */ count) =>
+      count > 0 &&
+      el(
+        "button",
+        { type: "button", class: "rest", onclick: () => show(0, length) },
+        `… ${counted(count, "more character")}`,
+      );
+    let at = 0;
+    const parts = tokens.flatMap(([kind, whole]) => {
+      const text = whole.slice(Math.max(0, start - at), Math.max(0, end - at));
+      at += whole.length;
+      if (!text) return [];
+      return kind ? el("span", { class: `t-${kind}` }, withHiddenMarked(text)) : withHiddenMarked(text);
+    });
+    fill(code, rest(start), parts, rest(length - end));
+  };
+  const start = length > MAX_LINE && focus > MAX_LINE / 2 ? focus - MAX_LINE / 10 : 0;
+  show(start, start + MAX_LINE);
   return code;
+}
+
+/** @param {string} text */
+function withHiddenMarked(text) {
+  const title = "A character that is invisible, or that reorders the text around it";
+  return text.split(HIDDEN_CHARACTER).map((part, index) => (index % 2 ? el("mark", { title }, part) : part));
 }

@@ -25,9 +25,7 @@ fn a_colleague_sees_the_same_steps_reads_and_files_and_finds_the_same_culprit() 
     );
     assert_eq!(colleague.contents(), sender.contents());
     assert_eq!(without_ids(colleague.steps()), without_ids(sender.steps()));
-    for words in
-        [&["agentcov", "summary"][..], &["agentcov", "why", "calc.py:1"], &["agentbisect", "diff", "0", "5"]]
-    {
+    for words in [&["agentcov", "summary"][..], &["agentcov", "unread"], &["agentbisect", "diff", "0", "5"]] {
         assert_eq!(colleague.ok(words), sender.ok(words));
     }
     assert_eq!(find(&colleague, TEST, &[])["culprit"]["step"]["tool_use_id"], "break");
@@ -190,4 +188,23 @@ fn a_bundle_that_was_unpacked_or_zipped_again_is_the_same_bundle() {
     }
     members.0.iter().for_each(|(name, bytes)| colleague.write(format!("../unpacked/{name}"), bytes));
     assert_eq!(import(&colleague, "../unpacked".as_ref())["is_new"], false);
+}
+
+#[test]
+fn origins_survive_a_bundle_and_another_sessions_work_is_not_called_a_persons() {
+    let sender = Place::with(&[("a.py", "first = 1\n")]);
+    sender.start_session();
+    sender.shell_call("own", "echo 'own_value = 2' >> a.py");
+    let call = json!({"session_id": "s2", "tool_name": "Bash", "tool_use_id": "other", "tool_input": {"command": "echo >> a.py"}});
+    sender.fire("codex", "PreToolUse", call.clone());
+    sender.sh("echo 'other_value = 3' >> a.py");
+    sender.fire("codex", "PostToolUse", call);
+    sender.shell_call("again", "echo 'last_value = 4' >> a.py");
+
+    let colleague = Place::new();
+    import(&colleague, &export(&sender, &["--session", "s1"]).0);
+    let blame = colleague.json(&["agentcov", "blame", "a.py", "--json"]);
+    let kinds: Vec<_> =
+        blame["ranges"].as_array().unwrap()[1..].iter().map(|range| &range["origin"]["kind"]).collect();
+    assert_eq!(kinds, ["step", "unknown", "step"]);
 }

@@ -1,0 +1,95 @@
+// Diffs and search results never hide or misstate the guilty change.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { broken, dashboard, numbered, Place, press, report, shows, TEST, texts } from "./support.js";
+
+test("a change too long to show has both sides, and its guilty line first", async (context) => {
+  const place = new Place({ "a.py": numbered("a", 5000) });
+  place.call("sed -e 's/line/row/' -e 's/row 4900 /broken /' a.py > new && mv new a.py");
+  const page = await report(context, place, ["find", TEST]);
+  await page.getByRole("link", { name: "Steps" }).click();
+  await shows(page, ".step .added[data-guilty]", "broken");
+  await shows(page, ".step .added", "row 1 of a");
+  assert.equal(await page.locator(".step .added").count(), await page.locator(".step .removed").count());
+});
+
+test("a long line is shown where it changed, and whole on request", async (context) => {
+  const line = (word) => `start ${"x".repeat(9000)} ${word} ${"y".repeat(9000)} end`;
+  const place = new Place({ "a.py": `${line("fine")}\n` });
+  place.call("sed 's/fine/broken/' a.py > new && mv new a.py");
+  const page = await dashboard(context, place);
+  await shows(page, ".added .stress", "broken");
+  await page.locator(".added .rest").first().click();
+  assert.deepEqual(await texts(page, ".added code"), [line("broken")]);
+});
+
+test("an unfolded diff stays as it is when new steps arrive", async (context) => {
+  const place = broken();
+  const page = await dashboard(context, place);
+  await shows(page, ".step h2", "Step 4");
+  await page.locator("button.gap").first().click();
+  await shows(page, ".step .line.new", "line 1 of a");
+  for (const step of [5, 6]) {
+    place.call(`echo ${step} >> notes.txt`);
+    await shows(page, `#step-${step}`, "notes.txt");
+  }
+  await page.locator(".step:not([aria-busy])").waitFor();
+  assert.deepEqual(await texts(page, ".step h2"), ["Step 4"]);
+  await shows(page, ".step .line.new", "line 1 of a");
+});
+
+test("a long prompt can be read whole", async (context) => {
+  const place = new Place({ "a.py": "1\n" });
+  place.fire("UserPromptSubmit", { prompt: `${numbered("log", 200)}the end` });
+  place.call("cat a.py");
+  const page = await dashboard(context, place);
+  await press(page, "Show all");
+  await shows(page, ".step blockquote", "the end");
+});
+
+test("with two causes, no run in which a blamed test failed has a green tick", async (context) => {
+  const check = (name) =>
+    `    def test_${name}(self):\n        self.assertEqual(open("${name}.txt").read(), "ok\\n")\n`;
+  const tests = `import unittest\nclass T(unittest.TestCase):\n${check("a")}${check("b")}`;
+  const place = new Place({ "a.txt": "ok\n", "b.txt": "ok\n", "test_all.py": tests });
+  for (const command of [
+    "echo 1 > one",
+    "echo bad > a.txt",
+    "echo 2 > two",
+    "echo bad > b.txt",
+    "echo 3 > three",
+  ])
+    place.call(command);
+  const page = await report(context, place, ["find", "python3 -B -m unittest"]);
+  await shows(page, ".answer h2", "is a cause too");
+  const runs = await page
+    .locator(".run summary")
+    .evaluateAll((all) =>
+      all.map((run) => [run.firstChild.dataset.mood, run.querySelector(".what").textContent]),
+    );
+  assert.ok(runs.some(([mood]) => mood === "good"));
+  assert.deepEqual(
+    runs.filter(([mood, failure]) => mood === "good" && failure),
+    [],
+  );
+});
+
+test("the link to a culprit in an earlier session keeps the answer", async (context) => {
+  const place = broken();
+  place.fire("UserPromptSubmit", { session_id: "s2", prompt: "Write notes" });
+  place.call("echo more >> notes.txt", { session_id: "s2" });
+  const page = await report(context, place, ["find", TEST]);
+  await page.getByRole("link", { name: "step 3 of session “Tidy up a.py”" }).first().click();
+  await shows(page, "#step-3[aria-selected=true]", "guilty");
+  await page.getByRole("link", { name: "Search" }).click();
+  await shows(page, ".answer h2", "Step 3 broke it");
+  assert.equal(await page.getByRole("button", { name: "Find the break…" }).count(), 0);
+});
+
+test("a line of the source names the step or the commit that wrote it", async (context) => {
+  const page = await dashboard(context, broken(), { at: "session=s1&view=coverage&path=a.py&line=10" });
+  await shows(page, ".origin", /Written by step 3.*Tidy up a\.py/);
+  await page.locator("#line-11").click();
+  await shows(page, ".origin", /From commit \w{10} by dev · start/);
+});
