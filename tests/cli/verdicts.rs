@@ -255,7 +255,7 @@ fn a_failure_that_the_agent_did_not_see_is_still_traced() {
     let here = red_session(&[]);
     here.shell_call("13", "echo 2 > a");
     let found = find(&here, &[UNITTEST, "--deterministic"]);
-    assert_eq!(gist(&found), "CONFIRMED 13 9");
+    assert_eq!(gist(&found), "CONFIRMED 9 13");
 }
 
 #[test]

@@ -406,6 +406,7 @@ fn flags_trade_runs_for_certainty() {
     assert!(searched(&["--confidence", "0.999"]) > searched(&[]));
     searched(&["--jobs", "3"]);
     assert!(find(&here, &[TEST, "--no-reduce"])["culprit"]["patch"].as_str().unwrap().contains("+note 6"));
+    here.sh("rm -rf ~/.cache");
     let cut = find(&here, &[TEST, "--max-runs", "4"]);
     assert_eq!((gist(&cut).as_str(), runs(&cut).len()), ("INCONCLUSIVE", 4));
     assert!(
