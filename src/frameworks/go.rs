@@ -90,9 +90,9 @@ fn read_package(lines: &[&str], end: Option<&str>, results: &mut Results) {
         results.narrowed.insert(FrameworkId::Go);
     }
     let rows = sections(lines, pattern!(r"^\s*--- (PASS|FAIL): (\S+) \("));
-    for (at, (row, body)) in rows.iter().enumerate() {
+    for (row, body) in &rows {
         let below = format!("{}/", &row[2]);
-        let mut subtests = rows[at + 1..].iter().take_while(|(other, _)| other[2].starts_with(&below));
+        let mut subtests = rows.iter().filter(|(other, _)| other[2].starts_with(&below));
         if &row[1] == "PASS" {
             suite.pass(package, &row[2]);
         } else if !subtests.any(|(other, _)| &other[1] == "FAIL") {
