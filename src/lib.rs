@@ -11,6 +11,10 @@ pub mod sys;
 
 pub mod shell;
 
+pub mod evidence;
+
+pub mod search;
+
 pub mod secrets;
 
 pub mod repo;
@@ -23,8 +27,6 @@ pub mod hook;
 
 pub mod store;
 
-pub mod evidence;
-
 pub mod frameworks;
 
 pub mod ingest;
@@ -32,8 +34,6 @@ pub mod ingest;
 pub mod history;
 
 pub mod coverage;
-
-pub mod search;
 
 pub mod runner;
 

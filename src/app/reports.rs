@@ -157,7 +157,10 @@ fn render(
         Format::Lcov(counts) => replace(worktree, path, |out| Ok(lcov::write(out, coverage, &[], counts)?))?,
         Format::Gcov(counts) => gcov::write(worktree, path, coverage, &workspace.snapshots, filter, counts)?,
     }
-    match worktree.locate(path).filter(|_| !path.starts_with(&worktree.storage)) {
+    if path.starts_with(&worktree.storage) {
+        return Ok(());
+    }
+    match worktree.locate(path) {
         Some(inside) => OwnReports::note(&workspace.store, inside, matches!(format, Format::Gcov(_))),
         None => Ok(()),
     }

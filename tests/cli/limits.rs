@@ -61,9 +61,9 @@ fn json_nested_past_the_limit_is_passed_over_or_refused() {
 
     place.write(".agentcov/events.jsonl", format!("{{\"ranges\":{deep}}}\n"));
     let summary = place.run(&["agentcov", "summary"]);
-    assert!(summary.stderr.contains("events.jsonl") && summary.exits(0).contains("Lines: 1/1"));
+    insta::assert_snapshot!(place.show(summary), @"");
     place.write("../list.json", format!("{{\"tasks\":[{}", "{\"children\":[".repeat(100_000)));
-    assert!(place.run(&["agentcov", "import", "../list.json"]).error().contains("recursion limit"));
+    insta::assert_snapshot!(place.shown(&["agentcov", "import", "../list.json"]), @"");
 }
 
 #[test]

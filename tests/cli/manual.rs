@@ -242,11 +242,10 @@ fn a_launcher_that_was_copied_away_says_what_is_missing() {
 #[test]
 fn a_newcomers_first_mistakes_are_explained() {
     let place = Place::with(&[("a.py", "x = 1\n")]);
-    for test in [["pytest", "-q"], ["npm", "test"]] {
-        assert!(place.run(&[&["agentbisect", "find"], &test[..]].concat()).error().contains("in quotes"));
-    }
-    assert!(!place.run(&["agentbisect", "steps", "-q"]).error().contains("in quotes"));
-    assert!(place.run(&["agentcov", "report"]).stderr.contains("no session is recorded"));
+    insta::assert_snapshot!(place.shown(&["agentbisect", "find", "pytest", "-q"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentcov", "find", "npm", "test"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "steps", "-q"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentcov", "report"]), @"");
     place.start_session();
     assert_eq!(place.run(&["agentcov", "report"]).stderr, "");
 }

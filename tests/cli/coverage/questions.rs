@@ -26,15 +26,10 @@ fn untracked_and_latin_1_files_count_and_excluded_ones_are_named() {
     place.write("logo.png", b"\x89PNG\0");
     place.write("out/made.py", "x\n");
     let ran = place.run(&["agentcov", "summary"]);
-    assert!(ran.stdout.starts_with("Files: 4\nLines: 0/5 read (0.0%)"), "{ran:?}");
-    assert_eq!(
-        ran.stderr,
-        "warning: no session is recorded here; `agentcov backfill` imports past ones\n\
-         note: 1 file not counted, excluded, such as build/a.py\n"
-    );
+    insta::assert_snapshot!(place.show(ran), @"");
 
     place.write(".agentcov.toml", "exclude = ['.*', '*.py']\ninclude_lockfiles = false\n");
-    assert!(place.ok(&["agentcov", "summary"]).starts_with("Files: 0\nLines: 0/0 read (100.0%)"));
+    insta::assert_snapshot!(place.ok(&["agentcov", "summary"]), @"");
 }
 
 #[test]
@@ -61,17 +56,10 @@ fn filters_choose_sessions_agents_times_confidence_and_paths() {
 #[test]
 fn a_filter_that_names_nothing_is_an_error_and_not_a_passed_gate() {
     let place = shop();
-    for (filter, cause) in [
-        (&["lbi"][..], "no file of the project matches lbi"),
-        (&["../elsewhere"], "outside the project"),
-        (&["--session", "nope"], "no recorded session"),
-        (&["--agent", "nope"], "no agent is called"),
-        (&["--diff", "nope"], "names no commit"),
-        (&["--step", "9"], "there is no step 9"),
-    ] {
-        let error = place.run(&agentcov(&["summary", "--fail-under", "100"], filter)).error();
-        assert!(error.contains(cause), "{error}");
-    }
+    let filters =
+        [&["lbi"][..], &["../elsewhere"], &["--session", "nope"], &["--agent", "nope"], &["--diff", "nope"], &["--step", "9"]];
+    let errors = filters.map(|filter| place.run(&agentcov(&["summary", "--fail-under", "100"], filter)).error());
+    insta::assert_snapshot!(place.stable(&errors.concat()), @"");
 }
 
 #[test]
@@ -83,14 +71,14 @@ fn a_gate_on_a_diff_passes_once_every_changed_line_was_read() {
     place.write("new.py", numbered("new", 2));
     let gate = || place.run(&["agentcov", "summary", "--diff", "main...", "--fail-under", "100"]);
     calls(&place, &["sed -n 5,10p a.py"]);
-    assert!(gate().exits(1).contains("Lines: 1/3 read"));
+    insta::assert_snapshot!(place.show(gate()), @"");
     assert_eq!(
         place.ok(&["agentcov", "unread", "--diff", "HEAD~"]),
         "new.py: 2/2 unread (0.0% read) [1-2]\n"
     );
     assert!(report(&place, &["--diff", "HEAD"]).starts_with("TN:agentcov\nSF:a.py\nDA:7,1\nLH:1\nLF:1\n"));
     calls(&place, &["cat new.py"]);
-    assert!(gate().exits(0).contains("Lines: 3/3 read (100.0%)"));
+    insta::assert_snapshot!(place.show(gate()), @"");
 }
 
 #[test]
@@ -98,7 +86,7 @@ fn one_unread_line_is_not_rounded_away_by_the_gate() {
     let place = Place::with(&[("a.py", &"x\n".repeat(30_000))]);
     place.write("../reads.json", r#"[{"ranges": ["a.py:2:30000"]}]"#);
     place.ok(&["agentcov", "import", "../reads.json"]);
-    assert!(place.run(&["agentcov", "summary", "--fail-under", "100"]).exits(1).contains("(100.0%)"));
+    insta::assert_snapshot!(place.shown(&["agentcov", "summary", "--fail-under", "100"]), @"");
 }
 
 #[test]

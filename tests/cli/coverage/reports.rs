@@ -85,11 +85,9 @@ fn a_report_goes_where_it_is_asked_to_and_never_through_a_link() {
     assert!(report(&place, &["--root", "lib"]).starts_with("TN:"));
     assert_eq!(place.read("a.py"), numbered("a", 60));
     assert!(place.ok(&["agentcov", "report", "--out", "/dev/stdout"]).starts_with("TN:"));
-    assert!(place.run(&["agentcov", "report", "--out", "lib"]).error().contains("it is a folder"));
-    assert!(
-        place.run(&["agentcov", "report", "--format", "gcov", "--out", "x"]).error().contains("--out-dir")
-    );
-    assert!(place.run(&["agentcov", "report", "--out-dir", "x"]).error().contains("only for --format gcov"));
+    insta::assert_snapshot!(place.shown(&["agentcov", "report", "--out", "lib"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentcov", "report", "--format", "gcov", "--out", "x"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentcov", "report", "--out-dir", "x"]), @"");
 }
 
 #[test]
