@@ -128,12 +128,15 @@ fn system_calls_printing_and_io_stay_in_their_modules() {
     let mut forbid = |pattern: &str, applies: &dyn Fn(&str) -> bool| {
         let pattern = regex(pattern);
         for (module, code) in SOURCES.iter().filter(|(module, _)| applies(&module[0])) {
-            misplaced.extend(pattern.find(code).map(|used| format!("{}: {}", module.join("::"), used.as_str())));
+            misplaced
+                .extend(pattern.find(code).map(|used| format!("{}: {}", module.join("::"), used.as_str())));
         }
     };
     forbid(r"os::unix|os::fd|rustix::|target_os", &|top| top != "sys");
     forbid(r"(?-u:\b)e?print(ln)?!|dbg!", &|top| top != "cli");
-    forbid(r"std::(fs|thread|process|net|env)(?-u:\b)", &|top| ["model", "evidence", "search"].contains(&top));
+    forbid(r"std::(fs|thread|process|net|env)(?-u:\b)", &|top| {
+        ["model", "evidence", "search"].contains(&top)
+    });
     assert!(misplaced.is_empty(), "{misplaced:#?}");
 }
 

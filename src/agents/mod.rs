@@ -30,6 +30,7 @@ mod shared;
 mod tests;
 pub mod trajectory;
 mod transcript;
+mod words;
 
 pub use agent::{Agent, Resume};
 pub use batch::ParsedBatch;
@@ -39,3 +40,4 @@ pub use registry::{AGENTS, behind_mcp_client, common_payload, hook_event, named}
 pub use shared::folders::stamp;
 pub use shared::jsonl::lossy_json;
 pub use transcript::{Transcript, Wanted};
+pub use words::{Words, call_with_words};

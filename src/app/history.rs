@@ -1,4 +1,4 @@
-//! What the record holds: sessions, steps, and the changes between steps.
+//! A session's steps, its status, and the changes between steps.
 
 use std::path::PathBuf;
 
@@ -11,13 +11,6 @@ use super::gc::DroppedContents;
 use crate::hook::log;
 use crate::model::{RelPath, SCHEMA_VERSION, Session, Step, TestRun, TreeId, hinted};
 use crate::snapshot::{SkipReason, WorkingCopy};
-
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Sessions {
-    pub schema_version: u32,
-    /// Oldest first.
-    pub sessions: Vec<Session>,
-}
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Steps {
@@ -69,10 +62,6 @@ pub struct Status {
 pub struct NotCaptured {
     pub path: String,
     pub reason: SkipReason,
-}
-
-pub fn sessions(workspace: &Workspace) -> Result<Sessions> {
-    Ok(Sessions { schema_version: SCHEMA_VERSION, sessions: workspace.store.sessions()? })
 }
 
 pub fn steps(workspace: &Workspace, session: Option<&str>) -> Result<Steps> {

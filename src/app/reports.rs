@@ -148,7 +148,7 @@ fn render(
         }
         Format::Json(detail) => replace(worktree, path, |out| json::write(out, coverage, &git()?, detail))?,
         Format::Html => {
-            let made = format!("{:.16} UTC", Timestamp::now().to_string().replace('T', " "));
+            let made = format!("{:.16} UTC", Timestamp::now().to_the_second());
             let facts = [query.in_words(workspace), git()?.in_words(), vec![made]].concat();
             let with_copies = with_copies(workspace, query, coverage, filter)?;
             let view = CoverageView::of(with_copies.as_ref().unwrap_or(coverage), worktree.name(), facts);

@@ -87,7 +87,7 @@ fn confidence() -> impl TypedValueParser<Value = Confidence> {
 }
 
 /// A time without a zone is in UTC, as are all that we print.
-fn moment(text: &str) -> Result<Timestamp, &'static str> {
+pub(super) fn moment(text: &str) -> Result<Timestamp, &'static str> {
     let units = [("s", 1), ("m", 60), ("h", 3600), ("d", 86_400), ("w", 604_800)];
     let ago = units
         .iter()

@@ -11,7 +11,7 @@ const GROUPS: &[(&str, &[&str])] = &[
         "See what was read and written",
         &["summary", "unread", "html", "report", "blame", "why", "blind-edits"],
     ),
-    ("Browse sessions", &["ui", "sessions", "steps", "diff"]),
+    ("Browse sessions", &["ui", "sessions", "steps", "show", "diff"]),
     ("Record and share", &["backfill", "snapshot", "wrap", "import", "bundle"]),
     (
         "Set up",

@@ -30,6 +30,7 @@ mod report;
 mod rewind;
 mod sessions;
 mod setup;
+mod show;
 mod snapshot;
 mod status;
 mod steps;

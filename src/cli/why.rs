@@ -168,5 +168,5 @@ fn describe_access(event: &Access) -> Paragraph {
 }
 
 fn minute(time: Timestamp) -> String {
-    format!("{:.16} UTC", time.to_string().replace('T', " "))
+    format!("{:.16} UTC", time.to_the_second())
 }

@@ -27,5 +27,6 @@ pub(super) fn command_of(call: &Call, mapper: &PathMapper) -> String {
 }
 
 pub(super) fn summary_of(command: &str) -> String {
+    let command = crate::shell::without_leading_cd(command);
     cut(&command.split_whitespace().take(MAX_SUMMARY).collect::<Vec<_>>().join(" "), MAX_SUMMARY).into_owned()
 }

@@ -50,6 +50,8 @@ pub struct Call {
     pub output: Output,
     /// The tool reported an error. A failed edit changed nothing; a failed command may have.
     pub failed: bool,
+    /// Of a command, where the agent reports it.
+    pub exit_code: Option<i64>,
     /// The call returned while its work went on, so it may write later too. Holds the id by which
     /// the session knows that job.
     pub left_running: Option<String>,

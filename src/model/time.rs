@@ -12,6 +12,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
+    /// Such as `2027-01-31 09:00:00`, in UTC.
+    pub fn to_the_second(self) -> String {
+        format!("{:.19}", self.to_string().replace('T', " "))
+    }
+
     pub fn now() -> Self {
         SystemTime::now().into()
     }

@@ -5,6 +5,7 @@
 //! repository with one worktree. Everything in a repository is untrusted: no link or setting in it
 //! can lead a write out of the project, or into a folder that holds other files.
 
+mod branch_log;
 mod config;
 mod filters;
 mod former;
@@ -26,6 +27,7 @@ mod tracked;
 mod worktree;
 mod worktrees;
 
+pub use branch_log::BranchLog;
 pub use config::{CONFIG_FILE, Config, UnknownKey, toml_fault};
 pub use filters::{Conversions, lfs_file_size};
 pub use git::{Git, Programs};

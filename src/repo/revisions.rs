@@ -7,6 +7,7 @@ use std::fs;
 
 use gix::ObjectId;
 
+use super::branch_log::BranchLog;
 use super::git::Git;
 use super::git_program::GitCommand;
 use crate::model::Timestamp;
@@ -80,6 +81,18 @@ impl Git {
     /// Where `HEAD` moved to and when, oldest first. A reflog that cannot be read counts as one that
     /// is turned off, and callers then go by the dates of commits.
     pub fn checkouts(&self) -> Vec<Checkout> {
+        self.reflog(Checkout::new)
+    }
+
+    pub fn branch_log(&self) -> BranchLog {
+        let entry = |seconds, _, message: &[u8]| {
+            (Timestamp::from_parts(seconds, 0), String::from_utf8_lossy(message).into_owned())
+        };
+        BranchLog::new(&self.reflog(entry), self.branch())
+    }
+
+    /// `entry` gets the time, the commit and the message of each line, oldest first.
+    fn reflog<T>(&self, entry: impl Fn(i64, ObjectId, &[u8]) -> T) -> Vec<T> {
         if !self.has_reflog() {
             return Vec::new();
         }
@@ -88,11 +101,7 @@ impl Git {
             let parse = |line: &str| {
                 let (commit, rest) = line.split_once(" HEAD@{")?;
                 let (seconds, message) = rest.split_once('}')?;
-                Some(Checkout::new(
-                    seconds.parse().ok()?,
-                    commit.parse().ok()?,
-                    message.trim_start().as_bytes(),
-                ))
+                Some(entry(seconds.parse().ok()?, commit.parse().ok()?, message.trim_start().as_bytes()))
             };
             return self
                 .ask("log", &options)
@@ -103,7 +112,7 @@ impl Git {
         }
         let log = fs::read(self.0.git_dir().join("logs/HEAD")).unwrap_or_default();
         let lines = gix::refs::file::log::iter::forward(&log).flatten();
-        lines.map(|line| Checkout::new(line.signature.seconds(), line.new_oid(), line.message)).collect()
+        lines.map(|line| entry(line.signature.seconds(), line.new_oid(), line.message)).collect()
     }
 
     /// The commit that was checked out at `time`: by the reflog when it reaches back that far, else

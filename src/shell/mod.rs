@@ -29,6 +29,6 @@ pub use footprint::{Footprint, footprint};
 pub use git::{GitCommand, git_commands};
 pub use glob::{glob_matches, is_glob};
 pub use prints::claims;
-pub use split::{Mention, SimpleCommand, commands, mentions, value_offsets};
+pub use split::{Mention, SimpleCommand, commands, mentions, value_offsets, without_leading_cd};
 pub use word::UNKNOWN;
 pub use writes::effects;

@@ -51,6 +51,20 @@ pub fn commands(text: &str, cwd: &str) -> Vec<SimpleCommand> {
     script.commands.iter().filter(|command| !command.words.is_empty()).map(SimpleCommand::new).collect()
 }
 
+/// `text` without the `cd /absolute/path &&` that agents put before a command, which fills a short
+/// label and says little. A relative folder stays.
+pub fn without_leading_cd(text: &str) -> &str {
+    let Some((first, rest)) = text.split_once("&&") else { return text };
+    match shell_words::split(first).as_deref() {
+        Ok([cd, folder])
+            if cd == "cd" && folder.starts_with(['/', '~']) && !folder.contains([';', '|', '$', '`']) =>
+        {
+            rest.trim_start()
+        }
+        _ => text,
+    }
+}
+
 /// A word of a command, which may or may not name a file.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mention {

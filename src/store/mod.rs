@@ -11,6 +11,7 @@ mod coverage;
 mod database;
 mod facts;
 mod history;
+mod listing;
 mod merge;
 mod running;
 mod searches;

@@ -61,9 +61,22 @@ fn json_nested_past_the_limit_is_passed_over_or_refused() {
 
     place.write(".agentcov/events.jsonl", format!("{{\"ranges\":{deep}}}\n"));
     let summary = place.run(&["agentcov", "summary"]);
-    insta::assert_snapshot!(place.show(summary), @"");
+    insta::assert_snapshot!(place.show(summary), @r"
+    Files: 1
+    Lines: 1/1 read (100.0%)
+    Search-seen lines: 0
+    Events: 1
+    Unknown events: 0
+    --- stderr
+    warning: line 1 of ~/shop/.agentcov/events.jsonl is skipped: it is unfinished or damaged
+    ");
     place.write("../list.json", format!("{{\"tasks\":[{}", "{\"children\":[".repeat(100_000)));
-    insta::assert_snapshot!(place.shown(&["agentcov", "import", "../list.json"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentcov", "import", "../list.json"]), @r"
+    --- stderr
+    warning: line 1 of ~/shop/.agentcov/events.jsonl is skipped: it is unfinished or damaged
+    agentcov: error: cannot import ../list.json: recursion limit exceeded at line 1 column 829
+    --- exit 2
+    ");
 }
 
 #[test]

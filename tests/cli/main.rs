@@ -2,6 +2,7 @@
 
 mod backfill;
 mod bayesect;
+mod browsing;
 mod bundle;
 mod commit_delta;
 mod coverage;

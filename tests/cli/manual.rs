@@ -189,6 +189,7 @@ fn both_names_accept_every_command_and_the_help_groups_them_by_job() {
       ui                      Serve a dashboard of this project's sessions, from which to search, revert and fork
       sessions                List the recorded sessions
       steps                   List a session's steps, with the files that each changed
+      show                    Show one step: its call, its result, its diff, and what the agent said around it
       diff                    Print what a step changed, or all that differs between two, as a patch for `git apply`
 
     Record and share:
@@ -242,10 +243,42 @@ fn a_launcher_that_was_copied_away_says_what_is_missing() {
 #[test]
 fn a_newcomers_first_mistakes_are_explained() {
     let place = Place::with(&[("a.py", "x = 1\n")]);
-    insta::assert_snapshot!(place.shown(&["agentbisect", "find", "pytest", "-q"]), @"");
-    insta::assert_snapshot!(place.shown(&["agentcov", "find", "npm", "test"]), @"");
-    insta::assert_snapshot!(place.shown(&["agentbisect", "steps", "-q"]), @"");
-    insta::assert_snapshot!(place.shown(&["agentcov", "report"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "find", "pytest", "-q"]), @r#"
+    --- stderr
+    error: unexpected argument '-q' found
+
+      tip: the test is one argument: put it in quotes, as in `agentbisect find "pytest -q"`
+
+    Usage: agentbisect find [OPTIONS] [COMMAND]
+
+    For more information, try '--help'.
+    --- exit 2
+    "#);
+    insta::assert_snapshot!(place.shown(&["agentcov", "find", "npm", "test"]), @r#"
+    --- stderr
+    error: unexpected argument 'test' found
+
+      tip: the test is one argument: put it in quotes, as in `agentcov find "pytest -q"`
+
+    Usage: agentcov find [OPTIONS] [COMMAND]
+
+    For more information, try '--help'.
+    --- exit 2
+    "#);
+    insta::assert_snapshot!(place.shown(&["agentbisect", "steps", "-q"]), @r"
+    --- stderr
+    error: unexpected argument '-q' found
+
+    Usage: agentbisect steps [OPTIONS]
+
+    For more information, try '--help'.
+    --- exit 2
+    ");
+    insta::assert_snapshot!(place.shown(&["agentcov", "report"]), @r"
+    ~/shop/agentcov.info
+    --- stderr
+    warning: no session is recorded here; `agentcov backfill` imports past ones
+    ");
     place.start_session();
     assert_eq!(place.run(&["agentcov", "report"]).stderr, "");
 }

@@ -1,6 +1,7 @@
 //! The real agents, driven by a scripted model that plants a bug. Each is run
 //! twice: with our hooks installed, and with only its transcript to go by. `run` sets them up.
 
+mod gate;
 mod generic;
 mod mcp;
 mod model;
@@ -179,6 +180,11 @@ fn pi_trial(trial: &Trial, packages: &[&str]) {
         ("write", json!({"path": "later.py", "content": "LATER = 1\n"})),
     ];
     let model = Model::start(calls, subagent);
+    run_pi(trial, &model, packages);
+    trial.check(&model, &CHANGED);
+}
+
+fn run_pi(trial: &Trial, model: &Model, packages: &[&str]) {
     let provider = json!({"baseUrl": model.url.clone() + "/v1", "api": "openai-completions", "apiKey": "dummy", "models": [{"id": "m"}]});
     let extension = trial.agents.join("@earendil-works/pi-coding-agent/examples/extensions/subagent");
     let settings = json!({"defaultProvider": "scripted", "defaultModel": "m", "cacheWarming": "off", "extensions": [extension]});
@@ -189,7 +195,6 @@ fn pi_trial(trial: &Trial, packages: &[&str]) {
         run(trial.command("pi").env("PI_OFFLINE", "1").args(["install", package]));
     }
     run(trial.command("pi").env("PI_OFFLINE", "1").args(["-p", PROMPT]));
-    trial.check(&model, &CHANGED);
 }
 
 macro_rules! trials {

@@ -11,6 +11,8 @@ pub const SUBAGENT_PROMPT: &str = "Look over the extras.";
 pub const OUTPUT_TOKENS: u64 = 7;
 /// In a call's input, stands for the session of the command that yielded.
 pub const RUNNING: u64 = 987_654_321;
+/// How the read gate's message begins. In place of a tool, it makes the script stop until that comes.
+pub const SENT_BACK: &str = "You have not read all the lines";
 
 /// A tool, with its namespace before a dot, and its input: an object, or free text.
 pub type ToolCall = (&'static str, Value);
@@ -69,7 +71,9 @@ fn answer(mut stream: &TcpStream, scripts: &[Vec<ToolCall>; 2], requests: &Mutex
     // Each request holds the whole conversation, so its call ids tell how far the script has come.
     let thread = usize::from(header("x-openai-subagent").is_some() || !body.contains(PROMPT));
     let ids = (0..).map(|step| format!("call_{thread}_{step:02}"));
-    let next = ids.zip(&scripts[thread]).find(|(id, _)| !body.contains(id));
+    let is_to_come = |id: &str, tool| !body.contains(if tool == SENT_BACK { SENT_BACK } else { id });
+    let next = ids.zip(&scripts[thread]).find(|(id, (tool, _))| is_to_come(id, *tool));
+    let next = next.filter(|(_, (tool, _))| *tool != SENT_BACK);
     let after = ["running with session ID ", "\\\"session_id\\\":"]
         .into_iter()
         .flat_map(|start| body.split(start).skip(1));

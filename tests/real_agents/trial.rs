@@ -25,6 +25,8 @@ pub struct Trial {
     /// Whether our hooks are installed; otherwise there is only the transcript.
     live: bool,
     agent: &'static str,
+    /// The revision for the read gate.
+    pub required_read: Option<&'static str>,
 }
 
 impl Trial {
@@ -37,6 +39,7 @@ impl Trial {
             agents: Path::new(&agents).join("node_modules"),
             live,
             agent,
+            required_read: None,
         };
         for (name, length) in READ_ONLY {
             trial.write(
@@ -75,6 +78,7 @@ impl Trial {
         command.args(["300", program]).current_dir(self.project()).stdin(Stdio::null()).env_clear();
         command.env("PATH", path).env("HOME", self.home.path()).env("LANG", "C.UTF-8");
         command.env("TMPDIR", self.home.path().join("tmp"));
+        command.envs(self.required_read.map(|revision| ("AGENTCOV_REQUIRE_READ", revision)));
         command
     }
 

@@ -141,7 +141,8 @@ pub fn end(call: &mut Call, mut text: String) {
     if call.tool == "Bash" {
         tools::strip_footer(&mut text, &["Shell cwd was reset to ", "(Bash completed with no output)"]);
         if call.failed && text.starts_with("Exit code ") {
-            text.drain(..text.find('\n').map_or(text.len(), |end| end + 1));
+            let heading: String = text.drain(..text.find('\n').map_or(text.len(), |end| end + 1)).collect();
+            call.exit_code = heading.split_whitespace().nth(2).and_then(|code| code.parse().ok());
         }
     }
     call.output = Output::Seen(text);

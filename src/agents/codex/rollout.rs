@@ -318,6 +318,7 @@ impl Rollout {
     fn end(&mut self, mut call: Call, input: &Value, chunk: Chunk, out: &mut Sink) {
         let was_refused = call.failed && chunk.exit_code.is_none() && chunk.running.is_none();
         call.failed |= chunk.exit_code.is_some_and(|code| code != 0);
+        call.exit_code = chunk.exit_code;
         call.output = Output::Seen(tools::without_warning(chunk.text));
         if call.tool == "write_stdin" && was_refused {
             call.action = Action::Inert;
@@ -387,7 +388,11 @@ impl Rollout {
         let failed = item.success == Some(false)
             || matches!(&*item.status, "failed" | "declined")
             || item.exit_code.0.is_some_and(|code| code != 0);
-        let call = Call { failed, ..self.new_call(id, tool, action, &path::from_url(&item.cwd), started) };
+        let call = Call {
+            failed,
+            exit_code: item.exit_code.0,
+            ..self.new_call(id, tool, action, &path::from_url(&item.cwd), started)
+        };
         if let Some(script) = self.scripts.last_mut() {
             let call = Call { output: Output::Seen(returned), ..call };
             script.items.push(Inner { call, ended: out.at, recovered: None });

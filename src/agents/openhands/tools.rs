@@ -72,6 +72,8 @@ pub fn end(call: &mut Call, event: &Value) {
     let mut shown = sent.map_or_else(|| result_text(content), str::to_owned);
     let exit_code =
         [&details["exit_code"], &details["metadata"]["exit_code"]].into_iter().find_map(Value::as_i64);
+    // A negative code stands for a command that is still running.
+    call.exit_code = exit_code.filter(|code| *code >= 0);
     call.failed = details.is_null()
         || details["is_error"] == true
         || event["observation"] == "error"

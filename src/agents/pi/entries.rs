@@ -208,7 +208,12 @@ impl Entries {
                 let call = self.call(&format!("user-bash-{}", out.at.0), "user_bash", action, out);
                 let hidden = message.exclude_from_context == Some(true);
                 let output = Output::Seen(if hidden { String::new() } else { message.output.into_string() });
-                out.call(Call { output, failed: message.exit_code.0 != Some(0), ..call });
+                out.call(Call {
+                    output,
+                    failed: message.exit_code.0 != Some(0),
+                    exit_code: message.exit_code.0,
+                    ..call
+                });
             }
             "system" | "custom" | "hookMessage" | "branchSummary" | "compactionSummary" => {}
             role => out.unknown_type(role),

@@ -32,6 +32,8 @@ pub fn end(call: &mut Call, mut text: String, patch: Option<&str>) {
         Action::Read { .. } if text.ends_with(" to continue.]") => tools::strip_footer(&mut text, &["["]),
         Action::Shell { .. } => {
             if call.failed {
+                let status = text.rsplit_once("Command exited with code ");
+                call.exit_code = status.and_then(|(_, code)| code.trim().parse().ok());
                 tools::strip_footer(
                     &mut text,
                     &["Command exited with ", "Command timed out", "Command aborted"],

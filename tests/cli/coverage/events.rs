@@ -62,7 +62,7 @@ fn a_torn_line_is_skipped_with_a_warning_and_never_lost() {
     append(&place, &format!("{torn}{}\n{torn}", foreign("glued", "lib/b.py", 1, 2)));
     calls(&place, &["head -3 a.py"]);
     let ran = place.run(&["agentcov", "summary"]);
-    insta::assert_snapshot!(place.stable(&ran.stderr), @"");
+    insta::assert_snapshot!(place.stable(&ran.stderr), @r"warning: line 1 of ~/shop/.agentcov/events.jsonl is skipped, as are 1 more: it is unfinished or damaged");
     assert_eq!(read(&place, &[]), "a.py 1-3; lib/b.py 1-2");
 
     let whole = place.read(EVENTS);
@@ -120,7 +120,7 @@ fn both_forms_of_import_go_in_once() {
     };
     let flat = json!([{"cmd": "TOKEN=hunter2 view", "ranges": ["./a.py:1:3", format!("{}/lib/b.py:9", place.root.display())]}]);
     assert_eq!(import(flat.clone()), format!("imported 2 event(s) into {} (2)\n", place.root.display()));
-    insta::assert_snapshot!(place.stable(&import(flat)), @"");
+    insta::assert_snapshot!(place.stable(&import(flat)), @r"imported 0 event(s) into ~/shop (0)");
     import(
         json!({"tasks": [{"prompt": "Audit", "children": [{"kind": "review", "children": [{"coverage": [{"command": "view", "ranges": ["a.py:58:99"]}]}]}]}]}),
     );
@@ -152,6 +152,14 @@ fn a_malformed_range_is_reported_and_a_broken_file_changes_nothing() {
 
     let ran =
         import(r#"[{"ranges": ["a.py:2"]}, {"ranges": ["a.py:9:3", "a.py:61", "gone.py:1", "../x:1", 7]}]"#);
-    insta::assert_snapshot!(place.show(ran), @"");
+    insta::assert_snapshot!(place.show(ran), @r#"
+    imported 6 event(s) into ~/shop (6)
+    --- stderr
+    warning: ../reads.json: item 2: the range "a.py:9:3" is not path:line or path:start:end, counted from 1
+    warning: ../reads.json: item 2: the range "a.py:61" begins after the file's last line
+    warning: ../reads.json: item 2: the range "gone.py:1" names no text file of the project
+    warning: ../reads.json: item 2: the range "../x:1" lies outside the project
+    warning: ../reads.json: item 2: the range 7 is not path:line or path:start:end, counted from 1
+    "#);
     assert_eq!((read(&place, &[]).as_str(), &summary(&place, &[])["unknown_events"]), ("a.py 2", &json!(5)));
 }

@@ -26,10 +26,25 @@ fn untracked_and_latin_1_files_count_and_excluded_ones_are_named() {
     place.write("logo.png", b"\x89PNG\0");
     place.write("out/made.py", "x\n");
     let ran = place.run(&["agentcov", "summary"]);
-    insta::assert_snapshot!(place.show(ran), @"");
+    insta::assert_snapshot!(place.show(ran), @r"
+    Files: 4
+    Lines: 0/5 read (0.0%)
+    Search-seen lines: 0
+    Events: 0
+    Unknown events: 0
+    --- stderr
+    warning: no session is recorded here; `agentcov backfill` imports past ones
+    note: 1 file not counted, excluded, such as build/a.py
+    ");
 
     place.write(".agentcov.toml", "exclude = ['.*', '*.py']\ninclude_lockfiles = false\n");
-    insta::assert_snapshot!(place.ok(&["agentcov", "summary"]), @"");
+    insta::assert_snapshot!(place.ok(&["agentcov", "summary"]), @r"
+    Files: 0
+    Lines: 0/0 read (100.0%)
+    Search-seen lines: 0
+    Events: 0
+    Unknown events: 0
+    ");
 }
 
 #[test]
@@ -56,10 +71,30 @@ fn filters_choose_sessions_agents_times_confidence_and_paths() {
 #[test]
 fn a_filter_that_names_nothing_is_an_error_and_not_a_passed_gate() {
     let place = shop();
-    let filters =
-        [&["lbi"][..], &["../elsewhere"], &["--session", "nope"], &["--agent", "nope"], &["--diff", "nope"], &["--step", "9"]];
-    let errors = filters.map(|filter| place.run(&agentcov(&["summary", "--fail-under", "100"], filter)).error());
-    insta::assert_snapshot!(place.stable(&errors.concat()), @"");
+    let filters = [
+        &["lbi"][..],
+        &["../elsewhere"],
+        &["--session", "nope"],
+        &["--agent", "nope"],
+        &["--diff", "nope"],
+        &["--step", "9"],
+    ];
+    let errors =
+        filters.map(|filter| place.run(&agentcov(&["summary", "--fail-under", "100"], filter)).error());
+    insta::assert_snapshot!(place.stable(&errors.concat()), @r"
+    agentcov: error: no file of the project matches lbi
+    hint: check the path; files that git ignores are not covered
+    agentcov: error: ~/shop/../elsewhere is outside the project ~/shop
+    hint: name another project with --root
+    agentcov: error: no recorded session has the id nope
+    hint: run `agentbisect sessions` to list them
+    agentcov: error: no agent is called nope
+    hint: `agentbisect sessions` shows each session's agent
+    agentcov: error: nope names no commit
+    hint: check it with `git log`; a shallow clone may need `git fetch --unshallow`
+    agentcov: error: there is no step 9: the session ends at step 0
+    hint: run `agentbisect steps` to list them
+    ");
 }
 
 #[test]
@@ -71,14 +106,30 @@ fn a_gate_on_a_diff_passes_once_every_changed_line_was_read() {
     place.write("new.py", numbered("new", 2));
     let gate = || place.run(&["agentcov", "summary", "--diff", "main...", "--fail-under", "100"]);
     calls(&place, &["sed -n 5,10p a.py"]);
-    insta::assert_snapshot!(place.show(gate()), @"");
+    insta::assert_snapshot!(place.show(gate()), @r"
+    Files: 2
+    Lines: 1/3 read (33.33%)
+    Search-seen lines: 0
+    Events: 1
+    Unknown events: 0
+    --- stderr
+    1 of 3 lines read is under 100%
+    hint: `agentcov unread` with the same filters lists the rest
+    --- exit 1
+    ");
     assert_eq!(
         place.ok(&["agentcov", "unread", "--diff", "HEAD~"]),
         "new.py: 2/2 unread (0.0% read) [1-2]\n"
     );
     assert!(report(&place, &["--diff", "HEAD"]).starts_with("TN:agentcov\nSF:a.py\nDA:7,1\nLH:1\nLF:1\n"));
     calls(&place, &["cat new.py"]);
-    insta::assert_snapshot!(place.show(gate()), @"");
+    insta::assert_snapshot!(place.show(gate()), @r"
+    Files: 2
+    Lines: 3/3 read (100.0%)
+    Search-seen lines: 0
+    Events: 2
+    Unknown events: 0
+    ");
 }
 
 #[test]
@@ -86,7 +137,17 @@ fn one_unread_line_is_not_rounded_away_by_the_gate() {
     let place = Place::with(&[("a.py", &"x\n".repeat(30_000))]);
     place.write("../reads.json", r#"[{"ranges": ["a.py:2:30000"]}]"#);
     place.ok(&["agentcov", "import", "../reads.json"]);
-    insta::assert_snapshot!(place.shown(&["agentcov", "summary", "--fail-under", "100"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentcov", "summary", "--fail-under", "100"]), @r"
+    Files: 1
+    Lines: 29999/30000 read (100.0%)
+    Search-seen lines: 0
+    Events: 1
+    Unknown events: 0
+    --- stderr
+    29999 of 30000 lines read is under 100%
+    hint: `agentcov unread` with the same filters lists the rest
+    --- exit 1
+    ");
 }
 
 #[test]

@@ -85,9 +85,23 @@ fn a_report_goes_where_it_is_asked_to_and_never_through_a_link() {
     assert!(report(&place, &["--root", "lib"]).starts_with("TN:"));
     assert_eq!(place.read("a.py"), numbered("a", 60));
     assert!(place.ok(&["agentcov", "report", "--out", "/dev/stdout"]).starts_with("TN:"));
-    insta::assert_snapshot!(place.shown(&["agentcov", "report", "--out", "lib"]), @"");
-    insta::assert_snapshot!(place.shown(&["agentcov", "report", "--format", "gcov", "--out", "x"]), @"");
-    insta::assert_snapshot!(place.shown(&["agentcov", "report", "--out-dir", "x"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentcov", "report", "--out", "lib"]), @r"
+    --- stderr
+    agentcov: error: cannot write ~/shop/lib: it is a folder
+    --- exit 2
+    ");
+    insta::assert_snapshot!(place.shown(&["agentcov", "report", "--format", "gcov", "--out", "x"]), @r"
+    --- stderr
+    agentcov: error: gcov writes a folder, and --out names a file
+    hint: use --out-dir
+    --- exit 2
+    ");
+    insta::assert_snapshot!(place.shown(&["agentcov", "report", "--out-dir", "x"]), @r"
+    --- stderr
+    agentcov: error: --out-dir is only for --format gcov
+    hint: use --out
+    --- exit 2
+    ");
 }
 
 #[test]
