@@ -57,7 +57,7 @@ class Place:
     def settle(self) -> None:
         """Waits for any refresh that a hook has started."""
         time.sleep(0.05)
-        for name in ("refresh-next.lock", "refresh.lock"):
+        for name in ("worktrees/main/refresh-next.lock", "refresh.lock"):
             with contextlib.suppress(FileNotFoundError), (self.root / ".agentcov/store" / name).open() as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
 

@@ -40,7 +40,9 @@ impl Workspace {
 
     /// As `open`, with `work` done before anything else can add to the store.
     pub fn open_and<T>(start: &Path, work: impl FnOnce(&Ingest<'_>) -> Result<T>) -> Result<(Self, T)> {
-        let (mut workspace, done) = Self::open_without_upkeep(Worktree::discover(start)?, work)?;
+        let worktree = Worktree::discover(start)?;
+        worktree.create_storage()?;
+        let (mut workspace, done) = Self::open_without_upkeep(worktree, work)?;
         workspace.problems.extend(workspace.worktree.config.unknown_keys.iter().map(ToString::to_string));
         super::upkeep::schedule::start_if_due(&workspace.worktree, &workspace.snapshots);
         Ok((workspace, done))

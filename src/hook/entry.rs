@@ -178,5 +178,9 @@ fn capture(working_copy: &LockedWorkingCopy<'_>, scope: &Scope) -> Result<Captur
 
 /// Starts `agentcov refresh`, which outlives the hook and holds none of the agent's pipes.
 fn start_refresh(worktree: &Worktree) -> Result<Child> {
+    // The refresh does not create it, and without it only writes no reports.
+    if let Err(error) = worktree.create_storage() {
+        log::append(worktree, &format!("{error:#}"));
+    }
     Ok(start_in_background("agentcov", &["--root".as_ref(), worktree.root.as_os_str(), "refresh".as_ref()])?)
 }

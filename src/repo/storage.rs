@@ -76,11 +76,15 @@ fn folder_identity(root: &Path) -> std::io::Result<String> {
 
 /// Opens the storage folder of the project at `root`. `None` when there is none yet.
 pub(super) fn open(root: &Path, storage: &Path) -> Result<Option<Folder>> {
-    let (trusted, below) = split(root, storage);
-    if_present(Folder::open(trusted).and_then(|trusted| trusted.folder(below))).map_err(|error| {
+    if_present(open_existing(root, storage)).map_err(|error| {
         let message = format!("cannot use {}: {error}", storage.display());
         hinted(message, format!("make it a folder of your own, or set `storage_dir` in {CONFIG_FILE}"))
     })
+}
+
+pub(super) fn open_existing(root: &Path, storage: &Path) -> std::io::Result<Folder> {
+    let (trusted, below) = split(root, storage);
+    Folder::open(trusted)?.folder(below)
 }
 
 /// The folder that links may lead to, and the rest of the way.

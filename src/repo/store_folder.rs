@@ -43,6 +43,20 @@ impl Worktree {
         if self.is_store_checked() { Ok(()) } else { self.set_up_store() }
     }
 
+    /// Creates the folder for a linked worktree's reports. Work in the background must not call this:
+    /// `git worktree remove` fails if anything appears in the folder that it is emptying.
+    pub fn create_storage(&self) -> Result<()> {
+        if self.storage != self.repository.storage {
+            storage::create(&self.root, &self.storage)?;
+        }
+        Ok(())
+    }
+
+    /// Whether the folder for this worktree's reports is there, and is reached through no link.
+    pub fn has_storage(&self) -> bool {
+        storage::check(&self.root, &self.storage).is_ok() && stamp(&self.storage.join(IGNORE_FILE)).is_some()
+    }
+
     fn is_store_checked(&self) -> bool {
         let checked = disk::open_file(&self.state_dir().join(CHECKED_FILE)).and_then(std::io::read_to_string);
         checked.is_ok_and(|checked| checked == self.fingerprint(self.index_stamps()))
@@ -53,7 +67,7 @@ impl Worktree {
     fn fingerprint(&self, index_stamps: [Option<i64>; 2]) -> String {
         let marker = stamp(&self.repository.storage.join(STORE_MARKER));
         let has_inbox = self.repository.inbox_dir().symlink_metadata().is_ok_and(|inbox| inbox.is_dir());
-        let ignore_file = stamp(&self.storage.join(IGNORE_FILE));
+        let ignore_file = stamp(&self.repository.storage.join(IGNORE_FILE));
         format!("{:?}\n", (&self.root, marker, ignore_file, index_stamps, has_inbox))
     }
 
@@ -70,9 +84,6 @@ impl Worktree {
         let checkouts = self.index_stamps();
         repository.check_store()?;
         let storage = storage::create(&repository.root, &repository.storage)?;
-        if self.storage != repository.storage {
-            storage::create(&self.root, &self.storage)?;
-        }
         let set_up = || -> Result<()> {
             let store = storage.create_private_folder(STORE)?;
             // `git clean -fdx` spares a folder that is a repository, and the exclusion keeps `git add`

@@ -156,10 +156,12 @@ impl Worktree {
     ) -> Result<T, E> {
         // Without `..`, which could otherwise leave the worktree by way of a link.
         let plain = path.to_str().map_or(path.to_owned(), |text| path::join("", text).into());
-        for top in [&self.root, &self.storage] {
-            if let Ok(below) = plain.strip_prefix(top) {
-                return Folder::open(top)?.replace(below, how, fill);
-            }
+        if let Ok(below) = plain.strip_prefix(&self.storage) {
+            // It is not made again here, since the worktree may be in the middle of being removed.
+            return storage::open_existing(&self.root, &self.storage)?.replace(below, how, fill);
+        }
+        if let Ok(below) = plain.strip_prefix(&self.root) {
+            return Folder::open(&self.root)?.replace(below, how, fill);
         }
         std::fs::create_dir_all(plain.parent().unwrap_or(&plain))?;
         folder::replace(&plain, how, fill)

@@ -201,3 +201,15 @@ fn a_snapshot_joins_no_session_of_another_worktree() {
     let kinds = Vec::from_iter(steps["steps"].as_array().unwrap().iter().map(|step| &step["kind"]));
     assert_eq!(kinds, ["start", "call", "snapshot"]);
 }
+
+#[test]
+fn work_in_the_background_creates_nothing_in_a_worktree_that_is_being_removed() {
+    let place = Place::with(&[("calc.py", CALC)]);
+    place.sh("git worktree add -q ../side");
+    run(&place, "side", "read", "cat calc.py");
+    place.sh("cd ../side; agentcov status; agentcov refresh; test -s .agentcov/coverage.json");
+    for (removed, left) in [(".agentcov", ".git\ncalc.py\n"), (".git", "calc.py\n")] {
+        assert_eq!(place.sh(&format!("cd ../side; rm -r {removed}; agentcov refresh; ls -A")), left);
+    }
+    assert!(!place.root.join(".agentcov/store/hooks.log").exists());
+}
