@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::Workspace;
 use super::gc::DroppedContents;
 use crate::hook::log;
-use crate::model::{RelPath, SCHEMA_VERSION, Session, Step, TestRun, TreeId, hinted};
+use crate::model::{RelPath, SCHEMA_VERSION, Session, Step, StepKind, TestRun, TreeId, hinted};
 use crate::snapshot::{SkipReason, WorkingCopy};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -116,7 +116,12 @@ pub fn diff(workspace: &Workspace, session: Option<&str>, first: u32, last: Opti
     let (session, snapshots) = (workspace.session(session)?, &workspace.snapshots);
     let state = |number| step(workspace, &session, number).and_then(|step| Ok((tree_of(&step)?, step.at)));
     let to = state(last.unwrap_or(first))?;
-    let from = state(if last.is_some() { first } else { first.saturating_sub(1) })?;
+    let mut from = state(if last.is_some() { first } else { first.saturating_sub(1) })?;
+    // Other sessions may have changed files since this session's step before. That is no outside change.
+    let own = workspace.store.step_by_id(step(workspace, &session, first)?.id)?;
+    if let (None, Some(Step { kind: StepKind::Outside, before: Some(before), .. })) = (last, own) {
+        from.0 = before;
+    }
     let not_captured = WorkingCopy::new(snapshots, &workspace.worktree).uncaptured_between(from, to)?;
     let removals: Vec<_> = not_captured.iter().map(|path| (path.clone(), None)).collect();
     Ok(Diff { patch: snapshots.patch(snapshots.edit_tree(from.0, &removals)?, to.0)?, not_captured })

@@ -38,6 +38,9 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         writeln!(out, "Search-seen lines: {}", totals.search_seen_lines)?;
         writeln!(out, "Events: {}", totals.events)?;
         writeln!(out, "Unknown events: {}", totals.unknown_events)?;
+        for (reason, events) in &totals.unknown_reasons {
+            writeln!(out, "  {}: {events}", one_line(reason))?;
+        }
         by.iter().try_for_each(|rows| writeln!(out).and_then(|()| super::breakdown::write(out, rows)))
     })?;
     if !args.json {

@@ -80,15 +80,9 @@ impl Coverage {
             let path = moved.as_ref().or(event.path.as_ref());
             let file_index = path.and_then(|path| index.get(path)).copied();
             if let (Some(path), None, EventKind::Read | EventKind::Search) = (path, file_index, event.kind())
+                && left_out.binary_search_by(|file| file.path.as_str().cmp(path.as_str())).is_ok()
             {
-                let is_left_out =
-                    left_out.binary_search_by(|file| file.path.as_str().cmp(path.as_str())).is_ok();
-                let reason = if is_left_out {
-                    "the file is left out of coverage"
-                } else {
-                    "the file is gone, or is not text"
-                };
-                event.detail = EventDetail::Unknown { reason: reason.into() };
+                event.detail = EventDetail::Unknown { reason: "the file is left out of coverage".into() };
             }
             let kept = file_index.is_some() || path.is_none() || !narrowed;
             file_indexes.extend(kept.then_some(file_index));

@@ -1,10 +1,12 @@
 //! Adds up the lines and events of a coverage.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Coverage, EventKind, FileCoverage};
+use super::{Coverage, EventDetail, EventKind, FileCoverage};
 use crate::model::AccessKind::{Read, SearchContext, SearchHit, Written};
 
 /// How many lines there are of each kind. A line may be of several.
@@ -33,6 +35,8 @@ pub struct Totals {
     pub total_lines: u64,
     /// Calls that seem to have shown lines, although we cannot tell which.
     pub unknown_events: usize,
+    /// How many of those there are for each reason.
+    pub unknown_reasons: BTreeMap<String, usize>,
     /// Written by an agent. That is not reading them either.
     pub written_lines: u64,
 }
@@ -72,7 +76,10 @@ impl Coverage {
             let origin = self.log.origin(event);
             sessions.insert((&origin.agent, &origin.session));
             totals.events += 1;
-            totals.unknown_events += usize::from(event.kind() == EventKind::Unknown);
+            if let EventDetail::Unknown { reason } = &event.detail {
+                totals.unknown_events += 1;
+                *totals.unknown_reasons.entry(reason.clone()).or_default() += 1;
+            }
         }
         Totals {
             sessions: sessions.len(),

@@ -51,7 +51,7 @@ impl CallAccesses {
     ) -> Result<Self> {
         let Some(States { before, after }) = states else {
             let mut found = Self::default();
-            if matches!(call.action, Action::Read { .. } | Action::Search { .. } | Action::Shell { .. }) {
+            if call.output_of.is_some() || !matches!(call.action, Action::Edit(_) | Action::Inert) {
                 found
                     .unresolved
                     .push(Unresolved { path: None, reason: "the project has no file states".into() });
@@ -74,7 +74,9 @@ impl CallAccesses {
                         .extend(earlier.accesses.extract_if(.., |(access, _)| access.path == change.path));
                 }
             }
-            found.unresolved.retain(|unresolved| earlier.unresolved.contains(unresolved));
+            found
+                .unresolved
+                .retain(|later| earlier.unresolved.iter().any(|earlier| earlier.path == later.path));
         }
         found.add_written(before, &changes, causes, snapshots)?;
         Ok(found)

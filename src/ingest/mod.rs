@@ -20,7 +20,7 @@ use anyhow::{Context, Result};
 
 pub use self::replay::commit_at;
 pub(crate) use self::timeline::{Causes, Destination, TimelineWriter, guest_timeline};
-pub use self::transcript::{EarlyReading, Imported, Recognised};
+pub use self::transcript::{EarlyReading, ImportOptions, Imported, Recognised};
 
 use self::context::IngestContext;
 use self::replay::RepoCache;
@@ -91,7 +91,9 @@ impl<'a> Ingest<'a> {
     /// Imports a transcript, and follows it from now on.
     pub fn backfill(&self, transcript: &Transcript) -> Result<Imported> {
         let mut outcome = None;
-        self.backfill_each(std::slice::from_ref(transcript), None, |_, done| outcome = Some(done))?;
+        self.backfill_each(std::slice::from_ref(transcript), ImportOptions::default(), |_, done| {
+            outcome = Some(done)
+        })?;
         outcome.context("the transcript was not imported")?
     }
 
@@ -99,12 +101,12 @@ impl<'a> Ingest<'a> {
     pub fn backfill_each(
         &self,
         transcripts: &[Transcript],
-        early: Option<EarlyReading>,
+        options: ImportOptions,
         done: impl FnMut(&Transcript, Result<Imported>),
     ) -> Result<()> {
         // The user asked for this, unlike the catching up that every command and refresh does.
         let context = IngestContext { programs: Programs::IfPossible, ..self.context() };
-        transcript::import(context, transcripts, early, done)
+        transcript::import(context, transcripts, options, done)
     }
 
     /// For each group of sessions, the checkout of this project that one of them worked in. `min_files`

@@ -94,7 +94,12 @@ fn a_transcript_that_grew_after_its_early_reading_is_read_again() {
     scratch.append(&scratch.write("late.py"));
 
     let transcripts = [transcript];
-    scratch.ingest().backfill_each(&transcripts, early, |_, imported| drop(imported.unwrap())).unwrap();
+    scratch
+        .ingest()
+        .backfill_each(&transcripts, ImportOptions { early, ..ImportOptions::default() }, |_, imported| {
+            drop(imported.unwrap())
+        })
+        .unwrap();
 
     assert_eq!(
         scratch.changes(&transcripts[0].session),

@@ -86,6 +86,12 @@ impl Store {
         self.insert(sql, values).map(CallKey)
     }
 
+    pub fn has_calls_besides(&self, session: SessionKey) -> Result<bool> {
+        Ok(self
+            .first("SELECT 1 FROM calls WHERE session < ?1 OR session > ?1", [session], |_| Ok(()))?
+            .is_some())
+    }
+
     /// The call of another session that `call` is a copy of. A fork copies its parent's calls, with their times.
     pub fn original_call(
         &self,

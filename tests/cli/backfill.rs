@@ -33,7 +33,10 @@ fn a_transcript_is_followed_as_it_grows_and_outlives_its_file() {
     let place = project();
     let session = Transcript::new(&place, "s1");
     session.prompt("the task").read("read", "a.py");
-    assert!(session.backfill().starts_with("imported 1 event(s) into "));
+    insta::assert_snapshot!(place.stable(&session.backfill()), @r"
+    imported 1 event(s) into ~/shop (1)
+    claude session s1: 1 new tool call
+    ");
     assert_eq!(session.backfill(), "claude session s1: no new tool calls\n");
     session.edit("edit", "b.py", "b_3 =", "three =");
     assert_eq!(place.changes(), ["edit: b.py"]);
@@ -64,17 +67,27 @@ fn what_cannot_be_backfilled_is_an_error_that_names_the_cause() {
         Transcript::new(&place, id).read(id, "a.py");
     }
     place.write("../empty.jsonl", "");
-    let fails = |words: &[&str], cause: &str| {
-        let error = place.run(&[&["agentcov", "backfill"], words].concat()).error();
-        assert!(error.starts_with("agentcov: error: ") && error.contains(cause), "{error}");
-    };
-    fails(&["--session-id", "same"], "same-1, same-2");
-    fails(&["--session-id", "other"], "no transcript has the session id other");
-    fails(&["--path", "a.py"], "a.py is not a transcript");
-    fails(&["--path", "../empty.jsonl"], "is empty");
-    fails(&["--path", "nowhere"], "cannot read nowhere");
-    fails(&["--agent", "nobody"], "no agent is called nobody");
-    fails(&["--agent", "codex"], "no agent has a transcript");
+    let errors = [
+        ["--session-id", "same"],
+        ["--session-id", "other"],
+        ["--path", "a.py"],
+        ["--path", "../empty.jsonl"],
+        ["--path", "nowhere"],
+        ["--agent", "nobody"],
+        ["--agent", "codex"],
+    ]
+    .map(|[flag, value]| {
+        place.run(&["agentcov", "backfill", flag, value]).error().lines().next().unwrap().to_owned()
+    });
+    insta::assert_snapshot!(place.stable(&errors.join("\n")), @r"
+    agentcov: error: same is the start of 2 sessions' ids: same-1, same-2
+    agentcov: error: no transcript has the session id other
+    agentcov: error: a.py is not a transcript in a known format
+    agentcov: error: ../empty.jsonl is empty
+    agentcov: error: cannot read nowhere: No such file or directory (os error 2)
+    agentcov: error: no agent is called nobody
+    agentcov: error: no agent has a transcript of a session in ~/shop
+    ");
     assert!(place.ok(&["agentcov", "backfill", "--all"]).starts_with("imported 2 event(s)"));
 }
 
@@ -89,12 +102,12 @@ fn a_session_from_another_machine_goes_in_only_if_its_paths_fit() {
     let mut other = Transcript::new(&place, "other");
     other.cwd = "/Users/dev/code/blog".into();
     other.call("read", "Read", json!({"file_path": "/Users/dev/code/blog/post.md"}), || "1\ttext".into());
-    assert!(
-        place
-            .run(&["agentcov", "backfill", "--session-id", "other"])
-            .error()
-            .contains("ran in /Users/dev/code/blog")
-    );
+    insta::assert_snapshot!(place.shown(&["agentcov", "backfill", "--session-id", "other"]), @r"
+    --- stderr
+    agentcov: error: session other ran in /Users/dev/code/blog, and the files that it names are not those of ~/shop
+    hint: run this in that session's project
+    --- exit 2
+    ");
     assert_eq!(place.json(&["agentbisect", "sessions", "--json"])["sessions"].as_array().unwrap().len(), 1);
 }
 
@@ -140,7 +153,11 @@ fn work_from_before_the_hooks_goes_in_ahead_of_theirs() {
         json!({"tool_name": "Bash", "tool_use_id": "new", "tool_input": {"command": "touch c"}}),
     );
     let id = place.steps()[1]["id"].clone();
-    assert!(session.backfill().contains("numbers rose by 2"));
+    insta::assert_snapshot!(place.stable(&session.backfill()), @r"
+    imported 2 event(s) into ~/shop (2)
+    claude session s1: 2 new tool calls
+      earlier work was added, so the recorded steps' numbers rose by 2
+    ");
     assert_eq!(place.changes(), ["old edit: a.py", "new: c"]);
     assert_eq!((&place.steps()[3]["id"], session.wrong_states()), (&id, Vec::new()));
 }
@@ -201,4 +218,76 @@ fn a_last_line_counts_as_skipped_only_while_it_is_unfinished() {
         let done = place.json(&["agentbisect", "backfill", "--session-id", "s1", "--json"]);
         assert_eq!(done["sessions"][0]["skipped"], skipped, "{done}");
     }
+}
+
+#[test]
+fn several_paths_and_a_colleagues_folder_give_the_sessions_of_this_project() {
+    let place = project();
+    let mine = Transcript::new(&place, "mine");
+    mine.edit("edit", "a.py", "a_3 =", "three =");
+    for (id, cwd, file) in [("one", "shop", "b.py"), ("two", "shop", "b.py"), ("blog", "blog", "a.py")] {
+        let mut theirs = mine.beside(id);
+        theirs.cwd = format!("/home/colleague/src/{cwd}");
+        // The blog has a file of the same name, with other lines.
+        let shown = if cwd == "shop" { place.read(file) } else { numbered("post", 9) };
+        theirs.call(id, "Read", json!({"file_path": format!("{}/{file}", theirs.cwd)}), || shown);
+        place.write(format!("../theirs/{id}.jsonl"), place.read(&theirs.path));
+        std::fs::remove_file(&theirs.path).unwrap();
+    }
+    let words = ["agentcov", "backfill", "--path", mine.path.to_str().unwrap(), "../theirs"];
+    insta::assert_snapshot!(place.shown(&words), @r"
+    imported 3 event(s) into ~/shop (3)
+    claude session mine: 1 new tool call
+    claude session one: 1 new tool call
+    claude session two: 1 new tool call
+    left out 1 session of other projects; name a file with --path to import it anyway
+    ");
+    assert_eq!(lines_read(&place), "Lines: 9/18 read (50.0%)");
+    assert_eq!(crate::timeline::changes(&place), ["edit: a.py edit"]);
+    assert_eq!(crate::timeline::steps(&place).len(), 2);
+}
+
+#[test]
+fn a_session_that_made_one_of_our_commits_fits_whatever_files_it_names() {
+    let place = project();
+    let mut session = Transcript::new(&place, "s1");
+    session.cwd = "C:\\code\\Shop".into();
+    session.call("notes", "Read", json!({"file_path": "C:\\notes\\todo.md"}), || "1\tcommit".into());
+    session.bash("commit", "git commit --allow-empty -m nothing");
+    assert_eq!(
+        place.json(&["agentcov", "backfill", "--session-id", "s1", "--json"])["sessions"][0]["new_calls"],
+        2
+    );
+}
+
+#[test]
+fn a_session_that_was_resumed_in_a_copy_of_its_folder_goes_on_with_the_same_files() {
+    let place = project();
+    let mut session = Transcript::new(&place, "s1");
+    session.cwd = "/old/place/shop".into();
+    session.edit("first", "a.py", "a_3 =", "three =");
+    session.cwd = "/new/place/shop".into();
+    session.prompt("go on").edit("second", "a.py", "three =", "tres =").is_rebuilt_exactly();
+    assert_eq!(place.changes(), ["first: a.py", "second: a.py"]);
+}
+
+#[test]
+fn a_read_of_a_deleted_file_is_not_unknown_and_the_summary_explains_those_that_are() {
+    let place = project();
+    let session = Transcript::new(&place, "s1");
+    session.read("read", "b.py").bash("remove", "rm b.py");
+    // It shows a file that no state has, and then changes another.
+    session.call("ghost", "Bash", json!({"command": "cat ghost.py; echo x >> a.py"}), || {
+        place.sh("echo x >> a.py");
+        numbered("ghost", 9)
+    });
+    session.backfill();
+    insta::assert_snapshot!(place.shown(&["agentcov", "summary"]), @r"
+    Files: 1
+    Lines: 0/10 read (0.0%)
+    Search-seen lines: 0
+    Events: 2
+    Unknown events: 1
+      the file is not among those recorded: 1
+    ");
 }

@@ -31,6 +31,7 @@ mod sizes;
 mod spelling;
 mod stress;
 mod support;
+mod timeline;
 mod transcript;
 mod untrusted;
 mod verdicts;

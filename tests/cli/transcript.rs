@@ -4,6 +4,7 @@
 use std::cell::{Cell, RefCell};
 use std::io::Write;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use agentcov::model::Timestamp;
 use serde_json::{Value, json};
@@ -16,7 +17,9 @@ pub struct Transcript<'a> {
     pub path: PathBuf,
     /// The project's folder as the transcript gives it.
     pub cwd: String,
-    clock: Cell<Timestamp>,
+    /// The folder in which the work is really done.
+    pub folder: PathBuf,
+    clock: Rc<Cell<Timestamp>>,
     truth: RefCell<Vec<(String, String)>>,
 }
 
@@ -27,8 +30,19 @@ impl<'a> Transcript<'a> {
         let path = place.home.join(format!(".claude/projects/{slug}/{id}.jsonl"));
         place.write(&path, "");
         place.sh("git init -q --bare ~/truth");
-        let clock = Cell::new(Timestamp::parse("2024-03-01T10:00:00Z").unwrap());
-        Self { place, id: id.into(), path, cwd, clock, truth: RefCell::default() }
+        let clock = Rc::new(Cell::new(Timestamp::parse("2024-03-01T10:00:00Z").unwrap()));
+        Self { place, id: id.into(), path, cwd, folder: place.root.clone(), clock, truth: RefCell::default() }
+    }
+
+    /// Another session, on the same clock.
+    pub fn beside(&self, id: &str) -> Self {
+        Self { clock: self.clock.clone(), ..Self::new(self.place, id) }
+    }
+
+    /// Goes on in another folder on this machine.
+    pub fn move_to(&mut self, folder: PathBuf) {
+        self.cwd = folder.to_str().unwrap().into();
+        self.folder = folder;
     }
 
     fn tick(&self) -> Timestamp {
@@ -60,7 +74,8 @@ impl<'a> Transcript<'a> {
     pub fn person(&self, script: &str) -> String {
         let now = self.tick();
         self.place.sh(&format!(
-            "export NOW={now} GIT_AUTHOR_DATE={now} GIT_COMMITTER_DATE={now}; exec 2>&1; {script}"
+            "export NOW={now} GIT_AUTHOR_DATE={now} GIT_COMMITTER_DATE={now}; exec 2>&1; cd '{}'; {script}",
+            self.folder.display()
         ))
     }
 
@@ -74,7 +89,10 @@ impl<'a> Transcript<'a> {
         );
         let result = json!({"type": "tool_result", "tool_use_id": id, "content": act()});
         self.row("user", json!({"role": "user", "content": [result]}));
-        let tree = self.place.sh("export GIT_DIR=~/truth GIT_WORK_TREE=.; git add -A; git write-tree");
+        let tree = self.place.sh(&format!(
+            "cd '{}'; export GIT_DIR=~/truth GIT_WORK_TREE=.; git add -A; git write-tree",
+            self.folder.display()
+        ));
         self.truth.borrow_mut().push((id.into(), tree.trim().into()));
         self
     }
@@ -86,7 +104,7 @@ impl<'a> Transcript<'a> {
     pub fn read(&self, id: &str, file: &str) -> &Self {
         self.call(id, "Read", json!({"file_path": format!("{}/{file}", self.cwd)}), || {
             self.place
-                .read(file)
+                .read(self.folder.join(file))
                 .lines()
                 .zip(1..)
                 .map(|(line, number)| format!("{number}\t{line}\n"))
@@ -98,9 +116,9 @@ impl<'a> Transcript<'a> {
         let input =
             json!({"file_path": format!("{}/{file}", self.cwd), "old_string": old, "new_string": new});
         self.call(id, "Edit", input, || {
-            let content = self.place.read(file);
+            let content = self.place.read(self.folder.join(file));
             assert_eq!(content.matches(old).count(), 1);
-            self.place.write(file, content.replace(old, new));
+            self.place.write(self.folder.join(file), content.replace(old, new));
             "The file has been updated successfully.".into()
         })
     }

@@ -14,7 +14,7 @@ pub use self::select::Selection;
 use self::select::{Folders, Selected, select};
 use super::Workspace;
 use crate::agents::{AGENTS, Agent, Catalog, Transcript};
-use crate::ingest::{EarlyReading, Imported, Ingest};
+use crate::ingest::{EarlyReading, ImportOptions, Imported, Ingest};
 use crate::model::{SCHEMA_VERSION, hinted};
 use crate::repo::Worktree;
 
@@ -67,6 +67,15 @@ pub fn backfill(
         if named.is_empty() && ours.is_empty() && recognised.is_empty() {
             return Err(nothing_found());
         }
+        // A colleague's files must not come between the user's own states.
+        let mut apart = FxHashSet::default();
+        if is_given
+            && (!ours.is_empty()
+                || !named.is_empty()
+                || ingest.store.has_changes_by_sessions(&worktree.id)?)
+        {
+            apart.extend(recognised.iter().map(|transcript| transcript.session.clone()));
+        }
         named.iter().try_for_each(|named| ingest.store.allow_again(&named.session))?;
         let transcripts =
             oldest_first([named, without_dropped(ingest, [ours, recognised].concat())?].concat());
@@ -74,7 +83,7 @@ pub fn backfill(
         let (mut sessions, mut errors) = (Vec::new(), Vec::new());
         progress(0, transcripts.len());
         let early = early.and_then(|thread| thread.join().ok()?);
-        ingest.backfill_each(&transcripts, early, |transcript, outcome| {
+        ingest.backfill_each(&transcripts, ImportOptions { early, apart }, |transcript, outcome| {
             match outcome {
                 Ok(imported) => sessions.push(imported),
                 Err(error) => errors.push((transcript.path.clone(), error)),
@@ -145,7 +154,7 @@ pub fn backfill_latest(ingest: &Ingest<'_>) -> Result<()> {
             .partition_point(|other| !latest.started.is_known() || other.last_written() < latest.started);
         let group = oldest_first([transcripts.split_off(overlapping), vec![latest.clone()]].concat());
         let mut outcome = Ok(());
-        ingest.backfill_each(&group, None, |transcript, done| {
+        ingest.backfill_each(&group, ImportOptions::default(), |transcript, done| {
             if transcript.session == latest.session {
                 outcome = done.map(drop);
             }

@@ -142,11 +142,14 @@ impl Moment<'_, '_> {
         let HookRecord { at, captured, event, .. } = self.record;
         let last = self.writer.last(self.to.worktree)?.filter(|last| last.tree.is_some());
         let is_started = self.writer.last_of_session(self.to.session)?.is_some();
-        if is_started && last.is_some() || captured.is_some() && last.is_some() {
-            return Ok(());
-        }
-        if last.is_some_and(|last| last.state == StateQuality::Captured) {
-            return self.writer.catch_up(self.to, *at);
+        if let Some(last) = last {
+            let is_rebuilt = matches!(last.state, StateQuality::Replayed | StateQuality::Inferred);
+            if is_started || !is_rebuilt && captured.is_some() {
+                return Ok(());
+            }
+            if !is_rebuilt {
+                return self.writer.catch_up(self.to, *at);
+            }
         }
         // Hooks installed midway may first see the end of a call, whose changes are no part of the start.
         let tree = match (&event.kind, captured) {

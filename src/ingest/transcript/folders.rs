@@ -13,7 +13,7 @@ use crate::agents::Transcript;
 use crate::ingest::call::TranscriptCall;
 use crate::ingest::paths::PathMapper;
 use crate::ingest::replay::{announced_commits, commit_at};
-use crate::model::{Action, Call, TreeId, WorktreeId, hinted, path};
+use crate::model::{Action, Call, SessionId, TreeId, WorktreeId, hinted, path};
 use crate::repo::{Git, Worktree, WorktreeMap};
 use crate::shell::{self, Reach};
 use crate::snapshot::SnapshotStore;
@@ -29,6 +29,8 @@ pub(super) struct Checkouts<'a> {
     pub snapshots: &'a SnapshotStore,
     pub worktrees: Vec<Worktree>,
     pub map: WorktreeMap,
+    /// The sessions from other checkouts that get timelines of their own.
+    pub apart: FxHashSet<SessionId>,
 }
 
 /// The top folder of a checkout that a session worked in.
@@ -137,8 +139,13 @@ impl Checkouts<'_> {
                 "run this in that session's project",
             )
         })?;
-        let worktree =
-            self.map.root_of(&root).filter(|(_, top)| *top == root).map_or(here.worktree, |(id, _)| id);
+        let worktree = match self.map.root_of(&root) {
+            Some((id, top)) if top == root => id,
+            _ if self.apart.contains(&transcript.session) => {
+                self.worktree.repository.worktree_at(root.as_ref()).id
+            }
+            _ => here.worktree,
+        };
         Ok(self.stored(worktree, Some(&root)))
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::import::{has_changed, import, stamp};
+use super::import::{ImportOptions, has_changed, import, stamp};
 use crate::agents::{self, Agent, Transcript};
 use crate::ingest::context::IngestContext;
 use crate::model::{SessionId, Timestamp, TreeId};
@@ -29,7 +29,7 @@ pub fn follow_all(context: IngestContext<'_>) -> Result<Vec<String>> {
         }
     }
     if !changed.is_empty() {
-        import(context, &changed, None, |transcript, outcome| {
+        import(context, &changed, ImportOptions::default(), |transcript, outcome| {
             problems.extend(outcome.err().map(|error| format!("{}: {error:#}", transcript.path.display())));
         })?;
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::batch::{EarlyReading, Progress, TranscriptBatch, add_counts, agent_of};
 use super::folders::Checkouts;
@@ -16,12 +16,19 @@ use crate::agents::{self, ParsedBatch, Transcript};
 use crate::ingest::call::TranscriptCall;
 use crate::ingest::context::IngestContext;
 use crate::ingest::timeline::TimelineWriter;
-use crate::model::{Activity, Event, Timestamp};
+use crate::model::{Activity, Event, SessionId, Timestamp};
 use crate::store::{FileStamp, PromptKey, SessionKey, Store, TranscriptCursor};
 use crate::sys::parallel;
 
 /// How many bytes of transcripts are replayed together, to bound memory.
 const GROUP_BYTES: u64 = 192 << 20;
+
+#[derive(Default)]
+pub struct ImportOptions {
+    pub early: Option<EarlyReading>,
+    /// Sessions from other checkouts that get timelines of their own, and stay off the current worktree's.
+    pub apart: FxHashSet<SessionId>,
+}
 
 /// A transcript that has something new, and what it has added so far.
 #[derive(Clone)]
@@ -34,12 +41,12 @@ struct Pending<'t> {
 pub fn import(
     context: IngestContext<'_>,
     transcripts: &[Transcript],
-    mut early: Option<EarlyReading>,
+    ImportOptions { mut early, apart }: ImportOptions,
     mut done: impl FnMut(&Transcript, Result<Imported>),
 ) -> Result<()> {
     let IngestContext { worktree, store, snapshots, .. } = context;
     let (worktrees, map) = (worktree.repository.worktrees()?, worktree.repository.worktree_map()?);
-    let checkouts = Checkouts { worktree, present: context.present_tree(), snapshots, worktrees, map };
+    let checkouts = Checkouts { worktree, present: context.present_tree(), snapshots, worktrees, map, apart };
     let mut queue = VecDeque::new();
     for transcript in transcripts {
         let cursor = cursor_of(store, transcript)?;
@@ -188,11 +195,12 @@ fn store_group<'t>(
         let mut session = SessionImport { transcript, key, folders: batch.folders, has_more, imported };
         save_progress(context, &mut session, batch.reading)?;
 
+        let has_others = store.has_calls_besides(key)?;
         let is_copy = |call: &TranscriptCall| {
             let is_in_group = group.len() > 1
                 && *first_holders.entry((call.call.id.clone(), call.at)).or_insert(index) != index;
             Ok(call.at.is_known()
-                && (is_in_group || store.original_call(key, &call.call, call.at)?.is_some()))
+                && (is_in_group || has_others && store.original_call(key, &call.call, call.at)?.is_some()))
         };
         let new = match_calls(context, &mut session, batch.calls, is_copy)?;
         if new.earlier.is_empty() {

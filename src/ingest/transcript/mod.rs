@@ -17,6 +17,7 @@ mod steps;
 
 pub use batch::EarlyReading;
 pub(super) use follow::{await_late_calls, follow_all};
+pub use import::ImportOptions;
 pub(super) use import::import;
 pub use recognise::Recognised;
 pub(super) use recognise::recognise;

@@ -12,8 +12,11 @@ use super::session::SessionImport;
 use crate::ingest::call::TranscriptCall;
 use crate::ingest::paths::PathMapper;
 use crate::model::{StepId, Timestamp, WorktreeId};
-use crate::repo::{Git, Worktree};
+use crate::repo::{Checkout, CheckoutKind, Git, Worktree};
 use crate::store::{Store, StoredStep};
+
+/// From this many calls on, a run is cut where little is lost by that.
+const LONG_RUN: usize = 2000;
 
 pub(super) struct Run {
     pub calls: Vec<TranscriptCall>,
@@ -33,7 +36,7 @@ pub(super) struct Plan {
 
 /// The files that calls worked on, for calls on one timeline.
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Checkout {
+enum Files {
     Worktree,
     /// A copy or a clone, at this folder.
     Foreign(String),
@@ -58,10 +61,12 @@ pub(super) fn plan(
     }
     let plan = |(id, root, calls): (&WorktreeId, &str, _)| {
         let worktree = checkouts.worktree(id, root);
-        let git = Git::open(&worktree)?;
-        let runs = by_gap_and_checkout(store, id, sessions, calls)?;
-        let runs =
-            runs.into_iter().flat_map(|run| cut_between_commits(git.as_ref(), sessions, run)).collect();
+        let mut runs = by_gap_and_checkout(store, id, sessions, calls)?;
+        if sessions.len() > 1
+            && let Some(git) = Git::open(&worktree)?
+        {
+            runs = runs.into_iter().flat_map(|run| cut_between_sessions(&git, sessions, run)).collect();
+        }
         Ok(Plan { id: id.clone(), worktree, runs })
     };
     by_timeline.into_iter().map(plan).collect()
@@ -86,14 +91,14 @@ fn in_time_order(calls: Vec<TranscriptCall>) -> Vec<TranscriptCall> {
     timed.into_iter().map(|(_, call)| call).collect()
 }
 
-fn checkout_of(sessions: &[SessionImport<'_>], call: &TranscriptCall) -> Checkout {
+fn files_of(sessions: &[SessionImport<'_>], call: &TranscriptCall) -> Files {
     let folders = &sessions[call.session].folders;
     let own = &folders[call.folder];
     if !call.at.is_known() {
-        return Checkout::Session(call.session);
+        return Files::Session(call.session);
     }
     if own.mapper.is_local() {
-        return Checkout::Worktree;
+        return Files::Worktree;
     }
     // A session that was resumed in a copy of its folder went on with the same files.
     let first = folders
@@ -102,9 +107,9 @@ fn checkout_of(sessions: &[SessionImport<'_>], call: &TranscriptCall) -> Checkou
         .unwrap_or(own);
     // Sessions in a folder such as `/workspace` each had a container of their own.
     if first.root.matches('/').count() > 2 {
-        Checkout::Foreign(first.root.clone())
+        Files::Foreign(first.root.clone())
     } else {
-        Checkout::Session(call.session)
+        Files::Session(call.session)
     }
 }
 
@@ -124,7 +129,7 @@ fn by_gap_and_checkout(
         (FxHashMap::default(), FxHashMap::default(), 0);
     let (mut runs, mut indexes) = (Vec::<(usize, Run)>::new(), FxHashMap::default());
     for (order, call) in calls {
-        let (session, checkout) = (&sessions[call.session], checkout_of(sessions, &call));
+        let (session, checkout) = (&sessions[call.session], files_of(sessions, &call));
         gap_by_time +=
             gaps[gap_by_time..].iter().take_while(|gap| !call.at.is_known() || gap.at < call.at).count();
         let earliest = match earliest_gaps.get(&call.session) {
@@ -134,7 +139,7 @@ fn by_gap_and_checkout(
                 .map_or(0, |last| gaps.partition_point(|gap| gap.position <= last)),
         };
         let gap = match checkout {
-            Checkout::Worktree => gap_by_time,
+            Files::Worktree => gap_by_time,
             _ => *foreign_gaps.entry(checkout.clone()).or_insert(gap_by_time),
         };
         let gap = gap.max(earliest);
@@ -157,26 +162,33 @@ fn by_gap_and_checkout(
     Ok(runs.into_iter().map(|(_, run)| run).collect())
 }
 
-/// Cuts before each session that overlaps no earlier one and does not follow on from the last.
-fn cut_between_commits(git: Option<&Git>, sessions: &[SessionImport<'_>], mut run: Run) -> Vec<Run> {
+/// Cuts before a session that overlaps no earlier one, if it does not follow on from the last. A long run
+/// is also cut where all its edits have been committed, so that the parts are replayed in parallel.
+fn cut_between_sessions(git: &Git, sessions: &[SessionImport<'_>], mut run: Run) -> Vec<Run> {
     let last_calls: FxHashMap<_, _> =
         run.calls.iter().enumerate().map(|(index, call)| (call.session, index)).collect();
-    let (mut cuts, mut first, mut busy_until) = (Vec::new(), 0, 0);
+    let checkouts = if run.mapper.is_local() { git.checkouts() } else { Vec::new() };
+    let began = |call: &TranscriptCall| start_time(&sessions[call.session], call);
+    let (mut cuts, mut first, mut busy_until, mut last_edit) = (Vec::new(), 0, 0, None);
     for (index, call) in run.calls.iter().enumerate() {
         if index > busy_until {
-            let (earlier, is_local) = (&run.calls[first], run.mapper.is_local());
-            let began = |call: &TranscriptCall| start_time(&sessions[call.session], call);
-            if !follows_on(
-                git,
-                is_local,
-                (began(earlier), earlier.commit.as_deref()),
-                (began(call), call.commit.as_deref()),
-            ) {
+            let earlier = &run.calls[first];
+            let is_committed = |edit: Timestamp| {
+                let mut commits = checkouts.iter().filter(|checkout| checkout.kind == CheckoutKind::Commit);
+                commits.any(|commit| (edit..=began(call)).contains(&commit.at))
+            };
+            let [from, to] = [earlier, call].map(|call| (began(call), call.commit.as_deref()));
+            if index - first >= LONG_RUN && last_edit.is_none_or(is_committed)
+                || !follows_on(git, &checkouts, from, to)
+            {
                 cuts.push(index);
-                first = index;
+                (first, last_edit) = (index, None);
             }
         }
         busy_until = busy_until.max(last_calls[&call.session]);
+        if !call.writes.edits.is_empty() {
+            last_edit = Some(call.at);
+        }
     }
     let mut runs = Vec::new();
     for cut in cuts.into_iter().rev() {
@@ -204,14 +216,13 @@ pub(super) fn start_time(session: &SessionImport<'_>, first: &TranscriptCall) ->
 /// Whether replay can get from one moment in a checkout to a later one. Each is a time, and the commit
 /// that a transcript says was checked out then.
 pub(super) fn follows_on(
-    git: Option<&Git>,
-    is_local: bool,
+    git: &Git,
+    reflog: &[Checkout],
     from: (Timestamp, Option<&str>),
     to: (Timestamp, Option<&str>),
 ) -> bool {
-    let Some(git) = git else { return true };
     let commit = |(time, named): (Timestamp, Option<&str>)| {
         named.and_then(|named| git.commit(named)).or_else(|| git.checked_out_at(time))
     };
-    is_local && git.checkouts().first().is_some_and(|first| first.at <= from.0) || commit(from) == commit(to)
+    reflog.first().is_some_and(|first| first.at <= from.0) || commit(from) == commit(to)
 }

@@ -112,6 +112,7 @@ fn files_on_disk(context: IngestContext<'_>, worktree: &Worktree) -> Result<Opti
     if !worktree.exists() || !worktree.config.record {
         return Ok(None);
     }
+    worktree.repository.remember(worktree)?;
     match WorkingCopy::new(context.snapshots, worktree).lock()?.capture() {
         Err(error) if error.is::<NoStates>() => Ok(None),
         capture => Ok(Some(capture?.tree)),
@@ -296,13 +297,9 @@ impl Lane {
             return Ok(false);
         }
         let has_steps = store.last_position(sessions[run.calls[0].session].key, &self.id)?.is_some();
+        let (from, to) = ((last.at, None), (start.at, start.commit.as_deref()));
         Ok(has_steps
-            || follows_on(
-                Git::open(&self.worktree)?.as_ref(),
-                true,
-                (last.at, None),
-                (start.at, start.commit.as_deref()),
-            ))
+            || Git::open(&self.worktree)?.is_none_or(|git| follows_on(&git, &git.checkouts(), from, to)))
     }
 
     fn add_next_call(
