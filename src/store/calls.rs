@@ -3,11 +3,8 @@
 use anyhow::Result;
 use rusqlite::{Row, params};
 
-use super::{PromptKey, SessionKey, Store};
+use super::{CallKey, PromptKey, SessionKey, Store};
 use crate::model::{BlobId, Call, LineAccess, StepId, Timestamp, TreeId, Unresolved, WorktreeId};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct CallKey(pub(super) i64);
 
 /// The files just before and just after a call.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -86,6 +83,10 @@ impl Store {
         self.insert(sql, values).map(CallKey)
     }
 
+    pub fn call_ids(&self, session: SessionKey) -> Result<Vec<Option<String>>> {
+        self.all("SELECT tool_use_id FROM calls WHERE session = ?", [session], |row| row.get(0))
+    }
+
     pub fn has_calls_besides(&self, session: SessionKey) -> Result<bool> {
         Ok(self
             .first("SELECT 1 FROM calls WHERE session < ?1 OR session > ?1", [session], |_| Ok(()))?
@@ -103,7 +104,8 @@ impl Store {
             return Ok(None);
         }
         let sql = format!(
-            "{KNOWN} INDEXED BY calls_by_id WHERE session != ? AND tool_use_id = ? AND transcript_at = ? ORDER BY key"
+            "{KNOWN} INDEXED BY calls_by_id WHERE session != ? AND tool_use_id = ? AND transcript_at = ? AND NOT is_copy
+             ORDER BY key"
         );
         self.first(&sql, (session, &call.id, at), known)
     }

@@ -2,23 +2,10 @@
 
 use anyhow::Result;
 use rusqlite::{Row, params};
-use serde::{Deserialize, Serialize};
 
 use super::columns::Json;
-use super::{SessionKey, Store};
+use super::{Freedom, JobKind, SessionKey, Store};
 use crate::model::{Cause, RelPath, StepId, Timestamp, WorktreeId};
-
-/// Which files a call can write. Ordered from fewest to most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Freedom {
-    /// Only those that it names.
-    Named,
-    /// Others too, though it seldom does: a test run, or a command with a glob.
-    Incidental,
-    /// Any: a script, a formatter, a checkout.
-    Any,
-}
 
 /// A call that a hook saw begin, and that none has seen end.
 #[derive(Clone, Debug)]
@@ -38,17 +25,6 @@ pub struct OpenCall {
     pub held: Vec<(RelPath, Cause)>,
     /// The turn in which it began is over. It was refused, or it is still running beside the user.
     pub spans_turn: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum JobKind {
-    /// Other hooks may rewrite the files of an edit just after ours has captured them.
-    Formatter,
-    /// A background command that writes only the files that it names.
-    Command,
-    /// A background command that can write any file.
-    Script,
 }
 
 /// Work that can go on after its call has returned.

@@ -1,22 +1,17 @@
 //! Sessions, with their transcripts, prompts and token usage.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use rusqlite::Row;
 use serde::{Deserialize, Serialize};
 
-use super::Store;
 use super::columns::Json;
+use super::{PromptKey, SessionKey, Store};
 use crate::model::{Session, SessionId, Source, Timestamp, Tokens, WorktreeId};
 use crate::repo::redact;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct SessionKey(pub(super) i64);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct PromptKey(pub(super) i64);
 
 /// How far a transcript has been imported. Every command imports what was added to it since.
 #[derive(Clone, Debug)]
@@ -106,6 +101,27 @@ impl Store {
         let ids =
             self.all("SELECT id FROM sessions UNION SELECT id FROM dropped_sessions", [], |row| row.get(0))?;
         Ok(ids.into_iter().collect())
+    }
+
+    /// The sessions with steps in a worktree during `span` that hold nothing but what replay made of
+    /// their transcripts: no hook's record, no capture and no search.
+    pub fn replayed_sessions_during(
+        &self,
+        worktree: &WorktreeId,
+        span: RangeInclusive<Timestamp>,
+    ) -> Result<Vec<SessionKey>> {
+        let sql = "SELECT key FROM sessions s JOIN transcripts ON session = key
+                   WHERE (SELECT at FROM steps WHERE session = s.key AND number = 0) <= ?3
+                   AND (SELECT at FROM steps WHERE session = s.key ORDER BY number DESC LIMIT 1) >= ?2
+                   AND (SELECT max(worktree = ?1) AND NOT max(state = 'captured') FROM steps WHERE session = s.key)
+                   AND NOT EXISTS (SELECT 1 FROM calls WHERE session = s.key AND hook_at NOT NULL)
+                   AND NOT EXISTS (SELECT 1 FROM searches WHERE instr(result, json_quote(s.id)))";
+        self.all(sql, (worktree, span.start(), span.end()), |row| row.get(0))
+    }
+
+    /// Removes a session so that it can be imported afresh.
+    pub fn forget_session(&self, session: SessionKey) -> Result<()> {
+        self.run("DELETE FROM sessions WHERE key = ?", [session])
     }
 
     /// Whether any session has itself changed a file in a worktree.

@@ -190,7 +190,7 @@ impl Store {
 
     /// Closes the holes that dropping sessions has left in the timelines. The next ingest works out the
     /// changes of the steps after them.
-    pub(super) fn rejoin_timelines(&self) -> Result<()> {
+    pub fn rejoin_timelines(&self) -> Result<()> {
         let sql = "UPDATE steps SET tree_before = previous, is_stale = 1 FROM (
                        SELECT id, lag(tree) OVER (PARTITION BY worktree ORDER BY position) previous
                        FROM steps WHERE position IS NOT NULL

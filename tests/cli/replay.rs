@@ -277,7 +277,10 @@ fn a_read_of_a_version_that_is_nowhere_else_is_spliced_in() {
     session.person("git checkout -q a.py; rm plan.md");
     session.backfill();
     assert!(session.wrong_states().iter().all(|id| id != "plan"));
-    assert!(place.sh("agentbisect diff 0 3").contains("+nine = 'line 9 of a'"));
+    insta::assert_snapshot!(place.sh("agentbisect diff 0 3 | grep '^[-+].*line 9'").trim(), @r"
+    -a_9 = 'line 9 of a'
+    +nine = 'line 9 of a'
+    ");
 }
 
 #[test]

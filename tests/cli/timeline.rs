@@ -1,6 +1,6 @@
 //! One timeline for each worktree, whatever the sessions and in whatever order they are imported.
 
-use agentcov::model::{Step, StepKind, WorktreeId};
+use agentcov::model::{Step, StepKind, Timestamp, WorktreeId};
 use agentcov::store::Store;
 use serde_json::{Value, json};
 
@@ -201,25 +201,45 @@ fn transcripts_are_replayed_together_in_time_order() {
 }
 
 #[test]
-fn a_transcript_that_comes_later_takes_its_changes_from_the_outside_steps() {
+fn a_session_is_replayed_again_when_one_that_ran_beside_it_is_imported() {
     let place = project();
     let [alpha, beta] = interleaved(&place);
     alpha.backfill();
-    let numbers = |place: &Place| {
-        Vec::from_iter(
-            store(place)
-                .steps(&agentcov::model::SessionId("alpha".into()))
-                .unwrap()
-                .iter()
-                .map(|step| step.id),
-        )
-    };
-    let before = numbers(&place);
     beta.backfill();
-    let mut changes = changes(&place);
-    changes.sort();
-    assert_eq!(changes, ["four: b.py edit", "one: a.py edit", "three: c.py edit", "two: b.py edit"]);
-    assert_eq!(numbers(&place), before);
+    assert_eq!(changes(&place), ["one: a.py edit", "two: b.py edit", "three: c.py edit", "four: b.py edit"]);
+    assert_eq!(alpha.wrong_states(), [""; 0]);
+}
+
+#[test]
+fn a_session_whose_transcript_has_lost_calls_keeps_its_steps() {
+    let place = project();
+    let [alpha, beta] = interleaved(&place);
+    alpha.backfill();
+    let of_alpha =
+        || Vec::from_iter(steps(&place).iter().filter(|step| step.session.0 == "alpha").map(|step| step.id));
+    let before = of_alpha();
+    place.write(&alpha.path, String::from_iter(place.read(&alpha.path).split_inclusive('\n').take(2)));
+    beta.backfill();
+    assert_eq!(of_alpha(), before);
+}
+
+#[test]
+fn a_transcript_that_comes_later_takes_its_changes_from_the_outside_steps_of_hooks() {
+    let place = project();
+    let unhooked = Transcript::new(&place, "unhooked");
+    prompt(&place, "s1");
+    unhooked.edit("one", "a.py", "a_3 =", "three =").edit("two", "b.py", "b_3 =", "three =");
+    let now = Timestamp::now().to_string();
+    let times = regex::Regex::new("2024-03-01T[^\"]*").unwrap();
+    place.write(&unhooked.path, &*times.replace_all(&place.read(&unhooked.path), &now));
+    tick();
+    // The first capture notices one of the edits, and only the second the other.
+    live_write(&place, "s1", "ours", "a.py", "ours\n");
+    prompt(&place, "s1");
+    assert_eq!(place.changes(), ["outside: a.py", "ours: a.py", "outside: b.py"]);
+    unhooked.backfill();
+    assert_eq!(changes(&place), ["one: a.py edit", "two: b.py edit", "ours: a.py edit"]);
+    assert_eq!(place.steps()[2]["tool_use_id"], "ours");
 }
 
 #[test]
@@ -279,6 +299,16 @@ fn a_scripts_change_does_not_move_when_the_files_are_touched_or_stashed_later() 
         session.person(later);
         session.is_rebuilt_exactly();
     }
+}
+
+#[test]
+fn files_that_were_dirty_stay_in_the_start_when_all_files_are_touched_later() {
+    let place = project();
+    place.sh("echo dirty >> b.py; echo true > check.txt");
+    let session = Transcript::new(&place, "s1");
+    session.bash("status", "git status --short -uno").bash("size", "wc -l check.txt");
+    session.edit("edit", "a.py", "a_3 =", "three =").person("touch *");
+    session.is_rebuilt_exactly();
 }
 
 #[test]

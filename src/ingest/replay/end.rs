@@ -22,7 +22,7 @@ pub(super) fn reconcile(files: &mut FileVersions<'_>, git: &HeadTracker<'_>) -> 
     let (inputs, end) = (files.inputs, files.inputs.last_slot());
     let mut is_unchecked = inputs.end.tree.is_none() || inputs.end.is_partial;
     if let Some(tree) = inputs.end.tree {
-        let rewrites = if inputs.scripts.is_empty() { Vec::new() } else { times_of_rewrites(files)? };
+        let mut rewrites = None;
         for path in files.differing_from(tree)? {
             let truth = inputs.snapshots.entry(tree, &path)?;
             if inputs.end.is_partial && truth == inputs.snapshots.entry(files.base(), &path)? {
@@ -38,9 +38,12 @@ pub(super) fn reconcile(files: &mut FileVersions<'_>, git: &HeadTracker<'_>) -> 
                 }
                 is_unchecked = true;
             } else {
+                if rewrites.is_none() && truth != files.latest(&path)? {
+                    rewrites = Some(times_of_rewrites(files)?);
+                }
                 let is_disturbed = |at: Timestamp| {
                     let near = at.plus_seconds(-BULK_WRITE_SECONDS)..=at.plus_seconds(BULK_WRITE_SECONDS);
-                    rewrites.iter().any(|rewrite| near.contains(rewrite))
+                    rewrites.iter().flatten().any(|rewrite| near.contains(rewrite))
                 };
                 let time = modified.map(|at| FileTime { at, is_disturbed: is_disturbed(at) });
                 learn(files, &path, end, truth, time.map_or(Proof::Record, Proof::Disk))?;

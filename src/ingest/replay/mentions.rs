@@ -40,7 +40,11 @@ impl Mentions {
     /// The calls that may name a file of this name, in order.
     pub fn calls_naming(&self, path: &RelPath) -> &[usize] {
         let longest = words(path.name()).max_by_key(|word| word.len());
-        longest.and_then(|word| self.0.get(word)).map_or(&[], Vec::as_slice)
+        longest.map_or(&[], |word| self.calls_with_word(word))
+    }
+
+    pub fn calls_with_word(&self, word: &str) -> &[usize] {
+        self.0.get(word).map_or(&[], Vec::as_slice)
     }
 
     pub fn by(&self, call: usize, path: &RelPath) -> bool {

@@ -182,7 +182,9 @@ impl<'m, 'a> MissedChange<'m, 'a> {
         let is_rewritten = running.is_some_and(|index| {
             !inputs.calls[index].writes.creates && !self.unlogged_moves().contains(&index)
         });
-        if is_rewritten || time.is_disturbed && running.is_none() && !self.scripts().is_empty() {
+        if is_rewritten
+            || time.is_disturbed && running.is_none() && (!self.scripts().is_empty() || self.was_listed(slot))
+        {
             return Ok(None);
         }
         let is_in_job = |job: &usize| {
@@ -194,6 +196,20 @@ impl<'m, 'a> MissedChange<'m, 'a> {
             (None, Some(job)) if self.window.holds(Slot::of_call(job)) => self.at(Slot::of_call(job), false),
             (_, job) => self.at(slot, job.is_none() && self.suspects().next().is_none()),
         }))
+    }
+
+    /// Whether a call before `slot` shows that a file which replay has never written had changed already:
+    /// `git status` listed it, or a command that succeeded named it although replay lacks it.
+    fn was_listed(&self, slot: Slot) -> bool {
+        let (inputs, calls) = (self.inputs(), Window { last: slot, ..self.window }.calls());
+        let [Stretch { path, ours, version: None, .. }] = self.stretches else { return false };
+        let is_listed = |index: &usize| {
+            let output = inputs.calls[*index].call.output.text().unwrap_or_default();
+            output.split_whitespace().any(|word| word == path.as_str())
+        };
+        let is_named = |index: &usize| ours.is_none() && !inputs.calls[*index].call.failed;
+        within(inputs.mentions().calls_with_word("status"), calls.clone()).iter().any(is_listed)
+            || within(inputs.mentions().calls_naming(path), calls).iter().any(is_named)
     }
 
     fn with_earlier_guess(&self) -> Result<Option<Placement>> {
@@ -245,6 +261,10 @@ impl<'m, 'a> MissedChange<'m, 'a> {
     /// Most changes that nobody recorded were there before the session that noticed them.
     fn in_pause(&self) -> Result<Option<Placement>> {
         let inputs = self.inputs();
+        // A command that cannot have made all of the change may have made a part, so it stays in view.
+        if let (Some(pause), Some(_)) = (self.last_pause(), self.suspects().next()) {
+            return Ok(Some(self.at(pause, false)));
+        }
         let session = within(&inputs.sessions, self.window.gaps()).last().map(|start| match start {
             0 if self.window.holds(Slot::START) => Slot::START,
             _ => Slot::before_call(*start),

@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::batch::{EarlyReading, Progress, TranscriptBatch, add_counts, agent_of};
 use super::folders::Checkouts;
 use super::matching::{attach_copies, match_calls};
+use super::overlap::overlapping;
 use super::session::{Imported, SessionImport};
 use super::steps::{add_bare_start, add_calls};
 use crate::agents::{self, ParsedBatch, Transcript};
@@ -75,13 +76,13 @@ pub fn import(
             }
         }
         let mut unfinished = Vec::new();
-        match store.transaction(|| store_group(context, &checkouts, &readable, batches)) {
-            Ok(sessions) => {
-                for SessionImport { transcript, has_more, imported, .. } in sessions {
+        match store.transaction(|| store_with_overlapping(context, &checkouts, &readable, batches)) {
+            Ok(outcomes) => {
+                for (Pending { transcript, .. }, (imported, has_more)) in readable.into_iter().zip(outcomes) {
                     if has_more {
-                        unfinished.push(Pending { transcript, imported })
+                        unfinished.push(Pending { transcript, imported });
                     } else {
-                        done(transcript, Ok(imported))
+                        done(transcript, Ok(imported));
                     }
                 }
             }
@@ -169,6 +170,54 @@ fn read_group(
         let early = early.lock().unwrap_or_else(PoisonError::into_inner).take();
         TranscriptBatch::read(checkouts, transcript, progress, early, began)
     }))
+}
+
+/// Stores a group, and replays again the stored sessions that ran beside its new ones. For each of the
+/// group, gives what it added and whether more of it is still to be read.
+fn store_with_overlapping(
+    context: IngestContext<'_>,
+    checkouts: &Checkouts<'_>,
+    group: &[Pending<'_>],
+    batches: Vec<TranscriptBatch>,
+) -> Result<Vec<(Imported, bool)>> {
+    let (store, mut new) = (context.store, Vec::new());
+    for (pending, batch) in group.iter().zip(&batches) {
+        if store.find_session(&pending.transcript.session)?.is_none() {
+            new.push(batch);
+        }
+    }
+    let (mut again, mut batches_again) = (Vec::new(), Vec::new());
+    for stored in overlapping(context, checkouts, new.into_iter())? {
+        store.forget_session(stored.key)?;
+        again.push((stored.transcript, stored.stored_calls));
+        batches_again.push(stored.batch);
+    }
+    if !again.is_empty() {
+        store.rejoin_timelines()?;
+        TimelineWriter::new(store, context.snapshots).repair()?;
+    }
+    let calls_before = |session: &SessionId| {
+        again.iter().find(|(again, _)| again.session == *session).map(|(_, calls)| *calls)
+    };
+
+    // The stored sessions come first, so that they keep any calls that a new fork has copied.
+    let stored =
+        again.iter().map(|(transcript, _)| Pending { transcript, imported: nothing_imported(transcript) });
+    let others = group
+        .iter()
+        .cloned()
+        .zip(batches)
+        .filter(|(pending, _)| calls_before(&pending.transcript.session).is_none());
+    let (all, batches): (Vec<_>, Vec<_>) = stored.zip(batches_again).chain(others).unzip();
+    let sessions = store_group(context, checkouts, &all, batches)?;
+    let by_id: FxHashMap<_, _> =
+        sessions.iter().map(|session| (&session.transcript.session, session)).collect();
+    let outcome = |Pending { transcript, .. }: &Pending<'_>| {
+        let SessionImport { imported, has_more, .. } = by_id[&transcript.session];
+        let new_calls = imported.new_calls.saturating_sub(calls_before(&transcript.session).unwrap_or(0));
+        (Imported { new_calls, ..imported.clone() }, *has_more)
+    };
+    Ok(group.iter().map(outcome).collect())
 }
 
 fn store_group<'t>(

@@ -10,6 +10,7 @@ mod folders;
 mod follow;
 mod import;
 mod matching;
+mod overlap;
 mod recognise;
 mod runs;
 mod session;
