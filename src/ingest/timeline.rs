@@ -78,6 +78,12 @@ impl Causes {
         }
     }
 
+    /// With a guess in place of every cause but an edit.
+    pub(super) fn only_edits_exact(&self) -> Self {
+        let edits = self.exceptions.iter().filter(|(_, (cause, _))| *cause == Cause::Edit);
+        Self { usual: Cause::Guess, exceptions: edits.map(|(path, cause)| (path.clone(), *cause)).collect() }
+    }
+
     pub(crate) fn of(&self, path: &RelPath) -> (Cause, Option<Timestamp>) {
         self.exceptions.get(path).copied().unwrap_or((self.usual, None))
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rusqlite::Row;
 
-use super::calls::CallKey;
+use super::CallKey;
 use super::columns::Json;
 use super::database::Store;
 use crate::model::{SessionId, StepId, TestRun, TestStatus, Timestamp, TreeId, WorktreeId};

@@ -363,7 +363,7 @@ fn a_stored_search_follows_its_steps_when_earlier_work_renumbers_them() {
     live_write(&place, "s1", "break", "a.py", "broken\n");
     place.ok(&["agentbisect", "find", "! grep -q broken a.py", "--no-html"]);
     session.backfill();
-    let search: Value = store(&place).last_search(None).unwrap().unwrap();
+    let search: Value = store(&place).last_search(&agentcov::model::SessionId("s1".into())).unwrap().unwrap();
     let step = &search["culprit"]["step"];
     assert_eq!((&step["tool_use_id"], &step["number"]), (&json!("break"), &json!(2)));
     assert_eq!(place.steps()[2]["id"], step["id"]);

@@ -107,7 +107,7 @@ impl<'m, 'a> MissedChange<'m, 'a> {
     /// The last gap in the window in which a person can have been at work, after the last call too.
     fn last_pause(&self) -> Option<Slot> {
         let (inputs, end) = (self.inputs(), self.inputs().last_slot());
-        let is_later = self.time.is_some_and(|time| time.at > inputs.time_of(end));
+        let is_later = self.time.is_some_and(|time| !time.is_disturbed && time.at > inputs.time_of(end));
         if is_later && self.window.holds(end) { Some(end) } else { inputs.last_pause(self.window) }
     }
 

@@ -210,7 +210,10 @@ fn replay(
     };
     let pairs: Vec<_> = calls.iter().zip(&rebuilt.calls).collect();
     let accesses = parallel::map(&pairs, 64, |(call, rebuilt)| {
-        CallAccesses::of(&call.call, states_of(rebuilt), &rebuilt.after.causes, snapshots, mapper)
+        // In an inferred state we may know which command changed a file, but not exactly which lines.
+        let SlotState { state, causes, .. } = &rebuilt.after;
+        let causes = if state.quality < StateQuality::Replayed { &causes.only_edits_exact() } else { causes };
+        CallAccesses::of(&call.call, states_of(rebuilt), causes, snapshots, mapper)
     });
     Ok(Replayed { accesses: accesses.into_iter().collect::<Result<_>>()?, rebuilt, start })
 }

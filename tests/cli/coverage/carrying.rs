@@ -54,7 +54,7 @@ fn a_move_in_two_steps_is_followed_but_a_twin_that_was_there_before_earns_nothin
         &["cat lib/b.py", "cp lib/b.py c.py", "rm lib/b.py", "cp a.py twin.py", "head -5 a.py", "rm a.py"],
     );
     assert_eq!(read(&place, &[]), "c.py 1-9");
-    assert_eq!(json_report(&place)["unknown_events"][0]["file"], "a.py");
+    assert_eq!(json_report(&place)["unknown_events"], serde_json::json!([]));
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn lines_given_to_a_step_by_a_guess_are_written_only_by_inference() {
         claude_transcript(
             "s",
             &place.root,
-            &[("t1", "cat a.py", &numbered("a", 9)), ("t2", "black a.py", "")],
+            &[("t1", "cat a.py", &numbered("a", 9)), ("t2", "sort notes > a.py", "")],
         ),
     );
     let written = |filters| summary(&place, filters)["written_lines"].clone();
