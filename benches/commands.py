@@ -65,6 +65,7 @@ def coverage(case: Case) -> Rows:
     for words in (["summary"], ["unread"], ["blind-edits"], ["html"], *(["report", "--format", f] for f in ("lcov", "json", "gcov"))):
         yield from case.often("agentcov", *words)
     yield from case.often("agentcov", "why", case.file, label="`why`")
+    yield from case.often("agentcov", "blame", case.file, label="`blame`")
     ranges = case.place.home / "ranges.json"
     ranges.write_text(json.dumps([{"cmd": "view", "ranges": [f"{name}:1" for name in case.work.names[:100]]}]))
     yield from case.once("`import` of 100 ranges", "agentcov", "import", ranges)
