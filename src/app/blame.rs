@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use super::Workspace;
 use super::coverage::project_path;
-use crate::history::{Attribution, History, Origin, OriginKind, earlier_task};
-use crate::model::{LineRange, LineSet, RelPath, SCHEMA_VERSION, Step, count_lines, hinted};
+use crate::history::{Attribution, History, Provenance};
+use crate::model::{LineRange, LineSet, RelPath, SCHEMA_VERSION, count_lines, hinted};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Blame {
@@ -30,25 +30,6 @@ pub struct BlameRange {
     pub provenance: Arc<Provenance>,
 }
 
-/// Who wrote some lines, why, and how they got here.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Provenance {
-    pub origin: Origin,
-    /// The last step that brought the lines in without writing them, such as a merge or a checkout.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub arrived_by: Option<Step>,
-    /// When the author's prompt was a reply such as "yes", the last prompt that stated a task.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub earlier_prompt: Option<String>,
-}
-
-impl Provenance {
-    /// The step that wrote the lines, if one did.
-    pub fn author(&self) -> Option<&Step> {
-        if self.origin.kind == OriginKind::Step { self.origin.step.as_ref() } else { None }
-    }
-}
-
 /// `file` is absolute, or from the project's root.
 pub fn blame(workspace: &Workspace, file: &str, lines: Option<LineRange>) -> Result<Blame> {
     let (path, tree) = (file_path(workspace, file)?, workspace.present_tree()?);
@@ -61,18 +42,14 @@ pub fn blame(workspace: &Workspace, file: &str, lines: Option<LineRange>) -> Res
     };
     let asked = asked_lines(&path, line_count, lines)?;
     let history = History::new(&workspace.worktree, &workspace.store, &workspace.snapshots)?;
-    let ranges = ranges(workspace, history.lines(&path, tree, &asked, None)?)?;
+    let ranges = ranges(&history, history.lines(&path, tree, &asked, None)?)?;
     Ok(Blame { schema_version: SCHEMA_VERSION, path, ranges, text })
 }
 
-pub(super) fn ranges(workspace: &Workspace, attributions: Vec<Attribution>) -> Result<Vec<BlameRange>> {
+fn ranges(history: &History<'_>, attributions: Vec<Attribution>) -> Result<Vec<BlameRange>> {
     let mut ranges = Vec::new();
     for Attribution { lines, origin, arrived_by } in attributions {
-        let mut provenance = Provenance { origin, arrived_by, earlier_prompt: None };
-        if let Some(Step { session, at, prompt: Some(prompt), .. }) = provenance.author() {
-            provenance.earlier_prompt = earlier_task(&workspace.store, session, *at, prompt)?;
-        }
-        let provenance = Arc::new(provenance);
+        let provenance = Arc::new(history.provenance(origin, arrived_by)?);
         let range = |&LineRange { start, end }| BlameRange { start, end, provenance: provenance.clone() };
         ranges.extend(lines.ranges().iter().map(range));
     }

@@ -8,8 +8,8 @@ use anyhow::Result;
 
 use super::filters::absolute;
 use super::output::{self, clipped, one_line};
-use crate::app::blame::{Blame, Provenance, blame};
-use crate::history::OriginKind;
+use crate::app::blame::{Blame, blame};
+use crate::history::{OriginKind, Provenance};
 use crate::model::text::width;
 use crate::model::{LineRange, SessionId, Step, Timestamp, split_lines, without_ending};
 use crate::secrets::is_secret_file;

@@ -11,9 +11,8 @@ use anyhow::Result;
 use super::blame::file_and_lines;
 use super::filters::Calls;
 use super::output::{self, clipped, count, one_line, ranges};
-use crate::app::blame::Provenance;
 use crate::app::why::{Access, Why, why};
-use crate::history::OriginKind;
+use crate::history::{OriginKind, Provenance};
 use crate::model::{AccessKind, Confidence, LineRange, LineSet, Step, Timestamp};
 
 /// The lines of output that origins may take, and that origins and reads may take together.

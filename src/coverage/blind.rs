@@ -15,7 +15,9 @@ use super::record::Recording;
 use super::seen_lines::SeenLines;
 use crate::history::text::{Comparison, Tolerance, line_key};
 use crate::history::{Branch, History, OriginKind};
-use crate::model::{FileMode, LineSet, RelPath, SessionId, Step, StepKind, TreeId, count_lines, split_lines};
+use crate::model::{
+    FileMode, LineSet, RelPath, SessionId, Step, StepId, StepKind, TreeId, count_lines, split_lines,
+};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct BlindEdit {
@@ -60,7 +62,7 @@ pub fn blind_edits(
 /// or lacks lines that the edit removed.
 struct Scope {
     sessions: FxHashSet<SessionId>,
-    steps: FxHashSet<crate::model::StepId>,
+    steps: FxHashSet<StepId>,
     removed: FxHashMap<RelPath, FxHashSet<u64>>,
 }
 
@@ -107,11 +109,10 @@ struct Search<'a> {
 impl Search<'_> {
     fn session(&mut self, session: &SessionId, log: &EventLog) -> Result<()> {
         let mut seen_lines = SeenLines::new(self.record, log, session, self.filter.min_confidence)?;
-        for pair in self.record.store.steps(session)?.windows(2) {
-            let (before, step) = (&pair[0], &pair[1]);
+        for step in &self.record.store.steps(session)? {
             let is_wanted =
                 step.kind == StepKind::Call && self.filter.admits_moment(Some(step.number), step.at);
-            if let (true, Some(before), Some(after)) = (is_wanted, before.tree, step.tree) {
+            if let (true, Some(before), Some(after)) = (is_wanted, step.before, step.tree) {
                 let seen_lines = seen_lines.go_to(step.number);
                 step.files.iter().try_for_each(|path| self.file(step, [before, after], path, seen_lines))?;
             }
@@ -133,13 +134,17 @@ impl Search<'_> {
         {
             return Ok(());
         }
-        let old = snapshots
-            .content_or_empty(snapshots.entry(before, path)?.filter(|old| old.mode != FileMode::Link))?;
+        let (old, new) = (snapshots.entry(before, path)?, snapshots.entry(after, new_path)?);
+        for entry in old.iter().chain(&new) {
+            if entry.mode == FileMode::Link || snapshots.was_dropped(entry.blob)? {
+                return Ok(());
+            }
+        }
+        let old = snapshots.content_or_empty(old)?;
         if count_lines(&old).is_none_or(|lines| lines == 0) {
             return Ok(());
         }
         // Most changes are of lines that were read, and that is cheaper to ask than who made them.
-        let new = snapshots.entry(after, new_path)?;
         let changed = Comparison::new(&old, &snapshots.content_or_empty(new)?).removed_lines();
         let unseen = seen_lines.unseen(path, &old, &changed)?;
         if unseen.is_empty()

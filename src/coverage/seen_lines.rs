@@ -8,7 +8,7 @@ use std::vec::IntoIter;
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::event::Event;
+use super::event::{Event, EventCall};
 use super::log::EventLog;
 use super::record::Recording;
 use crate::history::text::{Tolerance, align, line_key, weight};
@@ -58,10 +58,19 @@ impl<'a> SeenLines<'a> {
         session: &SessionId,
         least: Option<Confidence>,
     ) -> Result<Self> {
-        let is_own: Vec<bool> =
-            log.origins.iter().map(|origin| origin.session.as_ref() == Some(session)).collect();
-        let own = log.events.iter().filter(|event| is_own[event.origin_index()]);
-        let mut events: Vec<_> = own.filter_map(|event| Some((log.origin(event).step?, event))).collect();
+        // What a fork's parents had seen by then, it has seen from its step 0.
+        let parents = record.store.inherited_from(session)?;
+        let step_of = |call: &EventCall| {
+            let id = call.session.as_ref()?;
+            if id == session {
+                return call.step;
+            }
+            parents.iter().any(|(parent, forked_at)| parent == id && call.at <= *forked_at).then_some(0)
+        };
+        let steps: Vec<_> = log.origins.iter().map(step_of).collect();
+        let mut events: Vec<_> =
+            log.events.iter().filter_map(|event| Some((steps[event.origin_index()]?, event))).collect();
+        let is_past_unknown = !parents.is_empty() && !steps.contains(&Some(0));
         events.sort_by_key(|(step, _)| *step);
         Ok(Self {
             snapshots: record.snapshots,
@@ -71,7 +80,7 @@ impl<'a> SeenLines<'a> {
             renames: record.store.renames(session)?,
             renames_done: 0,
             contents: FxHashMap::default(),
-            doubts: FxHashSet::default(),
+            doubts: is_past_unknown.then_some(None).into_iter().collect(),
         })
     }
 

@@ -134,9 +134,12 @@ impl<'a> Changes<'a> {
         Ok(self.snapshots.entry(tree, path)?.map(|entry| entry.blob))
     }
 
-    /// An absent file is empty.
+    /// An absent file is empty, and so is a large content that upkeep has dropped.
     pub fn text(&self, blob: Option<BlobId>) -> Result<Arc<[u8]>> {
-        blob.map_or_else(|| Ok(Arc::default()), |blob| self.snapshots.blob(blob))
+        match blob {
+            Some(blob) if !self.snapshots.was_dropped(blob)? => self.snapshots.blob(blob),
+            _ => Ok(Arc::default()),
+        }
     }
 
     pub fn texts(&self, change: &Change) -> Result<[Arc<[u8]>; 2]> {

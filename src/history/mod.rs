@@ -18,6 +18,5 @@ mod trace;
 
 pub use branch::{Branch, BranchFile, BranchHunk};
 pub use changes::Writer;
-pub use origin::{Attribution, CommitInfo, Origin, OriginKind};
+pub use origin::{Attribution, CommitInfo, Origin, OriginKind, Provenance};
 pub use questions::History;
-pub use task::earlier_task;

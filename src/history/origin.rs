@@ -52,3 +52,22 @@ pub struct Attribution {
     /// The last step that brought the lines in without writing them, such as a merge or a checkout.
     pub arrived_by: Option<Step>,
 }
+
+/// Who wrote some lines, why, and how they got here.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Provenance {
+    pub origin: Origin,
+    /// The last step that brought the lines in without writing them, such as a merge or a checkout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arrived_by: Option<Step>,
+    /// When the author's prompt was a reply such as "yes", the last prompt that stated a task.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earlier_prompt: Option<String>,
+}
+
+impl Provenance {
+    /// The step that wrote the lines, if one did.
+    pub fn author(&self) -> Option<&Step> {
+        if self.origin.kind == OriginKind::Step { self.origin.step.as_ref() } else { None }
+    }
+}

@@ -6,9 +6,10 @@ use anyhow::{Context, Result};
 
 use super::changes::{Change, Changes, Writer};
 use super::commits::Commits;
-use super::origin::{Attribution, CommitInfo, Origin, OriginKind};
+use super::origin::{Attribution, CommitInfo, Origin, OriginKind, Provenance};
 use super::removal;
 use super::sources::{Author, Sources, Version};
+use super::task::earlier_task;
 use super::text::Comparison;
 use super::trace::{self, Finding};
 use crate::model::{LineSet, RelPath, Step, StepId, TreeId, split_lines};
@@ -27,7 +28,7 @@ impl<'a> History<'a> {
     pub fn new(worktree: &Worktree, store: &'a Store, snapshots: &'a SnapshotStore) -> Result<Self> {
         let commits = Git::open(worktree)?.map(Commits::new);
         let sources = Sources { store, changes: Changes::new(store, snapshots), commits };
-        Ok(Self { store, sources, now: Moment::latest() })
+        Ok(Self { store, sources, now: Moment::latest(worktree.id.clone()) })
     }
 
     /// Who wrote `lines`, numbered as `path` is in `tree`. That is the state after `step` or, with no
@@ -136,6 +137,15 @@ impl<'a> History<'a> {
     fn is_own(&self, change: &Change, removed: &LineSet, added: &LineSet) -> Result<bool> {
         let found = self.change(change.row.moment.step, &change.row.path, removed, added)?;
         Ok(found.iter().any(|found| found.arrived_by.is_none()))
+    }
+
+    /// Adds the last prompt that stated a task, where the author's own prompt does not.
+    pub fn provenance(&self, origin: Origin, arrived_by: Option<Step>) -> Result<Provenance> {
+        let mut provenance = Provenance { origin, arrived_by, earlier_prompt: None };
+        if let Some(Step { session, at, prompt: Some(prompt), .. }) = provenance.author() {
+            provenance.earlier_prompt = earlier_task(self.store, session, *at, prompt)?;
+        }
+        Ok(provenance)
     }
 
     /// In the order of their first lines.

@@ -23,13 +23,13 @@ pub struct Moment {
 }
 
 impl Moment {
-    /// After every step.
-    pub fn latest() -> Self {
+    /// After every step, in `worktree`.
+    pub fn latest(worktree: WorktreeId) -> Self {
         Self {
             at: Timestamp(i64::MAX),
             position: i64::MAX,
             step: StepId(i64::MAX),
-            worktree: WorktreeId::main(),
+            worktree,
             is_foreign: false,
         }
     }
@@ -144,6 +144,21 @@ impl Store {
                    WHERE s.id = ?1 AND thread = '' AND first_at <= ?2
                    ORDER BY iif(last_at <= ?2, last_at, first_at) DESC, p.key DESC";
         self.all(sql, (session, time), |row| row.get(0))
+    }
+
+    /// The sessions whose conversation `session` began with, nearest first, each with the time of the fork.
+    pub fn inherited_from(&self, session: &SessionId) -> Result<Vec<(SessionId, Timestamp)>> {
+        let sql = "SELECT forked_from, at FROM sessions s JOIN steps ON session = key AND number = 0
+                   WHERE s.id = ? AND forked_from NOT NULL";
+        let (mut parents, mut child) = (Vec::new(), session.clone());
+        while let Some((parent, at)) = self.first(sql, [&child], |row| Ok((row.get(0)?, row.get(1)?)))? {
+            if parent == *session || parents.iter().any(|(earlier, _)| *earlier == parent) {
+                break;
+            }
+            child = SessionId::clone(&parent);
+            parents.push((parent, at));
+        }
+        Ok(parents)
     }
 
     pub fn agent_of(&self, session: &SessionId) -> Result<String> {
