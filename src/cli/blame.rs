@@ -87,6 +87,9 @@ fn label(provenance: &Provenance, sessions: &[SessionId]) -> [String; 3] {
             step.as_ref().map_or(Timestamp::default(), |step| step.at),
             "no recorded call".into(),
         ),
+        (OriginKind::Unknown, _, Some(commit)) => {
+            ("unknown".into(), commit.at, format!("in {:.8}: {}", commit.id, commit.subject))
+        }
         _ => {
             let candidates = origin.candidates.iter().map(name).chain(["a person".into()]);
             ("unknown".into(), Timestamp::default(), candidates.collect::<Vec<_>>().join(" or "))

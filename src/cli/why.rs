@@ -114,7 +114,7 @@ fn describe_origin(why: &Why, provenance: &Provenance, lines: LineSet) -> Option
             });
             (format!("wrote [{list}]"), describe_access(event?).rows)
         }
-        (_, Some(commit)) => {
+        (_, Some(commit)) if origin.kind == OriginKind::Commit => {
             let by = format!("{}, commit {:.8}, {}", commit.author, commit.id, minute(commit.at));
             let doubt = if origin.exact { "" } else { " (or earlier: the clone is shallow)" };
             (format!("committed [{list}]{doubt}"), vec![("by", by), ("subject", commit.subject.clone())])
@@ -126,11 +126,12 @@ fn describe_origin(why: &Why, provenance: &Provenance, lines: LineSet) -> Option
             (format!("outside [{list}]: no recorded call wrote it"), rows.collect())
         }
         _ => {
-            let rows = origin.candidates.iter().map(|step| ("perhaps", name(step)));
-            (
-                format!("author unknown [{list}]"),
-                rows.take(3).chain([("perhaps", "a person".into())]).collect(),
-            )
+            let perhaps = origin.candidates.iter().rev().take(3).map(name).chain(["a person".into()]);
+            let commit = origin
+                .commit
+                .iter()
+                .map(|it| ("commit", format!("{:.8}, {}: {}", it.id, it.author, it.subject)));
+            (format!("author unknown [{list}]"), perhaps.map(|who| ("perhaps", who)).chain(commit).collect())
         }
     };
     rows.extend(provenance.earlier_prompt.iter().map(|prompt| ("earlier", prompt.clone())));

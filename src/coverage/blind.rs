@@ -28,8 +28,8 @@ pub struct BlindEdit {
     pub lines: LineSet,
     /// The step deleted the whole file.
     pub deleted: bool,
-    /// False when an unknown event may have shown the lines, or when the step's call does not name the
-    /// file, as with a generator or a package manager.
+    /// False when an unknown event may have shown the lines, when the session saw lines just like them
+    /// elsewhere in the file, or when the call does not name the file, as with a generator.
     pub certain: bool,
 }
 
@@ -155,7 +155,7 @@ impl Search<'_> {
         let Some((lines, writer)) = self.history.rewritten_by(step.id, new_path, &unseen)? else {
             return Ok(());
         };
-        let is_in_doubt = seen_lines.is_in_doubt(path);
+        let is_in_doubt = seen_lines.is_in_doubt(path) || seen_lines.saw_the_like(path, &old, &lines)?;
         tracing::debug!(step = step.number, %path, %unseen, own = %lines, ?writer, is_in_doubt, "blind edit");
         if !lines.is_empty() {
             let certain = writer.is_deliberate() && !is_in_doubt;

@@ -134,6 +134,17 @@ impl<'a> SeenLines<'a> {
         [None, Some(path.clone())].iter().any(|file| self.doubts.contains(file))
     }
 
+    /// Whether each of `lines` of `text` is only punctuation, or was seen somewhere in the file. Then a
+    /// diff may have taken it for its twin, and an edit that replaces every copy knows what it replaces.
+    pub fn saw_the_like(&self, path: &RelPath, text: &[u8], lines: &LineSet) -> Result<bool> {
+        let mut unlike: Vec<_> = keyed(text, lines).filter(|line| line.weight > 0).collect();
+        for content in self.contents.get(path).into_iter().flatten() {
+            let texts = content.texts(self.snapshots)?;
+            unlike.retain(|line| !texts.contains(&line.key));
+        }
+        Ok(unlike.is_empty())
+    }
+
     /// Those of the lines `wanted` of `text`, the file as it now is, that are not blank and were never shown.
     pub fn unseen(&self, path: &RelPath, text: &[u8], wanted: &LineSet) -> Result<LineSet> {
         let mut unseen: Vec<_> = keyed(text, wanted).collect();

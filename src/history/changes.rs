@@ -8,42 +8,13 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::text::{Blocks, Comparison, Tolerance, line_key};
-use crate::model::{BlobId, Cause, Change as Edit, RelPath, StepId, StepKind, TreeId};
-use crate::shell;
+use super::writer::{ShellCall, Writer};
+use crate::model::{BlobId, Cause, RelPath, StepId, StepKind, TreeId};
 use crate::snapshot::SnapshotStore;
 use crate::store::{ChangeRow, Moment, Store};
 
 /// Of the changes that added one line, only this many of the latest are tried as its source.
 const SOURCES_PER_LINE: usize = 3;
-
-/// What made a change, which decides whether it can be the author of the lines that it added.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Writer {
-    /// A call that spelled the change out.
-    Edit,
-    /// A command that was told to change this file, such as `sed -i`.
-    NamedCommand,
-    /// A command that can write any file.
-    Command,
-    /// A command that only takes content out of git, or a `revert` or `fork` of ours.
-    Carrier,
-    /// No call.
-    Outside,
-    /// Replay had to choose among several.
-    Guess,
-}
-
-impl Writer {
-    /// What an edit spells out is meant, down to its commas.
-    pub fn tolerance(self) -> Tolerance {
-        if self == Self::Edit { Tolerance::Spacing } else { Tolerance::Formatter }
-    }
-
-    /// Whether the call was aimed at this file.
-    pub fn is_deliberate(self) -> bool {
-        matches!(self, Self::Edit | Self::NamedCommand)
-    }
-}
 
 /// What one step did to one file.
 pub(super) struct Change {
@@ -200,7 +171,7 @@ impl<'a> Changes<'a> {
         if let Some(writer) = change.writer.get() {
             return Ok(*writer);
         }
-        let ChangeRow { kind, cause, moment, path, .. } = &change.row;
+        let ChangeRow { kind, cause, moment, .. } = &change.row;
         let writer = match (kind, cause) {
             (StepKind::Rewind, _) => Writer::Carrier,
             // Where no hook records an agent, these steps are how it reports its work.
@@ -208,44 +179,40 @@ impl<'a> Changes<'a> {
             (_, Cause::Outside) => Writer::Outside,
             (_, Cause::Guess) => Writer::Guess,
             (_, Cause::Edit | Cause::Command) => match self.store.shell_command(moment.step)? {
-                Some((command, cwd)) => shell_writer(&command, &cwd, path, *cause),
+                Some((command, cwd)) => self.command_writer(change, &ShellCall::parse(&command, &cwd))?,
                 None if *cause == Cause::Edit => Writer::Edit,
                 None => Writer::Command,
             },
         };
         Ok(*change.writer.get_or_init(|| writer))
     }
-}
 
-fn shell_writer(command: &str, cwd: &str, path: &RelPath, cause: Cause) -> Writer {
-    let effects = shell::effects(command, cwd);
-    let last_write = effects.edits.iter().rev().find(|edit| match &edit.change {
-        Edit::Move { to } | Edit::Copy { to } => names_file(to, path),
-        Edit::Delete => std::iter::successors(Some(path.clone()), RelPath::parent)
-            .any(|path| names_file(&edit.path, &path)),
-        _ => names_file(&edit.path, path),
-    });
-    match last_write.map(|edit| &edit.change) {
-        Some(Edit::Restore { .. }) => Writer::Carrier,
-        None if !effects.creates && effects.edits.is_empty() => Writer::Carrier,
-        // What is copied from outside the project was made where we cannot see, so the copy is its origin.
-        Some(Edit::Move { .. } | Edit::Copy { .. }) => Writer::Command,
-        _ if !effects.creates => Writer::Command,
-        _ if cause == Cause::Edit => Writer::Edit,
-        // As in `git show main:a.py > a.py`, or a merge followed by a fix.
-        Some(_) if !takes_from_git(command, cwd) => Writer::NamedCommand,
-        _ => Writer::Command,
+    fn command_writer(&self, change: &Change, call: &ShellCall<'_>) -> Result<Writer> {
+        let ChangeRow { path, cause, is_captured, .. } = &change.row;
+        let writer = call.writer(path, *cause);
+        if *is_captured
+            || matches!(writer, Writer::Edit | Writer::Carrier)
+            || call.can_write_anything_to(path)
+        {
+            return Ok(writer);
+        }
+        // Replay gives a command all that changed in a file until it was next seen, whoever changed it.
+        let [old, new] = self.texts(change)?;
+        Ok(if call.spells_out(&old, &new) { writer } else { Writer::Guess })
     }
-}
 
-fn takes_from_git(command: &str, cwd: &str) -> bool {
-    let keeps_files = ["add", "commit", "diff", "log", "ls-files", "grep", "push", "rm", "status"];
-    shell::git_commands(command, cwd).iter().any(|git| !keeps_files.contains(&git.verb.as_str()))
-}
-
-/// Whether an absolute path or glob ends in `path`. The folder before it is that of another machine or time.
-fn names_file(pattern: &str, path: &RelPath) -> bool {
-    let depth = path.as_str().split('/').count();
-    let tail = pattern.rmatch_indices('/').nth(depth - 1).map_or(pattern, |(at, _)| &pattern[at + 1..]);
-    shell::glob_matches(tail, path.as_str())
+    /// Whether any of the calls that may have made a guessed change can write new source text there.
+    /// Test runs, formatters and git commands are candidates too, but they seldom can.
+    pub fn has_likely_author(&self, change: &Change) -> Result<bool> {
+        let ChangeRow { moment, path, .. } = &change.row;
+        for step in self.store.candidates(moment.step, path)? {
+            let command = self.store.shell_command(step.id)?;
+            if command
+                .is_none_or(|(command, cwd)| ShellCall::parse(&command, &cwd).can_write_anything_to(path))
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
 }

@@ -15,8 +15,9 @@ mod sources;
 mod task;
 pub mod text;
 mod trace;
+mod writer;
 
 pub use branch::{Branch, BranchFile, BranchHunk};
-pub use changes::Writer;
 pub use origin::{Attribution, CommitInfo, Origin, OriginKind, Provenance};
 pub use questions::History;
+pub use writer::Writer;

@@ -12,6 +12,7 @@ pub struct Origin {
     /// For `step`, the author. For `outside`, the step that first showed the change, if one did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<Step>,
+    /// For `commit`. For `unknown`, the commit that has the lines, if one does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<CommitInfo>,
     /// For `unknown`, the steps that may have written it. A person may have, too.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
-use super::changes::{Change, Changes, Writer};
+use super::changes::{Change, Changes};
 use super::commits::Commits;
 use super::origin::{Attribution, CommitInfo, Origin, OriginKind, Provenance};
 use super::removal;
@@ -12,6 +12,7 @@ use super::sources::{Author, Sources, Version};
 use super::task::earlier_task;
 use super::text::Comparison;
 use super::trace::{self, Finding};
+use super::writer::Writer;
 use crate::model::{LineSet, RelPath, Step, StepId, TreeId, split_lines};
 use crate::repo::{Git, Worktree};
 use crate::snapshot::SnapshotStore;
@@ -114,7 +115,7 @@ impl<'a> History<'a> {
         let changes = &self.sources.changes;
         let Some(change) = changes.at(step, path)? else { return Ok(None) };
         let writer = changes.writer(&change)?;
-        if matches!(writer, Writer::Carrier | Writer::Outside) {
+        if matches!(writer, Writer::Carrier | Writer::Outside | Writer::Guess) {
             return Ok(None);
         }
         let [old, new] = changes.texts(&change)?;
@@ -167,17 +168,17 @@ impl<'a> History<'a> {
         arrived_by: Option<StepId>,
     ) -> Result<Attribution> {
         let origin = |kind| Origin { kind, step: None, commit: None, candidates: Vec::new(), exact: true };
+        let commits = || self.sources.commits.as_ref().context("a commit was found without a repository");
         let origin = match author {
             Author::Step(step) => Origin { step: self.step(Some(*step))?, ..origin(OriginKind::Step) },
             Author::Outside(step) => Origin { step: self.step(*step)?, ..origin(OriginKind::Outside) },
             Author::Commit(id) => {
-                let commits =
-                    self.sources.commits.as_ref().context("a commit was found without a repository")?;
-                let (commit, exact) = (Some(commits.describe(*id)?), !commits.is_boundary(*id)?);
+                let (commit, exact) = (Some(commits()?.describe(*id)?), !commits()?.is_boundary(*id)?);
                 Origin { commit, exact, ..origin(OriginKind::Commit) }
             }
-            Author::Unknown(step, path) => Origin {
+            Author::Unknown(step, path, commit) => Origin {
                 candidates: self.store.candidates(*step, path)?,
+                commit: commit.map(|id| commits()?.describe(id)).transpose()?,
                 exact: false,
                 ..origin(OriginKind::Unknown)
             },

@@ -6,9 +6,10 @@
 use anyhow::Result;
 use memchr::memmem;
 
-use super::changes::{Change, Writer};
+use super::changes::Change;
 use super::sources::{Author, Sources};
 use super::text::weight;
+use super::writer::Writer;
 use crate::model::{LineSet, RelPath, Timestamp, split_lines};
 use crate::store::Moment;
 

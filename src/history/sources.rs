@@ -12,9 +12,10 @@ use gix::ObjectId;
 use memchr::memmem;
 use rustc_hash::FxHashSet;
 
-use super::changes::{Change, Changes, Writer};
+use super::changes::{Change, Changes};
 use super::commits::{Commits, FileAt};
 use super::text::{Blocks, Comparison, MOVED_BLOCK, Match, Tolerance, total_weight};
+use super::writer::Writer;
 use crate::model::{BlobId, Cause, LineSet, RelPath, StepId, Timestamp};
 use crate::store::{ChangeRow, Moment, Store};
 
@@ -64,8 +65,8 @@ pub(super) enum Author {
     Commit(ObjectId),
     /// With the step that first showed the change.
     Outside(Option<StepId>),
-    /// With the change whose maker is in doubt.
-    Unknown(StepId, RelPath),
+    /// With the change whose maker is in doubt, and the commit that has the lines, if one does.
+    Unknown(StepId, RelPath, Option<ObjectId>),
 }
 
 impl Author {
@@ -75,13 +76,13 @@ impl Author {
         match writer {
             Writer::Edit | Writer::NamedCommand | Writer::Command => Self::Step(step),
             Writer::Outside => Self::Outside(Some(step)),
-            Writer::Carrier | Writer::Guess => Self::Unknown(step, change.row.path.clone()),
+            Writer::Carrier | Writer::Guess => Self::Unknown(step, change.row.path.clone(), None),
         }
     }
 
     pub fn step(&self) -> Option<StepId> {
         match self {
-            Self::Step(step) | Self::Unknown(step, _) => Some(*step),
+            Self::Step(step) | Self::Unknown(step, ..) => Some(*step),
             Self::Outside(step) => *step,
             Self::Commit(_) => None,
         }
@@ -376,16 +377,31 @@ impl Search<'_, '_> {
             }
         }
         self.later_edits(names)?;
-        // Of lines that are older than the record, the commit is all that is known.
-        if self.version.change.is_none() {
-            for (commit, lines) in later {
-                self.credit_commit(commits, commit, lines)?;
+        // Of lines that are older than the record, or that no call is likely to have written, the commit
+        // is all that is known.
+        let in_doubt = match &self.version.change {
+            None => None,
+            Some(_) if self.writer != Writer::Guess || later.is_empty() => return Ok(()),
+            Some(change) => self.sources.changes.has_likely_author(change)?.then_some(&change.row),
+        };
+        for (commit, lines) in later {
+            match in_doubt {
+                Some(ChangeRow { moment, path, .. }) => {
+                    let author = Author::Unknown(moment.step, path.clone(), Some(commit));
+                    self.credit(self.still_open(lines), author, moment.at, Rule::NothingElse);
+                }
+                None => self.credit_commit(commits, commit, lines)?,
             }
         }
         Ok(())
     }
 
-    fn credit_commit(&mut self, commits: &Commits, commit: ObjectId, mut lines: Vec<u32>) -> Result<()> {
+    fn credit_commit(&mut self, commits: &Commits, commit: ObjectId, lines: Vec<u32>) -> Result<()> {
+        self.credit(self.still_open(lines), Author::Commit(commit), commits.authored(commit)?, Rule::Commit);
+        Ok(())
+    }
+
+    fn still_open(&self, mut lines: Vec<u32>) -> Vec<u32> {
         let open = |line: &u32| {
             let block =
                 self.open.0.partition_point(|block| block.last().is_some_and(|last| last.number < *line));
@@ -395,8 +411,7 @@ impl Search<'_, '_> {
                 .is_some_and(|block| block.binary_search_by_key(line, |open| open.number).is_ok())
         };
         lines.retain(open);
-        self.credit(lines, Author::Commit(commit), commits.authored(commit)?, Rule::Commit);
-        Ok(())
+        lines
     }
 
     /// The open lines that git has, by the commit that introduced them.

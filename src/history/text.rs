@@ -131,6 +131,12 @@ pub(super) struct Hunk<'a> {
     next: Match,
 }
 
+/// The line numbers of a hunk. An empty side starts at the line that follows it.
+pub struct Place {
+    pub removed: Range<u32>,
+    pub added: Range<u32>,
+}
+
 pub struct Comparison<'a> {
     pub(super) hunks: Vec<Hunk<'a>>,
 }
@@ -177,6 +183,13 @@ impl<'a> Comparison<'a> {
 
     pub(super) fn removed(&self) -> Blocks<'a> {
         Blocks(self.hunks.iter().map(|hunk| hunk.removed.clone()).collect())
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = Place> {
+        self.hunks.iter().map(|Hunk { removed, added, next }| Place {
+            removed: next.old - removed.len() as u32..next.old,
+            added: next.new - added.len() as u32..next.new,
+        })
     }
 
     /// The old lines that are in a hunk.

@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::changes::Writer;
 use super::sources::{Author, Lead, Source, Sources, Version};
 use super::text::{Comparison, Match};
+use super::writer::Writer;
 use crate::model::{BlobId, LineSet, RelPath, StepId, Timestamp};
 use crate::store::Moment;
 

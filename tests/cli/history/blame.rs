@@ -226,3 +226,19 @@ fn from_transcripts_an_edit_keeps_its_lines_through_a_squashed_branch() {
     desk.catch_up();
     assert_eq!(desk.authors("pricing.py")[2..5], [START, &edit, START]);
 }
+
+#[test]
+fn from_transcripts_a_formatter_is_not_the_author_of_what_a_person_changed_after_it() {
+    let desk = Desk::new(Recording::Transcripts, &[("pricing.py", PRICING)]);
+    desk.place.write("../black", "#!/bin/sh\n");
+    desk.person("chmod +x ../black");
+    let agent = desk.agent("Change the rate, and format.");
+    let sed = agent.bash("sed -i 's/= 20/= 21/' pricing.py");
+    agent.read("pricing.py");
+    agent.bash("../black pricing.py");
+    desk.person("sed -i 's/499/flat_rate/' pricing.py && git commit -qam flat");
+    agent.read("pricing.py");
+    desk.catch_up();
+    assert_eq!(desk.author_of("pricing.py", "rate = 21"), sed);
+    assert_eq!(desk.author_of("pricing.py", "flat_rate"), "commit: flat");
+}
