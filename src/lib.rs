@@ -35,6 +35,8 @@ pub mod history;
 
 pub mod coverage;
 
+pub mod review;
+
 pub mod runner;
 
 pub mod diagnose;

@@ -265,9 +265,11 @@ fn session(workspace: &Workspace, log: &EventLog, id: &str) -> Result<SessionId>
     found.cloned().ok_or_else(|| hinted(format!("no recorded session has the id {id}"), hint))
 }
 
-fn base(workspace: &Workspace, revision: &str) -> Result<DiffBase> {
+pub(super) fn base(workspace: &Workspace, revision: &str) -> Result<DiffBase> {
     let repository = Git::open(&workspace.worktree)?
-        .ok_or_else(|| hinted("--diff needs a git repository", "leave it out, or run `git init`"))?
+        .ok_or_else(|| {
+            hinted("comparing with a commit needs a git repository", "run `git init`, or ask without one")
+        })?
         .with_programs(crate::repo::Programs::IfPossible);
     let commit = match revision.strip_suffix("...HEAD").or(revision.strip_suffix("...")) {
         Some(branch) => Option::zip(repository.commit(branch), repository.commit("HEAD"))

@@ -21,6 +21,7 @@ mod merge_stores;
 pub mod read_gate;
 pub mod refresh;
 pub mod reports;
+pub mod review;
 pub mod rewind;
 pub mod running;
 pub mod secrets;

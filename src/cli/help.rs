@@ -9,7 +9,7 @@ const GROUPS: &[(&str, &[&str])] = &[
     ("Find and undo a break", &["find", "revert", "fork", "demo"]),
     (
         "See what was read and written",
-        &["summary", "unread", "html", "report", "blame", "why", "blind-edits"],
+        &["summary", "unread", "html", "report", "blame", "why", "blind-edits", "review"],
     ),
     ("Browse sessions", &["ui", "sessions", "steps", "show", "diff"]),
     ("Record and share", &["backfill", "snapshot", "wrap", "import", "bundle"]),

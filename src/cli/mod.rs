@@ -27,6 +27,7 @@ mod mcp;
 mod output;
 mod read_gate;
 mod report;
+mod review;
 mod rewind;
 mod sessions;
 mod setup;

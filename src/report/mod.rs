@@ -14,6 +14,7 @@ mod git;
 pub mod html;
 pub mod json;
 pub mod lcov;
+pub mod review;
 pub mod search_page;
 pub mod secrets;
 pub mod session;

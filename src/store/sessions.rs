@@ -228,6 +228,13 @@ impl Store {
         self.run(sql, (session, id, at, input, output, cached, model.map(redact)))
     }
 
+    /// The session's tokens for each model, where the transcript names it.
+    pub fn tokens_by_model(&self, session: &SessionId) -> Result<Vec<(Option<String>, Tokens)>> {
+        let sql = "SELECT model, total(input), total(output), total(cached) FROM requests JOIN sessions ON key = session
+                   WHERE sessions.id = ? GROUP BY model ORDER BY 2 DESC";
+        self.all(sql, [session], |row| Ok((row.get(0)?, tokens(row, 1)?)))
+    }
+
     /// The tokens of the requests that the session made after `time`.
     pub fn tokens_since(&self, session: &SessionId, time: Timestamp) -> Result<Tokens> {
         let sql =

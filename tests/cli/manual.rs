@@ -184,6 +184,7 @@ fn both_names_accept_every_command_and_the_help_groups_them_by_job() {
       blame                   Show who wrote each line of a file: the step and its prompt, or the commit
       why                     Show who wrote a file or a line and which steps read it, with their commands and prompts
       blind-edits             List the lines that a step changed or deleted although its session had never been shown them
+      review                  Review a branch: the sessions and prompts behind it, and what was not read or not tested
 
     Browse sessions:
       ui                      Serve a dashboard of this project's sessions, from which to search, revert and fork

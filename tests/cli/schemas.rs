@@ -32,6 +32,7 @@ fn the_schemas_are_those_of_the_types() {
         ("find", schema::<app::find::Found>()),
         ("fork-and-revert", schema::<app::rewind::Rewound>()),
         ("gc", schema::<app::gc::Collected>()),
+        ("review", schema::<agentcov::review::Review>()),
         ("sessions", schema::<app::sessions::Sessions>()),
         ("show", schema::<app::show::ShownStep>()),
         ("status", schema::<app::history::Status>()),

@@ -51,6 +51,8 @@ for (const [mode, version] of [
     assert.equal((await call("steps", "steps")).steps.length, 4);
     assert.match((await call("get_diff", null, { step_number: 2 })).patch, /\+rate = 2/);
     assert.equal((await call("coverage", "summary")).read_lines, 5);
+    assert.equal((await call("blame", "blame", { path: "zones.py" })).ranges[0].start, 1);
+    assert.ok(Array.isArray((await call("blind_edits", "blind-edits")).edits));
     const unread = await call("unread", "unread", { paths: ["zones.py"] });
     assert.deepEqual(unread.files[0].unread_ranges, [{ start: 6, end: 20 }]);
 

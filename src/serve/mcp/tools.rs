@@ -15,9 +15,9 @@ use super::call::ToolCall;
 use super::fit::MAX_BYTES;
 use crate::app::coverage::{self, Query};
 use crate::app::rewind::{self, Options, Rewound, Verb};
-use crate::app::{Workspace, find, history, manual_steps};
+use crate::app::{Workspace, blame, blind_edits, find, history, manual_steps};
 use crate::diagnose::find::FindOptions;
-use crate::model::{SCHEMA_VERSION, hinted};
+use crate::model::{LineRange, SCHEMA_VERSION, hinted};
 
 type Object = Map<String, Value>;
 
@@ -53,7 +53,7 @@ const fn tool<A: Arguments>(
     ToolSpec { name, title, description, effect, arguments: schema::<A>, run }
 }
 
-pub static TOOLS: [ToolSpec; 9] = [
+pub static TOOLS: [ToolSpec; 11] = [
     tool::<Bisect>(
         "agentbisect_bisect",
         "Find what broke a test",
@@ -114,6 +114,20 @@ pub static TOOLS: [ToolSpec; 9] = [
         Effect::Reads,
         "The lines that your own session has not read, by file. Truncated output, search hits and lines that you \
          wrote are not read. Use it before you say that a review is complete. `session` may also be \"all\".",
+    ),
+    tool::<Blame>(
+        "agentbisect_blame",
+        "Who wrote these lines",
+        Effect::Reads,
+        "The origin of each line of a file: the step that wrote it, with its session and prompt, or the commit. \
+         Merges, checkouts and formatters only carry lines. Use it to learn why some code is as it is.",
+    ),
+    tool::<BlindEdits>(
+        "agentbisect_blind_edits",
+        "List blind edits",
+        Effect::Reads,
+        "The lines that your own session changed or deleted without having been shown them. `session` may also \
+         be \"all\".",
     ),
 ];
 
@@ -502,5 +516,56 @@ impl Arguments for Unread {
                 .push(format!("files: {} more have unread lines; narrow with `paths`", unread.more_files));
         }
         Ok(to_value(unread)?)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Blame {
+    /// The file.
+    path: String,
+    /// The first line to ask about. By default, 1.
+    start_line: Option<u32>,
+    /// The last line to ask about. By default, the end of the file.
+    end_line: Option<u32>,
+}
+
+impl Arguments for Blame {
+    fn run(self, call: &mut ToolCall) -> Result<Value> {
+        const PAGE: usize = 10;
+        let (workspace, file) = (call.open()?, call.start.canonicalize()?.join(&self.path));
+        let range = LineRange { start: self.start_line.unwrap_or(1), end: self.end_line.unwrap_or(u32::MAX) };
+        let lines = self.start_line.or(self.end_line).and(Some(range));
+        let mut blame = blame::blame(&workspace, &file.to_string_lossy(), lines)?;
+        if let Some(next) = blame.ranges.get(PAGE) {
+            let more = blame.ranges.len() - PAGE;
+            call.cut.push(format!("ranges: {more} more; call again with start_line={}", next.start));
+        }
+        blame.ranges.truncate(PAGE);
+        Ok(to_value(blame)?)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct BlindEdits {
+    /// Only these files, folders or globs.
+    #[serde(default)]
+    paths: Vec<String>,
+    /// Only the edits behind the changes since this git revision. `main...` means since the branch left main.
+    diff: Option<String>,
+    /// Also list the edits that are not certain to be blind.
+    #[serde(default)]
+    all: bool,
+}
+
+impl Arguments for BlindEdits {
+    fn run(self, call: &mut ToolCall) -> Result<Value> {
+        let (workspace, start) = (call.open()?, call.start.canonicalize()?);
+        let query = Query {
+            sessions: call.named_or_own().into_iter().filter(|id| id != "all").collect(),
+            paths: self.paths.iter().map(|path| start.join(path).to_string_lossy().into_owned()).collect(),
+            diff: self.diff,
+            ..Query::default()
+        };
+        Ok(to_value(blind_edits::blind_edits(&workspace, &query, self.all)?)?)
     }
 }

@@ -3,6 +3,7 @@
 mod blame;
 mod blind;
 mod desk;
+mod review;
 
 use desk::{Desk, Recording};
 

@@ -48,7 +48,10 @@ fn a_new_client_needs_no_handshake_and_is_told_which_tools_change_files() {
         tools.map(|tool| &tool["name"].as_str().unwrap()["agentbisect_".len()..]).collect::<Vec<_>>()
     };
     assert_eq!(with("destructiveHint", true), ["bisect", "revert", "rewind"]);
-    assert_eq!(with("readOnlyHint", true), ["status", "steps", "get_diff", "coverage", "unread"]);
+    assert_eq!(
+        with("readOnlyHint", true),
+        ["status", "steps", "get_diff", "coverage", "unread", "blame", "blind_edits"]
+    );
     for tool in listed["tools"].as_array().unwrap() {
         for (name, argument) in tool["inputSchema"]["properties"].as_object().unwrap() {
             assert!(argument["type"].is_string() && argument["description"] != "", "{name}");

@@ -27,11 +27,16 @@ fn results_are_those_of_the_commands() {
         ("steps", "agentbisect", "steps"),
         ("coverage", "agentcov", "summary"),
         ("unread", "agentcov", "unread"),
+        ("blind_edits", "agentcov", "blind-edits"),
     ] {
         let mut result = client.call(tool, json!({}));
         result.as_object_mut().unwrap().remove("remarks");
         assert_eq!(result, place.json(&[program, command, "--json"]));
     }
+    assert_eq!(
+        client.call("blame", json!({"path": "tax.py"})),
+        place.json(&["agentcov", "blame", "tax.py", "--json"])
+    );
     assert_eq!(
         client.call("get_diff", json!({"step_number": 2}))["patch"],
         place.ok(&["agentbisect", "diff", "2"])
