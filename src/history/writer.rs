@@ -94,9 +94,15 @@ impl<'a> ShellCall<'a> {
             || targets.any(|target| target.trim_end_matches(['"', '\'', ';', ')']).ends_with(path.name()))
     }
 
-    /// Whether the command's text accounts for the new words of a change, as that of a `sed -i` does.
+    /// Whether the command's text accounts for a change, as that of a `sed -i` does. A formatter or a test
+    /// run accounts only for rearranging lines.
     pub fn spells_out(&self, old: &[u8], new: &[u8]) -> bool {
         let changed = Comparison::new(old, new).rearranged(Tolerance::Formatter);
+        let editors = ["sed", "gsed", "perl", "ruby", "tee", "truncate"];
+        if !shell::commands(self.command, self.cwd).iter().any(|command| editors.contains(&command.program()))
+        {
+            return changed.removed.lines().chain(changed.added.lines()).all(|line| line.is_blank());
+        }
         let [old_words, new_words] = [&changed.removed, &changed.added].map(|lines| {
             let words = lines.lines().flat_map(|line| line.text.split(|byte| !byte.is_ascii_alphanumeric()));
             words.filter(|word| !word.is_empty()).collect::<FxHashSet<_>>()
@@ -149,6 +155,7 @@ mod tests {
         assert!(spells("sed -i s/Price/Cost/ a.go", "x = Cost(1)\n"));
         assert!(spells("sed -i s/get/load/ a.go", "x = loadPrice(1)\n"));
         assert!(spells("gofmt -w a.go", "x=getPrice( 1 )\n"));
-        assert!(!spells("gofmt -w a.go", "x = getPrice(1, currency)\n"));
+        assert!(!spells("sed -i s/get/load/ a.go", "x = loadPrice(1, currency)\n"));
+        assert!(!spells("gofmt -w a.go", "x = getPrice()\n"));
     }
 }

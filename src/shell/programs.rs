@@ -44,7 +44,20 @@ pub fn launched(mut words: &[Word]) -> &[Word] {
             ("npx" | "bunx" | "uvx" | "pnpx", _) => 1,
             ("uv" | "poetry" | "pipenv" | "pdm" | "hatch", "run") => 2,
             ("pnpm" | "npm" | "yarn" | "bundle" | "mise", "exec" | "dlx") => 2,
-            (python, "-m") if python.starts_with("python") => 2,
+            (python, _) if python.starts_with("python") => {
+                // As in `python -B -W error -m pytest`.
+                let is_option = |at: &usize| {
+                    is_one_of(text(*at), "-B -E -I -O -OO -P -W -X -b -bb -q -s -S -u")
+                        || is_one_of(text(at - 1), "-W -X")
+                        || text(*at).starts_with("-W")
+                        || text(*at).starts_with("-X")
+                };
+                let module = 1 + (1..).take_while(is_option).count();
+                if text(module) != "-m" {
+                    return words;
+                }
+                module + 1
+            }
             _ => return words,
         };
         let rest =

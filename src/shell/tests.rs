@@ -238,6 +238,7 @@ fn tests_and_builds_seldom_change_sources_but_scripts_may() {
         "go test ./... 2>&1 | tail",
         "npm run lint",
         "python3 -m unittest",
+        "python3 -B -W error -m unittest",
         "cargo fmt --check",
     ];
     check(&unlikely.map(|command| (command, "Unlikely")));

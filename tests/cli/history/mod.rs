@@ -2,6 +2,7 @@
 
 mod blame;
 mod blind;
+mod days;
 mod desk;
 mod review;
 
