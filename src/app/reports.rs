@@ -29,18 +29,19 @@ pub enum Format {
     Markdown,
     Csv,
     Html,
+    HtmlWithFunctions,
 }
 
 /// Writes one report, and gives its absolute path. A relative `out` starts at the project's root.
 pub fn write(workspace: &Workspace, query: &Query, format: Format, out: Option<&Path>) -> Result<PathBuf> {
     let worktree = &workspace.worktree;
     let path = match (format, out) {
-        (Format::Html, Some(out))
+        (Format::Html | Format::HtmlWithFunctions, Some(out))
             if !out.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("html")) =>
         {
             worktree.root.join(out).join("index.html")
         }
-        (Format::Html, None) => worktree.root.join("agentcov-html/index.html"),
+        (Format::Html | Format::HtmlWithFunctions, None) => worktree.root.join("agentcov-html/index.html"),
         (_, Some(out)) => worktree.root.join(out),
         (Format::Json(_), None) => worktree.storage.join(JSON_FILE),
         (Format::Lcov(_) | Format::LcovWithFunctions(_), None) => worktree.root.join(LCOV_FILE),
@@ -147,11 +148,14 @@ fn render(
             replace(worktree, path, |out| Ok(lcov::write(out, coverage, &functions()?, counts)?))?;
         }
         Format::Json(detail) => replace(worktree, path, |out| json::write(out, coverage, &git()?, detail))?,
-        Format::Html => {
+        Format::Html | Format::HtmlWithFunctions => {
             let made = format!("{:.16} UTC", Timestamp::now().to_the_second());
             let facts = [query.in_words(workspace), git()?.in_words(), vec![made]].concat();
             let with_copies = with_copies(workspace, query, coverage, filter)?;
-            let view = CoverageView::of(with_copies.as_ref().unwrap_or(coverage), worktree.name(), facts);
+            let mut view = CoverageView::of(with_copies.as_ref().unwrap_or(coverage), worktree.name(), facts);
+            if format == Format::HtmlWithFunctions {
+                view.add_functions(functions()?);
+            }
             replace(worktree, path, |out| html::write(out, coverage, &view, &workspace.snapshots, filter))?;
         }
         Format::Lcov(counts) => replace(worktree, path, |out| Ok(lcov::write(out, coverage, &[], counts)?))?,

@@ -282,6 +282,12 @@ impl Exporter<'_> {
             transcript_at: call.transcript_at.map(|at| at.0),
             reads: call.accesses.into_iter().filter_map(read).collect(),
             unresolved: unresolved.collect(),
+            tests: call.tests.map(|run| format::Tests {
+                command: self.secrets.scrub(&run.command),
+                status: run.status.into(),
+                passed: run.passed,
+                failed: run.failed,
+            }),
         }
     }
 }

@@ -152,6 +152,17 @@ pub struct Call {
     pub reads: Vec<Read>,
     /// What it seems to have shown, where the lines are not known.
     pub unresolved: Vec<Unresolved>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tests: Option<Tests>,
+}
+
+/// The result of the tests that a call ran. Its command is only for reading.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Tests {
+    pub command: String,
+    pub status: TestStatus,
+    pub passed: u32,
+    pub failed: u32,
 }
 
 /// Lines that a call showed or wrote.
@@ -227,6 +238,24 @@ pub struct Cause {
     pub written_by: Vec<u32>,
     /// How many of the guilty lines the agent had been shown, and of how many.
     pub had_read: Option<(u32, u32)>,
+    /// Who wrote the lines. Unless it is a step, `step` is only where they first showed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Origin {
+    pub kind: OriginKind,
+    pub exact: bool,
+    pub commit: Option<Commit>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Commit {
+    pub id: String,
+    pub author: String,
+    pub subject: String,
+    pub at: i64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -289,6 +318,8 @@ macro_rules! fixed {
 fixed! {
     StepKind = model::StepKind { Start, Call, Snapshot, Wrap, Rewind, Outside; OtherSession => Outside }
     ChangeCause = model::Cause { Edit, Command, Outside, Guess }
+    OriginKind = crate::history::OriginKind { Step, Commit, Outside, Unknown }
+    TestStatus = model::TestStatus { Passed, Failed, Unknown }
     Quality = model::StateQuality { Unknown, Inferred, Replayed, Captured }
     ReadKind = model::AccessKind { Read, SearchHit, SearchContext, Written }
     Confidence = model::Confidence { Unknown, Low, Inferred, Exact }

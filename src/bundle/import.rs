@@ -8,8 +8,8 @@ use super::searches;
 use crate::diagnose::find::Finding;
 use crate::ingest::{Causes, Destination, Ingest, TimelineWriter, guest_timeline};
 use crate::model::{
-    BlobId, Cause, Entry, FileMode, LineAccess, LineSet, SessionId, StepId, Timestamp, Tokens, TreeId,
-    Unresolved,
+    BlobId, Cause, Entry, FileMode, LineAccess, LineSet, RelPath, SessionId, StepId, TestRun, Timestamp,
+    Tokens, TreeId, Unresolved,
 };
 use crate::snapshot::SnapshotStore;
 use crate::store::{CallSpan, Import, NewStep, PromptKey, PromptRow, SessionKey, States, Store, WholeCall};
@@ -170,6 +170,16 @@ impl Rows<'_> {
             task: prompt(call.task)?,
             hook_at: call.hook_at.map(Timestamp),
             transcript_at: call.transcript_at.map(Timestamp),
+            tests: call.tests.map(|format::Tests { command, status, passed, failed }| TestRun {
+                command,
+                folder: RelPath::root(),
+                // A command from a bundle is never run.
+                can_rerun: false,
+                status: status.into(),
+                passed,
+                failed,
+                failing: Vec::new(),
+            }),
             accesses: call.reads.into_iter().map(access).collect::<Result<_>>()?,
             unresolved: call.unresolved.into_iter().map(unresolved).collect::<Result<_>>()?,
         };

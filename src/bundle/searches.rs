@@ -9,6 +9,7 @@ use crate::diagnose::KeptHunk;
 use crate::diagnose::find::{
     Cause, FailureRates, Finding, LinesRead, RunRecord, StepRange, Suspect, TracedFile,
 };
+use crate::history::{CommitInfo, Origin, OriginKind};
 use crate::model::{RelPath, SessionId, Step, Timestamp, TreeId};
 
 /// What a search is packed with.
@@ -125,6 +126,16 @@ impl Packing<'_> {
             failures: self.texts(&cause.failures),
             written_by: cause.written_by.iter().filter_map(self.number).take(MAX_NAMED_STEPS).collect(),
             had_read: cause.had_read.map(pair),
+            origin: cause.origin.as_ref().map(|origin| format::Origin {
+                kind: origin.kind.into(),
+                exact: origin.exact,
+                commit: origin.commit.as_ref().map(|commit| format::Commit {
+                    id: commit.id.clone(),
+                    author: commit.author.clone(),
+                    subject: self.secrets.scrub(&commit.subject),
+                    at: commit.at.0,
+                }),
+            }),
         }
     }
 
@@ -135,6 +146,18 @@ impl Packing<'_> {
 
 fn pair(read: LinesRead) -> (u32, u32) {
     (read.seen, read.of)
+}
+
+fn origin(format::Origin { kind, exact, commit }: format::Origin, step: Step) -> Origin {
+    let kind = kind.into();
+    let commit = commit.map(|format::Commit { id, author, subject, at }| CommitInfo {
+        id,
+        author,
+        subject,
+        at: Timestamp(at),
+    });
+    let step = matches!(kind, OriginKind::Step | OriginKind::Outside).then_some(step);
+    Origin { kind, step, commit, candidates: Vec::new(), exact }
 }
 
 fn lines_read((seen, of): (u32, u32)) -> LinesRead {
@@ -165,7 +188,10 @@ pub(super) fn unpack(
         Ok(Cause {
             secret_lines: Default::default(),
             step: step(cause.step)?,
-            origin: None,
+            origin: cause
+                .origin
+                .map(|packed| step(cause.step).map(|step| origin(packed, step)))
+                .transpose()?,
             arrived_by: None,
             generated: None,
             patch: cause.patch,

@@ -42,7 +42,7 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Take in a bundle, to inspect and search it. It runs nothing, and overwrites no file.
+    /// Import a bundle, to inspect and search it. It runs nothing, and overwrites no file.
     Import {
         /// A .bisect.zip, or the folder that it was unpacked to.
         #[arg(value_name = "PKG")]

@@ -13,6 +13,9 @@ pub struct Args {
     /// A file ending in .html, or a folder that gets an index.html [default: agentcov-html].
     #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
+    /// List the functions of each file, and how much of each was read. Every file is parsed for this.
+    #[arg(long)]
+    functions: bool,
     #[command(flatten)]
     filters: Filters,
 }
@@ -21,7 +24,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     let path = reports::write(
         &super::workspace::open_for_coverage(start)?,
         &args.filters.query(start),
-        Format::Html,
+        if args.functions { Format::HtmlWithFunctions } else { Format::Html },
         args.out.as_deref(),
     )?;
     output::print(|out| writeln!(out, "{}", path.display()))

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
+use crate::coverage::functions::Function;
 use crate::coverage::{Coverage, Event, EventDetail, LeftOut};
 use crate::model::text::cut;
 use crate::model::{AccessKind, Confidence, LineSet, RelPath, SessionId};
@@ -59,6 +60,9 @@ struct FileView<'a> {
     #[serde(serialize_with = "flat")]
     #[schemars(with = "Vec<u32>")]
     counted: &'a LineSet,
+    /// The name, first line and last line of each function, if they were asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    functions: Vec<(String, u32, u32)>,
     /// Also on the lines that are not counted.
     marks: Vec<MarkView<'a>>,
 }
@@ -106,6 +110,17 @@ impl<T: Copy + Eq + Hash> Numbering<T> {
 }
 
 impl<'a> CoverageView<'a> {
+    /// Adds the functions of each file, in the order of the files.
+    pub fn add_functions(&mut self, functions: Vec<Option<Vec<Function>>>) {
+        for (file, functions) in self.files.iter_mut().zip(functions) {
+            let spans = functions
+                .into_iter()
+                .flatten()
+                .map(|Function { name, lines }| (name, lines.start, lines.end));
+            file.functions = spans.collect();
+        }
+    }
+
     /// `facts` are short notes on what the coverage is of.
     pub fn of(coverage: &'a Coverage, project: String, facts: Vec<String>) -> Self {
         let (log, mut origins) = (&coverage.log, Numbering::new());
@@ -137,6 +152,7 @@ impl<'a> CoverageView<'a> {
                 path: &file.path,
                 line_count: file.line_count,
                 counted: &file.counted,
+                functions: Vec::new(),
                 marks: marks.collect(),
             }
         });

@@ -59,7 +59,9 @@ pub fn write(
 ) -> Result<()> {
     let log = EventLog::load(record.store)?;
     let mut sessions = BTreeMap::new();
-    let named = finding.causes().flat_map(|cause| cause.written_by.iter().chain([&cause.step]));
+    let named = finding
+        .causes()
+        .flat_map(|cause| cause.written_by.iter().chain(&cause.arrived_by).chain([&cause.step]));
     let boundary = finding.last_good_step.iter().chain(&finding.first_bad_step);
     for id in named.chain(boundary).map(|step| &step.session).chain([session]) {
         if !sessions.contains_key(id) {

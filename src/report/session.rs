@@ -9,8 +9,8 @@ use crate::coverage::{Recording, SeenLines};
 use crate::diagnose::find::Finding;
 use crate::model::text::brief;
 use crate::model::{
-    AccessKind, Confidence, LineSet, RelPath, Session, SessionId, StateQuality, StepId, StepKind, Tokens,
-    hinted,
+    AccessKind, Confidence, LineSet, RelPath, Session, SessionId, StateQuality, StepId, StepKind, TestRun,
+    Tokens, hinted,
 };
 use crate::snapshot::WorkingCopy;
 use crate::store::{SearchRow, StepCall, StepRow, Store};
@@ -57,6 +57,8 @@ pub struct Outline {
     pub last_rewind: Option<StepRow>,
     /// The id and the task of each subagent, in the order in which they began.
     pub subagents: Vec<(String, String)>,
+    /// The tests that the agent ran itself, by step.
+    pub tests: Vec<(u32, TestRun)>,
 }
 
 impl Outline {
@@ -91,6 +93,7 @@ impl Outline {
                 first_id: store.listed_steps(session, 1..2)?.first().map(|step| step.id),
                 changed_files: marks.iter().map(|mark| mark.changed_files).collect(),
                 prompts: prompts.collect::<Result<_>>()?,
+                tests: store.test_runs_of(session)?.into_iter().map(|row| (row.number, row.run)).collect(),
                 subagents: subagents.collect::<Result<_>>()?,
                 tokens: tokens.collect(),
                 last_rewind: store

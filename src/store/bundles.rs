@@ -7,7 +7,9 @@ use serde::de::DeserializeOwned;
 use super::columns::Json;
 use super::timeline::CallSpan;
 use super::{CallKey, NewStep, PromptKey, SessionKey, States, Store};
-use crate::model::{BlobId, Cause, LineAccess, RelPath, SessionId, StepId, Timestamp, Tokens, Unresolved};
+use crate::model::{
+    BlobId, Cause, LineAccess, RelPath, SessionId, StepId, TestRun, Timestamp, Tokens, Unresolved,
+};
 
 const SESSION: &str = "(SELECT key FROM sessions WHERE id = ?1)";
 
@@ -42,6 +44,7 @@ pub struct WholeCall {
     pub transcript_at: Option<Timestamp>,
     pub accesses: Vec<(LineAccess, BlobId)>,
     pub unresolved: Vec<Unresolved>,
+    pub tests: Option<TestRun>,
 }
 
 impl Store {
@@ -146,6 +149,7 @@ impl Store {
                 transcript_at: row.get(10)?,
                 accesses: Vec::new(),
                 unresolved: Vec::new(),
+                tests: None,
             };
             Ok((row.get::<_, CallKey>(0)?, call))
         })?;
@@ -158,7 +162,9 @@ impl Store {
             let sql = "SELECT path, reason FROM unresolved WHERE call = ? ORDER BY key";
             let unresolved =
                 self.all(sql, [key], |row| Ok(Unresolved { path: row.get(0)?, reason: row.get(1)? }))?;
-            Ok(WholeCall { accesses, unresolved, ..call })
+            let sql = "SELECT run FROM test_runs WHERE call = ?";
+            let tests = self.first(sql, [key], |row| Ok(row.get::<_, Json<TestRun>>(0)?.0))?;
+            Ok(WholeCall { accesses, unresolved, tests, ..call })
         };
         calls.into_iter().map(with_evidence).collect()
     }
@@ -195,6 +201,7 @@ impl Store {
         ];
         let key = CallKey(self.insert(sql, values)?);
         call.accesses.iter().try_for_each(|(access, blob)| self.add_access(key, access, *blob))?;
+        call.tests.iter().try_for_each(|run| self.add_test_run(key, run))?;
         call.unresolved.iter().try_for_each(|unresolved| self.add_unresolved(key, unresolved))
     }
 

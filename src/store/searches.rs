@@ -19,6 +19,8 @@ pub struct SearchRow {
     pub classification: String,
     /// The number of the guilty step.
     pub culprit: Option<u32>,
+    /// That step is of this session, and did not just bring in a commit.
+    pub is_own_step: bool,
     pub from_bundle: bool,
 }
 
@@ -35,7 +37,8 @@ impl Store {
     /// Oldest first.
     pub fn search_rows(&self) -> Result<Vec<SearchRow>> {
         let sql = "SELECT searches.key, id, at, result ->> 'command', result ->> 'classification',
-                          result ->> '$.culprit.step.number', result ->> 'from_bundle' IS 1
+                          result ->> '$.culprit.step.number', result ->> 'from_bundle' IS 1,
+                          result ->> '$.culprit.step.session' IS id AND result ->> '$.culprit.origin.commit' IS NULL
                    FROM searches JOIN sessions ON sessions.key = session ORDER BY searches.key";
         self.all(sql, [], |row| {
             Ok(SearchRow {
@@ -46,6 +49,7 @@ impl Store {
                 classification: row.get(4)?,
                 culprit: row.get(5)?,
                 from_bundle: row.get(6)?,
+                is_own_step: row.get(7)?,
             })
         })
     }

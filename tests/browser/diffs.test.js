@@ -93,3 +93,37 @@ test("a line of the source names the step or the commit that wrote it", async (c
   await page.locator("#line-11").click();
   await shows(page, ".origin", /From commit \w{10} by dev · start/);
 });
+
+test("the agent's own test runs are on the timeline, also after a bundle", async (context) => {
+  const check =
+    'import unittest\nclass T(unittest.TestCase):\n    def test_a(self):\n        assert open("a.txt").read() == "ok"\n';
+  const sender = new Place({ "a.txt": "ok", "test_a.py": check });
+  sender.call("python3 -B -m unittest 2>&1 | tail -20");
+  sender.call("echo bad > a.txt");
+  sender.call("python3 -B -m unittest 2>&1 | tail -21");
+  sender.run(["agentbisect", "bundle", "export", "-o", "../sent.bisect.zip"]);
+  const receiver = new Place({ "other.txt": "" });
+  receiver.sh(`agentbisect bundle import ${sender.home}/sent.bisect.zip`);
+  for (const place of [sender, receiver]) {
+    const page = await dashboard(context, place);
+    await shows(page, ".step .facts", "The agent's own test run failed");
+    assert.deepEqual(await texts(page, "[data-lane=own] .sign"), ["✓", "✕"]);
+    assert.deepEqual(await texts(page, "#step-1 .sign"), ["✓"]);
+  }
+});
+
+test("a break that a merge brought in is put on its commit, not on the step", async (context) => {
+  const place = new Place({ "a.py": numbered("a", 20) });
+  place.sh(
+    "git checkout -qb theirs; sed -i.bak 's/line 10 /broken /' a.py; rm a.py.bak; git commit -qam 'Their change'; git checkout -q main",
+  );
+  place.call("echo notes > notes.txt");
+  place.call("git merge -q theirs");
+  const page = await report(context, place, ["find", TEST]);
+  await shows(page, ".answer h2", /^Commit \w{8} broke it/);
+  await shows(page, ".answer .facts", "by dev · Their change");
+  await page.getByText("The patch that it applies").click();
+  await shows(page, ".patch .output", "+a_10 = 'line 10 of a'");
+  await page.getByRole("link", { name: "Steps" }).click();
+  await shows(page, "#step-2 .tag", "brought it in");
+});

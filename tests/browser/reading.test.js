@@ -130,3 +130,13 @@ test("a link to a file, line, session or task that is not in the report says so"
     await shows(page, ".coverage", words);
   }
 });
+
+test("with --functions a file lists its functions, the most unread first", async (context) => {
+  const place = new Place({
+    "a.py": "def seen():\n    return 1\n\n\ndef missed():\n    total = 2\n    return total\n",
+  });
+  place.call("head -2 a.py");
+  const page = await coveragePage(context, place, { flags: ["--functions"], at: "path=a.py" });
+  await page.locator(".function").first().waitFor();
+  assert.deepEqual(await texts(page, ".function > *"), ["missed", "3 of 3 unread", "seen", "all read"]);
+});

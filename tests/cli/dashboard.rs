@@ -185,7 +185,7 @@ fn the_page_holds_nothing_of_the_project_and_allows_only_its_own_script() {
 #[test]
 fn it_listens_only_on_loopback_and_says_when_its_port_is_taken() {
     let place = Place::new();
-    assert!(place.run(&["agentbisect", "ui", "--host", "0.0.0.0"]).error().contains("only on loopback"));
+    insta::assert_snapshot!(place.shown(&["agentbisect", "ui", "--host", "0.0.0.0"]), @"");
     let server = Server::of(&place);
     let port = server.address.strip_prefix("127.0.0.1:").unwrap();
     assert!(

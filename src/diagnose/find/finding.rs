@@ -116,7 +116,7 @@ pub struct Cause {
     /// The step that wrote the lines, in whatever session or worktree. If no recorded step did, it is
     /// the one that brought them in.
     pub step: Step,
-    /// Who wrote the lines. Absent in a search from a bundle or from an older version.
+    /// Who wrote the lines. Absent in a search from an older version.
     #[serde(default)]
     pub origin: Option<Origin>,
     /// The step that carried the lines into this worktree without writing them, such as a merge.

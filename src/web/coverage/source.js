@@ -3,7 +3,7 @@
 import { amend } from "../shared/address.js";
 import { el, fill, lazyRows, pagedList } from "../shared/dom.js";
 import { codeOf, highlight } from "../shared/highlight.js";
-import { counted, HIDDEN_CHARACTER, percent } from "../shared/text.js";
+import { counted, HIDDEN_CHARACTER, number, percent } from "../shared/text.js";
 import { COUNTED, rangesOf } from "./model.js";
 import {
   breadcrumbs,
@@ -174,6 +174,20 @@ export class SourcePane {
     if (line && !row) this.details.prepend(el("p", { class: "notice" }, `This file has no line ${line}.`));
   }
 
+  /** The file's functions that have counted lines, the most unread first. */
+  functions() {
+    const { model, entry } = this.context;
+    const { flags, reads } = this.lines;
+    const measured = (model.view.files[entry.file].functions ?? []).map(([name, start, end]) => {
+      const lines = flags.subarray(start, end + 1).filter((flag) => flag & COUNTED).length;
+      const read = reads
+        .subarray(start, end + 1)
+        .filter((count, index) => count && flags[start + index] & COUNTED).length;
+      return { name, start, lines, unread: lines - read };
+    });
+    return measured.filter(({ lines }) => lines).sort((a, b) => b.unread - a.unread);
+  }
+
   describe() {
     const { model, entry } = this.context;
     const line = this.chosen;
@@ -204,6 +218,14 @@ export class SourcePane {
     const unknown = unknownEvents(this.context);
     /** @type {(title: string, figure: string) => HTMLElement} */
     const heading = (title, figure) => el("h3", {}, title, el("span", { class: "muted" }, figure));
+    const functions = line ? [] : this.functions();
+    const functionItem = (/** @type {(typeof functions)[number]} */ { name, start, lines, unread }) =>
+      el(
+        "li",
+        { class: "unread function" },
+        el("a", { to: viewOf(entry, start), title: name }, name),
+        el("span", { class: "figure" }, unread ? `${number(unread)} of ${number(lines)} unread` : "all read"),
+      );
     const origin = line > 0 && this.context.originOf && el("div", { class: "event origin" });
     if (origin) this.context.originOf?.(entry.path, line).then((parts) => fill(origin, parts));
     fill(
@@ -213,6 +235,10 @@ export class SourcePane {
           heading("Unread", counted(this.unread.length, "range")),
           el("p", { class: "empty" }, rangeLinks(entry, this.unread, 40)),
         ],
+      functions.length > 0 && [
+        heading("Functions", number(functions.length)),
+        pagedList(functions, 12, functionItem),
+      ],
       line ? heading(`Line ${line}`, verdict) : heading("Calls", "choose a line to see its own"),
       origin,
       marks.length

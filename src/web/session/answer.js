@@ -4,6 +4,7 @@ import { link, visit } from "../shared/address.js";
 import { blank, el, fill, prose } from "../shared/dom.js";
 import { counted } from "../shared/text.js";
 import { diffOfHunk, fileDiffs, showsAll } from "./diff.js";
+import { originInWords } from "./origins.js";
 import {
   badge,
   button,
@@ -25,11 +26,37 @@ import { oneAtATime } from "./source.js";
 /** Guilty lines are shown within their step's diff while that is no longer than this. */
 const MAX_LINES_AROUND = 60;
 
-/** @type {Record<string, string>} */
-const WITHOUT_CULPRIT = {
-  NO_REGRESSION: "The test passes on the last state",
-  BROKEN_BASELINE: "It already failed at the start",
-};
+/**
+ * What the states at the two ends of a search are called.
+ * @param {Api.Finding} finding
+ */
+function endsOf({ good_step, bad_step }) {
+  return [
+    good_step === null ? "the start" : `step ${good_step}`,
+    bad_step === null ? "the last state" : `step ${bad_step}`,
+  ];
+}
+
+/** @param {Api.Finding} finding One that names no culprit. */
+function withoutCulprit(finding) {
+  const [start, end] = endsOf(finding);
+  if (finding.interrupted) return "The search was stopped";
+  if (finding.classification === "NO_REGRESSION") return `The test passes on ${end}`;
+  return finding.classification === "BROKEN_BASELINE"
+    ? `It already failed at ${start}`
+    : "No step can be named";
+}
+
+/**
+ * Who wrote a cause's lines, as the subject of a sentence.
+ * @param {Api.Cause} cause
+ * @param {string} shown The session that is being shown.
+ */
+function authorOf({ origin, step }, shown) {
+  if (origin?.commit) return `Commit ${origin.commit.id.slice(0, 8)}`;
+  if (origin?.kind === "outside" && step.number === 0) return "An uncommitted change";
+  return `Step ${step.number}${step.session === shown ? "" : " of another session"}`;
+}
 
 /**
  * The search in a few words: its mood, what it says, and a remark.
@@ -40,27 +67,21 @@ export function gist({ running, search, id }) {
   if (running) {
     const { purpose, testing } = running;
     const runs = running.earlier_runs + running.runs.length;
-    const searching = testing.length ? `Testing step ${testing.join(", ")}` : "Testing the starting commit";
+    const searching = testing.length ? `Testing step ${testing.join(", ")}` : "Testing a commit";
     const doing = { search: searching, reduce: "Narrowing it down to lines", verify: "Checking the answer" }[
       purpose
     ];
     return ["busy", runs ? doing : "Testing the last state", `${counted(runs, "run")} so far`];
   }
   if (!search) return ["", "Not searched yet", ""];
-  const { culprit, classification, confidence, interrupted, range } = search.finding;
+  const { culprit, classification, confidence, range } = search.finding;
   const [mood, label] = CLASSIFICATIONS[classification];
   const remark = confidence > 0 ? `${label}, ${chance(confidence)} sure` : label;
-  if (!culprit)
-    return [
-      mood,
-      interrupted ? "The search was stopped" : (WITHOUT_CULPRIT[classification] ?? "No step can be named"),
-      remark,
-    ];
-  const where = culprit.step.session === id ? "" : " of another session";
+  if (!culprit) return [mood, withoutCulprit(search.finding), remark];
   const hedge = range || classification === "PROBABLE_FIRST_REGRESSION" ? " probably" : "";
   return [
     mood,
-    `Step ${culprit.step.number}${where}${hedge} broke it`,
+    `${authorOf(culprit, id)}${hedge} broke it`,
     search.is_renumbered ? "as the steps were numbered then" : remark,
   ];
 }
@@ -90,6 +111,19 @@ function undoPatch({ undo_patch, undo_removes }) {
       preformatted(undo_patch),
     );
   return [removes, patch];
+}
+
+/**
+ * @param {Api.Generated} generated
+ * @param {SessionModel} model
+ */
+function generatedFrom({ path, sources }, model) {
+  const source = (/** @type {Api.SourceChange} */ change) =>
+    el("p", {}, el("code", {}, change.path), " in ", stepLink(change.step, model));
+  return [
+    el("p", {}, el("code", {}, path), " is generated. Fix what it is made from."),
+    ...sources.map(source),
+  ];
 }
 
 export class SearchPane {
@@ -181,7 +215,7 @@ export class SearchPane {
       ? ["The break lies between ", stepLink(range.first, model), " and ", stepLink(range.last, model), "."]
       : good &&
         bad && [
-          "The test passes after ",
+          finding.last_good_lacks_test ? "The test does not run after " : "The test passes after ",
           stepLink(good, model),
           " and fails after ",
           stepLink(bad, model),
@@ -198,7 +232,7 @@ export class SearchPane {
         ),
       );
     const others = finding.other_causes.map(async (cause) => [
-      el("header", {}, el("h2", {}, `Step ${cause.step.number} is a cause too`)),
+      el("header", {}, el("h2", {}, `${authorOf(cause, model.id)} is a cause too`)),
       ...(await this.cause(cause)),
     ]);
     return [
@@ -245,7 +279,18 @@ export class SearchPane {
 
   /** @param {Api.Cause} cause */
   async cause(cause) {
-    const { step, hunks, undo_fixes, undo_extent, obstacles, had_read, written_by } = cause;
+    const {
+      step,
+      hunks,
+      undo_fixes,
+      undo_extent,
+      obstacles,
+      had_read,
+      written_by,
+      origin,
+      arrived_by,
+      generated,
+    } = cause;
     const { model } = this;
     const { search } = model;
     const undone =
@@ -262,18 +307,21 @@ export class SearchPane {
     return [
       fileDiffs(await this.guiltyFiles(cause), { hunks }),
       factList([
-        ["Step", [stepLink(step, model), ` · ${step.summary}`]],
+        origin
+          ? ["Origin", originInWords({ origin, arrived_by }, model)]
+          : ["Step", [stepLink(step, model), ` · ${step.summary}`]],
+        ["Generated", generated && generatedFrom(generated, model)],
         [
           "Written by",
           written_by.length > 1 &&
             written_by.map((writer) => el("p", {}, stepLink(writer, model), ` · ${writer.summary}`)),
         ],
-        ["Prompt", quotedPrompt(step.prompt, step.session, model.source.actions)],
+        ["Prompt", !origin?.commit && quotedPrompt(step.prompt, step.session, model.source.actions)],
         ["Failure", codeLines(cause.failures)],
         [
           "Undo",
           [
-            `${undoing} ${undo_fixes ? "fixes" : "was not seen to fix"} the last state.`,
+            `${undoing} ${undo_fixes ? "fixes" : "was not seen to fix"} ${search ? endsOf(search.finding)[1] : "it"}.`,
             ...codeLines(obstacles),
           ],
         ],
@@ -286,7 +334,8 @@ export class SearchPane {
    * The guilty lines among their neighbours if the step's own diff holds them all, and else alone.
    * @param {Api.Cause} cause
    */
-  async guiltyFiles({ step, hunks }) {
+  async guiltyFiles({ step, hunks, origin }) {
+    if (origin?.commit) return hunks.map(diffOfHunk);
     const { source, search } = this.model;
     // `gc` may have dropped the step's session.
     const view = search?.is_renumbered

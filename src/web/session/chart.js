@@ -4,7 +4,7 @@
 import { el, fill } from "../shared/dom.js";
 import { compact, counted, number } from "../shared/text.js";
 import { chance } from "./parts.js";
-import { outcomeSign } from "./verdicts.js";
+import { agentTestInWords, agentTestSign, outcomeSign } from "./verdicts.js";
 
 const MIN_COLUMN_PIXELS = 4;
 const MIN_TICK_PIXELS = 56;
@@ -78,10 +78,12 @@ export class SessionChart {
     const { model, tip } = this;
     const step = this.stepAt(x);
     const [tokens, files] = [model.outline.tokens[step], model.outline.changed_files[step]];
+    const tests = model.agentTests.get(step);
     const suspect = model.suspects.find((suspect) => suspect.step === step);
     const facts = [
       files > 0 && `${counted(files, "file")} changed`,
       tokens && `${compact(tokens[0] + tokens[1])} tokens`,
+      tests && agentTestInWords(tests),
       ...model.verdictsOn(step).map(({ words }) => words),
       suspect && `${chance(suspect.probability)} likely`,
     ];
@@ -153,6 +155,16 @@ export class SessionChart {
     ];
   }
 
+  /** A sign for the last of the agent's own test runs in each column. */
+  agentTests() {
+    const columns = new Map(
+      [...this.model.agentTests].map(([step, run]) => [Math.floor(step / this.span), run]),
+    );
+    return [...columns].map(([column, run]) =>
+      this.at(column * this.span, el("span", {}, agentTestSign(run))),
+    );
+  }
+
   ticks() {
     const least = ((this.model.last + 1) * MIN_TICK_PIXELS) / Math.max(1, this.plot.clientWidth);
     const power = 10 ** Math.max(0, Math.floor(Math.log10(least)));
@@ -181,7 +193,8 @@ export class SessionChart {
           ["Probability"],
           Boolean(model.running || model.suspects.length) && this.probability(),
         ],
-        ["verdicts", ["Test runs"], Boolean(model.running || model.runsByStep.size) && this.verdicts()],
+        ["verdicts", ["Search runs"], Boolean(model.running || model.runsByStep.size) && this.verdicts()],
+        ["own", ["Agent's tests"], model.agentTests.size > 0 && this.agentTests()],
         ["edits", ["Edits"], this.bars(edits)],
         [
           "tokens",

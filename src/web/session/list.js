@@ -52,7 +52,7 @@ export function sessionList({ sessions, searches }, actions, searching) {
         ),
         searching.includes(id)
           ? badge("Searching", "busy")
-          : label && badge(search?.culprit == null ? label : `${label}: step ${search.culprit}`, mood),
+          : label && badge(search?.is_own_step ? `${label}: step ${search.culprit}` : label, mood),
         figure(number(steps), "steps"),
         figure(number(changing_steps), "edits"),
         figure(spent ? compact(spent) : "–", "tokens"),

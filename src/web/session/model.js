@@ -23,9 +23,12 @@ export class SessionModel {
       tokens: [],
       last_rewind: null,
       subagents: [],
+      tests: [],
     };
     /** The short name of each subagent, by its id. @type {Map<string, string>} */
     this.subagents = new Map();
+    /** The tests that the agent ran itself, by step. @type {Map<number, Api.TestRun>} */
+    this.agentTests = new Map();
     /** The short name of each session, by its id. @type {Map<string, string>} */
     this.names = new Map();
     /** What a filter finds each step by, as far as it has been fetched. @type {string[]} */
@@ -134,6 +137,19 @@ export class SessionModel {
   }
 
   /**
+   * What a step had to do with the break, if anything. One that only carried a commit's lines is not guilty.
+   * @param {number} step
+   */
+  roleOf(step) {
+    const causes = this.causesIn(step);
+    if (causes.some(({ origin }) => !origin?.commit)) return "guilty";
+    const carried = this.causes.some(
+      ({ arrived_by }) => arrived_by?.session === this.id && arrived_by.number === step,
+    );
+    return carried || (causes.length > 0 && step > 0) ? "brought it in" : "";
+  }
+
+  /**
    * The distinct outcomes of the runs on a step. Runs on altered files speak for it when the answer rests on
    * pinned files; else only when it has no others, and they were not a dead end.
    * @param {number} step
@@ -151,10 +167,11 @@ export class SessionModel {
   async loadOutline() {
     const outline = await this.source.outline(this.id);
     if (outline.first_id !== this.outline.first_id) [this.rows, this.pages, this.texts] = [[], new Map(), []];
-    // A transcript may add to what the hooks told of the latest steps.
+    // A transcript may add to what the hooks reported about the latest steps.
     for (const step of [this.last - PAGE_ROWS / 5, this.last])
       this.pages.delete(Math.floor(step / PAGE_ROWS));
     this.outline = outline;
+    this.agentTests = new Map(outline.tests);
     const ids = outline.subagents.map(([id]) => id);
     this.subagents = new Map(subagentNames(ids).map((name, index) => [ids[index], name]));
   }

@@ -21,7 +21,11 @@ export function originInWords({ origin, arrived_by }, model) {
         el("code", {}, commit.id.slice(0, 10)),
         ` by ${commit.author} · ${commit.subject}`,
       ),
-    outside: () => sentence("Written outside any recorded call, as by a person or an editor."),
+    outside: () =>
+      sentence(
+        "Written outside any recorded call, as by a person or an editor.",
+        step && [" First seen at ", stepLink(step, model), "."],
+      ),
     unknown: () =>
       sentence(
         "Its author is not known.",

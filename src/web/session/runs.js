@@ -5,7 +5,7 @@ import { counted } from "../shared/text.js";
 import { duration, preformatted, stepLink } from "./parts.js";
 import { outcomeOf, outcomeSign } from "./verdicts.js";
 
-const PURPOSES = { search: "Starting commit", reduce: "Part of the change", verify: "Check of the answer" };
+const PURPOSES = { search: "A commit", reduce: "Part of the change", verify: "Check of the answer" };
 
 /**
  * @param {Api.RunRecord} run

@@ -2,7 +2,7 @@
 
 import { amend } from "../shared/address.js";
 import { el, fill, pagedList, prose } from "../shared/dom.js";
-import { counted } from "../shared/text.js";
+import { capitalised, counted } from "../shared/text.js";
 import { fileDiffs } from "./diff.js";
 import {
   adviceAfterFork,
@@ -17,6 +17,7 @@ import {
 } from "./parts.js";
 import { runItem } from "./runs.js";
 import { oneAtATime } from "./source.js";
+import { agentTestInWords } from "./verdicts.js";
 
 /** @type {Record<string, string>} */
 const STEP_KINDS = {
@@ -127,7 +128,7 @@ export class StepPane {
         "div",
         { class: "title" },
         el("h2", {}, `Step ${step.number}`),
-        model.causesIn(step.number).length > 0 && badge("guilty", "bad"),
+        model.roleOf(step.number) && badge(model.roleOf(step.number), "bad"),
         STEP_KINDS[step.kind] && badge(STEP_KINDS[step.kind]),
         step.subagent &&
           badge(
@@ -157,6 +158,9 @@ export class StepPane {
     const [input, output, cached] = this.model.outline.tokens[step.number] ?? [0, 0, 0];
     const { id, source } = this.model;
     const canFollow = source.coveredSteps?.(id).includes(step.number) ?? true;
+    const tests = this.model.agentTests.get(step.number);
+    const failing =
+      tests?.failing.map(({ unit, name }) => el("p", {}, el("code", {}, `${unit} ${name}`.trim()))) ?? [];
     const isFork = step.kind === "rewind" && step.summary.startsWith("fork");
     /** @param {(typeof shown)[number]} seen */
     const item = ({ path, kind, confidence, lines }) => {
@@ -175,6 +179,7 @@ export class StepPane {
       ["Prompt", quotedPrompt(call?.prompt, id, source.actions)],
       ["Task", call?.task && el("blockquote", {}, call.task)],
       call ? ["Call", preformatted(call.command || call.tool)] : ["What", step.summary],
+      ["Tests", tests && [`${capitalised(agentTestInWords(tests))}.`, ...failing]],
       ["Next", isFork && source.actions && prose(adviceAfterFork("AGENT_FORK_PROMPT.md"))],
       ["Shown", shown.length > 0 && el("div", { class: "shown" }, pagedList(shown, 12, item))],
       ["Tokens", input + output > 0 && tokensInWords({ input, output, cached })],

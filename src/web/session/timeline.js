@@ -4,7 +4,7 @@ import { amend, asked } from "../shared/address.js";
 import { el, fill } from "../shared/dom.js";
 import { counted, number } from "../shared/text.js";
 import { badge } from "./parts.js";
-import { outcomeSign } from "./verdicts.js";
+import { agentTestSign, outcomeSign } from "./verdicts.js";
 
 const STEP_ROW_PIXELS = 30;
 const SPARE_ROWS = 12;
@@ -202,7 +202,7 @@ export class StepList {
   row(step, isChosen) {
     const { model } = this;
     const [row, files] = [model.rows[step], model.outline.changed_files[step]];
-    const isGuilty = model.causesIn(step).length > 0;
+    const [role, tests] = [model.roleOf(step), model.agentTests.get(step)];
     return el(
       "div",
       {
@@ -213,7 +213,7 @@ export class StepList {
         "data-kind": row?.kind,
         "data-edit": files > 0,
         "data-subagent": Boolean(row?.subagent),
-        "data-guilty": isGuilty,
+        "data-guilty": role === "guilty",
         style: `--digits: ${String(model.last).length}`,
       },
       el("span", { class: "place" }, String(step)),
@@ -222,7 +222,8 @@ export class StepList {
         badge(model.subagents.get(row.subagent) ?? "", "other", model.describeSubagent(row.subagent)),
       el("span", { class: "what", title: row?.summary }, row?.label ?? row?.summary),
       files > 1 && el("small", {}, counted(files, "file")),
-      isGuilty && el("b", { class: "tag" }, "guilty"),
+      role && el("b", { class: "tag" }, role),
+      tests && agentTestSign(tests),
       model.running?.testing.includes(step) && el("i", { class: "spinner" }),
       model.verdictsOn(step).map(outcomeSign),
     );

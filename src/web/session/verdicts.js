@@ -1,6 +1,7 @@
 // What a test run showed, as a sign and in words.
 
 import { el } from "../shared/dom.js";
+import { capitalised, number } from "../shared/text.js";
 
 /** @typedef {{mood: string, sign: string, words: string, isAltered: boolean}} RunOutcome */
 
@@ -19,7 +20,7 @@ const VERDICTS = {
  * @param {Api.Finding} [finding] Absent while the search is running.
  * @returns {RunOutcome}
  */
-export function outcomeOf({ verdict, exit_code, failures, is_altered }, finding) {
+export function outcomeOf({ verdict, exit_code, failures, is_altered, narrowed, target }, finding) {
   let [mood, sign, words] = VERDICTS[verdict];
   if (verdict === "PASS" && exit_code !== 0) {
     const blamed = [finding?.culprit, ...(finding?.other_causes ?? [])].flatMap(
@@ -35,7 +36,9 @@ export function outcomeOf({ verdict, exit_code, failures, is_altered }, finding)
       [mood, sign, words] = ["unsure", "✕", "fails, but not in the way that was being looked for"];
     }
   }
+  if (verdict === "PASS" && mood !== "good" && target) words += ` (${target})`;
   if (is_altered) words += " with files pinned or a cause undone";
+  if (narrowed) words += "; only some tests were run";
   return { mood, sign, words, isAltered: is_altered };
 }
 
@@ -45,6 +48,29 @@ export function outcomeSign({ mood, sign, words, isAltered }) {
   return el(
     "i",
     { class: kind, "data-mood": mood, role: "img", "aria-label": words, title: `The test ${words}` },
+    sign,
+  );
+}
+
+/** @type {Record<Api.TestStatus, [mood: string, sign: string, words: string]>} */
+const AGENT_TEST_STATUSES = {
+  passed: ["good", "✓", "passed"],
+  failed: ["bad", "✕", "failed"],
+  unknown: ["unsure", "?", "had no known result"],
+};
+
+/** @param {Api.TestRun} run One that the agent made itself. */
+export function agentTestInWords({ status, passed, failed }) {
+  const counts = passed + failed > 0 ? ` (${number(passed)} passed, ${number(failed)} failed)` : "";
+  return `the agent's own test run ${AGENT_TEST_STATUSES[status][2]}${counts}`;
+}
+
+/** @param {Api.TestRun} run */
+export function agentTestSign(run) {
+  const [[mood, sign], words] = [AGENT_TEST_STATUSES[run.status], capitalised(agentTestInWords(run))];
+  return el(
+    "i",
+    { class: "sign square", "data-mood": mood, role: "img", "aria-label": words, title: words },
     sign,
   );
 }

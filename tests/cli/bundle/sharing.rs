@@ -55,9 +55,7 @@ fn a_bundle_goes_to_the_project_by_default_and_is_in_no_later_state() {
     let first = std::fs::read(sender.root.join("s1.bisect.zip")).unwrap();
     sender.ok(&["agentbisect", "bundle", "export", "-w", "docs"]);
     assert_eq!(std::fs::read(sender.root.join("s1.bisect.zip")).unwrap(), first);
-    assert!(
-        sender.run(&["agentbisect", "bundle", "export", "-o", "calc.py"]).error().contains("is no bundle")
-    );
+    insta::assert_snapshot!(sender.shown(&["agentbisect", "bundle", "export", "-o", "calc.py"]), @"");
 }
 
 #[test]
@@ -117,12 +115,15 @@ fn a_session_that_joins_a_project_counts_only_where_it_is_named() {
     assert_eq!((colleague.contents(), colleague.ok(&["agentcov", "summary"])), (files, summary.clone()));
     assert_ne!(colleague.ok(&["agentcov", "summary", "--session", id]), summary);
     assert_eq!(colleague.changes(), ["own: check.py"]);
-    assert!(colleague.ok(&["agentbisect", "revert", "--dry-run"]).contains("check.py"));
+    assert_eq!(
+        colleague.json(&["agentbisect", "revert", "--dry-run", "--json"])["files"][0]["path"],
+        "check.py"
+    );
     colleague.ok(&["agentbisect", "snapshot", "mine"]);
     assert_eq!(colleague.steps().last().unwrap()["summary"], "mine");
 
     assert_eq!(find(&colleague, TEST, &["--session", id])["culprit"]["step"]["tool_use_id"], "break");
-    assert!(colleague.run(&["agentbisect", "revert"]).error().contains("was imported"));
+    insta::assert_snapshot!(colleague.shown(&["agentbisect", "revert"]).replace(id, "ID"), @"");
     colleague.ok(&["agentbisect", "fork", "2", "--session", id]);
     assert_eq!(
         (colleague.read("docs/a.txt"), colleague.read(".agentcov.toml")),
@@ -135,9 +136,10 @@ fn a_guest_that_is_the_only_session_can_be_read_but_is_not_applied_unnamed() {
     let (sender, colleague) = (sender(&[]), Place::with(&[("calc.py", "mine\n")]));
     import(&colleague, &export(&sender, &[]).0);
     assert_eq!(colleague.steps().len(), 5);
-    for words in [["agentbisect", "fork", "1"], ["agentbisect", "revert", "3"]] {
-        assert!(colleague.run(&words).error().contains("--session s1"));
-    }
+    let [fork, revert] =
+        [["fork", "1"], ["revert", "3"]].map(|[verb, step]| colleague.shown(&["agentbisect", verb, step]));
+    assert_eq!(fork, revert);
+    insta::assert_snapshot!(fork, @"");
     assert_eq!(colleague.read("calc.py"), "mine\n");
 }
 
@@ -146,7 +148,7 @@ fn a_search_from_a_bundle_is_never_applied() {
     let (sender, colleague) = (sender(&[]), Place::new());
     find(&sender, TEST, &[]);
     import(&colleague, &export(&sender, &[]).0);
-    assert!(colleague.run(&["agentbisect", "revert"]).error().contains("came in a bundle"));
+    insta::assert_snapshot!(colleague.shown(&["agentbisect", "revert"]), @"");
     assert_eq!(colleague.contents(), sender.contents());
 }
 
@@ -165,7 +167,7 @@ fn an_imported_session_outlives_gc_until_it_is_removed() {
         sender.ok(&["agentbisect", "diff", "3"])
     );
 
-    assert!(colleague.run(&["agentbisect", "bundle", "remove", "manual"]).error().contains("recorded here"));
+    insta::assert_snapshot!(colleague.shown(&["agentbisect", "bundle", "remove", "manual"]), @"");
     colleague.ok(&["agentbisect", "bundle", "remove", "s1"]);
     assert_eq!(import(&colleague, &bundle)["is_new"], true);
 }

@@ -88,7 +88,8 @@ fn a_reviewer_is_told_what_it_has_not_read_whatever_others_have() {
     place.fire("claude", "PostToolUse", read);
     let mut client = Client::new(&place);
     let unknown = client.call("unread", json!({}));
-    assert!(unknown["files"] == json!([]) && unknown["remarks"][0].as_str().unwrap().contains("not known"));
+    assert_eq!(unknown["files"], json!([]));
+    insta::assert_snapshot!(unknown["remarks"][0].as_str().unwrap(), @"");
 
     let mut call = |session, tool, arguments| hooked(&place, &mut client, session, tool, arguments);
     let unread = call("reviewer", "unread", json!({"paths": ["*.py"]}));
@@ -109,12 +110,12 @@ fn an_agent_without_hooks_is_known_by_its_transcript() {
     place.write("../.codex/sessions/2027/01/01/rollout-quiet.jsonl", format!("{opening}\n"));
     let mut client = Client::with(place.command(&["agentbisect", "mcp"]), "codex-mcp-client");
     let guessed = client.call("coverage", json!({}));
-    assert!(
-        guessed["read_lines"] == 0 && guessed["remarks"].to_string().contains("quiet is taken to be yours")
-    );
+    assert_eq!(guessed["read_lines"], 0);
+    insta::assert_snapshot!(guessed["remarks"], @"");
     client.meta["threadId"] = "quiet".into();
     let named = client.call("coverage", json!({}));
-    assert!(named["read_lines"] == 0 && !named["remarks"].to_string().contains("taken to be"));
+    assert_eq!(named["read_lines"], 0);
+    insta::assert_snapshot!(named["remarks"], @"");
 }
 
 #[test]
