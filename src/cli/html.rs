@@ -27,5 +27,5 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         if args.functions { Format::HtmlWithFunctions } else { Format::Html },
         args.out.as_deref(),
     )?;
-    output::print(|out| writeln!(out, "{}", path.display()))
+    output::print_exact(format!("{}\n", path.display()).as_bytes())
 }

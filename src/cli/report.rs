@@ -78,5 +78,5 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         format,
         out.as_deref(),
     )?;
-    output::print(|out| writeln!(out, "{}", path.display()))
+    output::print_exact(format!("{}\n", path.display()).as_bytes())
 }

@@ -10,10 +10,14 @@ use crate::coverage::{EventLog, Recording};
 use crate::secrets::{Filter, is_secret_file};
 use crate::snapshot::secret_files;
 
-/// A filter that knows the secret files on disk, and every version of one that a step wrote or replaced.
+/// A filter that knows the secret files in every worktree, since they share one store, and every version
+/// of one that a step wrote or replaced.
 pub fn filter(Recording { worktree, store, snapshots }: Recording<'_>) -> Result<Filter> {
-    let mut contents: Vec<Arc<[u8]>> =
-        secret_files(worktree)?.into_iter().map(|(_, content)| content.into()).collect();
+    let others = worktree.repository.existing_worktrees()?;
+    let mut contents: Vec<Arc<[u8]>> = Vec::new();
+    for worktree in others.iter().filter(|other| other.root != worktree.root).chain([worktree]) {
+        contents.extend(secret_files(worktree)?.into_iter().map(|(_, content)| content.into()));
+    }
     let mut seen = FxHashSet::default();
     for (path, tree) in store.trees_around_changes(is_secret_file)? {
         // `gc` may have dropped an old version, and then no output can show it as a file either.

@@ -186,9 +186,8 @@ impl Store {
     /// Each path that `wanted` accepts, with the trees before and after every step that changed it.
     pub fn trees_around_changes(&self, wanted: fn(&str) -> bool) -> Result<Vec<(RelPath, TreeId)>> {
         let paths: Vec<RelPath> = self.all("SELECT DISTINCT path FROM changes", [], |row| row.get(0))?;
-        let sql = "SELECT DISTINCT around.tree FROM changes JOIN steps t ON t.id = step
-                   JOIN steps around ON around.session = t.session AND around.number IN (t.number - 1, t.number)
-                   WHERE path = ? AND around.tree IS NOT NULL";
+        let sql = "WITH changed AS (SELECT tree_before, tree FROM changes JOIN steps ON id = step WHERE path = ?)
+                   SELECT * FROM (SELECT tree FROM changed UNION SELECT tree_before FROM changed) WHERE tree NOT NULL";
         let mut found = Vec::new();
         for path in paths.iter().filter(|path| wanted(path.as_str())) {
             found.extend(self.all(sql, [path], |row| Ok((path.clone(), row.get(0)?)))?);

@@ -148,6 +148,14 @@ fn a_search_that_was_stored_with_lines_of_a_secret_file_is_shown_without_them() 
 }
 
 #[test]
+fn the_ignored_secret_file_of_another_worktree_is_known_too() {
+    let place = Place::with(&[(".gitignore", ".env\n")]);
+    place.sh("git worktree add -q ../side; echo SK=k2j4h5g6f7d8s9a0 > ../side/.env");
+    place.ok(&["agentbisect", "snapshot", "tried k2j4h5g6f7d8s9a0"]);
+    assert_eq!(place.steps().last().unwrap()["summary"], "tried [REDACTED]");
+}
+
+#[test]
 fn diff_is_exact_except_that_a_terminal_gets_control_characters_as_escapes() {
     let place = Place::with(&[(".env", "KEY=k2j4h5g6f7d8\n")]);
     place.start_session();

@@ -54,7 +54,7 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Resul
     write_out(filtered(&String::from_utf8_lossy(&text)).as_bytes())
 }
 
-/// Prints, unfiltered, what is useless unless it is exact: a patch, a script, an address. On a terminal,
+/// Prints, unfiltered, what is useless unless it is exact: a patch, a script, a path. On a terminal,
 /// control characters are shown as escapes.
 pub fn print_exact(bytes: &[u8]) -> Result<ExitCode> {
     if std::io::stdout().is_terminal() {
