@@ -8,7 +8,8 @@ use super::{EventLine, Recording};
 use crate::ingest::commit_at;
 use crate::model::text::brief;
 use crate::model::{BlobId, FileMode, RelPath, Timestamp, TreeId, path};
-use crate::repo::{Checkout, Git, redact};
+use crate::repo::{Checkout, Git};
+use crate::secrets::redact;
 use crate::store::ForeignRow;
 
 /// Another tool may have kept a whole patch as a command.

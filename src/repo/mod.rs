@@ -42,5 +42,3 @@ pub(crate) use storage::unique_name;
 pub use tracked::Tracked;
 pub use worktree::Worktree;
 pub use worktrees::WorktreeMap;
-
-pub use crate::secrets::{REDACTED, is_secret_file, redact, redact_by_line};

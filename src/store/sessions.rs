@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::columns::Json;
 use super::{PromptKey, SessionKey, Store};
 use crate::model::{Session, SessionId, Source, Timestamp, Tokens, WorktreeId};
-use crate::repo::redact;
+use crate::secrets::redact;
 
 /// How far a transcript has been imported. Every command imports what was added to it since.
 #[derive(Clone, Debug)]

@@ -4,6 +4,7 @@ declare namespace Api {
   type AccessKind = "read" | "search_hit" | "search_context" | "written";
   type Backfilled = {
     failures: Array<string>;
+    not_understood: Array<string>;
     other_projects: number;
     schema_version: number;
     sessions: Array<Imported>;
@@ -57,10 +58,10 @@ declare namespace Api {
     facts: Array<string>;
     files: Array<FileView>;
     left_out: Array<LeftOut>;
+    project: string;
     sessions: Array<SessionLabel>;
     tasks: Array<string>;
     unknown: Array<UnknownView>;
-    worktree: string;
   };
   type CulpritState = "undone" | "present" | "rewritten" | "unknown";
   type FailureRates = {
@@ -82,6 +83,7 @@ declare namespace Api {
   };
   type FileView = {
     counted: Array<number>;
+    functions?: Array<[string, number, number]>;
     line_count: number;
     marks: Array<MarkView>;
     path: RelPath;
@@ -119,6 +121,7 @@ declare namespace Api {
     undo_removes: Array<LaterWork>;
     unexplained: Array<string>;
   };
+  type FrameworkId = "pytest" | "unittest" | "go" | "jest" | "vitest" | "mocha" | "libtest" | "node";
   type Generated = {
     path: RelPath;
     sources: Array<SourceChange>;
@@ -150,7 +153,7 @@ declare namespace Api {
     path: string;
     reason: LeftOutReason;
   };
-  type LeftOutReason = "too_large" | "excluded" | "unreadable";
+  type LeftOutReason = "too_large" | "excluded" | "unreadable" | "generated" | "test";
   type LineOrigin = {
     arrived_by: Step | null;
     lines: LineSet;
@@ -190,6 +193,7 @@ declare namespace Api {
     last_rewind: StepRow | null;
     prompts: Array<[number, string]>;
     subagents: Array<[string, string]>;
+    tests: Array<[number, TestRun]>;
     tokens: Array<[number, number, number]>;
   };
   type Overview = {
@@ -282,6 +286,7 @@ declare namespace Api {
     culprit: number | null;
     from_bundle: boolean;
     id: number;
+    is_own_step: boolean;
     session: SessionId;
   };
   type SearchView = {
@@ -376,6 +381,21 @@ declare namespace Api {
     session: SessionId;
     step: number;
   };
+  type TestId = {
+    framework: FrameworkId;
+    name: string;
+    unit: string;
+  };
+  type TestRun = {
+    can_rerun: boolean;
+    command: string;
+    failed: number;
+    failing: Array<TestId>;
+    folder: RelPath;
+    passed: number;
+    status: TestStatus;
+  };
+  type TestStatus = "passed" | "failed" | "unknown";
   type Timestamp = string;
   type Tokens = {
     cached: number;

@@ -98,9 +98,9 @@ test("the agent's own test runs are on the timeline, also after a bundle", async
   const check =
     'import unittest\nclass T(unittest.TestCase):\n    def test_a(self):\n        assert open("a.txt").read() == "ok"\n';
   const sender = new Place({ "a.txt": "ok", "test_a.py": check });
-  sender.call("python3 -B -m unittest 2>&1 | tail -20");
+  sender.call("python3 -m unittest 2>&1 | tail -20");
   sender.call("echo bad > a.txt");
-  sender.call("python3 -B -m unittest 2>&1 | tail -21");
+  sender.call("python3 -m unittest 2>&1 | tail -21");
   sender.run(["agentbisect", "bundle", "export", "-o", "../sent.bisect.zip"]);
   const receiver = new Place({ "other.txt": "" });
   receiver.sh(`agentbisect bundle import ${sender.home}/sent.bisect.zip`);

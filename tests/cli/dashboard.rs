@@ -185,7 +185,12 @@ fn the_page_holds_nothing_of_the_project_and_allows_only_its_own_script() {
 #[test]
 fn it_listens_only_on_loopback_and_says_when_its_port_is_taken() {
     let place = Place::new();
-    insta::assert_snapshot!(place.shown(&["agentbisect", "ui", "--host", "0.0.0.0"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "ui", "--host", "0.0.0.0"]), @r"
+    --- stderr
+    agentbisect: error: the dashboard runs commands, so it listens only on loopback, and not on 0.0.0.0
+    hint: to reach it from another machine, run `ssh -L 8765:127.0.0.1:8765 HOST`
+    --- exit 2
+    ");
     let server = Server::of(&place);
     let port = server.address.strip_prefix("127.0.0.1:").unwrap();
     assert!(

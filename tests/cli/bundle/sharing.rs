@@ -55,7 +55,12 @@ fn a_bundle_goes_to_the_project_by_default_and_is_in_no_later_state() {
     let first = std::fs::read(sender.root.join("s1.bisect.zip")).unwrap();
     sender.ok(&["agentbisect", "bundle", "export", "-w", "docs"]);
     assert_eq!(std::fs::read(sender.root.join("s1.bisect.zip")).unwrap(), first);
-    insta::assert_snapshot!(sender.shown(&["agentbisect", "bundle", "export", "-o", "calc.py"]), @"");
+    insta::assert_snapshot!(sender.shown(&["agentbisect", "bundle", "export", "-o", "calc.py"]), @r"
+    --- stderr
+    agentbisect: error: ~/shop/calc.py exists, and is no bundle
+    hint: give --output another name
+    --- exit 2
+    ");
 }
 
 #[test]
@@ -123,7 +128,12 @@ fn a_session_that_joins_a_project_counts_only_where_it_is_named() {
     assert_eq!(colleague.steps().last().unwrap()["summary"], "mine");
 
     assert_eq!(find(&colleague, TEST, &["--session", id])["culprit"]["step"]["tool_use_id"], "break");
-    insta::assert_snapshot!(colleague.shown(&["agentbisect", "revert"]).replace(id, "ID"), @"");
+    insta::assert_snapshot!(colleague.shown(&["agentbisect", "revert"]).replace(id, "ID"), @r"
+    --- stderr
+    agentbisect: error: session ID was imported, and its files may not be this project's
+    hint: add `--session ID` to go on, and --dry-run to look first
+    --- exit 2
+    ");
     colleague.ok(&["agentbisect", "fork", "2", "--session", id]);
     assert_eq!(
         (colleague.read("docs/a.txt"), colleague.read(".agentcov.toml")),
@@ -139,7 +149,12 @@ fn a_guest_that_is_the_only_session_can_be_read_but_is_not_applied_unnamed() {
     let [fork, revert] =
         [["fork", "1"], ["revert", "3"]].map(|[verb, step]| colleague.shown(&["agentbisect", verb, step]));
     assert_eq!(fork, revert);
-    insta::assert_snapshot!(fork, @"");
+    insta::assert_snapshot!(fork, @r"
+    --- stderr
+    agentbisect: error: session s1 was imported, and its files may not be this project's
+    hint: add `--session s1` to go on, and --dry-run to look first
+    --- exit 2
+    ");
     assert_eq!(colleague.read("calc.py"), "mine\n");
 }
 
@@ -148,7 +163,12 @@ fn a_search_from_a_bundle_is_never_applied() {
     let (sender, colleague) = (sender(&[]), Place::new());
     find(&sender, TEST, &[]);
     import(&colleague, &export(&sender, &[]).0);
-    insta::assert_snapshot!(colleague.shown(&["agentbisect", "revert"]), @"");
+    insta::assert_snapshot!(colleague.shown(&["agentbisect", "revert"]), @r#"
+    --- stderr
+    agentbisect: error: the last search came in a bundle, and was not checked here
+    hint: run `agentbisect find "TEST COMMAND"` first, or name a step
+    --- exit 2
+    "#);
     assert_eq!(colleague.contents(), sender.contents());
 }
 
@@ -167,7 +187,13 @@ fn an_imported_session_outlives_gc_until_it_is_removed() {
         sender.ok(&["agentbisect", "diff", "3"])
     );
 
-    insta::assert_snapshot!(colleague.shown(&["agentbisect", "bundle", "remove", "manual"]), @"");
+    let own = colleague.steps()[0]["session"].as_str().unwrap().to_owned();
+    insta::assert_snapshot!(colleague.shown(&["agentbisect", "bundle", "remove", "manual"]).replace(&own, "ID"), @r"
+    --- stderr
+    agentbisect: error: ID was recorded here, not imported
+    hint: `agentbisect gc` drops old sessions
+    --- exit 2
+    ");
     colleague.ok(&["agentbisect", "bundle", "remove", "s1"]);
     assert_eq!(import(&colleague, &bundle)["is_new"], true);
 }

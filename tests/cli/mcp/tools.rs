@@ -89,7 +89,7 @@ fn a_reviewer_is_told_what_it_has_not_read_whatever_others_have() {
     let mut client = Client::new(&place);
     let unknown = client.call("unread", json!({}));
     assert_eq!(unknown["files"], json!([]));
-    insta::assert_snapshot!(unknown["remarks"][0].as_str().unwrap(), @"");
+    insta::assert_snapshot!(unknown["remarks"][0].as_str().unwrap(), @r"Your own session is not known, so this counts what any recorded session read. You may not have read those lines yourself.");
 
     let mut call = |session, tool, arguments| hooked(&place, &mut client, session, tool, arguments);
     let unread = call("reviewer", "unread", json!({"paths": ["*.py"]}));
@@ -111,11 +111,11 @@ fn an_agent_without_hooks_is_known_by_its_transcript() {
     let mut client = Client::with(place.command(&["agentbisect", "mcp"]), "codex-mcp-client");
     let guessed = client.call("coverage", json!({}));
     assert_eq!(guessed["read_lines"], 0);
-    insta::assert_snapshot!(guessed["remarks"], @"");
+    insta::assert_snapshot!(guessed["remarks"], @r#"["Session quiet is taken to be yours, since its transcript is the last that was written.","This counts what session quiet and its subagents read."]"#);
     client.meta["threadId"] = "quiet".into();
     let named = client.call("coverage", json!({}));
     assert_eq!(named["read_lines"], 0);
-    insta::assert_snapshot!(named["remarks"], @"");
+    insta::assert_snapshot!(named["remarks"], @r#"["This counts what session quiet and its subagents read."]"#);
 }
 
 #[test]
