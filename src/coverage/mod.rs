@@ -98,7 +98,7 @@ impl Coverage {
                 let carried = maps.get(&(*blob, file.blob)).map(|map| map.carry(&span.lines));
                 let all = carried.as_ref().unwrap_or(&span.lines);
                 let mark = |lines: LineSet| {
-                    (!lines.is_empty()).then(|| Mark { event: number, span: Span { lines, ..*span } })
+                    (!lines.is_empty()).then_some(Mark { event: number, span: Span { lines, ..*span } })
                 };
                 let lines = all.within(&file.counted);
                 tracing::debug!(
