@@ -28,7 +28,7 @@ pub struct Request {
     /// Shell text.
     pub command: String,
     pub session: Option<String>,
-    /// A transcript to take in and search.
+    /// A transcript to import and search.
     pub transcript: Option<PathBuf>,
     /// The steps to search from and to, in place of the start and the present.
     pub good: Option<u32>,
@@ -157,7 +157,10 @@ fn note_what_was_read(workspace: &Workspace, finding: &mut Finding) -> Result<()
             }
         }
         cause.had_read = (changed.of > 0).then_some(changed);
-        for TracedFile { path, had_read, .. } in finding.trace.iter_mut().filter(|_| nth == 0) {
+        if nth > 0 {
+            continue;
+        }
+        for TracedFile { path, had_read, .. } in &mut finding.trace {
             *had_read =
                 known(path).map(|(lines, file)| LinesRead { seen: lines.count(), of: file.counted.count() });
         }

@@ -1,4 +1,5 @@
-//! The ways back. Each finished rewind is a numbered file, and the one at work is `unfinished.json`.
+//! The journal from which rewinds are undone. Each finished rewind is a numbered file, and the one in
+//! progress is `unfinished.json`. An entry is on the disk before any file that it names is changed.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -13,6 +14,7 @@ use crate::model::{BlobId, RelPath, SessionId, Timestamp, hinted};
 use crate::repo::Worktree;
 use crate::snapshot::replace_durably;
 use crate::sys::disk::sync_folder;
+use crate::sys::folder::if_present;
 
 const UNFINISHED: &str = "unfinished.json";
 
@@ -43,7 +45,7 @@ pub struct Point {
     pub session: SessionId,
     pub at: Timestamp,
     pub is_undo: bool,
-    /// An undo that overwrites later work, and so must itself stay as a way back.
+    /// An undo that overwrites later work, and so must itself be undoable.
     pub is_forced: bool,
     pub swaps: Vec<Swap>,
     /// What an interrupted attempt at this undo had already swapped.
@@ -84,9 +86,12 @@ impl Journal {
 
     /// The finished rewinds that can be undone, oldest first.
     pub fn points(&self) -> Result<Vec<Point>> {
-        let names = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.file_name());
-        let mut numbers: Vec<u32> =
-            names.filter_map(|name| name.to_str()?.strip_suffix(".json")?.parse().ok()).collect();
+        let context = || format!("cannot read {}", self.0.display());
+        let mut numbers: Vec<u32> = Vec::new();
+        for entry in if_present(fs::read_dir(&self.0)).with_context(context)?.into_iter().flatten() {
+            let name = entry.with_context(context)?.file_name();
+            numbers.extend(name.to_str().and_then(|name| name.strip_suffix(".json")?.parse::<u32>().ok()));
+        }
         numbers.sort_unstable();
         numbers.into_iter().filter_map(|number| read(&self.file(number)).transpose()).collect()
     }
@@ -97,11 +102,11 @@ impl Journal {
 
     /// What to tell the user if a rewind was cut short.
     pub fn interruption(&self) -> Option<String> {
-        let told = |point: Point| format!("the {} was interrupted; {}", point.label, point.remedy());
-        self.unfinished().map_or_else(|error| Some(format!("{error:#}")), |point| point.map(told))
+        let message = |point: Point| format!("the {} was interrupted; {}", point.label, point.remedy());
+        self.unfinished().map_or_else(|error| Some(format!("{error:#}")), |point| point.map(message))
     }
 
-    /// A second rewind on top of half of one would have no clear way back.
+    /// A second rewind on top of an interrupted one could not be undone cleanly.
     pub(super) fn refuse_if_interrupted(&self) -> Result<()> {
         match self.unfinished()? {
             Some(point) => Err(hinted(format!("the {} was interrupted", point.label), point.remedy())),

@@ -21,7 +21,7 @@ use crate::sys::folder::{Content, Folder, Replace};
 use crate::sys::names::{Folding, Spellings};
 use crate::sys::os;
 
-/// Makes the changes of `point`, and leaves it in the journal as a way back.
+/// Makes the changes of `point`, and records them in the journal so that they can be undone.
 pub fn carry_out(worktree: &Worktree, snapshots: &SnapshotStore, point: &Point) -> Result<()> {
     carry_out_with(worktree, snapshots, point, |_| Ok(()))
 }

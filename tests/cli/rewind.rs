@@ -112,7 +112,7 @@ fn undo_brings_back_bytes_links_and_every_permission() {
     assert_eq!(place.contents(), before);
     assert_eq!(place.root.join("keys").metadata().unwrap().permissions().mode() & 0o777, 0o700);
     assert!(!place.root.join("AGENT_FORK_PROMPT.md").exists());
-    assert!(place.run(&["agentbisect", "fork", "--undo"]).error().contains("no fork to undo"));
+    insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "--undo"]), @"");
     let summaries: Vec<_> = place.steps().iter().map(|step| step["summary"].clone()).collect();
     assert_eq!(summaries[2..], ["fork to step 0", "undo of the fork to step 0"]);
 }
@@ -233,11 +233,11 @@ fn an_unknown_state_is_refused_unless_forced_and_an_inferred_one_is_said_to_be()
     step(&place, "echo 1 > a");
     step(&place, "echo 2 > a");
     place.sql("UPDATE steps SET state = iif(number = 0, 'inferred', 'unknown') WHERE number < 2");
-    assert!(place.run(&["agentbisect", "fork", "1"]).error().contains("step 1 are unknown"));
-    assert!(place.run(&["agentbisect", "revert", "2"]).error().contains("step 1 are unknown"));
+    insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "1"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "revert", "2"]), @"");
     fork(&place, &["1", "--force"]);
     assert_eq!(place.read("a"), "1\n");
-    assert!(place.run(&["agentbisect", "fork", "0"]).stderr.contains("step 0 were inferred"));
+    insta::assert_snapshot!(place.run(&["agentbisect", "fork", "0"]).stderr, @"");
 }
 
 #[test]
@@ -255,12 +255,8 @@ fn a_dry_run_and_a_fork_into_another_folder_leave_the_project_alone() {
         place.sh("cd ../copy; ls; cat a; ls -ld lib lib/secret | cut -c1-10"),
         "AGENT_FORK_PROMPT.md\na\nlib\n0\ndrwx------\n-rw-------\n"
     );
-    assert!(
-        place.run(&["agentbisect", "fork", "0", "--into", "../copy"]).error().contains("not an empty folder")
-    );
-    assert!(
-        place.run(&["agentbisect", "fork", "0", "--into", "lib/copy"]).error().contains("inside the project")
-    );
+    insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "0", "--into", "../copy"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "0", "--into", "lib/copy"]), @"");
     assert_eq!((place.contents(), place.steps().len()), (before, 2));
     assert!(!place.root.join("AGENT_FORK_PROMPT.md").exists());
 }
@@ -282,7 +278,7 @@ fn after_a_search_revert_undoes_only_the_bug_and_a_fork_tells_the_next_agent_of_
         ("check", "grep -q plus calc || { echo wrong sign; exit 1; }"),
     ]);
     place.fire("codex", "UserPromptSubmit", json!({"prompt": "Tidy the rates"}));
-    assert!(place.run(&["agentbisect", "revert"]).error().contains("no search"));
+    insta::assert_snapshot!(place.shown(&["agentbisect", "revert"]), @"");
     place.shell_call("notes", "echo x > notes");
     place.write(place.home.join("next"), format!("tidied\n{filler}minus\n"));
     place.shell_call("bug", "cp ../next calc");
@@ -292,23 +288,14 @@ fn after_a_search_revert_undoes_only_the_bug_and_a_fork_tells_the_next_agent_of_
 
     place.ok(&["agentbisect", "revert"]);
     assert_eq!(place.read("calc"), format!("tidied\n{filler}plus\nlater\n"));
-    assert!(place.ok(&["agentbisect", "revert"]).contains("no file to change"));
+    insta::assert_snapshot!(place.shown(&["agentbisect", "revert"]), @"");
     place.ok(&["agentbisect", "revert", "--undo"]);
     assert_eq!(place.contents(), broken);
 
     let printed = place.ok(&["agentbisect", "fork", "1", "--hint", "keep the sign"]);
     let prompt = place.read("AGENT_FORK_PROMPT.md");
     assert!(printed.starts_with(&prompt));
-    for part in [
-        "Tidy the rates",
-        "kept\n\n- Step 1, `echo x > notes`: `notes`",
-        "-plus\n",
-        "wrong sign",
-        "keep the sign",
-        "do not make it again",
-    ] {
-        assert!(prompt.contains(part), "{part:?} is not in {prompt}");
-    }
+    insta::assert_snapshot!(place.stable(&prompt), @"");
 }
 
 /// Runs a revert that must be refused and change nothing. Gives the kinds of its refusals.

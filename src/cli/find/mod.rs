@@ -29,7 +29,7 @@ pub struct Args {
     /// The session; by default the latest that changed files.
     #[arg(long, value_name = "ID")]
     session: Option<String>,
-    /// Take in this transcript, and search its session.
+    /// Import this transcript, and search its session.
     #[arg(short, long, value_name = "PATH")]
     transcript: Option<PathBuf>,
     /// Search from this step, and not from the start.

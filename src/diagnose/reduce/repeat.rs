@@ -88,7 +88,8 @@ impl<'a, 'b> Judge<'a, 'b> {
         let least = self.least_runs.max(1 + u32::from(self.is_flaky));
         match self.ends.iter().position(|&end| end == tree) {
             Some(end) => Some([Outcome::Pass, Outcome::Fail][end]),
-            None => self.evidence.judge(tally).filter(|_| tally.verdicts() + tally.unresolved >= least),
+            None if tally.verdicts() + tally.unresolved < least => None,
+            None => self.evidence.judge(tally),
         }
     }
 

@@ -216,9 +216,10 @@ fn hunks_that_build_only_together_are_searched_by_file() {
     };
     let ends = ["old", "new"].map(|word| scratch.tree(&Vec::from_iter((0..30).map(|n| file(n, word)))));
     let (reduced, runs) = scratch.reduce(ends, 1, |files| {
-        match files.values().any(|text| text.contains("old") && text.contains("new")) {
-            true => Tested { outcome: Outcome::Unresolved, output: String::new() },
-            false => fails_if(holds(files, "new 3.")),
+        if files.values().any(|text| text.contains("old") && text.contains("new")) {
+            Tested { outcome: Outcome::Unresolved, output: String::new() }
+        } else {
+            fails_if(holds(files, "new 3."))
         }
     });
     assert!(

@@ -73,10 +73,7 @@ proptest! {
     #[test]
     fn edits_to_different_lines_never_conflict(lines in prop::collection::vec((0..3u8, 1..3usize), 1..20)) {
         let text = |by: &[u8]| -> String {
-            let line = |(at, (editor, count)): (usize, &(u8, usize))| match by.contains(editor) {
-                true => format!("{at} by {editor}\n").repeat(*count),
-                false => format!("{at}\n"),
-            };
+            let line = |(at, (editor, count)): (usize, &(u8, usize))| if by.contains(editor) { format!("{at} by {editor}\n").repeat(*count) } else { format!("{at}\n") };
             lines.iter().enumerate().map(line).collect()
         };
         prop_assert_eq!(merged(&text(&[]), &text(&[1]), &text(&[1, 2])), Ok(text(&[2])));

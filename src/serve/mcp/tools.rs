@@ -210,6 +210,9 @@ struct Bisect {
     /// Count every failing exit code as the failure, whatever the output.
     #[serde(default)]
     any_failure: bool,
+    /// Hold the test files at their version from the start, to catch a test that was weakened.
+    #[serde(default)]
+    original_tests: bool,
     /// Stop after this many runs.
     max_runs: Option<std::num::NonZeroUsize>,
 }
@@ -227,7 +230,12 @@ impl Arguments for Bisect {
             pins: self.pin,
             timeout: timeout.transpose().context("`timeout_seconds` is not a length of time")?,
             jobs: 1,
-            options: FindOptions { any_failure: self.any_failure, max_runs, ..usual },
+            options: FindOptions {
+                any_failure: self.any_failure,
+                original_tests: self.original_tests,
+                max_runs,
+                ..usual
+            },
             cancel: call.cancel.clone(),
             ..find::Request::default()
         };

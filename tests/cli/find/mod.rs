@@ -313,11 +313,7 @@ fn pins_and_the_command_are_relative_to_the_callers_folder() {
         serde_json::from_str(&Place::finish(command.current_dir(here.root.join("notes")), b"").exits(0))
             .unwrap();
     assert_eq!(gist(&found), "CONFIRMED 3");
-    assert!(
-        here.run(&["agentbisect", "find", "--pin", "nothing", TEST])
-            .error()
-            .contains("the project has no nothing")
-    );
+    insta::assert_snapshot!(here.shown(&["agentbisect", "find", "--pin", "nothing", TEST]), @"");
 }
 
 #[test]
@@ -409,11 +405,7 @@ fn flags_trade_runs_for_certainty() {
     here.sh("rm -rf ~/.cache");
     let cut = find(&here, &[TEST, "--max-runs", "4"]);
     assert_eq!((gist(&cut).as_str(), runs(&cut).len()), ("INCONCLUSIVE", 4));
-    assert!(
-        here.run(&["agentbisect", "find", TEST, "--good", "6", "--bad", "6"])
-            .error()
-            .contains("does not come before")
-    );
+    insta::assert_snapshot!(here.shown(&["agentbisect", "find", TEST, "--good", "6", "--bad", "6"]), @"");
 }
 
 #[test]
@@ -431,19 +423,17 @@ fn an_interrupted_search_says_what_it_knows() {
     let here = session(&[(6, "echo bug >> a")]);
     let script =
         format!("echo >> ~/runs; test $(wc -l < ~/runs) -lt 5 || {{ touch ~/stuck; sleep 600; }}; {TEST}");
-    let search = here.command(&["agentbisect", "find", &script]).stdout(Stdio::piped()).spawn().unwrap();
+    let search =
+        here.command(&["agentbisect", "find", "--json", &script]).stdout(Stdio::piped()).spawn().unwrap();
     assert!((0..6000).any(
         |_| here.home.join("stuck").exists() || (std::thread::sleep(Duration::from_millis(10)), false).1
     ));
     here.sh(&format!("kill -s INT {}", search.id()));
     let done = search.wait_with_output().unwrap();
     let text = String::from_utf8(done.stdout).unwrap();
-    assert!(
-        done.status.code() == Some(130)
-            && text.contains("So far    The break is")
-            && text.contains("after 4 runs"),
-        "{text}"
-    );
+    let found: Value = serde_json::from_str(&text).unwrap();
+    assert_eq!((done.status.code(), &found["interrupted"], runs(&found).len()), (Some(130), &json!(true), 4));
+    assert!(found["suspects"].as_array().unwrap().iter().any(|suspect| suspect["step"] == 6), "{found}");
 }
 
 #[test]

@@ -156,4 +156,5 @@ fn a_stopped_search_says_so_and_marks_no_line_that_it_has_not_narrowed_down() {
     ");
     assert_eq!(find(&here, &stopped)["culprit"]["hunks"], json!([]));
     here.run(&["agentbisect", "revert"]).exits(1);
+    insta::assert_snapshot!(answer(&here, &[TEST, "--deterministic", "--good", "4", "--bad", "8", "--max-runs", "2"]), @"");
 }
