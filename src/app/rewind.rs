@@ -1,4 +1,4 @@
-//! Going back: to a step, or from one change, and undoing either.
+//! `fork` and `revert`, and the undoing of either. Each is planned, shown, and only then carried out.
 
 use std::path::{Path, PathBuf};
 
@@ -133,7 +133,13 @@ pub fn fork(
             });
         }
 
-        refuse_unnamed_guest(ingest, &session, options)?;
+        refuse_unnamed_import(ingest, &session, options)?;
+        if target.worktree != worktree.id && !options.force && !store.guests()?.contains(&session) {
+            return Err(hinted(
+                format!("step {step} has the files of another worktree, {}", target.worktree),
+                "run this there, or add `--into DIR`; --force puts them here",
+            ));
+        }
         let tree = withheld(ingest, &session)?.put_into(tree)?;
         let others = store.edits_of_others(&worktree.id, &session, steps[0].at)?;
         let planner = Planner::new(worktree, snapshots, options.force);
@@ -164,7 +170,7 @@ pub fn revert(workspace: &mut Workspace, step: Option<u32>, options: &Options) -
             Some((step, session)) => plan_step(ingest, planner, session, step, options.force)?,
             None => plan_culprit(ingest, planner, session.as_ref(), options.search)?,
         };
-        refuse_unnamed_guest(ingest, &plan.point.session, options)?;
+        refuse_unnamed_import(ingest, &plan.point.session, options)?;
         conclude(ingest, plan, warnings, options)
     })?;
     record(workspace, rewound)
@@ -179,16 +185,17 @@ fn plan_step(
 ) -> Result<(Plan, Vec<String>)> {
     let steps = ingest.store.steps(session)?;
     let (step, earlier) = (numbered(&steps, number)?, &steps[..number as usize]);
-    let Some(before) = earlier.last() else {
+    if number == 0 && step.files.is_empty() {
         return Err(hinted(
             "step 0 is the start, and changed nothing",
             "run `agentbisect fork 0` to go back to it",
         ));
-    };
+    }
+    // After a gap, the session's previous step lacks what other sessions did meanwhile.
+    let before = step.before.map_or_else(|| tree_of(earlier.last().unwrap_or(step)), Ok)?;
     let withheld = withheld(ingest, session)?;
-    let trees =
-        [withheld.put_into(tree_of(before)?)?, withheld.put_into(tree_of(step)?)?, present(ingest)?.tree];
-    let warnings = doubts(&[before, step], force)?;
+    let trees = [withheld.put_into(before)?, withheld.put_into(tree_of(step)?)?, present(ingest)?.tree];
+    let warnings = doubts(&Vec::from_iter(earlier.last().into_iter().chain([step])), force)?;
     Ok((planner.revert(format!("revert of step {number}"), session, trees, first_seen(earlier))?, warnings))
 }
 
@@ -264,8 +271,8 @@ fn withheld<'a>(ingest: &Ingest<'a>, session: &SessionId) -> Result<Withheld<'a>
     Withheld::of(ingest.store, ingest.snapshots, session, present(ingest)?.tree)
 }
 
-/// A guest's states are someone else's files, so they reach this project only when asked for by name.
-fn refuse_unnamed_guest(ingest: &Ingest<'_>, session: &SessionId, options: &Options) -> Result<()> {
+/// A session imported from another project has someone else's files, so it is applied only when named.
+fn refuse_unnamed_import(ingest: &Ingest<'_>, session: &SessionId, options: &Options) -> Result<()> {
     if options.session.is_none() && ingest.store.guests()?.contains(session) {
         return Err(hinted(
             format!("session {session} was imported, and its files may not be this project's"),
@@ -297,7 +304,7 @@ fn doubts(steps: &[&Step], force: bool) -> Result<Vec<String>> {
     Ok(warnings)
 }
 
-/// Carries the plan out, unless something speaks against it.
+/// Carries the plan out, unless it is a dry run or has a conflict or refusal.
 fn conclude(
     ingest: &Ingest<'_>,
     plan: Plan,
@@ -320,8 +327,8 @@ fn conclude(
         before: swap.before.map(|file| file.entry),
         after: swap.after.map(|file| file.entry),
     });
-    // An undo with nothing left to change still uses its point up.
     let is_blocked = !conflicts.is_empty() || !refusals.is_empty();
+    // An undo with nothing left to change still removes its entry from the journal.
     let applied = !options.dry_run && !is_blocked && (point.is_undo || !point.swaps.is_empty());
     if applied {
         add_step(ingest, &point.session, StepKind::Outside, "")?;
@@ -358,10 +365,12 @@ fn record(workspace: &mut Workspace, rewound: Rewound) -> Result<Rewound> {
     Ok(rewound)
 }
 
-/// An undo outlives its session, and works in a project that has outgrown states.
+/// Does nothing if the session is gone, or the project is too large for snapshots. An undo must work even then.
 fn add_step(ingest: &Ingest<'_>, session: &SessionId, kind: StepKind, summary: &str) -> Result<()> {
     let known = ingest.store.sessions()?.into_iter().find(|known| known.id == *session);
-    if let Some(session) = known.filter(|_| ingest.present.is_ok()) {
+    if let Some(session) = known
+        && ingest.present.is_ok()
+    {
         ingest.add_present(&session.id, &session.agent, kind, summary)?;
     }
     Ok(())

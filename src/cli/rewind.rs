@@ -1,3 +1,5 @@
+//! `agentbisect fork` and `agentbisect revert`.
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -84,9 +86,10 @@ pub fn fork(start: &Path, ForkArgs { step, hint, into, shared }: ForkArgs) -> Re
 
 pub fn revert(start: &Path, RevertArgs { step, shared }: RevertArgs) -> Result<ExitCode> {
     let workspace = &mut super::workspace::open(start)?;
-    let rewound = match shared.undo {
-        true => rewind::undo(workspace, Verb::Revert, &shared.options())?,
-        false => rewind::revert(workspace, step, &shared.options())?,
+    let rewound = if shared.undo {
+        rewind::undo(workspace, Verb::Revert, &shared.options())?
+    } else {
+        rewind::revert(workspace, step, &shared.options())?
     };
     show(&rewound, &shared, true)
 }
@@ -141,7 +144,9 @@ fn write_changes(
     args: &Shared,
     in_project: bool,
 ) -> std::io::Result<()> {
-    if let Some(prompt) = rewound.prompt.as_ref().filter(|_| !args.dry_run) {
+    if !args.dry_run
+        && let Some(prompt) = &rewound.prompt
+    {
         writeln!(out, "{}\n---", output::escaped(prompt))?;
     }
     let (label, files) = (&rewound.label, count(rewound.files.len(), "file"));
@@ -164,7 +169,7 @@ fn write_changes(
         ChangeKind::Modify => "modify",
         ChangeKind::Delete => "delete",
     };
-    let shown = rewound.files.iter().filter(|_| in_project);
+    let shown = if in_project { rewound.files.iter() } else { [].iter() };
     list(shown.map(|file| format!("{}  {}", word(file.change), file.path)).collect())?;
     list(rewound.left_alone.iter().map(|file| format!("leave   {}", file.message)).collect())?;
     if !rewound.patch.is_empty() && rewound.patch.lines().count() <= most {

@@ -142,7 +142,7 @@ fn location_today(
 }
 
 fn classify(finding: &mut Finding, found: &Break<'_>, outcome: &Check, blame: &Blame) {
-    let Break { line, boundary, change, .. } = found;
+    let Break { boundary, change, .. } = found;
     let doubt = author_in_doubt(finding, found, outcome, blame);
     let (mut is_sure, mut confidence) = (doubt.is_none(), boundary.probability * doubt.unwrap_or(1.0));
     match outcome.result {
@@ -159,10 +159,12 @@ fn classify(finding: &mut Finding, found: &Break<'_>, outcome: &Check, blame: &B
         finding.flaky = Some(boundary.rates);
     }
 
+    let searched = found.arrival.as_deref().unwrap_or(found);
+    let line = &searched.line;
     // A change that went away with a checkout, and came back with another, is still the first break.
     let is_another_break =
         |steps: &std::ops::RangeInclusive<usize>| line.steps[*steps.end()].at < blame.step.at;
-    let earlier_break = found.earlier_break.clone().filter(is_another_break);
+    let earlier_break = searched.earlier_break.clone().filter(is_another_break);
     let first_bad = earlier_break.as_ref().map_or(&blame.step, |steps| &line.steps[*steps.end()]);
     finding.classification = if earlier_break.is_some() {
         finding.note(format!(
@@ -176,7 +178,7 @@ fn classify(finding: &mut Finding, found: &Break<'_>, outcome: &Check, blame: &B
         Classification::ProbableFirstRegression
     };
     tracing::debug!(classification = %finding.classification, ?doubt, blame.is_exact_edit, fixes = outcome.fixes(), "verdict");
-    let first = *earlier_break.unwrap_or_else(|| found.steps()).start();
+    let first = *earlier_break.unwrap_or_else(|| searched.steps()).start();
     finding.confidence = confidence;
     finding.first_bad_step = Some(first_bad.clone());
     finding.last_good_step = first.checked_sub(1).map(|good| line.steps[good].clone());

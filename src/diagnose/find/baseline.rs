@@ -59,7 +59,7 @@ pub(super) fn answer_without_step(
             ));
         }
     }
-    reasons.extend(doubts::outside_the_snapshots(lab, line.steps));
+    reasons.extend(doubts::outside_the_snapshots(lab, &line.steps));
     if !reasons.is_empty() || tallies[0].failures == 0 && !is_flaky {
         tracing::debug!(?reasons, "the start fails too, but that is no proof of a broken baseline");
         reasons.into_iter().for_each(|reason| finding.note(reason));

@@ -31,10 +31,7 @@ pub(super) fn reach_back<'a>(
     let mut reach = Reach::Nothing;
     for back in distances() {
         let Some(oldest) = ids.len().checked_sub(1).map(|last| back.min(last)) else { break };
-        let led_by = |ids: &[gix::ObjectId]| {
-            let states: Result<Vec<_>> = ids.iter().rev().map(|&id| Ok((id, commits.tree(id)?))).collect();
-            record.after_commits(states?).pinning(context.snapshots, pins)
-        };
+        let led_by = |ids| record.after_commits(commits.states(ids)?).pinning(context.snapshots, pins);
         let line = led_by(&ids[oldest..=oldest])?;
         lab.observe_new(Purpose::Search, &[line.subject(0)])?;
         let tally = lab.tally(line.tree(0));

@@ -8,12 +8,14 @@ use std::ops::RangeInclusive;
 use anyhow::{Error, Result};
 
 use super::bisect::{self, Boundary};
+use super::carried;
 use super::change::{Change, Reductions};
 use super::check::{Check, Effect, check_undo, new_failures};
 use super::context::SearchContext;
 use super::finding::{Undo, UndoExtent};
 use super::lab::Lab;
 use super::timeline::Timeline;
+use crate::diagnose::reduce::ChangeKind;
 use crate::diagnose::undo::{Undone, undo};
 use crate::frameworks::is_test_file;
 use crate::model::{RelPath, StateQuality, TreeId};
@@ -37,6 +39,8 @@ pub(super) struct Break<'a> {
     pub earlier_break: Option<RangeInclusive<usize>>,
     /// The guilty lines are the test's own, and it passed in no state that was tried.
     pub is_own_test: bool,
+    /// Set when `line` is the history that the change was made in: where it came into the searched one.
+    pub arrival: Option<Box<Break<'a>>>,
 }
 
 impl Break<'_> {
@@ -105,7 +109,9 @@ impl<'a> CulpritSearch<'_, 'a> {
             let Some(again) = self.deepest_break(line)? else { return Ok(Vec::new()) };
             (check, first) = (self.check_undo(&again.change, self.base)?, again);
         }
-        if check.fixes() {
+        if let Some(source) = self.search_where_it_was_made(&first, &check)? {
+            return Ok(vec![source]);
+        } else if check.fixes() {
             return Ok(vec![(first, check)]);
         }
 
@@ -117,6 +123,42 @@ impl<'a> CulpritSearch<'_, 'a> {
             Some(chain) => Ok(chain),
             None => Ok(vec![self.reduce_to_the_end(first, check)?]),
         }
+    }
+
+    /// If the step at `arrival` only carried its changes in, searches the history that they came from.
+    fn search_where_it_was_made(
+        &mut self,
+        arrival: &Break<'a>,
+        check: &Check,
+    ) -> Result<Option<(Break<'a>, Check)>> {
+        let Break { line, boundary, change, .. } = arrival;
+        let is_one_edit = matches!(&change.hunks[..], [hunk] if hunk.kind == ChangeKind::Modify);
+        if is_one_edit && check.fixes() && check.extent == UndoExtent::Lines
+            || line.states[boundary.bad].commit.is_some()
+            || arrival.is_own_test
+        {
+            return Ok(None);
+        }
+        for source in carried::source_timelines(self.context, line.step(boundary.bad), change)? {
+            let mut has = |at, wanted| {
+                self.lab.decide(source.subject(at), change.evidence, 1).map(|outcome| outcome == wanted)
+            };
+            if source.last() == 0 || !has(source.last(), Outcome::Fail)? || !has(0, Outcome::Pass)? {
+                continue;
+            }
+            tracing::debug!(states = source.states.len(), "searching the history that the change came from");
+            let found = self.latest_break(&source);
+            self.lead = Some((arrival.clone(), check.clone()));
+            let Some(found) = found? else { continue };
+            let check = self.check_undo(&found.change, self.base)?;
+            if check.fixes() {
+                return Ok(Some((
+                    Break { earlier_break: None, arrival: Some(arrival.clone().into()), ..found },
+                    check,
+                )));
+            }
+        }
+        Ok(None)
     }
 
     /// Later work may have built on the guilty lines. Reducing all that came since needs no merge.
@@ -279,6 +321,7 @@ impl<'a> CulpritSearch<'_, 'a> {
                 change: Change::whole(before, after, boundary.evidence),
                 earlier_break: earlier_break.clone(),
                 is_own_test: false,
+                arrival: None,
             };
             self.lead = Some((found.clone(), Check::default()));
             let runs = self.lab.records.len();

@@ -5,6 +5,7 @@ mod answer;
 mod arrival;
 mod baseline;
 mod bisect;
+mod carried;
 mod change;
 mod check;
 mod commits;

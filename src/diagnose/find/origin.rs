@@ -103,10 +103,11 @@ pub(super) fn blame(context: &SearchContext<'_>, found: &Break<'_>) -> Result<Bl
             });
         }
     };
-    let seen_at = match &lead.origin {
-        Origin { kind: OriginKind::Commit, .. } => first_arrival(context, lead)?,
-        _ => lead.seen_at,
-    };
+    let mut seen_at =
+        found.arrival.as_ref().map_or(lead.seen_at, |arrival| arrival.line.step(arrival.boundary.bad));
+    if lead.origin.kind == OriginKind::Commit {
+        seen_at = first_arrival(context, lead, seen_at)?;
+    }
     let step = lead.origin.step.as_ref().unwrap_or(seen_at).clone();
     let is_carried = lead.origin.kind == OriginKind::Commit || step.id != seen_at.id;
     let causes = context.past.store.changes_of(step.id)?;
@@ -159,10 +160,10 @@ fn origins_at(context: &SearchContext<'_>, span: &[Step], step: &Step, lines: &L
 
 /// A commit's lines can arrive again and again, as with each return from another branch. This is the
 /// step that first brought them.
-fn first_arrival<'a>(context: &SearchContext<'a>, lead: &Lead<'a>) -> Result<&'a Step> {
+fn first_arrival<'a>(context: &'a SearchContext<'_>, lead: &Lead<'_>, seen_at: &'a Step) -> Result<&'a Step> {
     // A rebase gives the same commit another id.
     let identity = |origin: &Origin| origin.commit.as_ref().map(|commit| (commit.at, commit.subject.clone()));
-    let earlier = context.past.steps.iter().take_while(|step| step.id != lead.seen_at.id);
+    let earlier = context.past.steps.iter().take_while(|step| step.id != seen_at.id);
     for step in earlier.filter(|step| step.files.contains(&lead.hunk.path)) {
         for (_, lines) in arrival::writers(context.snapshots, std::slice::from_ref(step), lead.hunk)? {
             let found = context.past.history.change(step.id, &lines.path, &lines.removed, &lines.added)?;
@@ -171,7 +172,7 @@ fn first_arrival<'a>(context: &SearchContext<'a>, lead: &Lead<'a>) -> Result<&'a
             }
         }
     }
-    Ok(lead.seen_at)
+    Ok(seen_at)
 }
 
 /// The origin of a hunk that the worktree already had when its record began.

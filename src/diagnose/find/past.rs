@@ -5,6 +5,7 @@ use gix::ObjectId;
 use rustc_hash::FxHashSet;
 
 use super::finding::Undo;
+use super::timeline::Timeline;
 use crate::history::History;
 use crate::model::{Step, Timestamp, TreeId};
 use crate::repo::{Git, Worktree};
@@ -33,13 +34,15 @@ pub struct Past<'a> {
 }
 
 /// The starts for a search that begins at `steps[first]`: that one, then those of earlier sessions,
-/// ever further back.
+/// ever further back. None is on a detour, since the way back from there would look like the break.
 pub fn starts_from(steps: &[Step], first: usize) -> Vec<usize> {
     let mut seen = FxHashSet::default();
     let earlier: Vec<usize> = (0..first).filter(|&at| seen.insert(&steps[at].session)).collect();
     let mut starts = vec![first];
     starts.extend(distances().skip(1).map_while(|back| Some(earlier[earlier.len().checked_sub(back)?])));
     starts.push(0);
+    let whole = Timeline::new(steps);
+    starts.iter_mut().for_each(|start| *start = whole.before_any_detour(*start));
     starts.dedup();
     starts
 }
@@ -69,8 +72,18 @@ impl<'a> Commits<'a> {
 
     /// The commit that was checked out at `time`, then its first parents.
     pub(super) fn before(&self, time: Timestamp) -> Vec<ObjectId> {
-        let first_parent = |&commit: &ObjectId| self.parents(commit).first().copied();
-        std::iter::successors(self.git.checked_out_at(time), first_parent).take(MOST_COMMITS + 1).collect()
+        let commits = self.git.checked_out_at(time).into_iter().flat_map(|commit| self.first_parents(commit));
+        commits.take(MOST_COMMITS + 1).collect()
+    }
+
+    /// `commit`, then its first parents.
+    pub(super) fn first_parents(&self, commit: ObjectId) -> impl Iterator<Item = ObjectId> {
+        std::iter::successors(Some(commit), |&commit| self.parents(commit).first().copied())
+    }
+
+    /// The commits, which are given latest first, with their states and oldest first.
+    pub(super) fn states(&self, commits: &[ObjectId]) -> Result<Vec<(ObjectId, TreeId)>> {
+        commits.iter().rev().map(|&commit| Ok((commit, self.tree(commit)?))).collect()
     }
 
     /// A shallow clone lacks the parents of its oldest commits.
@@ -79,7 +92,7 @@ impl<'a> Commits<'a> {
         commit.parent_ids().map(gix::Id::detach).filter(|parent| self.git.0.has_object(parent)).collect()
     }
 
-    pub(super) fn tree(&self, commit: ObjectId) -> Result<TreeId> {
+    fn tree(&self, commit: ObjectId) -> Result<TreeId> {
         self.snapshots.import_commit(self.worktree, &self.git, commit, self.present)
     }
 

@@ -152,7 +152,7 @@ impl<'a> Search<'_, 'a> {
     fn search_commits(&mut self, whole: &Timeline<'a>) -> Result<Option<TreeId>> {
         // With such a cause every commit fails too, unless it is too old to have the test.
         if doubts::check_did_not_run(self.context, self.finding).is_some()
-            || !doubts::outside_the_snapshots(self.lab, whole.steps).is_empty()
+            || !doubts::outside_the_snapshots(self.lab, &whole.steps).is_empty()
         {
             return Ok(None);
         }

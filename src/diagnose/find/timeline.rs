@@ -1,5 +1,6 @@
 //! The distinct states that led to the last one, in order: those of steps, and before them any commits.
 
+use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
 use anyhow::Result;
@@ -25,7 +26,7 @@ pub(super) struct State {
 
 #[derive(Clone, Debug)]
 pub(super) struct Timeline<'a> {
-    pub steps: &'a [Step],
+    pub steps: Cow<'a, [Step]>,
     /// Never empty.
     pub states: Vec<State>,
 }
@@ -36,7 +37,8 @@ impl<'a> Timeline<'a> {
     /// A detour that comes back to an earlier state, as a visit to another branch does, is left out:
     /// the step that returns did not write what it brings back. A call that makes the very same change
     /// a second time is kept, and `history` says whether it wrote or carried it.
-    pub fn new(steps: &'a [Step]) -> Self {
+    pub fn new(steps: impl Into<Cow<'a, [Step]>>) -> Self {
+        let steps = steps.into();
         let made = steps.iter().enumerate().filter_map(|(made_by, step)| {
             Some(State { tree: step.tree?, made_by, commit: None, testable: true })
         });
@@ -60,7 +62,12 @@ impl<'a> Timeline<'a> {
         Self { steps, states }
     }
 
-    /// This timeline, led by `commits` with their states, oldest first.
+    /// The states of `commits`, oldest first, all of which `step` brought.
+    pub fn of_commits(commits: Vec<(ObjectId, TreeId)>, step: &Step) -> Self {
+        Self { steps: vec![step.clone()].into(), states: Vec::new() }.after_commits(commits)
+    }
+
+    /// This timeline, led by the states of `commits`, oldest first.
     pub fn after_commits(&self, commits: Vec<(ObjectId, TreeId)>) -> Self {
         let led = commits.into_iter().map(|(id, tree)| State {
             tree,
@@ -70,7 +77,16 @@ impl<'a> Timeline<'a> {
         });
         let mut states: Vec<State> = led.chain(self.states.iter().copied()).collect();
         states.dedup_by_key(|state| state.tree);
-        Self { steps: self.steps, states }
+        Self { steps: self.steps.clone(), states }
+    }
+
+    /// The index of a step, unless that step is part of a detour. Then it is that of the step which
+    /// made the state that the detour left.
+    pub fn before_any_detour(&self, step: usize) -> usize {
+        match self.states.iter().rfind(|state| state.made_by <= step) {
+            Some(state) if self.steps[step].tree.is_some_and(|tree| tree != state.tree) => state.made_by,
+            _ => step,
+        }
     }
 
     pub fn last(&self) -> usize {
@@ -81,7 +97,7 @@ impl<'a> Timeline<'a> {
         self.states[at].tree
     }
 
-    pub fn step(&self, at: usize) -> &'a Step {
+    pub fn step(&self, at: usize) -> &Step {
         &self.steps[self.states[at].made_by]
     }
 
@@ -132,7 +148,7 @@ impl<'a> Timeline<'a> {
             states.push(State { tree: tree.unwrap_or(state.tree), testable: tree.is_some(), ..*state });
         }
         states.dedup_by_key(|state| (state.tree, state.testable));
-        Ok(Self { steps: self.steps, states })
+        Ok(Self { steps: self.steps.clone(), states })
     }
 
     /// The steps, by index, that may have made the change from the state `good` to the state `bad`,

@@ -101,7 +101,8 @@ fn a_visit_to_another_branch_is_not_blamed() {
         place.sh("git checkout -q feature");
         Agent::new(&place, "wed").run("more", "touch c");
         let blamed = blamed(&place);
-        assert_eq!(blamed.split(", arrived").next(), Some("CONFIRMED step, bug"), "{blamed}");
+        let arrival = if leaves_a_file { "outside" } else { "-" };
+        assert_eq!(blamed, format!("CONFIRMED step, bug, arrived by {arrival}"));
     }
 }
 
@@ -164,6 +165,52 @@ fn lines_merged_from_a_removed_worktree_are_traced_to_their_step_and_located_tod
     ");
     place.ok(&["agentbisect", "revert"]);
     assert_eq!(place.read("totals.py"), format!("# Totals.\n{}", prices()));
+}
+
+/// Moves `total` to a file of its own, which then gains a function.
+const MOVE: &str = "tail -n 3 prices.py > totals.py; head -n 8 prices.py > new; mv new prices.py; \
+                    printf '\\n\\ndef feature():\\n    return 1\\n' >> totals.py";
+
+#[test]
+fn a_bug_that_arrives_together_with_a_move_is_parted_from_it() {
+    for way in ["detour", "merge", "pull"] {
+        let place = shop();
+        let other = place.home.join("other");
+        let expected = match way {
+            "detour" => {
+                place.sh("git checkout -qb feature");
+                Agent::new(&place, "mon")
+                    .run("move", MOVE)
+                    .edit("bug", "totals.py", GOOD, BAD)
+                    .run("commit", COMMIT);
+                place.sh("git checkout -q main");
+                Agent::new(&place, "tue").run("stray", "touch stray").run("back", "git checkout -q feature");
+                "CONFIRMED step, bug, arrived by back"
+            }
+            "merge" => {
+                place.sh("git worktree add -q ../other");
+                Agent::at(&place, "topic", &other)
+                    .edit("bug", "prices.py", GOOD, BAD)
+                    .run("move", MOVE)
+                    .run("commit", COMMIT);
+                Agent::new(&place, "main").run("merge", "git merge -q --squash other");
+                "CONFIRMED step, bug, arrived by merge"
+            }
+            _ => {
+                place.sh("git clone -q . ../other");
+                place.write("../other/prices.py", prices().replace(GOOD, BAD));
+                place.sh(&format!(
+                    "cd ../other; {AS_COLLEAGUE} Tidy; {MOVE}; git add -A; {AS_COLLEAGUE} Move"
+                ));
+                Agent::new(&place, "main").run("pull", "git pull -q ../other main");
+                "CONFIRMED Tidy, pull, arrived by pull"
+            }
+        };
+        assert_eq!(blamed(&place), expected);
+        let broken = place.read("totals.py");
+        place.ok(&["agentbisect", "revert"]);
+        assert_eq!(place.read("totals.py"), broken.replace(BAD, GOOD), "{way}");
+    }
 }
 
 #[test]
@@ -234,6 +281,7 @@ fn a_new_worktree_that_begins_broken_names_the_step_that_broke_its_branch() {
     let main = std::mem::replace(&mut place.root, topic);
     Agent::new(&place, "second").run("own", "touch a");
     assert_eq!(blamed(&place), "CONFIRMED step, bug, arrived by -");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "1", "--session", "first"]), @"");
     place.root = main;
     insta::assert_snapshot!(place.shown(&["agentbisect", "revert"]), @r#"
     --- stderr
