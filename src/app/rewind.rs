@@ -17,8 +17,8 @@ use crate::model::text::digest;
 use crate::model::{RelPath, SCHEMA_VERSION, SessionId, StateQuality, Step, StepKind, TreeId, hinted};
 use crate::repo::{Lock, Worktree};
 use crate::report::fork_prompt::{self, ForkPrompt};
-pub use crate::rewind::Verb;
-use crate::rewind::{self, Obstacle, Plan, Planner, Refusal, Swap, first_seen};
+pub use crate::rewind::RewindKind;
+use crate::rewind::{self, FileReplacement, Obstacle, Plan, Planner, Refusal, first_seen};
 use crate::snapshot::{Capture, FORK_PROMPT, FileChange, SnapshotStore};
 
 #[derive(Clone, Debug, Default)]
@@ -39,7 +39,7 @@ pub struct Options {
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Rewound {
     pub schema_version: u32,
-    pub verb: Verb,
+    pub verb: RewindKind,
     /// Such as "fork to step 19".
     pub label: String,
     pub session: SessionId,
@@ -109,17 +109,17 @@ pub fn fork(
         };
 
         if let Some(folder) = &into {
-            let swaps = rewind::copy_out(worktree, snapshots, tree, folder, options.dry_run)?;
+            let replacements = rewind::copy_out(worktree, snapshots, tree, folder, options.dry_run)?;
             let (prompt, file) = (prompt(&[]), folder.join(FORK_PROMPT));
             let is_written = !options.dry_run && file.symlink_metadata().is_err();
             return Ok(Rewound {
                 schema_version: SCHEMA_VERSION,
-                verb: Verb::Fork,
+                verb: RewindKind::Fork,
                 label: format!("fork to step {step}"),
                 session: session.clone(),
                 applied: !options.dry_run,
                 folder: folder.clone(),
-                files: changed_files(&swaps),
+                files: changed_files(&replacements),
                 patch: String::new(),
                 left_alone: Vec::new(),
                 conflicts: Vec::new(),
@@ -146,7 +146,7 @@ pub fn fork(
         let mut plan = planner.fork(&steps, step as usize, present(ingest)?, tree, &others)?;
         let left_alone = plan.left_alone.clone();
         let (prompt, path) = (prompt(&left_alone), RelPath::new(FORK_PROMPT).expect("a plain name"));
-        let files = changed_files(&plan.point.swaps);
+        let files = changed_files(&plan.rewind.replacements);
         let is_in_project = plan.add_note(worktree, snapshots, path, fork_prompt::MARK, &prompt)?;
         let rewound = conclude(ingest, plan, warnings, options)?;
         let prompt_file = match (rewound.conflicts.is_empty() && !options.dry_run, is_in_project) {
@@ -170,7 +170,7 @@ pub fn revert(workspace: &mut Workspace, step: Option<u32>, options: &Options) -
             Some((step, session)) => plan_step(ingest, planner, session, step, options.force)?,
             None => plan_culprit(ingest, planner, session.as_ref(), options.search)?,
         };
-        refuse_unnamed_import(ingest, &plan.point.session, options)?;
+        refuse_unnamed_import(ingest, &plan.rewind.session, options)?;
         conclude(ingest, plan, warnings, options)
     })?;
     record(workspace, rewound)
@@ -223,7 +223,7 @@ fn plan_culprit(
     let since = finding.last_good_step.as_ref().map(|step| step.at).unwrap_or_default();
     let present = present(ingest)?.tree;
     let mut plan = planner.revert(label, &found.session, [undo.without, undo.with, present], since)?;
-    if !plan.point.swaps.is_empty() {
+    if !plan.rewind.replacements.is_empty() {
         plan.refusals = rewind::refusals(ingest.snapshots, finding, undo, present, &plan.left_alone)?;
     }
     Ok((plan, Vec::new()))
@@ -248,16 +248,20 @@ pub(super) fn revert_unrecorded(
         let message = format!("nothing was reverted: {}", conflict.message);
         return Err(hinted(message, "move it aside and run commit-delta again"));
     }
-    if plan.point.swaps.is_empty() { Ok(()) } else { rewind::carry_out(worktree, &snapshots, &plan.point) }
+    if plan.rewind.replacements.is_empty() {
+        Ok(())
+    } else {
+        rewind::carry_out(worktree, &snapshots, &plan.rewind)
+    }
 }
 
 /// Takes back the last fork or revert, of `options.session` if that is given, and keeps the work done since.
-pub fn undo(workspace: &mut Workspace, verb: Verb, options: &Options) -> Result<Rewound> {
+pub fn undo(workspace: &mut Workspace, verb: RewindKind, options: &Options) -> Result<Rewound> {
     let rewound = workspace.update(|ingest| {
         let plan = Planner::new(ingest.worktree, ingest.snapshots, options.force)
             .undo(verb, options.session.as_deref())?;
         let overwrites = "later edits are overwritten; the same command once more brings them back";
-        let warnings = Vec::from_iter(plan.point.is_forced.then(|| overwrites.to_owned()));
+        let warnings = Vec::from_iter(plan.rewind.is_forced.then(|| overwrites.to_owned()));
         conclude(ingest, plan, warnings, options)
     })?;
     record(workspace, rewound)
@@ -311,43 +315,46 @@ fn conclude(
     mut warnings: Vec<String>,
     options: &Options,
 ) -> Result<Rewound> {
-    let Plan { point, left_alone, conflicts, mut refusals } = plan;
+    let Plan { rewind, left_alone, conflicts, mut refusals } = plan;
     if options.force {
         warnings.extend(refusals.drain(..).map(|refusal| refusal.message));
     }
-    let patch =
-        if point.verb == Verb::Revert { patch_of(ingest.snapshots, &point.swaps)? } else { String::new() };
-    let plan = digest(&serde_json::to_vec(&point.swaps)?)?;
+    let patch = if rewind.verb == RewindKind::Revert {
+        patch_of(ingest.snapshots, &rewind.replacements)?
+    } else {
+        String::new()
+    };
+    let plan = digest(&serde_json::to_vec(&rewind.replacements)?)?;
     if options.only_plan.as_ref().is_some_and(|shown| *shown != plan) {
-        let message = format!("the {} is no longer as it was shown, so nothing was changed", point.label);
+        let message = format!("the {} is no longer as it was shown, so nothing was changed", rewind.label);
         return Err(hinted(message, "look at it again"));
     }
-    let changes = point.swaps.iter().map(|swap| FileChange {
-        path: swap.path.clone(),
-        before: swap.before.map(|file| file.entry),
-        after: swap.after.map(|file| file.entry),
+    let changes = rewind.replacements.iter().map(|replacement| FileChange {
+        path: replacement.path.clone(),
+        before: replacement.before.map(|file| file.entry),
+        after: replacement.after.map(|file| file.entry),
     });
     let is_blocked = !conflicts.is_empty() || !refusals.is_empty();
     // An undo with nothing left to change still removes its entry from the journal.
-    let applied = !options.dry_run && !is_blocked && (point.is_undo || !point.swaps.is_empty());
+    let applied = !options.dry_run && !is_blocked && (rewind.is_undo || !rewind.replacements.is_empty());
     if applied {
-        add_step(ingest, &point.session, StepKind::Outside, "")?;
-        rewind::carry_out(ingest.worktree, ingest.snapshots, &point)?;
+        add_step(ingest, &rewind.session, StepKind::Outside, "")?;
+        rewind::carry_out(ingest.worktree, ingest.snapshots, &rewind)?;
     }
     Ok(Rewound {
         schema_version: SCHEMA_VERSION,
-        verb: point.verb,
-        label: point.label,
-        session: point.session,
+        verb: rewind.verb,
+        label: rewind.label,
+        session: rewind.session,
         applied,
         folder: ingest.worktree.root.clone(),
-        files: changed_files(&point.swaps),
+        files: changed_files(&rewind.replacements),
         patch,
         left_alone,
         conflicts,
         refusals,
         warnings,
-        advice: reinstall_advice(point.swaps.iter().map(|swap| &swap.path)),
+        advice: reinstall_advice(rewind.replacements.iter().map(|replacement| &replacement.path)),
         prompt: None,
         prompt_file: None,
         changes: changes.collect(),
@@ -376,19 +383,28 @@ fn add_step(ingest: &Ingest<'_>, session: &SessionId, kind: StepKind, summary: &
     Ok(())
 }
 
-fn changed_files(swaps: &[Swap]) -> Vec<ChangedFile> {
-    let change = |swap: &Swap| ChangeKind::between(swap.before.is_some(), swap.after.is_some());
-    swaps.iter().map(|swap| ChangedFile { path: swap.path.clone(), change: change(swap) }).collect()
+fn changed_files(replacements: &[FileReplacement]) -> Vec<ChangedFile> {
+    let change = |replacement: &FileReplacement| {
+        ChangeKind::between(replacement.before.is_some(), replacement.after.is_some())
+    };
+    replacements
+        .iter()
+        .map(|replacement| ChangedFile { path: replacement.path.clone(), change: change(replacement) })
+        .collect()
 }
 
-fn patch_of(snapshots: &SnapshotStore, swaps: &[Swap]) -> Result<String> {
-    let side = |pick: fn(&Swap) -> Option<rewind::Version>| {
-        let files: Vec<_> =
-            swaps.iter().map(|swap| (swap.path.clone(), pick(swap).map(|file| file.entry))).collect();
+fn patch_of(snapshots: &SnapshotStore, replacements: &[FileReplacement]) -> Result<String> {
+    let side = |pick: fn(&FileReplacement) -> Option<rewind::Version>| {
+        let files: Vec<_> = replacements
+            .iter()
+            .map(|replacement| (replacement.path.clone(), pick(replacement).map(|file| file.entry)))
+            .collect();
         snapshots.edit_tree(TreeId::empty(), &files)
     };
-    Ok(String::from_utf8_lossy(&snapshots.patch(side(|swap| swap.before)?, side(|swap| swap.after)?)?)
-        .into_owned())
+    Ok(String::from_utf8_lossy(
+        &snapshots.patch(side(|replacement| replacement.before)?, side(|replacement| replacement.after)?)?,
+    )
+    .into_owned())
 }
 
 fn write_prompt(file: PathBuf, prompt: &str) -> Result<PathBuf> {

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::output::{self, count, one_line};
-use crate::app::rewind::{self, Options, Rewound, Verb};
+use crate::app::rewind::{self, Options, RewindKind, Rewound};
 use crate::diagnose::ChangeKind;
 
 /// Longer lists and patches are cut, except on a dry run, which is there to show them.
@@ -79,7 +79,7 @@ pub fn fork(start: &Path, ForkArgs { step, hint, into, shared }: ForkArgs) -> Re
     let workspace = &mut super::workspace::open(start)?;
     let rewound = match step {
         Some(step) => rewind::fork(workspace, step, hint.as_deref(), into.as_deref(), &shared.options())?,
-        None => rewind::undo(workspace, Verb::Fork, &shared.options())?,
+        None => rewind::undo(workspace, RewindKind::Fork, &shared.options())?,
     };
     show(&rewound, &shared, into.is_none())
 }
@@ -87,7 +87,7 @@ pub fn fork(start: &Path, ForkArgs { step, hint, into, shared }: ForkArgs) -> Re
 pub fn revert(start: &Path, RevertArgs { step, shared }: RevertArgs) -> Result<ExitCode> {
     let workspace = &mut super::workspace::open(start)?;
     let rewound = if shared.undo {
-        rewind::undo(workspace, Verb::Revert, &shared.options())?
+        rewind::undo(workspace, RewindKind::Revert, &shared.options())?
     } else {
         rewind::revert(workspace, step, &shared.options())?
     };
@@ -128,10 +128,10 @@ fn write_conflicts(out: &mut dyn Write, rewound: &Rewound, args: &Shared) -> std
     let advice = match (rewound.verb, args.undo) {
         (_, true) if args.force => "Move what is in the way, and run this again.",
         (_, true) => "With --force those edits are stored, then overwritten.",
-        (Verb::Fork, _) => {
+        (RewindKind::Fork, _) => {
             "With --force those edits are stored, then overwritten. --into DIR leaves the project alone."
         }
-        (Verb::Revert, _) => {
+        (RewindKind::Revert, _) => {
             "`agentbisect diff STEP` shows the change, to undo by hand. `agentbisect fork` goes back whole."
         }
     };

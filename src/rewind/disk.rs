@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::replacement::{Swap, Version};
+use super::replacement::{FileReplacement, Version};
 use crate::model::{RelPath, hinted};
 use crate::snapshot::{MAX_FILE_BYTES, SkipReason, SnapshotStore};
 use crate::sys::disk::is_writable;
@@ -16,7 +16,7 @@ use crate::sys::os;
 use crate::sys::parallel;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Found {
+pub(super) enum OnDisk {
     Absent,
     /// Its bytes are now in the snapshot store, though not flushed.
     File(Version),
@@ -24,16 +24,16 @@ pub(super) enum Found {
     Unstorable(SkipReason),
 }
 
-impl Found {
+impl OnDisk {
     pub fn version(self) -> Option<Version> {
         if let Self::File(version) = self { Some(version) } else { None }
     }
 
-    /// Whether this is what `swap` was planned to replace.
-    pub fn is_start_of(self, swap: &Swap) -> bool {
+    /// Whether this is what `replacement` was planned to replace.
+    pub fn is_start_of(self, replacement: &FileReplacement) -> bool {
         match self {
-            Self::File(version) => Some(version.entry) == swap.before.map(|before| before.entry),
-            Self::Absent | Self::Folder => swap.before.is_none(),
+            Self::File(version) => Some(version.entry) == replacement.before.map(|before| before.entry),
+            Self::Absent | Self::Folder => replacement.before.is_none(),
             Self::Unstorable(_) => false,
         }
     }
@@ -56,11 +56,13 @@ pub(super) fn folders_above(path: &RelPath) -> impl Iterator<Item = RelPath> + u
 /// now. A folder goes with its last file, and must come back as private as it was.
 pub(super) fn folders_of(
     root: &Path,
-    swaps: &[Swap],
+    replacements: &[FileReplacement],
     earlier: &[(RelPath, Option<u32>)],
 ) -> Vec<(RelPath, Option<u32>)> {
     let mut folders: BTreeMap<_, _> = earlier.iter().cloned().collect();
-    for folder in swaps.iter().flat_map(|swap| folders_above(&swap.path)).collect::<FxHashSet<_>>() {
+    for folder in
+        replacements.iter().flat_map(|replacement| folders_above(&replacement.path)).collect::<FxHashSet<_>>()
+    {
         let found = folder.on_disk(root).symlink_metadata().ok().filter(|found| found.is_dir());
         let known = folders.entry(folder).or_default();
         // Its owner must be able to fill it.
@@ -75,37 +77,37 @@ pub(super) fn file_above(root: &Path, path: &RelPath) -> Option<RelPath> {
         .find(|folder| folder.on_disk(root).symlink_metadata().is_ok_and(|found| !found.is_dir()))
 }
 
-pub(super) fn look(snapshots: &SnapshotStore, root: &Path, path: &RelPath) -> Result<Found> {
+pub(super) fn look(snapshots: &SnapshotStore, root: &Path, path: &RelPath) -> Result<OnDisk> {
     if file_above(root, path).is_some() {
-        return Ok(Found::Absent);
+        return Ok(OnDisk::Absent);
     }
     let on_disk = path.on_disk(root);
     Ok(match on_disk.symlink_metadata() {
-        Err(error) if error.kind() == ErrorKind::NotFound => Found::Absent,
-        Err(_) => Found::Unstorable(SkipReason::Unreadable),
-        Ok(found) if found.is_dir() => Found::Folder,
-        Ok(found) if !found.is_file() && !found.is_symlink() => Found::Unstorable(SkipReason::Special),
-        Ok(found) if found.len() > MAX_FILE_BYTES => Found::Unstorable(SkipReason::TooLarge),
+        Err(error) if error.kind() == ErrorKind::NotFound => OnDisk::Absent,
+        Err(_) => OnDisk::Unstorable(SkipReason::Unreadable),
+        Ok(found) if found.is_dir() => OnDisk::Folder,
+        Ok(found) if !found.is_file() && !found.is_symlink() => OnDisk::Unstorable(SkipReason::Special),
+        Ok(found) if found.len() > MAX_FILE_BYTES => OnDisk::Unstorable(SkipReason::TooLarge),
         Ok(found) => match snapshots.put_file(&on_disk)? {
             Some(entry) => {
-                Found::File(Version { entry, permissions: found.is_file().then_some(os::mode(&found)) })
+                OnDisk::File(Version { entry, permissions: found.is_file().then_some(os::mode(&found)) })
             }
-            None => Found::Unstorable(SkipReason::Unreadable),
+            None => OnDisk::Unstorable(SkipReason::Unreadable),
         },
     })
 }
 
 /// As `look`, for many paths. Where the file system takes two of them for one, as it may `Readme`
 /// and `README`, the file is at the path that is spelled as on the disk.
-pub(super) fn survey(snapshots: &SnapshotStore, root: &Path, paths: &[&RelPath]) -> Result<Vec<Found>> {
+pub(super) fn survey(snapshots: &SnapshotStore, root: &Path, paths: &[&RelPath]) -> Result<Vec<OnDisk>> {
     let mut found = parallel::map(paths, 32, |path| look(snapshots, root, path))
         .into_iter()
         .collect::<Result<Vec<_>>>()?;
     let (mut spellings, asked) = (Spellings::below(root), FxHashSet::from_iter(paths.iter().copied()));
-    for (path, found) in paths.iter().zip(&mut found).filter(|(_, found)| **found != Found::Absent) {
+    for (path, found) in paths.iter().zip(&mut found).filter(|(_, found)| **found != OnDisk::Absent) {
         let spelled = spellings.of(path);
-        if spelled != **path && asked.contains(&spelled) && *found != Found::Folder {
-            *found = Found::Absent;
+        if spelled != **path && asked.contains(&spelled) && *found != OnDisk::Folder {
+            *found = OnDisk::Absent;
         }
     }
     Ok(found)

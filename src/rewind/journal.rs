@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::replacement::Swap;
+use super::replacement::FileReplacement;
 use crate::model::{BlobId, RelPath, SessionId, Timestamp, hinted};
 use crate::repo::Worktree;
 use crate::snapshot::replace_durably;
@@ -20,12 +20,12 @@ const UNFINISHED: &str = "unfinished.json";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Verb {
+pub enum RewindKind {
     Fork,
     Revert,
 }
 
-impl std::fmt::Display for Verb {
+impl std::fmt::Display for RewindKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(match self {
             Self::Fork => "fork",
@@ -36,10 +36,10 @@ impl std::fmt::Display for Verb {
 
 /// One rewind: all that it replaces, and what with.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Point {
+pub struct JournalEntry {
     /// An undo has the number of what it undoes.
     pub number: u32,
-    pub verb: Verb,
+    pub verb: RewindKind,
     /// Such as "fork to step 19".
     pub label: String,
     pub session: SessionId,
@@ -47,16 +47,21 @@ pub struct Point {
     pub is_undo: bool,
     /// An undo that overwrites later work, and so must itself be undoable.
     pub is_forced: bool,
-    pub swaps: Vec<Swap>,
-    /// What an interrupted attempt at this undo had already swapped.
-    pub done: Vec<Swap>,
+    #[serde(rename = "swaps")]
+    pub replacements: Vec<FileReplacement>,
+    /// What an interrupted attempt at this undo had already replaced.
+    pub done: Vec<FileReplacement>,
     /// The folders above the files, sorted, each with its permissions if it has been seen.
     pub folders: Vec<(RelPath, Option<u32>)>,
 }
 
-impl Point {
+impl JournalEntry {
     pub(super) fn blobs(&self) -> impl Iterator<Item = BlobId> {
-        let versions = self.swaps.iter().chain(&self.done).flat_map(|swap| [swap.before, swap.after]);
+        let versions = self
+            .replacements
+            .iter()
+            .chain(&self.done)
+            .flat_map(|replacement| [replacement.before, replacement.after]);
         versions.flatten().map(|version| version.entry.blob)
     }
 
@@ -80,12 +85,12 @@ impl Journal {
 
     /// The contents that the rewinds replaced and wrote, the unfinished one's included.
     pub fn blobs(&self) -> Result<Vec<BlobId>> {
-        let points = self.unfinished()?.into_iter().chain(self.points()?);
-        Ok(points.flat_map(|point| Vec::from_iter(point.blobs())).collect())
+        let entries = self.unfinished()?.into_iter().chain(self.entries()?);
+        Ok(entries.flat_map(|rewind| Vec::from_iter(rewind.blobs())).collect())
     }
 
     /// The finished rewinds that can be undone, oldest first.
-    pub fn points(&self) -> Result<Vec<Point>> {
+    pub fn entries(&self) -> Result<Vec<JournalEntry>> {
         let context = || format!("cannot read {}", self.0.display());
         let mut numbers: Vec<u32> = Vec::new();
         for entry in if_present(fs::read_dir(&self.0)).with_context(context)?.into_iter().flatten() {
@@ -96,49 +101,56 @@ impl Journal {
         numbers.into_iter().filter_map(|number| read(&self.file(number)).transpose()).collect()
     }
 
-    pub fn unfinished(&self) -> Result<Option<Point>> {
+    pub fn unfinished(&self) -> Result<Option<JournalEntry>> {
         read(&self.0.join(UNFINISHED))
     }
 
     /// What to tell the user if a rewind was cut short.
     pub fn interruption(&self) -> Option<String> {
-        let message = |point: Point| format!("the {} was interrupted; {}", point.label, point.remedy());
-        self.unfinished().map_or_else(|error| Some(format!("{error:#}")), |point| point.map(message))
+        let message =
+            |rewind: JournalEntry| format!("the {} was interrupted; {}", rewind.label, rewind.remedy());
+        self.unfinished().map_or_else(|error| Some(format!("{error:#}")), |rewind| rewind.map(message))
     }
 
     /// A second rewind on top of an interrupted one could not be undone cleanly.
     pub(super) fn refuse_if_interrupted(&self) -> Result<()> {
         match self.unfinished()? {
-            Some(point) => Err(hinted(format!("the {} was interrupted", point.label), point.remedy())),
+            Some(rewind) => Err(hinted(format!("the {} was interrupted", rewind.label), rewind.remedy())),
             None => Ok(()),
         }
     }
 
-    pub(super) fn begin(&self, point: &Point) -> Result<()> {
+    pub(super) fn begin(&self, rewind: &JournalEntry) -> Result<()> {
         fs::create_dir_all(&self.0)?;
         sync_folder(&self.0.join(".."))?;
         if let Some(undone) = self.unfinished()?.filter(|earlier| !earlier.is_undo) {
             self.keep(&undone)?;
         }
-        replace_durably(&self.0.join(UNFINISHED), &serde_json::to_vec(point)?)
+        replace_durably(&self.0.join(UNFINISHED), &serde_json::to_vec(rewind)?)
     }
 
-    pub(super) fn end(&self, point: &Point) -> Result<()> {
-        if point.is_undo && !point.is_forced {
-            self.forget(point)?;
+    pub(super) fn end(&self, rewind: &JournalEntry) -> Result<()> {
+        if rewind.is_undo && !rewind.is_forced {
+            self.forget(rewind)?;
         } else {
-            let swaps = [&point.done[..], &point.swaps].concat();
-            self.keep(&Point { is_undo: false, is_forced: false, swaps, done: Vec::new(), ..point.clone() })?;
+            let replacements = [&rewind.done[..], &rewind.replacements].concat();
+            self.keep(&JournalEntry {
+                is_undo: false,
+                is_forced: false,
+                replacements,
+                done: Vec::new(),
+                ..rewind.clone()
+            })?;
         }
         Ok(fs::remove_file(self.0.join(UNFINISHED))?)
     }
 
-    fn keep(&self, point: &Point) -> Result<()> {
-        replace_durably(&self.file(point.number), &serde_json::to_vec(point)?)
+    fn keep(&self, rewind: &JournalEntry) -> Result<()> {
+        replace_durably(&self.file(rewind.number), &serde_json::to_vec(rewind)?)
     }
 
-    pub fn forget(&self, point: &Point) -> Result<()> {
-        match fs::remove_file(self.file(point.number)) {
+    pub fn forget(&self, rewind: &JournalEntry) -> Result<()> {
+        match fs::remove_file(self.file(rewind.number)) {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
             _ => Ok(()),
         }
@@ -149,7 +161,7 @@ impl Journal {
     }
 }
 
-fn read(file: &Path) -> Result<Option<Point>> {
+fn read(file: &Path) -> Result<Option<JournalEntry>> {
     let bytes = match fs::read(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         bytes => bytes.with_context(|| format!("cannot read {}", file.display()))?,

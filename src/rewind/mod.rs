@@ -12,8 +12,8 @@ mod replacement;
 mod tests;
 mod write;
 
-pub use journal::{Journal, Point, Verb};
+pub use journal::{Journal, JournalEntry, RewindKind};
 pub use plan::{Plan, Planner, first_seen};
 pub use refusal::{Refusal, RefusalKind, refusals};
-pub use replacement::{Obstacle, Swap, Version};
+pub use replacement::{FileReplacement, Obstacle, Version};
 pub use write::{carry_out, copy_out};

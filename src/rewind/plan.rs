@@ -3,10 +3,10 @@
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::disk::{self, Found, changed_meanwhile};
-use super::journal::{Journal, Point, Verb};
+use super::disk::{self, OnDisk, changed_meanwhile};
+use super::journal::{Journal, JournalEntry, RewindKind};
 use super::refusal::Refusal;
-use super::replacement::{Obstacle, Swap, Version};
+use super::replacement::{FileReplacement, Obstacle, Version};
 use crate::diagnose::{Conflict, Undone, undo};
 use crate::model::{Entry, RelPath, SessionId, Step, StepKind, Timestamp, TreeId, hinted};
 use crate::repo::Worktree;
@@ -16,7 +16,7 @@ use crate::sys::names::{Folding, Spellings};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
-    pub point: Point,
+    pub rewind: JournalEntry,
     pub left_alone: Vec<Obstacle>,
     /// While there is any, the plan must not be carried out.
     pub conflicts: Vec<Obstacle>,
@@ -60,7 +60,7 @@ impl<'a> Planner<'a> {
         let changes = self.spare_ignored(changes);
         let changes = self.spare_others(changes, steps, number, present, others)?;
         let label = format!("fork to step {number}");
-        self.draw_up(Verb::Fork, label, &steps[number].session, &changes)
+        self.build_plan(RewindKind::Fork, label, &steps[number].session, &changes)
     }
 
     /// Takes back, on `present`, the change from `without` to `with`. `since` is when the files
@@ -82,12 +82,12 @@ impl<'a> Planner<'a> {
                 Vec::new()
             }
         };
-        self.draw_up(Verb::Revert, label, session, &changes)
+        self.build_plan(RewindKind::Revert, label, session, &changes)
     }
 
     /// A revert whose changes were worked out by the caller. Their contents must be in the snapshot store.
     pub fn revert_files(self, label: String, session: &SessionId, changes: &[FileChange]) -> Result<Plan> {
-        self.draw_up(Verb::Revert, label, session, changes)
+        self.build_plan(RewindKind::Revert, label, session, changes)
     }
 
     /// Drops the deletions of files that `target` lacks only because it did not capture them.
@@ -98,12 +98,14 @@ impl<'a> Planner<'a> {
         since: Timestamp,
     ) -> Result<Vec<FileChange>> {
         let rules = Rules::in_state(self.worktree, self.snapshots, target);
-        let surfaced = WorkingCopy::new(self.snapshots, self.worktree).newly_captured_since(since)?;
+        let newly_captured = WorkingCopy::new(self.snapshots, self.worktree).newly_captured_since(since)?;
         changes.retain(|FileChange { path, after, .. }| {
             let why = match after {
                 _ if rules.is_never_captured(path) => return false,
                 None if rules.leaves_out(path) => "was ignored at that step, and may have been there",
-                None if surfaced.contains(path) => "was not captured at that step, and may have been there",
+                None if newly_captured.contains(path) => {
+                    "was not captured at that step, and may have been there"
+                }
                 _ => return true,
             };
             self.left_alone.push(Obstacle::new(path, why));
@@ -181,20 +183,21 @@ impl<'a> Planner<'a> {
         Ok(ours)
     }
 
-    fn draw_up(
+    fn build_plan(
         mut self,
-        verb: Verb,
+        verb: RewindKind,
         label: String,
         session: &SessionId,
         changes: &[FileChange],
     ) -> Result<Plan> {
         let journal = Journal::of(self.worktree);
         journal.refuse_if_interrupted()?;
-        let earlier = journal.points()?;
+        let earlier = journal.entries()?;
         // States hold no permissions, but an earlier rewind may have seen those of a file that is gone.
-        let replaced = earlier.iter().flat_map(|point| &point.swaps);
-        let seen: FxHashMap<_, _> =
-            replaced.filter_map(|swap| Some((&swap.path, swap.before?.permissions?))).collect();
+        let replaced = earlier.iter().flat_map(|rewind| &rewind.replacements);
+        let seen: FxHashMap<_, _> = replaced
+            .filter_map(|replacement| Some((&replacement.path, replacement.before?.permissions?)))
+            .collect();
 
         let paths: Vec<_> = changes.iter().map(|change| &change.path).collect();
         let mut wanted = Vec::new();
@@ -205,18 +208,18 @@ impl<'a> Planner<'a> {
             if change.before.is_some() && here != change.before {
                 return Err(changed_meanwhile(&path));
             }
-            if here != change.before && here != change.after && verb == Verb::Revert {
+            if here != change.before && here != change.after && verb == RewindKind::Revert {
                 self.conflicts.push(Obstacle::new(&path, "holds other content now, which is in no state"));
             } else if here != change.after {
                 let permissions = before.and_then(|before| before.permissions).or(seen.get(&path).copied());
                 let after = change.after.map(|entry| Version::like(entry, permissions));
-                wanted.push((Swap { path, before, after }, found));
+                wanted.push((FileReplacement { path, before, after }, found));
             }
         }
-        let (swaps, blocked) = self.clear_the_way(wanted)?;
+        let (replacements, blocked) = self.clear_the_way(wanted)?;
         // Part of a change taken back is worse than none of it, while a fork is of use without a file.
-        if verb == Verb::Fork { &mut self.left_alone } else { &mut self.conflicts }.extend(blocked);
-        let point = Point {
+        if verb == RewindKind::Fork { &mut self.left_alone } else { &mut self.conflicts }.extend(blocked);
+        let rewind = JournalEntry {
             number: earlier.last().map_or(1, |last| last.number + 1),
             verb,
             label,
@@ -224,28 +227,32 @@ impl<'a> Planner<'a> {
             at: Timestamp::now(),
             is_undo: false,
             is_forced: false,
-            folders: disk::folders_of(&self.worktree.root, &swaps, &[]),
-            swaps,
+            folders: disk::folders_of(&self.worktree.root, &replacements, &[]),
+            replacements,
             done: Vec::new(),
         };
-        Ok(self.plan(point))
+        Ok(self.plan(rewind))
     }
 
     /// Takes back the interrupted rewind, else the last one of this kind (in `session`), and keeps later work.
-    pub fn undo(mut self, verb: Verb, session: Option<&str>) -> Result<Plan> {
+    pub fn undo(mut self, verb: RewindKind, session: Option<&str>) -> Result<Plan> {
         let journal = Journal::of(self.worktree);
-        let mut points = journal.points()?.into_iter().rev();
+        let mut entries = journal.entries()?.into_iter().rev();
         let unfinished = journal.unfinished()?;
         let was_interrupted = unfinished.is_some();
-        let (point, attempt) = match unfinished {
+        let (rewind, attempt) = match unfinished {
             Some(attempt) if attempt.is_undo => {
-                // With the point gone, the attempt had written every file.
-                let point = points.find(|point| point.number == attempt.number);
-                (point.unwrap_or(Point { swaps: Vec::new(), ..attempt.clone() }), Some(attempt))
+                // With the entry gone, the attempt had written every file.
+                let rewind = entries.find(|rewind| rewind.number == attempt.number);
+                (
+                    rewind.unwrap_or(JournalEntry { replacements: Vec::new(), ..attempt.clone() }),
+                    Some(attempt),
+                )
             }
             unfinished => {
-                let point = unfinished.or_else(|| {
-                    points.find(|point| point.verb == verb && session.is_none_or(|id| point.session.0 == id))
+                let rewind = unfinished.or_else(|| {
+                    entries
+                        .find(|rewind| rewind.verb == verb && session.is_none_or(|id| rewind.session.0 == id))
                 });
                 let none = || {
                     hinted(
@@ -253,35 +260,38 @@ impl<'a> Planner<'a> {
                         "`agentbisect steps` lists the states that `fork` can go to",
                     )
                 };
-                (point.ok_or_else(none)?, None)
+                (rewind.ok_or_else(none)?, None)
             }
         };
-        let attempted = attempt.iter().flat_map(|attempt| attempt.done.iter().chain(&attempt.swaps));
-        let attempted: FxHashMap<_, _> = attempted.map(|swap| (&swap.path, swap)).collect();
+        let attempted = attempt.iter().flat_map(|attempt| attempt.done.iter().chain(&attempt.replacements));
+        let attempted: FxHashMap<_, _> =
+            attempted.map(|replacement| (&replacement.path, replacement)).collect();
 
         let entry = |version: Option<Version>| version.map(|version| version.entry);
-        let paths: Vec<_> = point.swaps.iter().map(|swap| &swap.path).collect();
+        let paths: Vec<_> = rewind.replacements.iter().map(|replacement| &replacement.path).collect();
         let (mut wanted, mut done, mut is_forced) = (Vec::new(), Vec::new(), false);
-        for (swap, found) in
-            point.swaps.iter().zip(disk::survey(self.snapshots, &self.worktree.root, &paths)?)
+        for (replacement, found) in
+            rewind.replacements.iter().zip(disk::survey(self.snapshots, &self.worktree.root, &paths)?)
         {
             let here = found.version();
             if let Some(earlier) =
-                attempted.get(&swap.path).filter(|earlier| entry(earlier.after) == entry(here))
+                attempted.get(&replacement.path).filter(|earlier| entry(earlier.after) == entry(here))
             {
-                done.push(Swap::clone(earlier));
+                done.push(FileReplacement::clone(earlier));
                 continue;
             }
             // Whoever made a file that an interrupted rewind was yet to make, it was not we.
-            if was_interrupted && swap.before.is_none() && entry(here) != entry(swap.after) {
+            if was_interrupted && replacement.before.is_none() && entry(here) != entry(replacement.after) {
                 continue;
             }
-            let back = match self.merge_back(&swap.path, [swap.before, swap.after, here].map(entry))? {
+            let back = match self
+                .merge_back(&replacement.path, [replacement.before, replacement.after, here].map(entry))?
+            {
                 Ok(back) => back,
-                Err(_) if swap.path.as_str() == crate::snapshot::FORK_PROMPT => continue,
+                Err(_) if replacement.path.as_str() == crate::snapshot::FORK_PROMPT => continue,
                 Err(_) if self.force => {
                     is_forced = true;
-                    entry(swap.before)
+                    entry(replacement.before)
                 }
                 Err(conflicts) => {
                     self.conflicts.extend(conflicts.into_iter().map(Obstacle::from));
@@ -290,30 +300,30 @@ impl<'a> Planner<'a> {
             };
             let permissions = |version: Option<Version>| version?.permissions;
             let was_chmodded =
-                permissions(swap.after).zip(permissions(here)).is_some_and(|(ours, now)| ours != now);
-            let after = back.map(|back| match swap.before {
+                permissions(replacement.after).zip(permissions(here)).is_some_and(|(ours, now)| ours != now);
+            let after = back.map(|back| match replacement.before {
                 Some(before) if !was_chmodded && before.entry.mode == back.mode => {
                     Version { entry: back, ..before }
                 }
-                _ => Version::like(back, permissions(here).or(permissions(swap.before))),
+                _ => Version::like(back, permissions(here).or(permissions(replacement.before))),
             });
             if back != entry(here) {
-                wanted.push((Swap { path: swap.path.clone(), before: here, after }, found));
+                wanted.push((FileReplacement { path: replacement.path.clone(), before: here, after }, found));
             }
         }
-        let (swaps, blocked) = self.clear_the_way(wanted)?;
+        let (replacements, blocked) = self.clear_the_way(wanted)?;
         self.conflicts.extend(blocked);
-        let undoing = Point {
+        let undoing = JournalEntry {
             label: attempt
                 .as_ref()
-                .map_or_else(|| format!("undo of the {}", point.label), |attempt| attempt.label.clone()),
+                .map_or_else(|| format!("undo of the {}", rewind.label), |attempt| attempt.label.clone()),
             at: Timestamp::now(),
             is_undo: true,
             is_forced: is_forced || attempt.as_ref().is_some_and(|attempt| attempt.is_forced),
-            folders: disk::folders_of(&self.worktree.root, &swaps, &point.folders),
-            swaps,
+            folders: disk::folders_of(&self.worktree.root, &replacements, &rewind.folders),
+            replacements,
             done,
-            ..point
+            ..rewind
         };
         Ok(self.plan(undoing))
     }
@@ -335,16 +345,22 @@ impl<'a> Planner<'a> {
         })
     }
 
-    /// Parts the swaps that can be made from those that something stands in the way of.
-    fn clear_the_way(&self, wanted: Vec<(Swap, Found)>) -> Result<(Vec<Swap>, Vec<Obstacle>)> {
+    /// Parts the replacements that can be made from those that something stands in the way of.
+    fn clear_the_way(
+        &self,
+        wanted: Vec<(FileReplacement, OnDisk)>,
+    ) -> Result<(Vec<FileReplacement>, Vec<Obstacle>)> {
         let root = &self.worktree.root;
         let (folding, mut spellings) = (Folding::at(root), Spellings::below(root));
-        let leaving = wanted.iter().filter(|(swap, _)| swap.after.is_none()).map(|(swap, _)| &swap.path);
+        let leaving = wanted
+            .iter()
+            .filter(|(replacement, _)| replacement.after.is_none())
+            .map(|(replacement, _)| &replacement.path);
         let (leaving, mut coming) = (disk::Names::new(folding, leaving), disk::Names::new(folding, []));
-        let (mut swaps, mut blocked) = (Vec::new(), Vec::new());
-        for (swap, found) in wanted {
-            let path = &swap.path;
-            let twin = swap.after.and_then(|_| {
+        let (mut replacements, mut blocked) = (Vec::new(), Vec::new());
+        for (replacement, found) in wanted {
+            let path = &replacement.path;
+            let twin = replacement.after.and_then(|_| {
                 let on_disk = Some(spellings.of(path)).filter(|spelled| {
                     let is_file = spelled.on_disk(root).symlink_metadata().is_ok_and(|found| !found.is_dir());
                     spelled != path && is_file && leaving.like(spelled).is_none()
@@ -358,8 +374,8 @@ impl<'a> Planner<'a> {
                     format!("cannot be written, since this disk takes it for {twin}")
                 }
                 (_, Some(file)) => format!("cannot be written, since {file} is no folder"),
-                (Found::Unstorable(reason), _) => format!("cannot be stored ({reason})"),
-                (Found::Folder, _) if !disk::will_be_empty(root, path, &leaving) => {
+                (OnDisk::Unstorable(reason), _) => format!("cannot be stored ({reason})"),
+                (OnDisk::Folder, _) if !disk::will_be_empty(root, path, &leaving) => {
                     "is now a folder with other files in it".into()
                 }
                 _ => {
@@ -370,24 +386,24 @@ impl<'a> Planner<'a> {
                         );
                         return Err(hinted(message, "make it writable, and run this again"));
                     }
-                    swap.after.map(|after| self.snapshots.blob(after.entry.blob)).transpose()?;
-                    if swap.after.is_some() {
+                    replacement.after.map(|after| self.snapshots.blob(after.entry.blob)).transpose()?;
+                    if replacement.after.is_some() {
                         coming.insert(path);
                     }
-                    swaps.push(swap);
+                    replacements.push(replacement);
                     continue;
                 }
             };
             blocked.push(Obstacle::new(path, why));
         }
-        Ok((swaps, blocked))
+        Ok((replacements, blocked))
     }
 
-    fn plan(mut self, point: Point) -> Plan {
+    fn plan(mut self, rewind: JournalEntry) -> Plan {
         for obstacles in [&mut self.left_alone, &mut self.conflicts] {
             obstacles.sort_by(|a, b| a.path.cmp(&b.path));
         }
-        Plan { point, left_alone: self.left_alone, conflicts: self.conflicts, refusals: Vec::new() }
+        Plan { rewind, left_alone: self.left_alone, conflicts: self.conflicts, refusals: Vec::new() }
     }
 }
 
@@ -404,18 +420,20 @@ impl Plan {
     ) -> Result<bool> {
         let found = disk::look(snapshots, &worktree.root, &path)?;
         let is_free = match found {
-            Found::Absent => disk::locked_folder(&worktree.root, &path).is_none(),
-            Found::File(old) => {
+            OnDisk::Absent => disk::locked_folder(&worktree.root, &path).is_none(),
+            OnDisk::File(old) => {
                 !old.is_link() && snapshots.blob(old.entry.blob)?.starts_with(mark.as_bytes())
             }
-            Found::Folder | Found::Unstorable(_) => false,
+            OnDisk::Folder | OnDisk::Unstorable(_) => false,
         };
-        if !is_free || self.point.swaps.iter().any(|swap| swap.path.below(&path).is_some()) {
+        if !is_free
+            || self.rewind.replacements.iter().any(|replacement| replacement.path.below(&path).is_some())
+        {
             return Ok(false);
         }
         let entry =
             Entry { mode: crate::model::FileMode::Regular, blob: snapshots.put_blob(text.as_bytes())? };
-        self.point.swaps.push(Swap {
+        self.rewind.replacements.push(FileReplacement {
             path,
             before: found.version(),
             after: Some(Version { entry, permissions: None }),

@@ -15,7 +15,7 @@ pub struct Version {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Swap {
+pub struct FileReplacement {
     pub path: RelPath,
     pub before: Option<Version>,
     pub after: Option<Version>,

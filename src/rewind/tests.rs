@@ -21,7 +21,7 @@ struct Scratch {
 
 impl Scratch {
     /// With `new` on the disk, and a plan to go back to `old`.
-    fn planned(old: &Files, new: &Files) -> (Self, Point) {
+    fn planned(old: &Files, new: &Files) -> (Self, JournalEntry) {
         let top = tempfile::tempdir().unwrap();
         let worktree = Worktree::new(top.path().canonicalize().unwrap(), Config::default());
         worktree.create_store().unwrap();
@@ -41,7 +41,7 @@ impl Scratch {
             .revert("revert".into(), &SessionId("s".into()), [old, new, new], Timestamp::now())
             .unwrap();
         assert_eq!(plan.conflicts, []);
-        (Self { _top: top, worktree, snapshots }, plan.point)
+        (Self { _top: top, worktree, snapshots }, plan.rewind)
     }
 
     fn on_disk(&self) -> Files {
@@ -60,13 +60,13 @@ impl Scratch {
     }
 
     /// Says whether it got to the end.
-    fn stop_after(&self, point: &Point, writes: usize) -> bool {
+    fn stop_after(&self, rewind: &JournalEntry, writes: usize) -> bool {
         let stop = |done| if done == writes { Err(anyhow::anyhow!("killed")) } else { Ok(()) };
-        carry_out_with(&self.worktree, &self.snapshots, point, stop).is_ok()
+        carry_out_with(&self.worktree, &self.snapshots, rewind, stop).is_ok()
     }
 
     fn undo_plan(&self) -> Plan {
-        Planner::new(&self.worktree, &self.snapshots, false).undo(Verb::Revert, None).unwrap()
+        Planner::new(&self.worktree, &self.snapshots, false).undo(RewindKind::Revert, None).unwrap()
     }
 }
 
@@ -86,9 +86,9 @@ proptest! {
 
     #[test]
     fn a_rewind_and_its_undo_may_stop_anywhere(old in any_files(), new in any_files(), stops in prop::array::uniform3(0..8usize)) {
-        let (scratch, point) = Scratch::planned(&old, &new);
+        let (scratch, rewind) = Scratch::planned(&old, &new);
         let journal = Journal::of(&scratch.worktree);
-        let finished = scratch.stop_after(&point, stops[0]);
+        let finished = scratch.stop_after(&rewind, stops[0]);
         prop_assert_eq!(journal.interruption().is_none(), finished);
         if finished {
             prop_assert_eq!(scratch.on_disk(), old);
@@ -96,21 +96,21 @@ proptest! {
         for stop in [stops[1], stops[2], usize::MAX] {
             let plan = scratch.undo_plan();
             prop_assert_eq!(&plan.conflicts, &[]);
-            if scratch.stop_after(&plan.point, stop) {
+            if scratch.stop_after(&plan.rewind, stop) {
                 break;
             }
         }
         prop_assert_eq!(scratch.on_disk(), new);
-        prop_assert!(journal.interruption().is_none() && journal.points().unwrap().is_empty());
+        prop_assert!(journal.interruption().is_none() && journal.entries().unwrap().is_empty());
     }
 }
 
 #[test]
 fn a_file_that_changes_after_the_plan_stops_it_before_the_first_write() {
-    let (scratch, point) =
+    let (scratch, rewind) =
         Scratch::planned(&files(&[("a", "0"), ("b", "0")]), &files(&[("a", "1"), ("b", "1")]));
     fs::write(scratch.worktree.root.join("b"), "2").unwrap();
-    let error = carry_out(&scratch.worktree, &scratch.snapshots, &point).unwrap_err();
+    let error = carry_out(&scratch.worktree, &scratch.snapshots, &rewind).unwrap_err();
     assert!(error.to_string().starts_with("b changed while"));
     assert_eq!(scratch.on_disk(), files(&[("a", "1"), ("b", "2")]));
     assert_eq!(Journal::of(&scratch.worktree).interruption(), None);
@@ -118,22 +118,22 @@ fn a_file_that_changes_after_the_plan_stops_it_before_the_first_write() {
 
 #[test]
 fn a_file_that_appears_between_two_writes_is_not_overwritten() {
-    let (scratch, point) = Scratch::planned(&files(&[("a", "0"), ("b", "0")]), &files(&[("a", "1")]));
+    let (scratch, rewind) = Scratch::planned(&files(&[("a", "0"), ("b", "0")]), &files(&[("a", "1")]));
     let race = |done| {
         if done == 1 {
             fs::write(scratch.worktree.root.join("b"), "theirs")?;
         }
         Ok(())
     };
-    assert!(carry_out_with(&scratch.worktree, &scratch.snapshots, &point, race).is_err());
+    assert!(carry_out_with(&scratch.worktree, &scratch.snapshots, &rewind, race).is_err());
     assert_eq!(scratch.on_disk(), files(&[("a", "0"), ("b", "theirs")]));
-    assert!(scratch.stop_after(&scratch.undo_plan().point, usize::MAX));
+    assert!(scratch.stop_after(&scratch.undo_plan().rewind, usize::MAX));
     assert_eq!(scratch.on_disk(), files(&[("a", "1"), ("b", "theirs")]));
 }
 
 #[test]
 fn a_folder_that_becomes_a_link_between_two_writes_is_not_written_through() {
-    let (scratch, point) = Scratch::planned(&files(&[("a", "0"), ("lib/b", "0")]), &files(&[("a", "1")]));
+    let (scratch, rewind) = Scratch::planned(&files(&[("a", "0"), ("lib/b", "0")]), &files(&[("a", "1")]));
     let outside = tempfile::tempdir().unwrap();
     let race = |done| {
         if done == 1 {
@@ -141,7 +141,7 @@ fn a_folder_that_becomes_a_link_between_two_writes_is_not_written_through() {
         }
         Ok(())
     };
-    assert!(carry_out_with(&scratch.worktree, &scratch.snapshots, &point, race).is_err());
+    assert!(carry_out_with(&scratch.worktree, &scratch.snapshots, &rewind, race).is_err());
     assert_eq!(fs::read_dir(outside.path()).unwrap().count(), 0);
 }
 
@@ -149,9 +149,9 @@ fn a_folder_that_becomes_a_link_between_two_writes_is_not_written_through() {
 #[test]
 fn a_rename_of_case_alone_goes_back_and_forth() {
     let (old, new) = (files(&[("Readme", "0"), ("Src/a", "0")]), files(&[("README", "1"), ("src/a", "0")]));
-    let (scratch, point) = Scratch::planned(&old, &new);
-    assert!(scratch.stop_after(&point, usize::MAX));
+    let (scratch, rewind) = Scratch::planned(&old, &new);
+    assert!(scratch.stop_after(&rewind, usize::MAX));
     assert_eq!(scratch.on_disk(), old);
-    assert!(scratch.stop_after(&scratch.undo_plan().point, usize::MAX));
+    assert!(scratch.stop_after(&scratch.undo_plan().rewind, usize::MAX));
     assert_eq!(scratch.on_disk(), new);
 }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::app::Workspace;
-use crate::app::rewind::{self, Options, Verb};
+use crate::app::rewind::{self, Options, RewindKind};
 use crate::model::{RelPath, SessionId, StepKind};
 use crate::report::diff::{DiffScope, FileDiff, file_diffs};
 
@@ -29,7 +29,7 @@ pub enum RewindRequest {
     /// Takes back the session's last revert or fork, whatever other sessions have done since.
     Undo {
         session: SessionId,
-        verb: Verb,
+        verb: RewindKind,
     },
 }
 

@@ -148,7 +148,7 @@ fn has_blank_store(folder: &Path) -> bool {
             .read_dir()?
             .flatten()
             .all(|file| file.metadata().is_ok_and(|file| file.len() == 0));
-        let no_undo = crate::rewind::Journal::of(&worktree).points()?.is_empty();
+        let no_undo = crate::rewind::Journal::of(&worktree).entries()?.is_empty();
         Ok(only_ours
             && no_records
             && no_undo

@@ -21,7 +21,7 @@ use self::sessions::{DAY, Sessions};
 use super::Workspace;
 use crate::model::{SCHEMA_VERSION, Session, SessionId, Timestamp, hinted};
 use crate::repo::{Lock, Worktree};
-use crate::rewind::{Journal, Point};
+use crate::rewind::{Journal, JournalEntry};
 use crate::runner::{IdleSandbox, Pool};
 use crate::snapshot::{
     DroppedList, PRESENT_BRANCH, Pruning, WorkingCopy, session_branch, sweep_replacements,
@@ -131,10 +131,10 @@ fn drop_and_repack(worktree: &Worktree, options: &Options, collected: &mut Colle
     let contents = contents::choose(&workspace, &sessions, bytes_kept.saturating_sub(room))?;
 
     let journal = Journal::of(worktree);
-    let is_expired = |point: &Point| {
+    let is_expired = |point: &JournalEntry| {
         options.gives_limits() && point.at < oldest && point.at.plus_seconds(DAY) < Timestamp::now()
     };
-    let expired = || anyhow::Ok(journal.points()?.into_iter().filter(is_expired));
+    let expired = || anyhow::Ok(journal.entries()?.into_iter().filter(is_expired));
     collected.undo_points = expired()?.map(|point| point.label).collect();
     if options.dry_run {
         (collected.sessions, collected.contents) = (dropped, DroppedContents::of(&contents));

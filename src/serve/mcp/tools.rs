@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json, to_value};
 use super::call::ToolCall;
 use super::fit::MAX_BYTES;
 use crate::app::coverage::{self, Query};
-use crate::app::rewind::{self, Options, Rewound, Verb};
+use crate::app::rewind::{self, Options, RewindKind, Rewound};
 use crate::app::{Workspace, blame, blind_edits, find, history, manual_steps};
 use crate::diagnose::find::FindOptions;
 use crate::model::{LineRange, SCHEMA_VERSION, hinted};
@@ -284,7 +284,7 @@ impl Arguments for Revert {
         let rewound = match (self.undo, self.step_number) {
             (false, step) => rewind::revert(&mut workspace, step, &options)?,
             (true, None) => {
-                rewind::undo(&mut workspace, Verb::Revert, &Options { session: None, ..options })?
+                rewind::undo(&mut workspace, RewindKind::Revert, &Options { session: None, ..options })?
             }
             (true, Some(_)) => return Err(hinted("`undo` takes no step", "it takes back the last revert")),
         };
@@ -316,7 +316,9 @@ impl Arguments for Rewind {
         };
         let rewound = match (self.undo, self.target_step) {
             (false, Some(step)) => rewind::fork(&mut workspace, step, self.hint.as_deref(), None, &options)?,
-            (true, None) => rewind::undo(&mut workspace, Verb::Fork, &Options { session: None, ..options })?,
+            (true, None) => {
+                rewind::undo(&mut workspace, RewindKind::Fork, &Options { session: None, ..options })?
+            }
             _ => {
                 return Err(hinted(
                     "give either `target_step` or `undo`",
