@@ -214,6 +214,7 @@ declare namespace Api {
     matched: number;
   };
   type RelPath = string;
+  type RewindKind = "fork" | "revert";
   type RewindRequest = {
     action: "revert";
     search: number | null;
@@ -227,7 +228,7 @@ declare namespace Api {
   } | {
     action: "undo";
     session: SessionId;
-    verb: Verb;
+    verb: RewindKind;
   };
   type RewindView = {
     applied: boolean;
@@ -413,6 +414,7 @@ declare namespace Api {
     sessions: number;
     total_lines: number;
     unknown_events: number;
+    unknown_reasons: Record<string, number>;
     written_lines: number;
   };
   type TracedFile = {
@@ -430,7 +432,6 @@ declare namespace Api {
     path: RelPath | null;
     reason: string;
   };
-  type Verb = "fork" | "revert";
   type Verdict = "PASS" | "FAIL" | "INCONCLUSIVE" | "ERROR";
   type WorktreeId = string;
 }

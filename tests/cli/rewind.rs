@@ -112,7 +112,12 @@ fn undo_brings_back_bytes_links_and_every_permission() {
     assert_eq!(place.contents(), before);
     assert_eq!(place.root.join("keys").metadata().unwrap().permissions().mode() & 0o777, 0o700);
     assert!(!place.root.join("AGENT_FORK_PROMPT.md").exists());
-    insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "--undo"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "--undo"]), @r"
+    --- stderr
+    agentbisect: error: there is no fork to undo
+    hint: `agentbisect steps` lists the states that `fork` can go to
+    --- exit 2
+    ");
     let summaries: Vec<_> = place.steps().iter().map(|step| step["summary"].clone()).collect();
     assert_eq!(summaries[2..], ["fork to step 0", "undo of the fork to step 0"]);
 }
@@ -233,11 +238,21 @@ fn an_unknown_state_is_refused_unless_forced_and_an_inferred_one_is_said_to_be()
     step(&place, "echo 1 > a");
     step(&place, "echo 2 > a");
     place.sql("UPDATE steps SET state = iif(number = 0, 'inferred', 'unknown') WHERE number < 2");
-    insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "1"]), @"");
-    insta::assert_snapshot!(place.shown(&["agentbisect", "revert", "2"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "1"]), @r"
+    --- stderr
+    agentbisect: error: the files of step 1 are unknown: a change is missing from the record
+    hint: choose another from `agentbisect steps`, or add --force
+    --- exit 2
+    ");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "revert", "2"]), @r"
+    --- stderr
+    agentbisect: error: the files of step 1 are unknown: a change is missing from the record
+    hint: choose another from `agentbisect steps`, or add --force
+    --- exit 2
+    ");
     fork(&place, &["1", "--force"]);
     assert_eq!(place.read("a"), "1\n");
-    insta::assert_snapshot!(place.run(&["agentbisect", "fork", "0"]).stderr, @"");
+    insta::assert_snapshot!(place.run(&["agentbisect", "fork", "0"]).stderr, @r"warning: the files of step 0 were inferred from the transcript, not recorded, and may differ from what was there");
 }
 
 #[test]
@@ -255,8 +270,18 @@ fn a_dry_run_and_a_fork_into_another_folder_leave_the_project_alone() {
         place.sh("cd ../copy; ls; cat a; ls -ld lib lib/secret | cut -c1-10"),
         "AGENT_FORK_PROMPT.md\na\nlib\n0\ndrwx------\n-rw-------\n"
     );
-    insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "0", "--into", "../copy"]), @"");
-    insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "0", "--into", "lib/copy"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "0", "--into", "../copy"]), @r"
+    --- stderr
+    agentbisect: error: ~/shop/../copy is not an empty folder
+    hint: name a new folder outside the project
+    --- exit 2
+    ");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "0", "--into", "lib/copy"]), @r"
+    --- stderr
+    agentbisect: error: ~/shop/lib/copy is inside the project
+    hint: name a new folder outside the project
+    --- exit 2
+    ");
     assert_eq!((place.contents(), place.steps().len()), (before, 2));
     assert!(!place.root.join("AGENT_FORK_PROMPT.md").exists());
 }
@@ -278,7 +303,12 @@ fn after_a_search_revert_undoes_only_the_bug_and_a_fork_tells_the_next_agent_of_
         ("check", "grep -q plus calc || { echo wrong sign; exit 1; }"),
     ]);
     place.fire("codex", "UserPromptSubmit", json!({"prompt": "Tidy the rates"}));
-    insta::assert_snapshot!(place.shown(&["agentbisect", "revert"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "revert"]), @r#"
+    --- stderr
+    agentbisect: error: no search has been made
+    hint: run `agentbisect find "TEST COMMAND"` first, or name a step
+    --- exit 2
+    "#);
     place.shell_call("notes", "echo x > notes");
     place.write(place.home.join("next"), format!("tidied\n{filler}minus\n"));
     place.shell_call("bug", "cp ../next calc");
@@ -288,14 +318,65 @@ fn after_a_search_revert_undoes_only_the_bug_and_a_fork_tells_the_next_agent_of_
 
     place.ok(&["agentbisect", "revert"]);
     assert_eq!(place.read("calc"), format!("tidied\n{filler}plus\nlater\n"));
-    insta::assert_snapshot!(place.shown(&["agentbisect", "revert"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "revert"]), @r"The revert of the culprit in step 2 has no file to change.");
     place.ok(&["agentbisect", "revert", "--undo"]);
     assert_eq!(place.contents(), broken);
 
     let printed = place.ok(&["agentbisect", "fork", "1", "--hint", "keep the sign"]);
     let prompt = place.read("AGENT_FORK_PROMPT.md");
     assert!(printed.starts_with(&prompt));
-    insta::assert_snapshot!(place.stable(&prompt), @"");
+    insta::assert_snapshot!(place.stable(&prompt), @r"
+    <!-- Written by `agentbisect fork`, which may replace it. -->
+    # Carry on from step 1
+
+    The files were put back as they were after step 1 of an earlier attempt at the task below. Read a file again before you change it. Git's branch and index were not moved.
+
+    ## Hint from the user
+
+    keep the sign
+
+    ## The task
+
+    ```text
+    Tidy the rates
+    ```
+
+    ## Done and kept
+
+    - Step 1, `echo x > notes`: `notes`
+
+    ## Taken back
+
+    - Step 2, `cp ../next calc`: `calc`
+    - Step 3, `echo later >> calc`: `calc`
+    - Step 4, `revert of the culprit in step 2`: `calc`
+    - Step 5, `undo of the revert of the culprit in step 2`: `calc`
+
+    ## What went wrong
+
+    `sh check` failed:
+
+    ```text
+    wrong sign
+    ```
+
+    A search blamed this change, from step 2 (`cp ../next calc`). Undoing it made the test pass. It has been taken back; do not make it again.
+
+    ```diff
+    diff --git a/calc b/calc
+    index 7466603..e267815 100644
+    --- a/calc
+    +++ b/calc
+    @@ -7,4 +7,4 @@
+     rate_7 = 'line 7 of rate'
+     rate_8 = 'line 8 of rate'
+     rate_9 = 'line 9 of rate'
+    -plus
+    +minus
+    ```
+
+    Run `sh check` as you go.
+    ");
 }
 
 /// Runs a revert that must be refused and change nothing. Gives the kinds of its refusals.

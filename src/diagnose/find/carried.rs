@@ -12,34 +12,38 @@ use super::arrival;
 use super::change::Change;
 use super::context::SearchContext;
 use super::timeline::Timeline;
-use crate::diagnose::reduce::all_hunks;
+use crate::diagnose::reduce::{KeptHunk, all_hunks};
 use crate::history::Origin;
 use crate::model::Step;
 
 const MOST_HUNKS: usize = 200;
 const MOST_COMMITS: usize = 64;
 
-/// The histories that the guilty files' changes at `step` came from, the likeliest first. Each ends
+/// The histories that the changes at `step` came from, the likeliest first. Each ends
 /// where the last of those changes was made. There is none if the step made them itself.
 pub(super) fn source_timelines<'a>(
     context: &SearchContext<'_>,
     step: &Step,
     change: &Change,
 ) -> Result<Vec<Timeline<'a>>> {
-    let mut origins: Vec<Origin> = Vec::new();
+    let is_guilty = |hunk: &KeptHunk| change.hunks.iter().any(|guilty| guilty.path == hunk.path);
     let hunks = all_hunks(context.snapshots, change.before, change.after)?;
-    let in_guilty_files =
-        hunks.iter().filter(|hunk| change.hunks.iter().any(|guilty| guilty.path == hunk.path));
-    for hunk in in_guilty_files.take(MOST_HUNKS) {
-        for (_, lines) in arrival::writers(context.snapshots, std::slice::from_ref(step), hunk)? {
-            let found = context.past.history.change(step.id, &lines.path, &lines.removed, &lines.added)?;
-            origins.extend(found.into_iter().map(|found| found.origin));
-        }
+    let (guilty, others): (Vec<_>, Vec<_>) = hunks.into_iter().partition(is_guilty);
+    let mut origins = origins_of(context, step, &guilty)?;
+    origins.retain(|origin| origin.step.as_ref().is_none_or(|author| author.id != step.id));
+    let worktrees = BTreeSet::from_iter(
+        origins.iter().flat_map(|origin| &origin.step).map(|author| author.worktree.clone()),
+    );
+    if origins.is_empty() {
+        return Ok(Vec::new());
     }
+    // The code may have gone on to another file, and been broken there.
+    origins.extend(origins_of(context, step, &others)?);
+
     let authors: Vec<&Step> =
         origins.iter().flat_map(|origin| &origin.step).filter(|author| author.id != step.id).collect();
     let mut timelines = Vec::new();
-    for worktree in BTreeSet::from_iter(authors.iter().map(|author| &author.worktree)) {
+    for worktree in &worktrees {
         let steps = context.past.store.timeline(worktree)?;
         let is_author = |step: &Step| authors.iter().any(|author| author.id == step.id);
         let (Some(first), Some(last)) = (steps.iter().position(is_author), steps.iter().rposition(is_author))
@@ -67,4 +71,15 @@ pub(super) fn source_timelines<'a>(
         }
     }
     Ok(timelines)
+}
+
+fn origins_of(context: &SearchContext<'_>, step: &Step, hunks: &[KeptHunk]) -> Result<Vec<Origin>> {
+    let mut origins = Vec::new();
+    for hunk in hunks.iter().take(MOST_HUNKS) {
+        for (_, lines) in arrival::writers(context.snapshots, std::slice::from_ref(step), hunk)? {
+            let found = context.past.history.change(step.id, &lines.path, &lines.removed, &lines.added)?;
+            origins.extend(found.into_iter().map(|found| found.origin));
+        }
+    }
+    Ok(origins)
 }

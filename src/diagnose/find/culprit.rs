@@ -15,7 +15,6 @@ use super::context::SearchContext;
 use super::finding::{Undo, UndoExtent};
 use super::lab::Lab;
 use super::timeline::Timeline;
-use crate::diagnose::reduce::ChangeKind;
 use crate::diagnose::undo::{Undone, undo};
 use crate::frameworks::is_test_file;
 use crate::model::{RelPath, StateQuality, TreeId};
@@ -132,7 +131,8 @@ impl<'a> CulpritSearch<'_, 'a> {
         check: &Check,
     ) -> Result<Option<(Break<'a>, Check)>> {
         let Break { line, boundary, change, .. } = arrival;
-        let is_one_edit = matches!(&change.hunks[..], [hunk] if hunk.kind == ChangeKind::Modify);
+        // Lines that were only added or only removed may be one half of a move.
+        let is_one_edit = matches!(&change.hunks[..], [hunk] if hunk.removed.len() == hunk.added.len());
         if is_one_edit && check.fixes() && check.extent == UndoExtent::Lines
             || line.states[boundary.bad].commit.is_some()
             || arrival.is_own_test

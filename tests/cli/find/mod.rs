@@ -313,7 +313,12 @@ fn pins_and_the_command_are_relative_to_the_callers_folder() {
         serde_json::from_str(&Place::finish(command.current_dir(here.root.join("notes")), b"").exits(0))
             .unwrap();
     assert_eq!(gist(&found), "CONFIRMED 3");
-    insta::assert_snapshot!(here.shown(&["agentbisect", "find", "--pin", "nothing", TEST]), @"");
+    insta::assert_snapshot!(here.shown(&["agentbisect", "find", "--pin", "nothing", TEST]), @r"
+    --- stderr
+    agentbisect: error: the project has no nothing
+    hint: give --pin a file or folder of the project
+    --- exit 2
+    ");
 }
 
 #[test]
@@ -405,7 +410,12 @@ fn flags_trade_runs_for_certainty() {
     here.sh("rm -rf ~/.cache");
     let cut = find(&here, &[TEST, "--max-runs", "4"]);
     assert_eq!((gist(&cut).as_str(), runs(&cut).len()), ("INCONCLUSIVE", 4));
-    insta::assert_snapshot!(here.shown(&["agentbisect", "find", TEST, "--good", "6", "--bad", "6"]), @"");
+    insta::assert_snapshot!(here.shown(&["agentbisect", "find", TEST, "--good", "6", "--bad", "6"]), @r"
+    --- stderr
+    agentbisect: error: the good step, 6, does not come before the bad one, 6
+    hint: run `agentbisect steps` to list them
+    --- exit 2
+    ");
 }
 
 #[test]

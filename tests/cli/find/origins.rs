@@ -281,7 +281,12 @@ fn a_new_worktree_that_begins_broken_names_the_step_that_broke_its_branch() {
     let main = std::mem::replace(&mut place.root, topic);
     Agent::new(&place, "second").run("own", "touch a");
     assert_eq!(blamed(&place), "CONFIRMED step, bug, arrived by -");
-    insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "1", "--session", "first"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "1", "--session", "first"]), @r"
+    --- stderr
+    agentbisect: error: step 1 has the files of another worktree, main
+    hint: run this there, or add `--into DIR`; --force puts them here
+    --- exit 2
+    ");
     place.root = main;
     insta::assert_snapshot!(place.shown(&["agentbisect", "revert"]), @r#"
     --- stderr
