@@ -20,7 +20,7 @@ use crate::history::History;
 use crate::model::{
     AccessKind, RelPath, SCHEMA_VERSION, Session, SessionId, Source, Step, StepKind, WorktreeId, hinted,
 };
-use crate::runner::{Cancel, Sandboxes, Setup, TestCommand};
+use crate::runner::{Cancel, Sandboxes, Setup, SetupMode, SetupOptions, TestCommand};
 use crate::snapshot::Capture;
 
 #[derive(Clone, Debug, Default)]
@@ -39,6 +39,7 @@ pub struct Request {
     pub jobs: usize,
     /// Shell text that starts each run, such as `srun -n1`.
     pub launcher: Option<String>,
+    pub setup: SetupOptions,
     pub sandbox_dir: Option<PathBuf>,
     pub options: FindOptions,
     /// Ends the search from any thread, with what is known by then.
@@ -85,6 +86,7 @@ pub fn find(
     (setup.cwd, setup.timeout, setup.jobs, setup.cancel) =
         (cwd, request.timeout, request.jobs, request.cancel.clone());
     setup.launcher = request.launcher.clone();
+    setup.mode = SetupMode::new(&request.setup, &worktree.config, &setup.cwd)?;
 
     super::upkeep::schedule::start_for_pool_if_due(&setup.pool);
     let sandboxes = Sandboxes::new(snapshots, workspace.present_tree()?, setup)?;

@@ -9,7 +9,26 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::diagnose::standalone::Testing;
-use crate::runner::TestCommand;
+use crate::runner::{SetupOptions, TestCommand};
+
+#[derive(Debug, clap::Args)]
+pub struct SetupArgs {
+    /// Shell text that prepares the sandbox, such as `npm ci`. It runs first, and again whenever its inputs differ.
+    #[arg(long, value_name = "CMD")]
+    setup: Option<String>,
+    /// A file, folder or glob that the setup command reads; by default manifests and lock files. May be repeated.
+    #[arg(long, value_name = "GLOB")]
+    setup_input: Vec<String>,
+    /// Run no setup command, and never install a state's own dependencies.
+    #[arg(long, conflicts_with_all = ["setup", "setup_input"])]
+    no_setup: bool,
+}
+
+impl From<SetupArgs> for SetupOptions {
+    fn from(args: SetupArgs) -> Self {
+        Self { command: args.setup, inputs: args.setup_input, is_disabled: args.no_setup }
+    }
+}
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -19,6 +38,8 @@ pub struct Args {
     /// Start each run through this command, such as `srun -n1`. It must see --sandbox-dir.
     #[arg(long, value_name = "CMD")]
     launcher: Option<String>,
+    #[command(flatten)]
+    setup: SetupArgs,
     /// Keep sandboxes here, in place of the cache folder.
     #[arg(long, value_name = "DIR")]
     sandbox_dir: Option<PathBuf>,
@@ -34,6 +55,7 @@ impl Args {
             command,
             jobs: self.jobs.get(),
             launcher: self.launcher,
+            setup: self.setup.into(),
             sandbox_dir: self.sandbox_dir,
             cancel: super::exit::cancel_on_interrupt()?,
         })

@@ -9,7 +9,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use crate::model::{RelPath, TreeId, hinted, path};
 use crate::repo::{Git, Programs, Worktree};
-use crate::runner::{Cancel, Setup, TestCommand};
+use crate::runner::{Cancel, Setup, SetupMode, SetupOptions, TestCommand};
 use crate::snapshot::{Capture, MAX_FILE_BYTES, SnapshotStore, WorkingCopy};
 
 /// A project under git, and the folder in it that the user is in.
@@ -25,6 +25,7 @@ pub struct Testing {
     pub command: TestCommand,
     pub jobs: usize,
     pub launcher: Option<String>,
+    pub setup: SetupOptions,
     pub sandbox_dir: Option<PathBuf>,
     pub cancel: Cancel,
 }
@@ -51,6 +52,7 @@ impl Checkout {
         let mut setup = Setup::new(&self.worktree, testing.command.clone(), testing.sandbox_dir.as_deref())?;
         (setup.cwd, setup.jobs, setup.cancel) = (self.cwd.clone(), testing.jobs, testing.cancel.clone());
         setup.launcher = testing.launcher.clone();
+        setup.mode = SetupMode::new(&testing.setup, &self.worktree.config, &self.cwd)?;
         Ok(setup)
     }
 }

@@ -49,7 +49,7 @@ impl Branch {
         for change in changes.iter().filter(|change| !old_paths.values().any(|old| *old == change.path)) {
             let (path, old_path) = (&change.path, old_paths.get(&change.path).unwrap_or(&change.path));
             let [old, new] = [snapshots.entry(base, old_path)?, change.after]
-                .map(|entry| snapshots.content_or_empty(entry.filter(|entry| entry.mode != FileMode::Link)));
+                .map(|entry| snapshots.lines_or_empty(entry.filter(|entry| entry.mode != FileMode::Link)));
             let (old, new) = (old?, new?);
             if count_lines(&old).and(count_lines(&new)).is_none() {
                 continue;

@@ -8,25 +8,39 @@ pub struct LockFile {
     pub manifests: &'static [&'static str],
     /// Installs exactly what it locks. `None` where the build does that by itself.
     pub install: Option<&'static str>,
+    /// Installs it in a sandbox, where searches do that by default. It changes no tracked file, asks
+    /// nothing, and shares no file with the user's package cache.
+    pub sandbox_install: Option<&'static str>,
+}
+
+impl LockFile {
+    const fn in_sandbox(self, install: &'static str) -> Self {
+        Self { sandbox_install: Some(install), ..self }
+    }
 }
 
 const fn lock(name: &'static str, manifests: &'static [&'static str], install: &'static str) -> LockFile {
-    LockFile { name, manifests, install: Some(install) }
+    LockFile { name, manifests, install: Some(install), sandbox_install: None }
 }
 
 const PACKAGE: &[&str] = &["package.json"];
+const NPM_CI: &str = "npm ci --prefer-offline --no-audit --no-fund";
+/// The user may have installed any of the extras, but some extras cannot be installed together.
+const UV_SYNC: &str = "uv sync --frozen --inexact --link-mode copy --all-packages --all-extras \
+                       || uv sync --frozen --inexact --link-mode copy";
 const PYPROJECT: &[&str] = &["pyproject.toml"];
 
 pub const LOCK_FILES: &[LockFile] = &[
-    lock("package-lock.json", PACKAGE, "npm ci"),
-    lock("npm-shrinkwrap.json", PACKAGE, "npm ci"),
-    lock("pnpm-lock.yaml", &["package.json", "pnpm-workspace.yaml"], "pnpm install --frozen-lockfile"),
-    lock("yarn.lock", PACKAGE, "yarn install"),
+    lock("package-lock.json", PACKAGE, "npm ci").in_sandbox(NPM_CI),
+    lock("npm-shrinkwrap.json", PACKAGE, "npm ci").in_sandbox(NPM_CI),
+    lock("pnpm-lock.yaml", &["package.json", "pnpm-workspace.yaml"], "pnpm install --frozen-lockfile").in_sandbox(
+"pnpm install --frozen-lockfile --package-import-method=clone-or-copy --config.confirmModulesPurge=false"),
+    lock("yarn.lock", PACKAGE, "yarn install").in_sandbox("yarn install --frozen-lockfile"),
     lock("bun.lock", PACKAGE, "bun install"),
     lock("bun.lockb", PACKAGE, "bun install"),
     lock("deno.lock", &["deno.json", "deno.jsonc", "package.json"], "deno install"),
-    lock("uv.lock", PYPROJECT, "uv sync"),
-    lock("poetry.lock", PYPROJECT, "poetry install"),
+    lock("uv.lock", PYPROJECT, "uv sync").in_sandbox(UV_SYNC),
+    lock("poetry.lock", PYPROJECT, "poetry install").in_sandbox("poetry install --no-interaction --all-extras"),
     lock("pdm.lock", PYPROJECT, "pdm sync"),
     lock("pixi.lock", &["pixi.toml", "pyproject.toml"], "pixi install"),
     lock("Pipfile.lock", &["Pipfile"], "pipenv sync"),
@@ -35,10 +49,10 @@ pub const LOCK_FILES: &[LockFile] = &[
     lock("mix.lock", &["mix.exs"], "mix deps.get"),
     lock("pubspec.lock", &["pubspec.yaml"], "dart pub get"),
     lock("Podfile.lock", &["Podfile"], "pod install"),
-    LockFile { name: "Cargo.lock", manifests: &["Cargo.toml"], install: None },
-    LockFile { name: "go.sum", manifests: &["go.mod"], install: None },
-    LockFile { name: "Package.resolved", manifests: &["Package.swift"], install: None },
-    LockFile { name: "flake.lock", manifests: &["flake.nix"], install: None },
+    LockFile { name: "Cargo.lock", manifests: &["Cargo.toml"], install: None, sandbox_install: None },
+    LockFile { name: "go.sum", manifests: &["go.mod"], install: None, sandbox_install: None },
+    LockFile { name: "Package.resolved", manifests: &["Package.swift"], install: None, sandbox_install: None },
+    LockFile { name: "flake.lock", manifests: &["flake.nix"], install: None, sandbox_install: None },
 ];
 
 impl LockFile {

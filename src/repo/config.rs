@@ -37,8 +37,12 @@ pub struct Config {
     pub record: bool,
     /// `gc` drops a session this long after its last step.
     pub keep_days: u32,
-    /// And drops the oldest sessions while the store is larger than this.
+    /// Past this size, the store drops old versions of large files.
     pub max_store_bytes: u64,
+    /// Shell text that prepares a sandbox for a state, such as `npm ci`.
+    pub setup: Option<String>,
+    /// Globs of the files that it reads. Without any, manifests and lock files are meant.
+    pub setup_inputs: Vec<String>,
     /// Keys in the file that are no setting, and have no effect.
     #[serde(skip)]
     pub unknown_keys: Vec<UnknownKey>,
@@ -78,6 +82,8 @@ impl Default for Config {
             record: true,
             keep_days: 90,
             max_store_bytes: 2 << 30,
+            setup: None,
+            setup_inputs: Vec::new(),
             unknown_keys: Vec::new(),
         }
     }

@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use super::chain::Chain;
 use super::environment::Environment;
 use super::executor::Job;
+use super::preparation::SetupFailure;
 use super::process::{self, Cancel, Ending};
 use super::run::Run;
 use super::setup::{Setup, TestCommand};
@@ -18,11 +19,16 @@ use super::{disk, launcher};
 use crate::frameworks::{self, Failure, Output, Report};
 use crate::model::Timestamp;
 
+/// The exit code of a state that cannot be tested.
+const UNTESTABLE: i32 = 125;
+
 pub(super) struct Attempt {
     pub job: Job,
     pub setup: Arc<Setup>,
     pub environment: Arc<Environment>,
     pub chain: Option<Arc<Chain>>,
+    /// If there is one, the test is not run.
+    pub setup_failure: Option<SetupFailure>,
     pub timeout: Duration,
     pub cancel: Cancel,
 }
@@ -38,9 +44,18 @@ struct Part {
 impl Attempt {
     pub fn run(self) -> Result<Run> {
         let started_at = Timestamp::now();
-        let (whole, links) = match &self.chain {
-            Some(chain) => self.run_chain(chain)?,
-            None => {
+        let (whole, links) = match (&self.setup_failure, &self.chain) {
+            (Some(SetupFailure { script, output }), _) => {
+                let output =
+                    format!("{output}\nThe setup command {script} failed, so the test was not run.\n");
+                let (ending, report) = (Ending::Exited(UNTESTABLE), Report::of(Failure::Exit(UNTESTABLE)));
+                (
+                    Part { ending, output, duration: Duration::ZERO, report },
+                    vec![vec![Failure::Exit(UNTESTABLE)]],
+                )
+            }
+            (None, Some(chain)) => self.run_chain(chain)?,
+            (None, None) => {
                 let part = self.run_part(&self.setup.command)?;
                 let links = vec![part.report.failures.clone()];
                 (part, links)

@@ -1,6 +1,7 @@
 //! What a command finds around it in a sandbox: its variables, the Python environments that refer to
 //! the project, and the neighbouring folders. All are pointed at the sandbox, away from the user's files.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,14 +15,17 @@ use super::mirror::{Mirror, Rewrite};
 use super::neighbours::{StandIns, repeated};
 use super::relocate::Relocation;
 use super::setup::{Setup, TestCommand};
-use super::{disk, git};
+use super::setup_command::Script;
+use super::{disk, git, python};
 use crate::frameworks::{self, PLUGIN_FILES, Plugins, Selection, Variables};
 use crate::model::Timestamp;
 use crate::repo::{REPOSITORY_VARIABLES, unique_name};
 use crate::shell;
-use crate::sys::home::expand_in;
 use crate::sys::names::through_links_in;
 use crate::sys::os;
+
+/// The folder, in a sandbox's slot, for the Python environments that are not in the project.
+pub(super) const ENVIRONMENT_COPIES: &str = "venvs";
 
 /// Cargo's output folders: the key in its settings, and the variables that override it, strongest first.
 const CARGO_FOLDERS: [(&str, &[&str]); 2] = [
@@ -66,17 +70,23 @@ impl Environment {
             relocation.add(real, &stand_in);
         }
 
-        let environments = python_environments(setup, &relocation);
-        let copies = slot.join("venvs");
+        let environments = python::environments_to_copy(setup, &relocation);
+        let copies = slot.join(ENVIRONMENT_COPIES);
         disk::make_folder(&copies)?;
-        for real in &environments {
+        let real_environments = BTreeSet::from_iter(environments.iter().map(|(_, real)| real));
+        for real in &real_environments {
             relocation.add(real, &copies.join(unique_name(real)));
         }
+        for (spelled, real) in &environments {
+            if spelled != real && !spelled.starts_with(&setup.root) {
+                relocation.add(spelled, &copies.join(unique_name(real)));
+            }
+        }
         let mirror = Mirror { relocation: &relocation, cancel: &setup.cancel };
-        for real in &environments {
+        for real in real_environments {
             mirror.update(real, &copies.join(unique_name(real)), Rewrite::Launchers)?;
         }
-        stand_ins.lay_out(&setup.root, &top, &mirror)?;
+        stand_ins.lay_out(setup, &top, &mirror)?;
 
         let plugins = slot.join("plugins");
         disk::make_folder(&plugins)?;
@@ -106,6 +116,12 @@ impl Environment {
         let cargo = CARGO_FOLDERS.into_iter().filter(|(key, names)| shares_cargo_folder(setup, key, names));
         let cargo = cargo.map(|(key, names)| (names[0], slot.join(format!("cargo-{key}"))));
         variables.extend(NO_REPLAYS.map(|(name, value)| (name.into(), value.into())));
+        if setup.mode.is_active() {
+            // An environment that an installer creates must not go among the user's.
+            for name in ["POETRY_VIRTUALENVS_PATH", "WORKON_HOME"] {
+                variables.insert(name.into(), copies.join("created").into());
+            }
+        }
         git::confine(slot, &mut variables)?;
         variables.extend(ours.into_iter().chain(cargo).map(|(name, value)| (name.into(), value.into())));
         Ok(Self { root, relocation, variables, plugins })
@@ -114,6 +130,16 @@ impl Environment {
     /// A file for one run's use.
     pub fn scratch_file(&self, name: &str) -> PathBuf {
         self.plugins.join(name)
+    }
+
+    /// A setup command as it runs here.
+    pub fn setup_command(&self, script: &Script, setup: &Setup) -> Command {
+        let shell = TestCommand::Shell(script.text.clone());
+        let mut command = self.command(&shell, setup, &self.scratch_file("setup-events"), None);
+        let folder: PathBuf = script.folder.on_disk(&self.root).components().collect();
+        // Without a virtual environment, pip would install into the system's Python or the user's.
+        command.env("PIP_REQUIRE_VIRTUALENV", "1").env("PWD", &folder).current_dir(folder);
+        command
     }
 
     /// `test` as it runs here. Frameworks write their results to `events`.
@@ -160,40 +186,6 @@ impl Environment {
         command.env("GODEBUG", settings);
         command
     }
-}
-
-/// The virtual environments outside the project that the command may use and that have the
-/// project installed. Each gets a copy, which a `pip install -e .` in the command is free to change.
-fn python_environments(setup: &Setup, relocation: &Relocation) -> Vec<PathBuf> {
-    let home = Path::new(setup.variable("HOME").unwrap_or_default());
-    let mentions =
-        shell::mentions(&setup.command.to_string(), &setup.cwd.on_disk(&setup.root).to_string_lossy());
-    let programs =
-        mentions.iter().filter(|word| word.word.contains("/bin/")).map(|word| expand_in(word.path(), home));
-    let folders = std::env::split_paths(setup.variable("PATH").unwrap_or_default());
-    let named = ["VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"]
-        .into_iter()
-        .filter_map(|name| setup.variable(name))
-        .map(PathBuf::from);
-    let mut found: Vec<PathBuf> =
-        (programs.filter_map(|program| Some(program.parent()?.to_owned())).chain(folders))
-            .filter_map(|bin| Some(bin.parent()?.to_owned()))
-            .chain(named)
-            .chain([".venv", "venv"].map(|name| setup.root.join(name)))
-            .filter(|folder| folder.join("pyvenv.cfg").is_file())
-            .filter_map(|folder| folder.canonicalize().ok())
-            .filter(|folder| !folder.starts_with(&setup.root) && !setup.root.starts_with(folder))
-            .collect();
-    found.sort();
-    found.dedup();
-    found.retain(|folder| {
-        let packages =
-            walkdir::WalkDir::new(folder.join("lib")).min_depth(3).max_depth(3).into_iter().flatten();
-        let pointers = packages
-            .filter(|entry| entry.path().extension().is_some_and(|kind| kind == "pth" || kind == "py"));
-        pointers.filter_map(|entry| fs::read(entry.path()).ok()).any(|text| *relocation.text(&text) != *text)
-    });
-    found
 }
 
 /// Whether Cargo's settings put the folder `key` outside the project. Cargo would take a sandbox's

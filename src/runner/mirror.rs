@@ -10,9 +10,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Context, Result};
 use rustc_hash::FxHashSet;
 
-use super::disk;
 use super::process::Cancel;
 use super::relocate::Relocation;
+use super::{disk, pnp};
 use crate::model::hinted;
 use crate::sys::disk::free_bytes;
 use crate::sys::os;
@@ -101,13 +101,16 @@ impl Mirror<'_> {
             }
             opened => opened?,
         };
-        let rewritten = original.len() <= LARGEST_RELOCATED
-            && (rewrite == Rewrite::Text || rewrite == Rewrite::Launchers && is_launcher(real));
+        let rewritten = pnp::is_map(real)
+            || original.len() <= LARGEST_RELOCATED
+                && (rewrite == Rewrite::Text || rewrite == Rewrite::Launchers && is_launcher(real));
         if rewritten {
             ensure_room(copy, original.len())?;
             let mut content = Vec::new();
             std::io::Read::read_to_end(&mut source, &mut content)?;
-            let moved = if rewrite == Rewrite::Launchers && !content.contains(&0) {
+            let moved = if pnp::is_map(real) {
+                pnp::relocate(&content, real.parent().unwrap_or(real), copy.parent().unwrap_or(copy))
+            } else if rewrite == Rewrite::Launchers && !content.contains(&0) {
                 self.relocation.text(&content)
             } else {
                 self.relocation.file(&content)

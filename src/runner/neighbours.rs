@@ -118,9 +118,15 @@ impl StandIns {
     }
 
     /// Repeats under `top` each folder above the project or a stand-in, with links to what else it holds.
-    pub fn lay_out(&self, worktree: &Path, top: &Path, mirror: &Mirror) -> Result<()> {
+    /// The home folder is repeated too, since tools reach their caches there by relative paths.
+    pub fn lay_out(&self, setup: &Setup, top: &Path, mirror: &Mirror) -> Result<()> {
+        let worktree = setup.root.as_path();
+        let home = setup.variable("HOME").and_then(|home| Path::new(home).canonicalize().ok());
+        let home = home.filter(|home| !home.starts_with(worktree) && !self.covers(home));
         let own: BTreeSet<&Path> = self.folders().map(PathBuf::as_path).chain([worktree]).collect();
-        let above: BTreeSet<&Path> = own.iter().flat_map(|folder| folder.ancestors().skip(1)).collect();
+        let needed: BTreeSet<&Path> = own.iter().flat_map(|folder| folder.ancestors().skip(1)).collect();
+        let above: BTreeSet<&Path> =
+            needed.iter().copied().chain(home.iter().flat_map(|home| home.ancestors())).collect();
         // Parents sort first, so none is still a link when its children are made.
         for &real in above.iter().filter(|folder| !self.covers(folder)) {
             let copy = repeated(real, top);
@@ -129,7 +135,8 @@ impl StandIns {
             let mut neighbours: BTreeSet<PathBuf> =
                 real.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
             let is_crowded = neighbours.len() > MOST_DISTANT_NEIGHBOURS || real.parent().is_none();
-            if is_crowded && Some(real) != worktree.parent() {
+            let is_home = Some(real) == home.as_deref();
+            if is_crowded && Some(real) != worktree.parent() && !is_home {
                 neighbours.clear();
             }
             let is_ours = |path: &Path| own.contains(path) || above.contains(path);
@@ -143,7 +150,9 @@ impl StandIns {
             for neighbour in neighbours.iter().filter(|path| !is_ours(path) && !top.starts_with(path)) {
                 let name = neighbour.file_name().unwrap_or_default();
                 if name == ".git" {
-                    git::borrow(real, &copy, mirror)?;
+                    if needed.contains(real) {
+                        git::borrow(real, &copy, mirror)?;
+                    }
                 } else if !(name == ".cargo" && top.starts_with(real)) {
                     // Cargo adds up the settings of every folder above it, and would count these twice.
                     disk::link(&copy.join(name), &mirror.relocation.link(neighbour))?;

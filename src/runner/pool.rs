@@ -15,7 +15,7 @@ use super::disk;
 use crate::model::{Timestamp, hinted};
 use crate::repo::{Lock, unique_name};
 use crate::sys::disk::{bytes_in, is_own};
-use crate::sys::home::cache_folder;
+use crate::sys::home::{cache_folder, home};
 use crate::sys::os;
 
 const ELSEWHERE: &str = "name a folder outside the project with --sandbox-dir";
@@ -56,6 +56,33 @@ impl Pool {
         Ok(Self(std::path::absolute(
             folder.ok_or_else(|| hinted("there is no home folder for sandboxes", ELSEWHERE))?,
         )?))
+    }
+
+    /// As `new`, but in the temporary folder if the usual one cannot be written, as inside an agent's own
+    /// sandbox. Only trying shows that, since such limits are not in the folder's permissions.
+    pub(super) fn for_search(folder: Option<&Path>) -> Result<Self> {
+        let is_writable = |folder: &Path| {
+            os::private_folders().recursive(true).create(folder).is_ok()
+                && tempfile::tempfile_in(folder).is_ok()
+        };
+        match Self::new(folder) {
+            Ok(pool) if folder.is_some() || is_writable(&pool.0) => return Ok(pool),
+            Err(error) if folder.is_some() => return Err(error),
+            _ => {}
+        }
+        let name = format!("agentcov-sandboxes-{}", unique_name(&home().unwrap_or_default()));
+        let pool = Self::new(Some(&std::env::temp_dir().join(name)))?;
+        tracing::debug!(folder = %pool.0.display(), "the cache folder cannot be written");
+        // Other users can make folders here too.
+        if is_writable(&pool.0)
+            && fs::symlink_metadata(&pool.0).is_ok_and(|found| found.is_dir() && is_own(&found))
+        {
+            return Ok(pool);
+        }
+        Err(hinted(
+            format!("cannot keep sandboxes in the cache folder or in {}", pool.0.display()),
+            ELSEWHERE,
+        ))
     }
 
     pub fn folder(&self) -> &Path {

@@ -8,12 +8,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::environment::Environment;
+use super::environment::{ENVIRONMENT_COPIES, Environment};
 use super::ignored::{IgnoredFiles, Kind};
 use super::mirror::Mirror;
 use super::neighbours::StandIns;
@@ -21,8 +21,9 @@ use super::outside::is_log;
 use super::pool::Lease;
 use super::setup::Setup;
 use super::{disk, git};
-use crate::model::{Entry, FileMode, RelPath, TreeId, hinted};
+use crate::model::{Entry, FileMode, RelPath, Timestamp, TreeId, hinted};
 use crate::snapshot::{Signature, SnapshotStore};
+use crate::sys::disk::touch;
 use crate::sys::names::Folding;
 use crate::sys::os;
 use crate::sys::parallel;
@@ -30,6 +31,8 @@ use crate::sys::stat::Top;
 
 /// The parts of a repository of which one changes with any commit, stash, checkout, branch or tag.
 const GIT_PARTS: [&str; 3] = [".git", ".git/refs/heads", ".git/refs/tags"];
+
+const CLOCK_TICK: Duration = Duration::from_millis(12);
 
 /// What a sandbox holds. It is on disk only between leases, so its absence marks a crash.
 #[derive(Default, Serialize, Deserialize)]
@@ -39,6 +42,9 @@ struct Contents {
     folders: BTreeMap<RelPath, Signature>,
     /// The version of each ignored entry that was copied.
     ignored: BTreeMap<Vec<u8>, u64>,
+    /// What a setup command made or changed, beside the state's files. It is kept until the lease ends.
+    /// `None` if no such command has run.
+    setup_outputs: Option<BTreeSet<Vec<u8>>>,
 }
 
 pub(super) struct Sandbox {
@@ -59,6 +65,9 @@ impl Sandbox {
         let contents = fs::read(lease.record()).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
         disk::remove(&if contents.is_some() { lease.record() } else { lease.folder.clone() })?;
         disk::make_folder(&lease.folder)?;
+        if contents.as_ref().is_some_and(|contents: &Contents| contents.setup_outputs.is_some()) {
+            disk::remove(&lease.folder.join(ENVIRONMENT_COPIES))?;
+        }
         let environment = Environment::prepare(&lease.folder, setup, stand_ins)
             .with_context(|| format!("cannot prepare the sandbox {}", lease.folder.display()))?;
         let (mut contents, folding): (Contents, _) =
@@ -134,6 +143,71 @@ impl Sandbox {
         &self.lease.folder
     }
 
+    /// Does `work`, which runs a setup command, and has later moves keep whatever that makes.
+    pub fn keeping_outputs<T>(
+        &mut self,
+        setup: &Setup,
+        ignored: &IgnoredFiles,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        self.is_consistent = false;
+        self.copy_linked_dependencies(setup, ignored)?;
+        let began = touch(&File::create(self.environment.scratch_file("clock"))?)?;
+        // File times can be coarse, and the command's writes must be later than the move's.
+        setup.cancel.sleep(CLOCK_TICK)?;
+        let done = work()?;
+
+        let root = &self.environment.root;
+        let Contents { files, folders, setup_outputs, .. } = &mut self.contents;
+        let outputs = setup_outputs.get_or_insert_default();
+        for (inside, entry) in &ignored.entries {
+            if entry.kind != Kind::Cache && is_missing_or_changed(&root.join(inside), began) {
+                outputs.insert(os::bytes_of(inside).into());
+            }
+        }
+        let top = Top::open(root)?;
+        for (folder, _) in folders.iter().filter(|(folder, kept)| signature(&top, folder.as_str()) != **kept)
+        {
+            // The command may have removed the folder, which the next move restores.
+            for entry in folder.on_disk(root).read_dir().into_iter().flatten() {
+                let inside = Path::new(folder.as_str()).join(entry?.file_name());
+                let is_known = inside
+                    .to_str()
+                    .is_some_and(|path| files.contains_key(path) || folders.contains_key(path));
+                if !is_known && !ignored.entries.contains_key(&inside) && !inside.ends_with(".git") {
+                    outputs.insert(os::bytes_of(&inside).into());
+                }
+            }
+        }
+        self.is_consistent = true;
+        Ok(done)
+    }
+
+    /// An installer would follow a link such as `node_modules -> ../main/node_modules` to the user's files.
+    fn copy_linked_dependencies(&self, setup: &Setup, ignored: &IgnoredFiles) -> Result<()> {
+        let mirror = Mirror { relocation: &self.environment.relocation, cancel: &setup.cancel };
+        for (inside, entry) in ignored.entries.iter().filter(|(_, entry)| entry.kind == Kind::Dependencies) {
+            let copy = self.environment.root.join(inside);
+            if copy.is_symlink()
+                && let Ok(target) = copy.canonicalize()
+                && !target.starts_with(&self.lease.folder)
+            {
+                mirror.update(&target, &copy, entry.kind.rewrite())?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_setup_output(&self, inside: &Path) -> bool {
+        self.contents.is_setup_output(inside)
+    }
+
+    /// Whether any of the state's own files has changed since the last move.
+    pub fn has_changed_files(&self) -> Result<bool> {
+        let top = Top::open(&self.environment.root)?;
+        Ok(self.contents.files.iter().any(|(path, (_, kept))| signature(&top, path.as_str()) != *kept))
+    }
+
     /// Puts git's `HEAD` and index at `commit`, until the next move.
     pub fn set_head(&mut self, commit: gix::ObjectId) -> Result<()> {
         git::detach(&self.environment.root, commit)
@@ -152,6 +226,10 @@ impl Drop for Sandbox {
 }
 
 impl Contents {
+    fn is_setup_output(&self, inside: &Path) -> bool {
+        self.setup_outputs.as_ref().is_some_and(|outputs| outputs.contains(os::bytes_of(inside)))
+    }
+
     fn changes_to(&self, files: Vec<(RelPath, Entry)>) -> Vec<(RelPath, Option<Entry>)> {
         let wanted: BTreeMap<_, _> = files.into_iter().collect();
         let gone =
@@ -200,6 +278,9 @@ impl Move<'_> {
         repositories: &mut BTreeMap<RelPath, [Signature; 3]>,
     ) -> Result<()> {
         self.restore_folders()?;
+        if self.first {
+            self.remove_setup_outputs()?;
+        }
         let held: Vec<_> = self.contents.files.iter().collect();
         let changed = parallel::map_batches(&held, 512, |batch| {
             let top = self.top.for_thread();
@@ -261,10 +342,26 @@ impl Move<'_> {
         Ok(())
     }
 
+    /// Those of an earlier search are for some other state, and their times cannot show that.
+    fn remove_setup_outputs(&mut self) -> Result<()> {
+        for output in self.contents.setup_outputs.take().unwrap_or_default() {
+            let inside = os::path_of(&output);
+            let parent = inside.parent().and_then(Path::to_str).and_then(RelPath::new);
+            if let Some(parent) = parent.filter(|parent| self.contents.folders.contains_key(parent)) {
+                disk::remove(&self.root.join(inside))?;
+                self.forget_folders(&inside.to_string_lossy());
+                self.touched.insert(parent);
+            }
+            self.contents.ignored.remove(&output);
+        }
+        Ok(())
+    }
+
     fn belongs(&self, inside: &Path, folder: &RelPath) -> bool {
-        let Contents { files, folders, ignored: copied } = &*self.contents;
+        let Contents { files, folders, ignored: copied, .. } = &*self.contents;
         inside.to_str().is_some_and(|path| files.contains_key(path) || folders.contains_key(path))
             || self.ignored.entries.contains_key(inside)
+            || self.contents.is_setup_output(inside)
             || inside.ends_with(".git") && self.ignored.repositories.contains(folder)
             // What a build makes stays warm, but not a copy of something that the project has dropped.
             || !copied.contains_key(os::bytes_of(inside))
@@ -337,7 +434,7 @@ impl Move<'_> {
                 || self.first && matches!(entry.kind, Kind::Dependencies | Kind::Data)
                 || uncovered.contains(inside.as_path())
                 || before == Signature::ABSENT && (entry.kind != Kind::Built || self.first);
-            if !is_due {
+            if !is_due || self.contents.is_setup_output(inside) {
                 continue;
             }
             self.mirror.update(&self.setup.root.join(inside), &copy, entry.kind.rewrite())?;
@@ -416,6 +513,13 @@ impl Move<'_> {
         }
         Ok(())
     }
+}
+
+fn is_missing_or_changed(path: &Path, since: Timestamp) -> bool {
+    let mut entries = walkdir::WalkDir::new(path).follow_root_links(false).into_iter();
+    entries.any(|entry| {
+        entry.and_then(|entry| entry.metadata()).map_or(true, |found| os::changed_at(&found) > since)
+    })
 }
 
 fn signature(top: &Top, path: &str) -> Signature {

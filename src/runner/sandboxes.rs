@@ -15,11 +15,14 @@ use super::executor::{Executor, Job};
 use super::ignored::{IgnoredFiles, Kind};
 use super::memory::{Memory, digest};
 use super::neighbours::StandIns;
-use super::outside;
+use super::preparation::{Preparation, Prepared, SetupFailure, SetupLog, install_script};
 use super::process::{Cancel, Ending};
-use super::run::{Revision, Run};
+use super::run::{Revision, Run, Subject};
 use super::sandbox::Sandbox;
 use super::setup::{Setup, TestCommand};
+use super::setup_command::{Installed, SetupMode};
+use super::{outside, python};
+use crate::model::text::cut;
 use crate::model::{RelPath, Timestamp, TreeId};
 use crate::snapshot::SnapshotStore;
 
@@ -29,7 +32,9 @@ const FIRST_TIMEOUT: Duration = Duration::from_secs(600);
 /// It holds its sandboxes until it is dropped, which also ends the runs that are under way.
 pub struct Sandboxes<'a> {
     snapshots: &'a SnapshotStore,
+    present: TreeId,
     setup: Arc<Setup>,
+    setup_log: SetupLog,
     ignored: IgnoredFiles,
     stand_ins: StandIns,
     chain: Option<Arc<Chain>>,
@@ -45,6 +50,7 @@ pub struct Sandboxes<'a> {
 
 struct Slot {
     sandbox: Sandbox,
+    prepared: Prepared,
     thread: Option<JoinHandle<Result<Run>>>,
 }
 
@@ -60,7 +66,8 @@ impl Drop for EndNotice {
 
 impl<'a> Sandboxes<'a> {
     /// `present` is the project's state now. Whatever else is in its folder joins every state.
-    pub fn new(snapshots: &'a SnapshotStore, present: TreeId, setup: Setup) -> Result<Self> {
+    pub fn new(snapshots: &'a SnapshotStore, present: TreeId, mut setup: Setup) -> Result<Self> {
+        python::activate_project_environment(&mut setup);
         let files: Vec<RelPath> = snapshots.files(present)?.into_iter().map(|(path, _)| path).collect();
         let chain = match &setup.command {
             TestCommand::Shell(text) => Chain::of(text).map(Arc::new),
@@ -68,6 +75,8 @@ impl<'a> Sandboxes<'a> {
         };
         Ok(Self {
             snapshots,
+            present,
+            setup_log: SetupLog::default(),
             ignored: IgnoredFiles::survey(&setup.root, &files, &setup.store),
             stand_ins: StandIns::survey(&setup),
             chain,
@@ -99,6 +108,7 @@ impl<'a> Sandboxes<'a> {
             .ignored
             .entries
             .keys()
+            .filter(|path| !self.slots.iter().any(|slot| slot.sandbox.is_setup_output(path)))
             .filter(|path| outside::has_changed(&self.setup.root.join(path), time));
         let siblings = self.stand_ins.siblings().filter(|path| outside::has_changed(path, time));
         ignored.chain(siblings).cloned().collect()
@@ -112,13 +122,101 @@ impl<'a> Sandboxes<'a> {
         let installed = self.ignored.entries.iter().filter(|(_, entry)| entry.kind == Kind::Dependencies);
         let versions: Vec<_> =
             installed.map(|(path, _)| (path, outside::installed_at(&self.setup.root.join(path)))).collect();
-        let key = digest(&format!("{:?}", (self.setup.command.to_string(), &self.setup.cwd, versions)))?;
+        let Setup { command, cwd, mode, .. } = &*self.setup;
+        let script = if let SetupMode::Command(setup) = mode { Some(&setup.script) } else { None };
+        let key = digest(&format!("{:?}", (command.to_string(), cwd, script, versions)))?;
         Memory::load(self.slots[0].sandbox.folder().join(format!("runs-{key}.json")))
     }
 
     fn add_slot(&mut self) -> Result<()> {
-        self.slots.push(Slot { sandbox: Sandbox::lease(&self.setup, &self.stand_ins)?, thread: None });
+        let sandbox = Sandbox::lease(&self.setup, &self.stand_ins)?;
+        self.slots.push(Slot { sandbox, prepared: Prepared::default(), thread: None });
         Ok(())
+    }
+
+    /// Whether each state gets the dependencies that it has in this file, and not today's.
+    pub fn installs(&self, lock_file: &RelPath) -> bool {
+        match self.setup.mode {
+            SetupMode::Off | SetupMode::MayInstall => false,
+            SetupMode::Installing => install_script(&self.setup, lock_file).is_some(),
+            SetupMode::Command(_) => true,
+        }
+    }
+
+    /// Whether `tree` is tested with today's dependencies, although its own could be installed.
+    pub fn could_install_for(&self, tree: TreeId) -> Result<bool> {
+        if !matches!(self.setup.mode, SetupMode::MayInstall) {
+            return Ok(false);
+        }
+        let outdated = Installed::default().outdated(self.snapshots, self.present, tree)?;
+        Ok(outdated.iter().any(|(lock_file, _)| install_script(&self.setup, lock_file).is_some()))
+    }
+
+    /// Installs the dependencies of `tree`. If that works, every state gets its own from now on. If
+    /// not, as without a network, every state keeps today's. No run may be under way.
+    pub(super) fn start_installing(&mut self, tree: TreeId) -> Result<bool> {
+        self.set_mode(SetupMode::Installing);
+        let has_failed = self.prepare_slot(0, &Subject::tree(tree))?.is_some();
+        if has_failed {
+            self.set_mode(SetupMode::Off);
+        }
+        Ok(!has_failed)
+    }
+
+    fn set_mode(&mut self, mode: SetupMode) {
+        // What a sandbox copies depends on the mode, so they are all leased again.
+        self.slots.clear();
+        Arc::make_mut(&mut self.setup).mode = mode;
+    }
+
+    /// Tells the user what was run besides the test.
+    pub fn setup_notes(&self) -> Vec<String> {
+        let SetupLog { succeeded, failures } = &self.setup_log;
+        let scripts = Vec::from_iter(succeeded.iter().map(ToString::to_string)).join(" and ");
+        let mut notes = Vec::new();
+        match self.setup.mode {
+            SetupMode::Installing => notes.push(format!(
+                "A lock file changed, so each state's dependencies were installed in the sandbox with {scripts}. \
+                 `--no-setup` turns that off."
+            )),
+            SetupMode::Command(_) if !succeeded.is_empty() => {
+                notes.push(format!("The sandbox was prepared with {scripts}."));
+            }
+            _ => {}
+        }
+        if let Some(SetupFailure { script, output }) = failures.first() {
+            let outcome = match self.setup.mode {
+                SetupMode::Off => "so every state was tested with today's dependencies".into(),
+                _ => format!("so {} run(s) did not test their state", failures.len()),
+            };
+            let said = output.lines().map(str::trim).find(|line| line.to_lowercase().contains("err"));
+            let said = said.or(output.lines().last()).unwrap_or("it printed nothing");
+            notes.push(format!("The setup command {script} failed ({}), {outcome}.", cut(said, 200)));
+        }
+        notes
+    }
+
+    /// Leases the slot's sandbox if it has none, moves it to `subject`, and runs the setup command.
+    fn prepare_slot(&mut self, index: usize, subject: &Subject) -> Result<Option<SetupFailure>> {
+        if index == self.slots.len() {
+            self.add_slot()?;
+        }
+        if self.has_coarse_make {
+            // Sources must be written in a later second than the last run's output was.
+            let into_second = SystemTime::now().duration_since(UNIX_EPOCH)?.subsec_nanos();
+            self.cancel.sleep(Duration::from_secs(1) - Duration::from_nanos(into_second.into()))?;
+        }
+        let Self { snapshots, present, setup, ignored, setup_log: log, slots, .. } = self;
+        let Slot { sandbox, prepared, .. } = &mut slots[index];
+        sandbox.move_to(subject.tree, snapshots, setup, ignored)?;
+        if let Some(Revision::Commit(commit)) = subject.revision {
+            sandbox.set_head(commit)?;
+        }
+        Preparation { snapshots, present: *present, setup, ignored, log }.prepare(
+            sandbox,
+            prepared,
+            subject.tree,
+        )
     }
 
     fn timeout(&self, job: &Job, is_new_sandbox: bool) -> Duration {
@@ -138,24 +236,14 @@ impl Executor for Sandboxes<'_> {
         self.cancel.check()?;
         let idle = self.slots.iter().position(|slot| slot.thread.is_none());
         let (index, timeout) = (idle.unwrap_or(self.slots.len()), self.timeout(&job, idle.is_none()));
-        if idle.is_none() {
-            self.add_slot()?;
-        }
-        if self.has_coarse_make {
-            // Sources must be written in a later second than the last run's output was.
-            let into_second = SystemTime::now().duration_since(UNIX_EPOCH)?.subsec_nanos();
-            self.cancel.sleep(Duration::from_secs(1) - Duration::from_nanos(into_second.into()))?;
-        }
+        let setup_failure = self.prepare_slot(index, &job.subject)?;
         let slot = &mut self.slots[index];
-        slot.sandbox.move_to(job.subject.tree, self.snapshots, &self.setup, &self.ignored)?;
-        if let Some(Revision::Commit(commit)) = job.subject.revision {
-            slot.sandbox.set_head(commit)?;
-        }
         let attempt = Attempt {
             job,
             setup: self.setup.clone(),
             environment: slot.sandbox.environment.clone(),
             chain: self.chain.clone(),
+            setup_failure,
             timeout,
             cancel: self.cancel.clone(),
         };

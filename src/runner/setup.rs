@@ -9,6 +9,7 @@ use anyhow::Result;
 
 use super::pool::Pool;
 use super::process::Cancel;
+use super::setup_command::SetupMode;
 use crate::frameworks::Variables;
 use crate::model::RelPath;
 use crate::repo::Worktree;
@@ -48,6 +49,8 @@ pub struct Setup {
     pub jobs: usize,
     /// Shell text that starts each run, such as `srun -n1`.
     pub launcher: Option<String>,
+    /// What runs before the test.
+    pub mode: SetupMode,
     pub pool: Pool,
     pub cancel: Cancel,
     /// The command's environment, before it is pointed at the sandbox.
@@ -67,7 +70,8 @@ impl Setup {
             shortest_timeout: SHORTEST_TIMEOUT,
             jobs: 1,
             launcher: None,
-            pool: Pool::new(sandbox_dir)?,
+            mode: SetupMode::Off,
+            pool: Pool::for_search(sandbox_dir)?,
             cancel: Cancel::default(),
             variables: std::env::vars_os().collect(),
             root: worktree.root.clone(),

@@ -7,13 +7,14 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::io::ErrorKind;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use gix::ObjectId;
 
 use super::durable::replace_durably;
 use super::store::SnapshotStore;
-use crate::model::BlobId;
+use crate::model::{BlobId, Entry};
 
 /// A line for each content: its id, a space, and the bytes that it took.
 const FILE_NAME: &str = "dropped";
@@ -31,6 +32,15 @@ impl SnapshotStore {
 
     pub fn was_dropped(&self, blob: BlobId) -> Result<bool> {
         Ok(self.dropped_list()?.contains_key(&blob.0) && self.object(blob.0).is_err())
+    }
+
+    /// For following lines through history: as `content_or_empty`, but a dropped content is empty too,
+    /// since it had no lines that any step read or changed.
+    pub fn lines_or_empty(&self, entry: Option<Entry>) -> Result<Arc<[u8]>> {
+        match entry {
+            Some(entry) if self.was_dropped(entry.blob)? => Ok(Arc::default()),
+            entry => self.content_or_empty(entry),
+        }
     }
 
     /// It is read once, since it changes only while no other process has the store open.

@@ -19,6 +19,18 @@ fn check(place: &Place, name: &str) -> Value {
     found.unwrap_or_else(|| panic!("no {name} in {diagnosis}")).clone()
 }
 
+/// What `doctor` prints for one check.
+fn shown_check(place: &Place, name: &str) -> String {
+    let text = place.run(&["agentbisect", "doctor"]).stdout;
+    let mut lines = text.split_inclusive('\n').skip_while(|line| !line[9..].starts_with(&format!("{name}:")));
+    let first = lines.next().into_iter();
+    place.stable(&first.chain(lines.take_while(|line| line.starts_with(' '))).collect::<String>())
+}
+
+pub fn line_of<'a>(text: &'a str, start: &str) -> &'a str {
+    text.lines().find(|line| line.starts_with(start)).unwrap_or_else(|| panic!("no {start} in {text}"))
+}
+
 #[track_caller]
 pub fn assert_sound(place: &Place) {
     assert_eq!([&check(place, "ledger")["level"], &check(place, "database")["level"]], ["ok", "ok"]);
@@ -79,15 +91,22 @@ fn hooks_that_never_fired_are_reported_with_the_step_that_approves_them() {
     let place = Place::with(&[]);
     assert_eq!(check(&place, "hooks")["level"], "warning");
     place.ok(&["agentcov", "install-codex-hooks", "--user"]);
-    let text = place.ok(&["agentbisect", "doctor"]);
-    assert!(text.contains("installed, but never fired") && text.contains("type /hooks, and trust"), "{text}");
+    insta::assert_snapshot!(shown_check(&place, "codex hooks"), @r"
+    warning  codex hooks: installed, but never fired in this project
+               ~/.codex/hooks.json
+               hint: Codex skips a hook until you trust it: start `codex`, type /hooks, and trust agentcov's.
+    ");
     assert!(!place.root.join(".agentcov").exists());
     assert_eq!(files_below(&place.home.join(".codex")), [place.home.join(".codex/hooks.json")]);
     place.start_session();
     assert_eq!(check(&place, "codex hooks")["level"], "ok");
 
     place.write(place.home.join(".codex/hooks.json"), "{broken");
-    assert!(place.run(&["agentbisect", "doctor"]).exits(1).contains("PROBLEM  codex hooks: cannot use"));
+    place.run(&["agentbisect", "doctor"]).exits(1);
+    insta::assert_snapshot!(shown_check(&place, "codex hooks"), @r"
+    PROBLEM  codex hooks: cannot use ~/.codex/hooks.json: Expected string for object property on line 1 column 2
+               hint: it is unchanged; correct it, and try again
+    ");
 }
 
 #[test]
@@ -95,9 +114,9 @@ fn a_project_over_its_budget_gets_events_and_doctor_says_why_it_has_no_states() 
     let place = Place::with(&[(".agentcov.toml", "max_files = 2"), ("a", ""), ("b", "")]);
     write_in(&place, "s1", "c", "x");
     assert_eq!((place.steps().len(), files_below(&place.root.join(LEDGER).join("objects"))), (2, vec![]));
-    assert!(check(&place, "files")["summary"].as_str().unwrap().contains("max_files"));
+    insta::assert_snapshot!(shown_check(&place, "files"), @r"PROBLEM  files: the project is too large for file states; ignore its data folders, or raise `max_files` in .agentcov.toml");
     assert_eq!(check(&place, "sessions")["details"], json!(["s1: 2 of 2 states unknown, from step 0"]));
-    assert!(place.run(&["agentbisect", "-w", "..", "doctor"]).exits(1).contains("home folder"));
+    insta::assert_snapshot!(line_of(&place.run(&["agentbisect", "-w", "..", "doctor"]).exits(1), "PROBLEM"), @r"PROBLEM  files: file states are not kept for a home folder; work in a project's own folder");
 }
 
 #[test]
@@ -135,8 +154,14 @@ fn doctor_names_uncaptured_files_and_hook_failures_and_gets_past_a_broken_store(
     let place = Place::with(&[(".agentcov.toml", "max_new_file_bytes = 30")]);
     write_in(&place, "s1", "big", [b'x'; 31]);
     place.write(".agentcov/store/hooks.log", "the disk was full\n");
-    let text = place.ok(&["agentbisect", "doctor"]);
-    assert!(text.contains("big: too large") && text.contains("the disk was full"), "{text}");
+    insta::assert_snapshot!(shown_check(&place, "files") + &shown_check(&place, "hook log"), @r"
+    warning  files: some are in no state, and cannot be brought back
+               big: too large
+               hint: ignore them; or, for large ones, track them in git or raise `max_new_file_bytes` in .agentcov.toml
+    warning  hook log: 1 failure(s), of which these are the last
+               the disk was full
+               hint: once they are understood, remove ~/shop/.agentcov/store/hooks.*
+    ");
     place.write(".agentcov/store/store.db", "not a database, though long enough to be taken for one");
     assert_eq!(check(&place, "store")["level"], "problem");
     place.write(".agentcov.toml", "max_files = 'many'");
@@ -148,7 +173,10 @@ fn doctor_says_when_the_automatic_reports_have_grown_costly() {
     let place = Place::with(&[("a.py", "one\n")]);
     place.ok(&["agentbisect", "snapshot"]);
     place.write(".agentcov/coverage.json", vec![b' '; 101_000_000]);
-    assert!(check(&place, "size")["hints"][0].as_str().unwrap().contains("auto_reports = []"));
+    insta::assert_snapshot!(shown_check(&place, "size"), @r"
+    warning  size: 101 MB of reports are rewritten whenever an agent stops
+               hint: unless a script reads them, set `auto_reports = []` in .agentcov.toml
+    ");
 }
 
 #[test]
@@ -173,7 +201,12 @@ fn gc_mends_what_the_files_still_hold_and_gives_up_the_rest_only_when_told_to() 
         fs::write(object, junk).unwrap();
     }
     assert_eq!(check(&place, "ledger")["details"].as_array().unwrap().len(), 2);
-    assert!(place.run(&["agentbisect", "gc"]).error().contains("gc --force"));
+    insta::assert_snapshot!(place.shown(&["agentbisect", "gc"]), @r"
+    --- stderr
+    agentbisect: error: the snapshots were not repacked, since object ec6a0e7fc23ddbc726269e0b621bfaad5d78c473 cannot be read
+    hint: run `agentbisect gc --force` to give up what is damaged
+    --- exit 2
+    ");
     gc(&place, &["--force"]);
     assert_eq!(check(&place, "ledger")["details"].as_array().unwrap().len(), 1);
     place.ok(&["agentbisect", "fork", "2", "--into", "../copy"]);
@@ -255,9 +288,8 @@ fn gc_leaves_a_running_search_its_objects_and_its_sandbox() {
     let collected = place.run(&["agentbisect", "gc"]);
     place.write("../go", "");
     assert!(search.wait().unwrap().success());
-    assert!(
-        collected.stderr.contains("another command is using them") && !collected.stdout.contains("sandbox")
-    );
+    insta::assert_snapshot!(collected.stderr, @r"warning: the snapshots were not repacked, since another command is using them; run this again later");
+    assert!(!collected.stdout.contains("sandbox"));
 }
 
 /// A Claude Code transcript in which each of `calls` reads the file `a` at its time.
@@ -321,7 +353,13 @@ fn upkeep_drops_the_largest_old_contents_and_no_evidence() {
     }
     write_in(&place, "latest", "c", "3");
     age(&place, "old", 200);
-    let evidence = || (sessions(&place), place.json(&["agentcov", "summary", "--json"]));
+    let evidence = || {
+        (
+            sessions(&place),
+            place.json(&["agentcov", "summary", "--json"]),
+            place.ok(&["agentcov", "blind-edits", "--all"]),
+        )
+    };
     let before = evidence();
 
     place.ok(&["agentcov", "refresh"]);
@@ -388,7 +426,10 @@ fn old_sessions_go_only_by_gc_and_those_that_the_user_marked_only_with_a_limit()
     eventually("upkeep starts", || place.root.join(".agentcov/store/budget-checked").exists());
     assert_eq!(ids(&gc(&place, &[])), ["plain"]);
     assert_eq!(ids(&sessions(&place)).len(), 5);
-    assert!(place.ok(&["agentbisect", "fork", "--undo", "--dry-run"]).contains('a'));
+    assert_eq!(
+        place.json(&["agentbisect", "fork", "--undo", "--dry-run", "--json"])["files"][0]["path"],
+        "a"
+    );
     let told = gc(&place, &["--keep-days", "90"]);
     assert_eq!((ids(&told).len(), &told["undo_points"]), (3, &json!(["fork to step 0"])));
 }

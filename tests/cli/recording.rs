@@ -284,7 +284,8 @@ fn a_home_folder_gets_events_but_no_states() {
         (&steps["steps"][1]["tool_use_id"], &steps["steps"][1]["tree"]),
         (&json!("home"), &Value::Null)
     );
-    assert!(place.ok(&["agentbisect", "-w", "..", "status"]).contains("home folder"));
+    let status = place.ok(&["agentbisect", "-w", "..", "status"]);
+    insta::assert_snapshot!(crate::maintenance::line_of(&status, "No states"), @r"No states:  file states are not kept for a home folder; work in a project's own folder");
 }
 
 #[test]
@@ -337,13 +338,18 @@ fn snapshots_and_wrapped_commands_make_a_manual_session() {
     assert_eq!(place.changes(), ["snapshot: a.txt", "outside: by-hand", "wrap: made"]);
     place.sh("agentbisect diff 3 2 | git apply");
     assert_eq!(place.contents(), before);
-    assert!(place.run(&["agentbisect", "diff", "9"]).error().contains("no step 9"));
-    assert!(
-        place
-            .run(&["agentbisect", "steps", "--session", "nope"])
-            .error()
-            .contains("no recorded session has the id nope")
-    );
+    insta::assert_snapshot!(place.shown(&["agentbisect", "diff", "9"]), @r"
+    --- stderr
+    agentbisect: error: there is no step 9: the session ends at step 3
+    hint: run `agentbisect steps` to list them
+    --- exit 2
+    ");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "steps", "--session", "nope"]), @r"
+    --- stderr
+    agentbisect: error: no recorded session has the id nope
+    hint: run `agentbisect sessions` to list them
+    --- exit 2
+    ");
 }
 
 #[test]

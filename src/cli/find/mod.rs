@@ -80,6 +80,8 @@ pub struct Args {
     /// Start each run through this command, such as `srun -n1`. It must see --sandbox-dir.
     #[arg(long, value_name = "CMD")]
     launcher: Option<String>,
+    #[command(flatten)]
+    setup: testing::SetupArgs,
     /// Keep sandboxes here, and not in the cache folder.
     #[arg(long, value_name = "DIR")]
     sandbox_dir: Option<PathBuf>,
@@ -157,6 +159,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         timeout,
         jobs,
         launcher,
+        setup,
         sandbox_dir,
         json,
         page,
@@ -172,6 +175,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         timeout,
         jobs,
         launcher,
+        setup: setup.into(),
         sandbox_dir,
         options,
         cancel: Cancel::default(),

@@ -56,6 +56,16 @@ impl Bisection {
             Ok(Subject::commit(scratch.snapshots.edit_tree(scratch.tree_of(commit)?, &local)?, commit))
         };
 
+        // If the old commit fails with today's dependencies, they may be what fails it.
+        let old = subject(0)?;
+        if log.executor().could_install_for(old.tree)? {
+            let runs = log.run_all(std::slice::from_ref(&old), &Target::any())?;
+            if log.judge(&runs[0], &Target::any()).outcome() != Outcome::Pass {
+                log.install_if_needed(old.tree)?;
+            }
+        }
+        let runs_before = log.all().len();
+
         let (mut search, newest) = (self.search(), self.range.last());
         let (mut left, mut is_newest_known) = (request.max_runs.unwrap_or(usize::MAX), false);
         let (mut target, mut is_to_narrow) = (Target::any(), request.narrow);
@@ -66,7 +76,7 @@ impl Bisection {
             let mut next = Vec::new();
             if !ended.is_empty() {
                 next.extend(under_way.iter().all(|(at, _)| *at != newest).then_some(newest));
-            } else if left > 0 && (search.conclusion().is_none() || log.all().is_empty()) {
+            } else if left > 0 && (search.conclusion().is_none() || log.all().len() == runs_before) {
                 next = search.next(request.testing.jobs);
                 let busy: Vec<usize> = under_way.iter().map(|(at, _)| *at).collect();
                 keep_farthest(&mut next, &busy, left);
@@ -77,7 +87,10 @@ impl Bisection {
                 under_way.push((at, subject));
                 left = left.saturating_sub(1);
             }
-            let Some(run) = log.wait(&target)? else { return Ok(()) };
+            let Some(run) = log.wait(&target)? else {
+                self.warnings.extend(log.executor().setup_notes());
+                return Ok(());
+            };
             let started = under_way.iter().position(|(_, subject)| *subject == run.subject);
             let (at, _) = under_way.remove(started.context("a run ended that was not started")?);
             if at == newest && !is_newest_known {

@@ -99,6 +99,7 @@ pub fn reduce(
             Err(error) => stopped = Some(error),
         }
     }
+    notes.extend(trials.setup_notes());
     let patch = snapshots.patch(*before, reduced.lines.only)?;
     let report =
         DeltaReport::new(&reduced, trials.into_log(), notes, &patch, commit, root, started.elapsed());

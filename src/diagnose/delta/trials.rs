@@ -68,6 +68,10 @@ impl<'a> Trials<'a> {
         self.progress.iter().copied().chain(self.resumed.clone()).collect()
     }
 
+    pub fn setup_notes(&self) -> Vec<String> {
+        self.runs.executor().setup_notes()
+    }
+
     pub fn into_log(self) -> Vec<Trial> {
         self.log
     }
@@ -179,7 +183,14 @@ impl<'a> Trials<'a> {
         let (base, after) = (&self.request.base, self.after);
         // The base goes first, so that it sets the time after which the working tree counts as hung.
         self.starts = starts.iter().map(|(tree, _)| *tree).collect();
-        let runs = self.runs.run_all(&[starts[0].0, after].map(Subject::tree), &Target::any())?;
+        let ends = [starts[0].0, after].map(Subject::tree);
+        let mut runs = self.runs.run_all(&ends, &Target::any())?;
+        let failures = &runs[1].report.failures;
+        let fail_alike = !failures.is_empty() && failures.iter().all(|failure| runs[0].shows(failure));
+        if fail_alike && self.runs.install_if_needed(starts[0].0)? {
+            self.record("HEAD", &runs[0]);
+            runs.splice(..1, self.runs.run_all(&ends[..1], &Target::any())?);
+        }
         self.aim_at_working_tree();
         let mut notes = Vec::from_iter(self.set_aside_old_failures(starts[0].0));
         for (label, run) in ["HEAD", WORKING_TREE].into_iter().zip(runs) {
@@ -219,7 +230,8 @@ impl<'a> Trials<'a> {
             return Ok((0, vec![format!("{base} does not pass either, but fails in another way")]));
         }
         let hint = "name a good commit with --base, or keep a file that the command needs with --pin";
-        Err(self.refusal(*first, format!("{base} is not GOOD"), hint))
+        let hint = [self.setup_notes(), vec![hint.into()]].concat().join(" ");
+        Err(self.refusal(*first, format!("{base} is not GOOD"), &hint))
     }
 
     /// The commonest failure of the working tree, if the one being reduced has proved to be a stray.

@@ -60,22 +60,23 @@ pub(super) fn check_did_not_run(context: &SearchContext<'_>, finding: &Finding) 
 
 /// What has changed since the first of `steps` that no snapshot holds.
 pub(super) fn outside_the_snapshots(lab: &Lab<'_>, steps: &[Step]) -> Vec<String> {
-    let mut reasons = Vec::from_iter(changed_dependencies(steps));
+    let mut reasons = Vec::from_iter(changed_dependencies(lab, steps));
     let began = steps.first().map(|step| step.at).filter(|&at| at != Timestamp::default());
     let changed = began.map(|at| lab.sandboxes().changed_since(at)).unwrap_or_default();
     if !changed.is_empty() {
         let names = Vec::from_iter(changed.iter().take(MOST_NAMED).map(|path| path.display().to_string()));
         reasons.push(format!(
             "Every state was tested with today's {}, which no snapshot holds and which changed after the start. \
-             If that is built or installed, do so in the command, as in `agentbisect find \"make && CMD\"`.",
+             If that is built or installed, say how, as in `agentbisect find --setup make --setup-input src CMD`.",
             names.join(", ")
         ));
     }
     reasons
 }
 
-/// Names the steps that changed a lock file or ran an installer. Cargo and Go fetch each state's own.
-fn changed_dependencies(steps: &[Step]) -> Option<String> {
+/// Names the steps that changed a lock file or ran an installer. Cargo and Go fetch each state's own,
+/// and so does a setup command.
+fn changed_dependencies(lab: &Lab<'_>, steps: &[Step]) -> Option<String> {
     let is_installed_from = |file: &&RelPath| {
         LockFile::of(file).is_some_and(|lock| lock.install.is_some())
             || pattern!(r"^requirements.*\.txt$").is_match(file.name())
@@ -84,6 +85,7 @@ fn changed_dependencies(steps: &[Step]) -> Option<String> {
         r"\b(?:npm|pnpm|yarn|bun|pip3?|uv|poetry|pipenv|conda|bundle|gem|composer|brew|apt|apt-get) (?:i|ci|install|uninstall|add|remove|up|update|upgrade|sync)\b"
     );
     let described = |step: &Step| match step.files.iter().find(is_installed_from) {
+        Some(file) if lab.sandboxes().installs(file) => None,
         Some(file) => Some(format!("step {} changed {file}", step.number)),
         None => installer
             .find(&step.summary)
@@ -92,8 +94,8 @@ fn changed_dependencies(steps: &[Step]) -> Option<String> {
     let suspects: Vec<String> = steps.iter().skip(1).filter_map(described).take(MOST_NAMED).collect();
     (!suspects.is_empty()).then(|| {
         format!(
-            "Every state was tested with today's dependencies, but {}. Install them in the command, as in \
-             `agentbisect find \"npm ci && npm test\"`.",
+            "Every state was tested with today's dependencies, but {}. Give the command that installs them, as \
+             in `agentbisect find --setup \"npm ci\" CMD`.",
             suspects.join(", ")
         )
     })

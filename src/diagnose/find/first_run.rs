@@ -81,8 +81,10 @@ pub(super) fn target(options: &FindOptions, failed: &Run, failures: &[Failure]) 
 }
 
 fn answer_cannot_run(finding: &mut Finding, run: &Run) {
-    let untestable =
-        format!("The command exits with 125 on {}, which says that it cannot be tested.", finding.end_name());
+    let untestable = format!(
+        "The test cannot be run on {}: the command exits with 125, or its setup command fails.",
+        finding.end_name()
+    );
     finding.note(match run.exit_code() {
         Some(125) => &untestable,
         _ => {

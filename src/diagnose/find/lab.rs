@@ -18,7 +18,7 @@ const KEPT_START: usize = 2_000;
 const KEPT_END: usize = 6_000;
 const KEPT_FAILURES: usize = 10;
 
-/// The whole command showed something that the search so far did not allow for.
+/// Some runs no longer count: the whole command contradicted them, or they had the wrong dependencies.
 #[derive(Debug, thiserror::Error)]
 #[error("the search must start over")]
 pub(super) struct StartOver;
@@ -215,9 +215,27 @@ impl<'a> Lab<'a> {
     }
 
     fn wait(&mut self) -> Result<bool> {
-        let ended = self.log.wait(&self.target)?.is_some();
+        let ended = self.log.wait(&self.target)?;
         self.record_new_runs();
-        Ok(ended)
+        let Some(run) = ended else { return Ok(false) };
+        let tree = run.subject.tree;
+        // The failure may come from today's dependencies, which this state never had. It does not if
+        // the same step passed with them before its files were altered.
+        let step_passed = |other: &Rc<Run>| {
+            other.subject.tree != tree
+                && other.subject.revision.is_some()
+                && other.subject.revision == run.subject.revision
+                && self.judge(other).outcome() == Outcome::Pass
+        };
+        if self.judge(&run) == Judgement::Failed
+            && !self.log.all().iter().any(step_passed)
+            && self.sandboxes().could_install_for(tree)?
+        {
+            while self.log.wait(&self.target)?.is_some() {}
+            self.record_new_runs();
+            anyhow::ensure!(!self.log.install_if_needed(tree)?, StartOver);
+        }
+        Ok(true)
     }
 
     fn record_new_runs(&mut self) {

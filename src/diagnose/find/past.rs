@@ -67,7 +67,12 @@ impl<'a> Commits<'a> {
         snapshots: &'a SnapshotStore,
         present: TreeId,
     ) -> Result<Option<Self>> {
-        Ok(Git::open(worktree)?.map(|git| Self { git, worktree, snapshots, present }))
+        Ok(Git::open(worktree)?.map(|git| Self {
+            git: git.with_programs(crate::repo::Programs::Required),
+            worktree,
+            snapshots,
+            present,
+        }))
     }
 
     /// The commit that was checked out at `time`, then its first parents.

@@ -61,6 +61,7 @@ pub fn find<'a>(
             finding.suspects = lab.suspects.clone();
         }
     }
+    lab.sandboxes().setup_notes().into_iter().for_each(|note| finding.note(note));
     finding.sandbox = lab.sandboxes().sandbox_folder().map(|folder| folder.display().to_string());
     finding.pinned.sort();
     finding.pinned.dedup();
