@@ -49,6 +49,8 @@ pub mod report;
 
 pub mod bundle;
 
+pub mod exchange;
+
 pub mod app;
 
 pub mod serve;

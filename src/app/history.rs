@@ -143,7 +143,17 @@ fn no_such_step(number: u32, last: usize) -> anyhow::Error {
 }
 
 pub fn tree_of(step: &Step) -> Result<TreeId> {
+    if step.worktree.is_exported() {
+        return Err(no_files_in_export(&step.session));
+    }
     captured(step.tree, step.number)
+}
+
+pub(super) fn no_files_in_export(session: &crate::model::SessionId) -> anyhow::Error {
+    hinted(
+        format!("session {session} came from an export, which holds no files"),
+        "ask its author for `agentcov bundle export`, or name a session that was recorded here",
+    )
 }
 
 pub(super) fn captured(tree: Option<TreeId>, step: u32) -> Result<TreeId> {

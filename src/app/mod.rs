@@ -11,6 +11,7 @@ pub mod coverage;
 pub mod demo;
 pub mod doctor;
 pub mod events;
+pub mod export;
 pub mod find;
 pub mod gc;
 pub mod history;

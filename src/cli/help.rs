@@ -12,7 +12,7 @@ const GROUPS: &[(&str, &[&str])] = &[
         &["summary", "unread", "html", "report", "blame", "why", "blind-edits", "review"],
     ),
     ("Browse sessions", &["ui", "sessions", "steps", "show", "diff"]),
-    ("Record and share", &["backfill", "snapshot", "wrap", "import", "bundle"]),
+    ("Record and share", &["backfill", "snapshot", "wrap", "export", "import", "bundle"]),
     (
         "Set up",
         &[

@@ -15,6 +15,7 @@ mod demo;
 mod diff;
 mod doctor;
 mod exit;
+mod export;
 mod filters;
 mod find;
 mod gc;

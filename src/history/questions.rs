@@ -104,6 +104,12 @@ impl<'a> History<'a> {
         self.attribution(lines.clone(), &author, None)
     }
 
+    /// What made the step's change to `path`. `None` if it made none.
+    pub fn writer(&self, step: StepId, path: &RelPath) -> Result<Option<Writer>> {
+        let changes = &self.sources.changes;
+        changes.at(step, path)?.map(|change| changes.writer(&change)).transpose()
+    }
+
     /// The lines of `path`, numbered as before `step`, that the step itself rewrote or deleted, of those in
     /// `among`. Lines that it reformatted or moved, and changes that it only carried in, are left out.
     pub fn rewritten_by(

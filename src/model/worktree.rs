@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const MAIN: &str = "main";
+const EXPORTED: &str = "_exported";
 const MAX_NAME_CHARS: usize = 40;
 
 /// Stays the same when the project is renamed or the worktree is moved or removed. It holds only
@@ -29,6 +30,16 @@ impl WorktreeId {
     /// The timeline of a session that was imported from another project.
     pub fn imported(session: &str) -> Self {
         Self::derived("imported", session.as_bytes())
+    }
+
+    /// The timeline of a session that came from an export.
+    pub fn exported(session: &str) -> Self {
+        Self(Self::derived(session, session.as_bytes()).0 + EXPORTED)
+    }
+
+    /// Whether the states of this timeline have placeholders for the lines that an export lacked.
+    pub fn is_exported(&self) -> bool {
+        self.0.ends_with(EXPORTED)
     }
 
     /// `None` unless `text` has the form of an id.

@@ -2,6 +2,7 @@
 //!
 //! Large reports are streamed. Every text in one has passed through the secret filter.
 
+pub mod agent_trace;
 pub mod audit;
 mod counts;
 pub mod coverage_view;

@@ -78,8 +78,11 @@ fn untested(record: Recording<'_>, hunks: &[ReviewHunk], runs: &[TestRunRow]) ->
     let of_file = |hunks: &[ReviewHunk]| {
         let (hunk, step) =
             authored(hunks).max_by_key(|(hunk, step)| (step.at, !hunk.removed, Reverse(hunk.start)))?;
-        let has_the_lines =
-            |run: &&TestRunRow| [&step.worktree, &record.worktree.id].contains(&&run.worktree);
+        // An export does not say which of its sessions shared a worktree.
+        let has_the_lines = |run: &&TestRunRow| {
+            [&step.worktree, &record.worktree.id].contains(&&run.worktree)
+                || step.worktree.is_exported() && run.worktree.is_exported()
+        };
         if !is_tested_by_tests(&hunk.path) || runs.iter().filter(has_the_lines).any(|run| run.at >= step.at) {
             return None;
         }
@@ -104,7 +107,17 @@ fn left_red(
     let mut files: Vec<_> =
         hunks.iter().map(|hunk| &hunk.path).filter(|path| is_tested_by_tests(path)).collect();
     files.dedup();
-    'runs: for TestRunRow { step, tree, run, .. } in runs.iter().rev().filter(|_| !files.is_empty()) {
+    if files.is_empty() {
+        return Ok(None);
+    }
+    // An exported state has today's version of each file that its session did not touch, so its tree
+    // cannot show that the run was on this code.
+    let is_on_the_branch = |run: &&TestRunRow| {
+        !run.worktree.is_exported()
+            || authored(hunks).all(|(_, step)| step.at <= run.at)
+                && authored(hunks).any(|(_, step)| step.session == run.session)
+    };
+    'runs: for TestRunRow { step, tree, run, .. } in runs.iter().rev().filter(is_on_the_branch) {
         let Some(tree) = *tree else { continue };
         for path in &files {
             if record.snapshots.entry(tree, path)? != record.snapshots.entry(present, path)? {

@@ -68,9 +68,9 @@ impl Store {
         )
     }
 
-    /// The imported sessions that count only where they are named.
+    /// The imported sessions that count only where they are named. Those from exports count everywhere.
     pub fn guests(&self) -> Result<Vec<SessionId>> {
-        self.all("SELECT id FROM sessions JOIN imports ON session = key WHERE is_guest", [], |row| row.get(0))
+        self.all("SELECT id FROM sessions JOIN imports ON session = key WHERE is_guest AND bundle NOT GLOB 'export:*'", [], |row| row.get(0))
     }
 
     /// Whether the id is taken, if only by a session that has no step yet.

@@ -61,7 +61,7 @@ pub struct ChangeRow {
     pub tree_after: TreeId,
 }
 
-const MOMENT: &str = "t.at, t.position, t.id, t.worktree, EXISTS (SELECT 1 FROM imports WHERE session = t.session AND is_guest)";
+const MOMENT: &str = "t.at, t.position, t.id, t.worktree, EXISTS (SELECT 1 FROM imports WHERE session = t.session AND is_guest AND bundle NOT GLOB 'export:*')";
 
 fn moment(row: &Row<'_>) -> rusqlite::Result<Moment> {
     Ok(Moment {

@@ -9,6 +9,7 @@ mod calls;
 mod columns;
 mod coverage;
 mod database;
+mod exports;
 mod facts;
 mod history;
 mod keys;

@@ -8,6 +8,7 @@ mod commit_delta;
 mod coverage;
 mod dashboard;
 mod debug_log;
+mod export;
 mod find;
 mod formats;
 mod frameworks;

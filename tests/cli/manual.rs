@@ -197,7 +197,8 @@ fn both_names_accept_every_command_and_the_help_groups_them_by_job() {
       backfill                Import past sessions from the agents' own transcripts
       snapshot                Record the project's files as a step
       wrap                    Run a command, and record what it changes as a step. Its output and exit code pass through
-      import                  Import a JSON list of ranges that another harness says were read
+      export                  Write the sessions' reads, changes and test runs to one small file with no source text
+      import                  Import files from `agentcov export`, or JSON lists of ranges that another harness says were read
       bundle                  Hand a session to someone else as one file, or take one in
 
     Set up:

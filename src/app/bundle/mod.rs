@@ -70,6 +70,9 @@ pub struct LastSearch {
 
 pub fn export(workspace: &mut Workspace, options: &ExportOptions) -> Result<Exported> {
     let session = workspace.session(options.session.as_deref())?;
+    if workspace.store.export_of(&session.id)?.is_some() {
+        return Err(super::history::no_files_in_export(&session.id));
+    }
     let patterns = |given: &[String]| -> Result<Vec<_>> {
         given.iter().map(|path| project_path(workspace, path).map(PathPattern::new)).collect()
     };
@@ -103,6 +106,7 @@ fn destination(worktree: &Worktree, session: &SessionId, given: Option<&Path>) -
     let given = std::path::absolute(given.unwrap_or(&worktree.root))?;
     let file =
         if given.is_dir() || given.to_string_lossy().ends_with('/') { given.join(name) } else { given };
+    worktree.check_stays_inside(&file)?;
     let is_replaceable = |found: fs::Metadata| {
         found.is_file()
             && (found.len() == 0
