@@ -50,7 +50,12 @@ fn record(
             Some(id) => super::workspace::session_in(ingest.store, id)?.id,
             None => active_session(ingest)?,
         };
-        Ok(Recorded { number: ingest.add_present(&session, MANUAL, kind, summary)?, session })
+        let number = ingest.add_present(&session, MANUAL, kind, summary)?;
+        // Only `wrap` records an outside step, just before it runs its command.
+        if kind == StepKind::Outside {
+            ingest.begin_wrap(&session, MANUAL)?;
+        }
+        Ok(Recorded { number, session })
     })
 }
 

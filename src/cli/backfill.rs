@@ -69,8 +69,8 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
                     imported.renumbered_by
                 )?;
             }
-            if imported.mended > 0 {
-                writeln!(out, "  replaced invalid text in {}", count(imported.mended, "record"))?;
+            if imported.with_invalid_text > 0 {
+                writeln!(out, "  replaced invalid text in {}", count(imported.with_invalid_text, "record"))?;
             }
             for (reason, records) in &imported.skipped {
                 writeln!(out, "  skipped {}: {}", count(records, "record"), one_line(reason))?;

@@ -139,6 +139,11 @@ impl<'a> Ingest<'a> {
         })
     }
 
+    /// Says that a command is about to run, whose changes will be the session's next wrap step.
+    pub fn begin_wrap(&self, session: &SessionId, agent: &str) -> Result<()> {
+        live::begin_wrap(self.context(), self.store.session_key(session, agent)?)
+    }
+
     /// Releases the lock. Gives the worktree's files, and what could not be imported.
     pub fn finish(self) -> (Result<Capture, NoStates>, Vec<String>) {
         (self.present, self.problems)

@@ -77,6 +77,10 @@ impl Store {
         self.all(&format!("SELECT {OPEN_CALL} FROM open_calls WHERE at >= ? ORDER BY at"), [time], open_call)
     }
 
+    pub fn close_call(&self, session: SessionKey, name: &str) -> Result<()> {
+        self.run("DELETE FROM open_calls WHERE session = ? AND name = ?", (session, name))
+    }
+
     pub fn clear_open_calls(&self) -> Result<()> {
         self.run("DELETE FROM open_calls", [])
     }

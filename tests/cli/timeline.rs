@@ -165,6 +165,54 @@ fn a_script_keeps_its_change_when_another_session_captures_it_in_an_earlier_batc
 }
 
 #[test]
+fn a_wrapped_command_keeps_its_change_when_an_agent_captures_it_first() {
+    let place = project();
+    let hook = json!({"session_id": "agent", "hook_event_name": "UserPromptSubmit", "cwd": place.root, "prompt": "go"});
+    place.ok(&[
+        "agentbisect",
+        "wrap",
+        "sh",
+        "-c",
+        &format!("echo x > a.py; echo '{hook}' | agentcov-claude-hook"),
+    ]);
+    let changed: Vec<_> =
+        steps(&place).into_iter().filter(|step| !step.files.is_empty()).map(|step| step.kind).collect();
+    assert_eq!(changed, [StepKind::Wrap]);
+}
+
+#[test]
+fn work_that_a_person_threw_away_is_not_in_the_next_sessions_states() {
+    for (discard, commit) in [("git reset -q --hard", "true"), ("git checkout -q .", "git commit -qam work")]
+    {
+        let place = project();
+        let first = Transcript::new(&place, "first");
+        first.edit("attempt", "a.py", "a_3 =", "three =").person(discard);
+        let (second, third) = (first.beside("second"), first.beside("third"));
+        second.edit("kept", "b.py", "b_3 =", "three =").bash("commit", commit);
+        third.read("notices", "a.py");
+        place.ok(&["agentbisect", "backfill"]);
+        assert_eq!(second.wrong_states(), [""; 0], "{discard}");
+    }
+}
+
+#[test]
+fn a_worktree_that_was_edited_by_path_and_then_removed_has_its_own_timeline() {
+    let place = project();
+    let session = Transcript::new(&place, "s1");
+    session.person("git worktree add -q ../side");
+    let file = place.home.join("side/a.py");
+    session.call(
+        "there",
+        "Edit",
+        json!({"file_path": file, "old_string": "a_3 =", "new_string": "three ="}),
+        String::new,
+    );
+    session.bash("remove", "git worktree remove ../side").backfill();
+    assert_eq!(place.changes(), ["there: a.py"]);
+    assert_eq!(changes(&place), [""; 0]);
+}
+
+#[test]
 fn a_call_that_cannot_write_is_never_given_a_change() {
     let place = project();
     prompt(&place, "s1");

@@ -13,4 +13,4 @@ mod record;
 mod steps;
 
 pub(super) use batch::import_batch;
-pub(super) use present::add_present;
+pub(super) use present::{add_present, begin_wrap};

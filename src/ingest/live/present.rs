@@ -8,7 +8,27 @@ use crate::ingest::context::IngestContext;
 use crate::ingest::timeline::{Causes, Destination, State, TimelineWriter};
 use crate::model::{Cause, StateQuality, StepKind, Timestamp, TreeId};
 use crate::snapshot::WorkingCopy;
-use crate::store::{CallSpan, NewStep, SessionKey};
+use crate::store::{CallSpan, Freedom, NewStep, OpenCall, SessionKey};
+
+/// The name under which a wrapped command is an open call.
+const WRAP: &str = "agentcov wrap";
+
+/// Keeps hooks from taking what a wrapped command is about to change for a change from outside.
+pub fn begin_wrap(context: IngestContext<'_>, session: SessionKey) -> Result<()> {
+    context.store.save_open_call(&OpenCall {
+        session,
+        name: WRAP.into(),
+        worktree: context.worktree.id.clone(),
+        cwd: String::new(),
+        // File times may be a tick behind the clock, and all older changes have just been captured.
+        at: context.began.plus_seconds(-1),
+        thread: None,
+        paths: Vec::new(),
+        freedom: Freedom::Any,
+        held: Vec::new(),
+        spans_turn: false,
+    })
+}
 
 /// Adds a step of `kind`; an outside step only if there is a gap to bridge. Gives the number of the
 /// session's last step.
@@ -22,6 +42,9 @@ pub fn add_present(
     let (to, at) = (Destination { session, worktree: &context.worktree.id }, context.began);
     let mut writer = TimelineWriter::new(context.store, context.snapshots);
     let step = NewStep { kind, at, summary, tree: Some(tree), state: StateQuality::Captured };
+    if kind == StepKind::Wrap {
+        context.store.close_call(session, WRAP)?;
+    }
     let is_new = writer.last_of_session(session)?.is_none();
     let causes = if is_new || matches!(kind, StepKind::Outside | StepKind::Snapshot) {
         attribute_unrecorded(context, &mut writer, tree)?

@@ -192,13 +192,12 @@ impl<'a> Commits<'a> {
                 .chain(of_references.iter().copied())
                 .collect();
             let (mut seen, mut waiting, mut near) = (FxHashSet::default(), BinaryHeap::new(), Vec::new());
-            loop {
+            while near.len() < MAX_WALKED {
                 let new = tips.drain(..).filter(|id| seen.insert(*id)).filter_map(|id| self.get(id));
                 waiting.extend(new.map(|commit| (commit.committed, commit.id)));
                 let is_recent =
                     |(time, _): &(Timestamp, _)| *time > self.began.plus_seconds(-HORIZON_SECONDS);
-                let Some((_, id)) = waiting.pop().filter(is_recent).filter(|_| near.len() < MAX_WALKED)
-                else {
+                let Some((_, id)) = waiting.pop().filter(is_recent) else {
                     break;
                 };
                 if let Some((commit, parents)) = self.with_parents(id) {

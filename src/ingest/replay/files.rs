@@ -81,12 +81,14 @@ pub(super) struct FileVersions<'a> {
     pub guessed: FxHashMap<RelPath, Slot>,
     /// The calls so far that had git change files without moving `HEAD`, as `git merge --squash` does.
     pub unlogged_moves: Vec<usize>,
+    /// Where the reflog has a reset or a stash, which may have put these files in place.
+    pub resets: Vec<(Slot, TreeId)>,
 }
 
 impl<'a> FileVersions<'a> {
     pub fn new(inputs: &'a Inputs<'a>, base: TreeId) -> Self {
-        let (versions, suspects, doubts, guessed, unlogged_moves) = Default::default();
-        Self { inputs, base, versions, suspects, doubts, guessed, unlogged_moves }
+        let (versions, suspects, doubts, guessed, unlogged_moves, resets) = Default::default();
+        Self { inputs, base, versions, suspects, doubts, guessed, unlogged_moves, resets }
     }
 
     pub fn base(&self) -> TreeId {

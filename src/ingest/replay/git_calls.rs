@@ -8,6 +8,8 @@ use crate::shell::{GitCommand, git_commands};
 pub(super) enum GitEvent {
     /// It may have made a commit of the files as they were.
     Commit,
+    /// The next commit holds every change to a tracked file.
+    StageAll,
     /// It changed the files along with `HEAD`: to this revision, when it names one.
     Move(Option<String>),
     /// It merged other commits into the files, and may have left `HEAD` where it was.
@@ -38,7 +40,14 @@ pub(super) fn git_events(call: &Call, mapper: &PathMapper) -> Vec<GitEvent> {
         let operands = operands(git);
         let first = operands.first().map(|operand| (*operand).to_owned());
         let event = match git.verb.as_str() {
-            "commit" => Some(GitEvent::Commit),
+            "add" if (has("-A") || has("--all") || has("-u")) && operands.is_empty() => {
+                Some(GitEvent::StageAll)
+            }
+            "commit" => {
+                let is_all = ["-a", "-am", "-qa", "-qam", "--all"].into_iter().any(has);
+                events.extend(is_all.then_some(GitEvent::StageAll));
+                Some(GitEvent::Commit)
+            }
             "checkout" | "switch" if has("-b") || has("-c") || has("-B") => {
                 operands.get(1).map(|from| GitEvent::Move(Some((*from).into())))
             }

@@ -14,6 +14,7 @@ use super::repair::{Proof, learn, learn_together};
 use super::slot::Slot;
 use crate::model::{Entry, RelPath, Timestamp, TreeId};
 use crate::repo::CheckoutKind;
+use crate::shell::Reach;
 
 /// A commit, and the files that a checkout of it gives.
 #[derive(Clone, Copy)]
@@ -175,6 +176,7 @@ impl<'a> HeadTracker<'a> {
                     if self.head.is_some_and(|old| old.tree != new.tree) {
                         files.doubt(slot..self.inputs.last_slot());
                     }
+                    files.resets.push((slot, new.tree));
                     self.head = Some(new);
                 }
             }
@@ -232,6 +234,12 @@ impl<'a> HeadTracker<'a> {
                 }
             }
             match event {
+                GitEvent::Commit
+                    if events.ends_with(&[GitEvent::StageAll, GitEvent::Commit])
+                        && position + 1 == events.len() =>
+                {
+                    self.committed_everything(files, old, index)?;
+                }
                 GitEvent::HardReset(_) => drop(self.discard(files, &[], old, false, slot)?),
                 GitEvent::Stash { paths, includes_untracked } => {
                     let stashed = self.discard(files, paths, self.head, *includes_untracked, slot)?;
@@ -356,6 +364,32 @@ impl<'a> HeadTracker<'a> {
         let old = self.head.replace(new).map_or(TreeId::empty(), |old| old.tree);
         for change in self.inputs.snapshots.diff(old, new.tree)? {
             learn(files, &change.path, slot, change.after, Proof::Record)?;
+        }
+        Ok(())
+    }
+
+    /// A commit of every change shows that the files which it leaves alone had none, whatever replay has.
+    fn committed_everything(
+        &self,
+        files: &mut FileVersions<'a>,
+        old: Option<Head>,
+        index: usize,
+    ) -> Result<()> {
+        let call = &self.inputs.calls[index];
+        let (Some(old), Some(new)) = (old, self.head) else { return Ok(()) };
+        // The call may have written more after the commit.
+        if old.commit.id == new.commit.id
+            || call.call.failed
+            || !call.writes.edits.is_empty()
+            || call.writes.reach == Reach::Anything
+        {
+            return Ok(());
+        }
+        for path in files.differing_from(new.tree)? {
+            let truth = self.inputs.snapshots.entry(new.tree, &path)?;
+            if truth.is_some() && truth != files.latest(&path)? {
+                learn(files, &path, Slot::before_call(index), truth, Proof::Record)?;
+            }
         }
         Ok(())
     }

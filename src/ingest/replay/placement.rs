@@ -45,9 +45,10 @@ type Rule<'m, 'a> = fn(&MissedChange<'m, 'a>) -> Result<Option<Placement>>;
 
 impl<'m, 'a> MissedChange<'m, 'a> {
     pub fn place(&self) -> Result<Placement> {
-        let rules: [(&str, Rule<'m, 'a>); 9] = [
+        let rules: [(&str, Rule<'m, 'a>); 10] = [
             ("the file is older than the first call", Self::before_start),
             ("git brought it in without moving HEAD", Self::by_unlogged_move),
+            ("a reset or a stash put the committed version back", Self::by_reset),
             ("a command named the file as written", Self::by_suspect),
             ("a background command named the file", Self::by_job),
             ("the file's time of modification", Self::by_time),
@@ -119,6 +120,16 @@ impl<'m, 'a> MissedChange<'m, 'a> {
     fn by_unlogged_move(&self) -> Result<Option<Placement>> {
         let last = self.unlogged_moves().last().map(|index| Slot::of_call(*index));
         Ok(last.filter(|slot| *slot == self.window.last).map(|slot| self.at(slot, true)))
+    }
+
+    fn by_reset(&self) -> Result<Option<Placement>> {
+        for &(slot, tree) in self.files.resets.iter().rev().filter(|(slot, _)| self.window.holds(*slot)) {
+            let Some(then) = self.stretches.iter().find(|stretch| stretch.from <= slot) else { continue };
+            if self.inputs().snapshots.entry(tree, &then.path)? == then.repaired {
+                return Ok(Some(self.at(slot, true)));
+            }
+        }
+        Ok(None)
     }
 
     fn by_suspect(&self) -> Result<Option<Placement>> {

@@ -4,9 +4,12 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use gix::objs::Kind;
+use rustc_hash::FxHashSet;
 
 use crate::ingest::paths::PathMapper;
-use crate::model::{Action, Call, RelPath, TreeId, path};
+use crate::model::{Action, Before, Call, RelPath, TreeId, path};
+use crate::repo::Git;
 use crate::shell;
 use crate::snapshot::SnapshotStore;
 
@@ -15,6 +18,8 @@ const CALLS_SAMPLED: usize = 400;
 const WORDS_SAMPLED: usize = 64;
 /// How many of the folders that they name are tried as the project's.
 const FOLDERS_TRIED: usize = 60;
+/// Smaller files are the same in many projects.
+const MIN_DISTINCTIVE_BYTES: usize = 200;
 
 /// The paths that some calls name.
 pub(super) struct NamedPaths {
@@ -100,4 +105,20 @@ fn folders_below<'p>(start: &str, paths: impl Iterator<Item = &'p String>) -> im
     let folders = paths.flat_map(|named| path::ancestors(named)).filter(is_below);
     let by_depth: BTreeSet<_> = folders.map(|folder| (folder.matches('/').count(), folder)).collect();
     by_depth.into_iter().map(|(_, folder)| folder).take(FOLDERS_TRIED)
+}
+
+/// Whether the repository holds most of the edited files exactly as the session first found them.
+pub(super) fn edited_our_files(git: &Git, calls: &[&Call]) -> bool {
+    let edits =
+        calls.iter().flat_map(|call| if let Action::Edit(edits) = &call.action { &edits[..] } else { &[] });
+    let (mut seen, mut ours, mut others) = (FxHashSet::default(), 0, 0);
+    for edit in edits.filter(|edit| seen.insert(&edit.path)) {
+        if let Before::Text(text) = &edit.before
+            && text.len() >= MIN_DISTINCTIVE_BYTES
+        {
+            let blob = gix::objs::compute_hash(git.0.object_hash(), Kind::Blob, text.as_bytes());
+            *if blob.is_ok_and(|blob| git.0.has_object(blob)) { &mut ours } else { &mut others } += 1;
+        }
+    }
+    ours > others
 }

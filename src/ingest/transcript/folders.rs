@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::Result;
 use rustc_hash::FxHashSet;
 
-use super::fit::NamedPaths;
+use super::fit::{NamedPaths, edited_our_files};
 use crate::agents::Transcript;
 use crate::ingest::call::TranscriptCall;
 use crate::ingest::paths::PathMapper;
@@ -183,6 +183,7 @@ impl<'c, 'a> SessionFolders<'c, 'a> {
     pub fn assign(mut self, calls: Vec<TranscriptCall>) -> Result<(Vec<Folder>, Vec<TranscriptCall>)> {
         self.add_created_worktrees(&calls);
         self.add_moves(&calls)?;
+        self.add_edited_by_path(&calls)?;
         let (mut assigned, mut folder) = (Vec::with_capacity(calls.len()), 0);
         for mut call in calls {
             let mut written: Vec<_> = call.writes.paths().filter_map(|path| self.index_of(&path)).collect();
@@ -196,11 +197,11 @@ impl<'c, 'a> SessionFolders<'c, 'a> {
         Ok((self.folders, assigned))
     }
 
-    /// The worktrees that the session added may be gone, but its commands say where they were.
+    /// The worktrees that the session added or removed may be gone, but its commands say where they were.
     fn add_created_worktrees(&mut self, calls: &[TranscriptCall]) {
         for TranscriptCall { call, .. } in calls {
             let Action::Shell { command } = &call.action else { continue };
-            if !command.contains("worktree add") {
+            if !command.contains("worktree ") {
                 continue;
             }
             for git in shell::git_commands(command, &call.cwd) {
@@ -209,9 +210,11 @@ impl<'c, 'a> SessionFolders<'c, 'a> {
                     (1..git.words.len()).find(|at| !git.words[*at].starts_with('-') && !is_value(*at));
                 if let Some(target) = target.map(|at| &git.words[at])
                     && git.verb == "worktree"
-                    && git.words[0] == "add"
+                    && matches!(&*git.words[0], "add" | "remove")
                     && !target.contains(shell::UNKNOWN)
                     && self.index_of(&git.cwd).is_some()
+                    && (git.words[0] == "add" || target.contains('/'))
+                    && !call.failed
                 {
                     self.map.add(&path::join(&git.cwd, target));
                 }
@@ -250,6 +253,32 @@ impl<'c, 'a> SessionFolders<'c, 'a> {
                     root,
                 });
             }
+        }
+        Ok(())
+    }
+
+    /// Adds a checkout that is gone, and that the session edited without moving to it.
+    fn add_edited_by_path(&mut self, calls: &[TranscriptCall]) -> Result<()> {
+        let Checkouts { worktree, snapshots, present: Some(present), .. } = self.checkouts else {
+            return Ok(());
+        };
+        let is_stray = |call: &&TranscriptCall| {
+            !call.writes.by_shell && call.writes.paths().any(|path| self.index_of(&path).is_none())
+        };
+        let strays: Vec<_> = calls.iter().filter(is_stray).map(|call| &call.call).collect();
+        if strays.is_empty() {
+            return Ok(());
+        }
+        let root = NamedPaths::of("", strays.iter().copied()).best_root(
+            &self.folders[0].root,
+            snapshots,
+            *present,
+        )?;
+        if let Some(root) = root.filter(|root| !Path::new(root).exists())
+            && self.index_of(&root).is_none()
+            && Git::open(worktree)?.is_some_and(|git| edited_our_files(&git, &strays))
+        {
+            self.map.add(&root);
         }
         Ok(())
     }

@@ -103,7 +103,7 @@ fn nothing_imported(transcript: &Transcript) -> Imported {
         renumbered_by: 0,
         reads: Default::default(),
         skipped: Default::default(),
-        mended: 0,
+        with_invalid_text: 0,
         caveat: agent_of(transcript).caveat().map(str::to_owned),
     }
 }
@@ -336,7 +336,7 @@ fn save_progress(
         }
         cursor.offset = Some(reading.cursor);
         add_counts(&mut cursor.skipped, reading.skipped);
-        session.imported.mended += reading.with_invalid_text;
+        session.imported.with_invalid_text += reading.with_invalid_text;
     }
     session.imported.skipped.clone_from(&cursor.skipped);
     context.store.save_progress(session.key, &cursor)

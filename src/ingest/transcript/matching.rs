@@ -98,7 +98,9 @@ fn is_twin(session: &SessionImport<'_>, call: &TranscriptCall, known: &KnownCall
     let arguments = call.command.strip_prefix(&call.call.tool);
     let is_same = known.command == call.command
         || arguments.is_some() && known.command.strip_prefix(tool_in_hooks) == arguments;
-    let is_at_same_time = known.hook_at.is_some_and(|at| (call.call.started..=call.at).contains(&at));
+    // A hook may fire just after the transcript's time for the result.
+    let latest = if known.has_id { call.at } else { call.at.plus_seconds(1) };
+    let is_at_same_time = known.hook_at.is_some_and(|at| (call.call.started..=latest).contains(&at));
     // Many agents fire no hook for a call that fails, and then the hook's call is a later attempt.
     is_same && (is_at_same_time || if known.has_id { agent.has_loose_times() } else { !call.call.failed })
 }

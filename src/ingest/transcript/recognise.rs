@@ -2,22 +2,19 @@
 //! that has been removed, or a colleague's clone. Git keeps no trace of either, so the content decides.
 
 use anyhow::Result;
-use gix::objs::Kind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::batch::{agent_of, call_in};
-use super::fit::NamedPaths;
+use super::fit::{NamedPaths, edited_our_files};
 use super::folders::names_our_commit;
 use crate::agents::Transcript;
 use crate::evidence::{ReadContent, read_content};
 use crate::ingest::paths::PathMapper;
 use crate::ingest::replay::{announced_commits, commit_at};
-use crate::model::{Action, Before, Call, TreeId, path};
+use crate::model::{Call, TreeId, path};
 use crate::repo::{CheckoutKind, Git, Worktree};
 use crate::snapshot::SnapshotStore;
 
-/// Smaller files are the same in many projects.
-const MIN_DISTINCTIVE_BYTES: usize = 200;
 const READS_SAMPLED: usize = 200;
 
 /// A checkout of the project that a session worked in.
@@ -58,22 +55,6 @@ pub fn recognise(
     tracing::debug!(session = %transcript.session, ?root, rule, "looked for this project in a session");
     let is_renamed = || git.as_ref().is_some_and(|git| committed_here(git, &calls));
     Ok(rule.and(root).map(|root| Recognised { root, is_renamed: is_renamed() }))
-}
-
-/// Whether the repository holds most of the edited files exactly as the session first found them.
-fn edited_our_files(git: &Git, calls: &[&Call]) -> bool {
-    let edits =
-        calls.iter().flat_map(|call| if let Action::Edit(edits) = &call.action { &edits[..] } else { &[] });
-    let (mut seen, mut ours, mut others) = (FxHashSet::default(), 0, 0);
-    for edit in edits.filter(|edit| seen.insert(&edit.path)) {
-        if let Before::Text(text) = &edit.before
-            && text.len() >= MIN_DISTINCTIVE_BYTES
-        {
-            let blob = gix::objs::compute_hash(git.0.object_hash(), Kind::Blob, text.as_bytes());
-            *if blob.is_ok_and(|blob| git.0.has_object(blob)) { &mut ours } else { &mut others } += 1;
-        }
-    }
-    ours > others
 }
 
 /// Whether the first reads of at least `min_files` files, and of half of all, fit one of `trees`.

@@ -24,7 +24,8 @@ pub struct Imported {
     /// The records of the whole transcript that could not be read, by reason.
     pub skipped: BTreeMap<String, u64>,
     /// New records that were read with U+FFFD in place of invalid text.
-    pub mended: u64,
+    #[serde(rename = "mended")]
+    pub with_invalid_text: u64,
     /// What this agent's transcripts do not keep, and what follows from that.
     pub caveat: Option<String>,
 }
