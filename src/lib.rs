@@ -29,6 +29,8 @@ pub mod store;
 
 pub mod frameworks;
 
+pub mod analyze;
+
 pub mod ingest;
 
 pub mod history;

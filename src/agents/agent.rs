@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::Value;
 
 use super::batch::ParsedBatch;
@@ -64,7 +66,7 @@ pub trait Agent: Sync {
 }
 
 /// A command that starts an agent on a copy of a conversation.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Resume {
     pub command: String,
     /// How to use it, or what the user must still do to reach the step.

@@ -21,6 +21,17 @@ pub struct ParsedBatch {
     pub skipped: BTreeMap<String, u64>,
     /// How many records were read with U+FFFD in place of invalid text.
     pub with_invalid_text: u64,
+    pub outcome: Outcome,
+}
+
+/// What a benchmark's harness wrote of a whole run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outcome {
+    /// The benchmark's name for the task.
+    pub task: Option<String>,
+    /// How the run ended, in the harness's own word.
+    pub status: Option<String>,
+    pub dollars: Option<f64>,
 }
 
 impl ParsedBatch {

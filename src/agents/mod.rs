@@ -33,7 +33,7 @@ mod transcript;
 mod words;
 
 pub use agent::{Agent, Resume};
-pub use batch::ParsedBatch;
+pub use batch::{Outcome, ParsedBatch};
 pub use catalog::Catalog;
 pub use name::AgentName;
 pub use registry::{AGENTS, behind_mcp_client, common_payload, hook_event, named};

@@ -1,5 +1,6 @@
 //! What a user can ask for, whole. Every front end calls these and serialises the same results.
 
+pub mod analyze;
 pub mod backfill;
 pub mod blame;
 pub mod blind_edits;
@@ -23,6 +24,7 @@ pub mod read_gate;
 pub mod refresh;
 pub mod reports;
 pub mod review;
+mod resume;
 pub mod rewind;
 pub mod running;
 pub mod secrets;

@@ -11,7 +11,7 @@ const GROUPS: &[(&str, &[&str])] = &[
         "See what was read and written",
         &["summary", "unread", "html", "report", "blame", "why", "blind-edits", "review"],
     ),
-    ("Browse sessions", &["ui", "sessions", "steps", "show", "diff"]),
+    ("Browse sessions", &["ui", "sessions", "steps", "show", "diff", "analyze"]),
     ("Record and share", &["backfill", "snapshot", "wrap", "export", "import", "bundle"]),
     (
         "Set up",

@@ -1,5 +1,6 @@
 //! The command line: a file for each command, and the only code that prints.
 
+mod analyze;
 mod backfill;
 mod bayesect;
 mod blame;

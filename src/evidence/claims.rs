@@ -1,5 +1,7 @@
 //! What a call says that it shows, whichever tool made it.
 
+use std::borrow::Cow;
+
 use crate::model::{Action, Call, path};
 use crate::shell::{self, Claim, Claims, Cut, Fidelity, Manner, Search};
 
@@ -41,4 +43,17 @@ pub fn claims(call: &Call) -> Claims {
         }
     };
     Claims { claims: vec![claim], ..Claims::default() }
+}
+
+/// The call to judge the output by: the earlier one, when the output is that one's.
+pub fn with_earlier_action(call: &Call) -> Cow<'_, Call> {
+    match &call.output_of {
+        Some(action) => Cow::Owned(Call {
+            action: (**action).clone(),
+            cwd: call.cwd.clone(),
+            failed: call.failed,
+            ..Call::default()
+        }),
+        None => Cow::Borrowed(call),
+    }
 }

@@ -8,7 +8,7 @@ use super::line::{is_substantial, key};
 use super::output::{Row, rows};
 use super::source::TextFile;
 use crate::model::diff::changes_between;
-use crate::model::{Action, Call, Output, RelPath, split_lines};
+use crate::model::{Action, Call, LineSet, Output, RelPath, split_lines};
 use crate::shell::{Claims, Cut, Fidelity, Manner, is_glob};
 
 /// A longer output is not worth the memory that a repair from it takes.
@@ -58,7 +58,7 @@ pub fn read_content(call: &Call) -> ReadContent {
 }
 
 impl Excerpt {
-    fn of(call: &Call, claims: &Claims, text: &str) -> Option<Self> {
+    pub(super) fn of(call: &Call, claims: &Claims, text: &str) -> Option<Self> {
         let [claim] = &claims.claims[..] else { return None };
         let [path] = &claim.names[..] else { return None };
         let is_tool = matches!(call.action, Action::Read { .. });
@@ -103,6 +103,14 @@ impl Excerpt {
             is_numbered,
             lines,
         })
+    }
+
+    pub(super) fn line_numbers(&self) -> LineSet {
+        let mut numbers = LineSet::default();
+        if let Some(more) = self.lines.len().checked_sub(1) {
+            numbers.add(self.first, self.first.saturating_add(more as u32));
+        }
+        numbers
     }
 
     /// Whether the call can have printed this of a file with `content`.

@@ -22,17 +22,17 @@ mod source;
 mod target;
 #[cfg(test)]
 mod tests;
+mod unchecked;
 mod unexplained;
 
-use std::borrow::Cow;
-
 use self::accept::Rule;
-use self::claims::claims;
+use self::claims::{claims, with_earlier_action};
 pub use self::credits::Evidence;
 use self::credits::{Credits, Named};
 pub use self::excerpt::{Excerpt, ReadContent, read_content};
 pub use self::files::Files;
 use self::target::{ClaimedFile, CompiledClaim};
+pub use self::unchecked::{Basis, UncheckedAccess, unchecked_accesses};
 use crate::model::{AccessKind, Action, Call, Confidence, Output};
 use crate::shell::Manner;
 
@@ -56,19 +56,6 @@ pub fn shown(call: &Call, files: &dyn Files) -> Evidence {
         None => credit_without_output(&mut credits, call),
     }
     credits.finish()
-}
-
-/// The call to judge the output by: the earlier one, when the output is that one's.
-fn with_earlier_action(call: &Call) -> Cow<'_, Call> {
-    match &call.output_of {
-        Some(action) => Cow::Owned(Call {
-            action: (**action).clone(),
-            cwd: call.cwd.clone(),
-            failed: call.failed,
-            ..Call::default()
-        }),
-        None => Cow::Borrowed(call),
-    }
 }
 
 /// With no output to go by, a read tool is taken to have shown what it was asked for. What a command

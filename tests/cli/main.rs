@@ -1,5 +1,6 @@
 //! The installed programs, run as a user would, each test in a home of its own.
 
+mod analyze;
 mod backfill;
 mod bayesect;
 mod browsing;
@@ -22,6 +23,7 @@ mod maintenance;
 mod manual;
 mod mcp;
 mod package_managers;
+mod reading;
 mod recording;
 mod released;
 mod replay;

@@ -16,7 +16,7 @@ fn then_mend(work: [ToolCall; 3]) -> Vec<ToolCall> {
 }
 
 /// Another session has read the whole file, which must not count for the agent.
-fn set_up(agent: &str, client: &str, live: bool) -> Trial {
+fn set_up(agent: &'static str, client: &str, live: bool) -> Trial {
     let trial = Trial::new(agent, false);
     run(trial.command("agentbisect").args(["setup", "--agent", client, "--write"]));
     if !live {

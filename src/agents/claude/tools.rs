@@ -136,7 +136,10 @@ pub fn end(call: &mut Call, mut text: String) {
     }
     if let Some(persisted) = text.strip_prefix("<persisted-output>") {
         let preview = persisted.split_once("\nPreview (").and_then(|(_, rest)| rest.split_once('\n'));
-        text = preview.map_or("", |(_, rest)| rest.trim_end_matches("</persisted-output>")).to_owned();
+        let shown = preview.map_or("", |(_, rest)| rest.trim_end_matches("</persisted-output>"));
+        // The dots alone would pass for a last line, and the preview for the whole file.
+        text =
+            shown.strip_suffix("...\n").map_or_else(|| shown.to_owned(), |head| format!("{head}[truncated]"));
     }
     if call.tool == "Bash" {
         tools::strip_footer(&mut text, &["Shell cwd was reset to ", "(Bash completed with no output)"]);

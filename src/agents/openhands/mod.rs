@@ -18,7 +18,7 @@ use super::shared::results::between;
 use super::shared::stream::Sink;
 use super::shared::tools::{items, text};
 use super::shared::{clock, document, folders};
-use super::{Agent, AgentName, Catalog, ParsedBatch, Transcript, Wanted};
+use super::{Agent, AgentName, Catalog, Outcome, ParsedBatch, Transcript, Wanted};
 use events::Events;
 
 const STATE_FILE: &str = "base_state.json";
@@ -75,8 +75,9 @@ impl Agent for OpenHands {
             items(&document::json(path)?).iter().for_each(|event| events.take(event, &mut out));
             events.pause(&mut out);
         } else {
-            read_instance(transcript, &mut out)
+            let outcome = read_instance(transcript, &mut out)
                 .with_context(|| format!("cannot read the instance at byte {}", transcript.offset))?;
+            return Ok(ParsedBatch { outcome, ..document::reading(out, files, cursor)? });
         }
         document::reading(out, files, cursor)
     }
@@ -176,6 +177,10 @@ struct Instance<'a> {
     instance: Value,
     #[serde(default)]
     metrics: Value,
+    #[serde(default)]
+    report: Value,
+    #[serde(default)]
+    error: Value,
 }
 
 impl Instance<'_> {
@@ -222,7 +227,7 @@ fn instances(path: &Path) -> Result<Vec<Transcript>> {
     }
 }
 
-fn read_instance(transcript: &Transcript, out: &mut Sink) -> Result<()> {
+fn read_instance(transcript: &Transcript, out: &mut Sink) -> Result<Outcome> {
     let mut lines = Lines::open(&transcript.path, transcript.offset)?;
     let line = lines.next_line()?.and_then(|line| line.bytes);
     let line =
@@ -231,5 +236,10 @@ fn read_instance(transcript: &Transcript, out: &mut Sink) -> Result<()> {
     instance.events().for_each(|event| events.take(&event, out));
     events.take_metrics(&instance.metrics, out);
     events.end(out);
-    Ok(())
+    let verdict = instance.report["resolved"].as_bool().map(|is| if is { "resolved" } else { "unresolved" });
+    Ok(Outcome {
+        task: Some(instance.instance_id.to_string().trim_matches('"').to_owned()),
+        status: verdict.or(instance.error.is_string().then_some("error")).map(str::to_owned),
+        dollars: instance.metrics["accumulated_cost"].as_f64(),
+    })
 }

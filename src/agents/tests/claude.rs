@@ -68,7 +68,7 @@ fn results_are_joined_to_calls_and_keep_only_what_the_tool_showed() {
     ]);
     let expected = [
         "> Go",
-        "b: $ cat b.py => head\n...\n",
+        "b: $ cat b.py => head\n[truncated]",
         "a: read a.py =>      1→x\n",
         "c: $ make (failed) => no rule",
         "d: inert (failed) => The user doesn't want to proceed.",

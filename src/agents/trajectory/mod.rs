@@ -17,7 +17,7 @@ use serde_json::Value;
 use super::shared::stream::{self, Sink};
 use super::shared::tools::items;
 use super::shared::{clock, document, jsonl};
-use super::{Agent, AgentName, Catalog, ParsedBatch, Transcript, Wanted};
+use super::{Agent, AgentName, Catalog, Outcome, ParsedBatch, Transcript, Wanted};
 use format::Format;
 pub use generic::{Metadata, Step, Trajectory};
 
@@ -90,7 +90,17 @@ impl Agent for Trajectories {
         if let Some(format) = FORMATS.iter().find(|format| (format.fits)(&file)) {
             (format.read)(&file, transcript, &mut out);
         }
-        document::reading(out, vec![path.clone()], cursor)
+        Ok(ParsedBatch { outcome: outcome(&file), ..document::reading(out, vec![path.clone()], cursor)? })
+    }
+}
+
+fn outcome(file: &Value) -> Outcome {
+    let (info, owned) = (&file["info"], |value: &Value| value.as_str().map(str::to_owned));
+    let dollars = info["model_stats"]["instance_cost"].as_f64();
+    Outcome {
+        task: owned(&file["instance_id"]),
+        status: owned(&info["exit_status"]),
+        dollars: dollars.or_else(|| file["final_metrics"]["total_cost_usd"].as_f64()),
     }
 }
 

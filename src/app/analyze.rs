@@ -1,0 +1,191 @@
+//! Turns folders of transcripts into tables, with no project.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use rustc_hash::FxHashSet;
+
+use crate::agents::{AGENTS, Transcript};
+pub use crate::analyze::Format;
+use crate::analyze::{Gold, Rows, TABLES, rows_of_failure, rows_of_run, writer};
+use crate::model::hinted;
+use crate::sys::folder::{Replace, replace};
+use crate::sys::parallel;
+
+/// How many files, and then how many runs, are in memory at once.
+const AT_ONCE: usize = 64;
+/// In a folder, a file with another ending that is not a transcript is passed over without a row.
+const USUAL_ENDINGS: [&str; 4] = ["json", "jsonl", "traj", "zst"];
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub paths: Vec<PathBuf>,
+    pub out: PathBuf,
+    pub format: Format,
+    pub gold: Option<PathBuf>,
+    pub shard: Shard,
+}
+
+/// Every `count`th file in the order of their names.
+#[derive(Clone, Copy, Debug)]
+pub struct Shard {
+    index: usize,
+    count: usize,
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+
+    /// Shard N is shard 0, so that counting from 0 and from 1 both cover every file.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let numbers =
+            text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
+        match numbers {
+            Some((index, count @ 1..)) if index <= count => Ok(Self { index: index % count, count }),
+            _ => Err("write it as I/N, such as 3/8, with I no greater than N"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Analyzed {
+    pub runs: usize,
+    /// Files and runs that are a row with an error.
+    pub failures: usize,
+    /// Runs for which a reference patch was found.
+    pub with_gold: usize,
+}
+
+/// `progress` is given how many files are done, and how many there are.
+pub fn analyze(request: &Request, mut progress: impl FnMut(usize, usize)) -> Result<Analyzed> {
+    let gold = request.gold.as_deref().map(Gold::load).transpose()?;
+    let inputs = Inputs::find(request)?;
+    let own: Vec<_> = inputs.files.iter().skip(request.shard.index).step_by(request.shard.count).collect();
+    let [runs, steps, reads, edits] = TABLES.map(|(name, _)| part_path(request, name));
+    let (runs, steps, reads, edits) = (runs?, steps?, reads?, edits?);
+
+    let mut write_all = |files: [&mut fs::File; 4]| -> Result<Analyzed> {
+        let writers =
+            files.into_iter().zip(TABLES).map(|(file, (_, columns))| writer(request.format, file, columns));
+        let (mut writers, mut analyzed) = (writers.collect::<Result<Vec<_>, _>>()?, Analyzed::default());
+        for (batch, number) in own.chunks(AT_ONCE).zip(0..) {
+            progress(number * AT_ONCE, own.len());
+            let found: Vec<_> =
+                parallel::map(batch, 1, |file| inputs.runs_in(file)).into_iter().flatten().collect();
+            for rows in
+                found.chunks(AT_ONCE).flat_map(|runs| parallel::map(runs, 1, |run| run.rows(gold.as_ref())))
+            {
+                analyzed.runs += usize::from(!rows.has_failed);
+                analyzed.failures += usize::from(rows.has_failed);
+                analyzed.with_gold += usize::from(rows.has_gold);
+                for (writer, rows) in writers.iter_mut().zip(rows.by_table()) {
+                    rows.into_iter().try_for_each(|row| writer.row(row))?;
+                }
+            }
+        }
+        writers.into_iter().try_for_each(|writer| writer.finish())?;
+        Ok(analyzed)
+    };
+    // Each part takes its name only once all four are written, and that of `runs` last.
+    let how = Replace::default();
+    replace(&runs, how, |runs| {
+        replace(&steps, how, |steps| {
+            replace(&reads, how, |reads| replace(&edits, how, |edits| write_all([runs, steps, reads, edits])))
+        })
+    })
+    .with_context(|| format!("cannot write the tables in {}", request.out.display()))
+}
+
+/// Where this shard's part of a table goes. Parts of another split would count runs twice.
+fn part_path(request: &Request, table: &str) -> Result<PathBuf> {
+    let folder = request.out.join(table);
+    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let ending = format!("-of-{:05}.{}", request.shard.count, request.format.extension());
+    for entry in fs::read_dir(&folder)? {
+        let name = entry?.file_name().to_string_lossy().into_owned();
+        if name.starts_with("part-") && !name.ends_with(&ending) {
+            let message = format!("{} is of another format or number of shards", folder.join(name).display());
+            return Err(hinted(message, "give another --out, or delete the old tables"));
+        }
+    }
+    Ok(folder.join(format!("part-{:05}{ending}", request.shard.index)))
+}
+
+/// The files of all shards.
+struct Inputs<'a> {
+    /// Sorted, and spelled as the user gave them.
+    files: Vec<PathBuf>,
+    absolute: FxHashSet<PathBuf>,
+    named: FxHashSet<&'a PathBuf>,
+}
+
+struct Found<'a> {
+    file: &'a Path,
+    run: Result<Transcript>,
+}
+
+impl<'a> Inputs<'a> {
+    fn find(request: &'a Request) -> Result<Self> {
+        let out = std::path::absolute(&request.out)?;
+        let tables = TABLES.map(|(name, _)| out.join(name));
+        let is_input = |entry: &walkdir::DirEntry| {
+            let is_ours = || {
+                std::path::absolute(entry.path().parent().unwrap_or(&out))
+                    .is_ok_and(|folder| tables.contains(&folder))
+            };
+            entry.file_name() != ".git"
+                && !(entry.file_name().to_string_lossy().contains("part-") && is_ours())
+        };
+        let mut files = Vec::new();
+        for path in &request.paths {
+            path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+            for entry in walkdir::WalkDir::new(path).into_iter().filter_entry(is_input) {
+                match entry {
+                    Ok(entry) if entry.file_type().is_file() || entry.path().is_file() => {
+                        files.push(entry.into_path())
+                    }
+                    Ok(_) => {}
+                    // A folder that cannot be listed becomes a row, like a file that cannot be read.
+                    Err(error) => files.extend(error.path().map(Path::to_owned)),
+                }
+            }
+        }
+        files.sort_unstable();
+        files.dedup();
+        ensure!(!files.is_empty(), "there are no files in the paths given");
+        let absolute = files.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
+        Ok(Self { files, absolute, named: request.paths.iter().collect() })
+    }
+
+    /// A subagent's file leads to its parent's run, which is left to the parent's file if that is here too.
+    fn runs_in<'f>(&self, file: &'f PathBuf) -> Vec<Found<'f>> {
+        let identify = || {
+            let path = std::path::absolute(file)?;
+            for agent in AGENTS {
+                let mut runs = agent.identify(&path)?;
+                if !runs.is_empty() {
+                    runs.retain(|run| run.path == path || !self.absolute.contains(&run.path));
+                    return Ok(runs);
+                }
+            }
+            let is_usual = USUAL_ENDINGS.iter().any(|ending| file.extension() == Some(ending.as_ref()));
+            let is_expected = is_usual || self.named.contains(file);
+            if is_expected { Err(anyhow!("not a transcript in a known format")) } else { Ok(Vec::new()) }
+        };
+        match identify() {
+            Ok(runs) => runs.into_iter().map(|run| Found { file, run: Ok(run) }).collect(),
+            Err(error) => vec![Found { file, run: Err(error) }],
+        }
+    }
+}
+
+impl Found<'_> {
+    fn rows(&self, gold: Option<&Gold>) -> Rows {
+        match &self.run {
+            Ok(transcript) => rows_of_run(self.file, transcript, gold),
+            Err(error) => rows_of_failure(self.file, error),
+        }
+    }
+}
