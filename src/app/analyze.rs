@@ -40,8 +40,9 @@ impl FromStr for Shard {
 
     /// Shard N is shard 0, so that counting from 0 and from 1 both cover every file.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let numbers =
-            text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
+        let numbers = text
+            .split_once('/')
+            .and_then(|(index, count)| index.parse::<usize>().ok().zip(count.parse::<usize>().ok()));
         match numbers {
             Some((index, count @ 1..)) if index <= count => Ok(Self { index: index % count, count }),
             _ => Err("write it as I/N, such as 3/8, with I no greater than N"),

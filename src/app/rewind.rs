@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::Workspace;
 use super::find::Found;
 use super::history::{numbered, tree_of};
+use crate::agents::Resume;
 use crate::bundle::Withheld;
 use crate::diagnose::ChangeKind;
 use crate::ingest::Ingest;
@@ -63,6 +64,8 @@ pub struct Rewound {
     /// For a fork, what to tell the next agent.
     pub prompt: Option<String>,
     pub prompt_file: Option<PathBuf>,
+    /// For a fork, how to go on with the conversation as it was then.
+    pub resume: Option<Resume>,
     /// Every change to the project, a fork's prompt among them.
     #[serde(skip)]
     pub changes: Vec<FileChange>,
@@ -108,6 +111,8 @@ pub fn fork(
             ForkPrompt { kept, dropped, prompts: &prompts, finding, left_alone, hint, filter }.to_string()
         };
 
+        let resume = super::resume::after(store, &session, kept)?;
+
         if let Some(folder) = &into {
             let replacements = rewind::copy_out(worktree, snapshots, tree, folder, options.dry_run)?;
             let (prompt, file) = (prompt(&[]), folder.join(FORK_PROMPT));
@@ -128,6 +133,7 @@ pub fn fork(
                 advice: None,
                 prompt_file: is_written.then(|| write_prompt(file, &prompt)).transpose()?,
                 prompt: Some(prompt),
+                resume,
                 changes: Vec::new(),
                 plan: String::new(),
             });
@@ -154,7 +160,13 @@ pub fn fork(
             (true, true) => Some(worktree.root.join(FORK_PROMPT)),
             (true, false) => Some(write_prompt(worktree.storage.join(FORK_PROMPT), &prompt)?),
         };
-        Ok(Rewound { files, prompt: rewound.conflicts.is_empty().then_some(prompt), prompt_file, ..rewound })
+        Ok(Rewound {
+            files,
+            prompt: rewound.conflicts.is_empty().then_some(prompt),
+            prompt_file,
+            resume,
+            ..rewound
+        })
     })?;
     if into.is_some() { Ok(rewound) } else { record(workspace, rewound) }
 }
@@ -357,6 +369,7 @@ fn conclude(
         advice: reinstall_advice(rewind.replacements.iter().map(|replacement| &replacement.path)),
         prompt: None,
         prompt_file: None,
+        resume: None,
         changes: changes.collect(),
         plan,
     })

@@ -183,6 +183,14 @@ fn write_changes(
     if let Some(file) = &rewound.prompt_file {
         writeln!(out, "Give the next agent {}", file.display())?;
     }
+    if let (Some(resume), Some(_)) = (&rewound.resume, &rewound.prompt_file) {
+        writeln!(
+            out,
+            "Or go on with the conversation: {}\n  {}",
+            output::one_line(&resume.command),
+            resume.advice
+        )?;
+    }
     if rewound.applied && in_project && !args.undo {
         writeln!(out, "To take this back: agentbisect {} --undo", rewound.verb)?;
     }

@@ -16,8 +16,11 @@ pub fn write(
 ) -> io::Result<()> {
     let mut digits = itoa::Buffer::new();
     for (index, file) in coverage.files.iter().enumerate() {
-        // The format has no way to quote a line break in a name.
-        writeln!(out, "TN:agentcov\nSF:{}", file.path.as_str().replace(['\n', '\r'], "?"))?;
+        // The format cannot quote a line break, and genhtml stops at a name that it cannot open.
+        if file.path.as_str().contains(['\n', '\r']) {
+            continue;
+        }
+        writeln!(out, "TN:agentcov\nSF:{}", file.path.as_str())?;
         let reads = file.read_counts();
         if let Some(Some(functions)) = functions.get(index) {
             write_functions(out, functions, &file.counted, &reads, counts)?;

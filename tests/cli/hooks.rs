@@ -15,7 +15,7 @@ fn an_installed_command_records_and_codex_is_never_told_to_trust_it() {
     assert!(
         install().starts_with(&format!("{}: updated\nCodex skips a hook until you trust it", file.display()))
     );
-    assert!(install().contains("already installed"));
+    insta::assert_snapshot!(place.stable(&install()), @"");
     assert_eq!(fs::read_dir(place.home.join(".codex")).unwrap().count(), 1);
 
     let settings: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
@@ -25,8 +25,9 @@ fn an_installed_command_records_and_codex_is_never_told_to_trust_it() {
     assert_eq!(place.json(&["agentbisect", "sessions", "--json"])["sessions"][0]["id"], "live");
 
     let uninstall = || place.run(&["agentcov", "uninstall-codex-hooks", "--user"]).exits(0);
-    assert!(uninstall().contains("updated") && !file.exists());
-    assert!(uninstall().contains("no agentcov hooks found"));
+    insta::assert_snapshot!(place.stable(&uninstall()), @"");
+    assert!(!file.exists());
+    insta::assert_snapshot!(place.stable(&uninstall()), @"");
 }
 
 #[test]
@@ -43,8 +44,8 @@ fn a_dry_run_prints_the_file_and_its_difference_and_writes_nothing() {
 #[test]
 fn a_scope_is_required_and_a_project_outside_git_needs_force() {
     let place = Place::new();
-    assert!(place.run(&["agentcov", "install-pi-hooks"]).error().contains("--user"));
-    assert!(place.run(&["agentcov", "install-pi-hooks", "--repo"]).error().contains("--force"));
+    insta::assert_snapshot!(place.shown(&["agentcov", "install-pi-hooks"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentcov", "install-pi-hooks", "--repo"]), @"");
     place.run(&["agentcov", "install-pi-hooks", "--repo", "--force"]).exits(0);
     assert!(place.root.join(".pi/extensions/agentcov.js").is_file());
 }
@@ -88,6 +89,23 @@ fn a_scripts_command_is_one_call_although_an_old_transcript_lacks_its_id() {
     );
     place.write("../rollout.jsonl", rollout);
     tick();
-    assert!(place.ok(&["agentcov", "backfill", "--path", "../rollout.jsonl"]).contains("no new tool calls"));
+    insta::assert_snapshot!(place.shown(&["agentcov", "backfill", "--path", "../rollout.jsonl"]), @"");
     assert_eq!(place.steps()[1]["tool_use_id"], "c/1");
+}
+
+#[test]
+fn every_live_agents_hooks_install_once_and_leave_nothing_behind() {
+    for agent in ["codex", "claude", "pi", "gemini", "opencode", "cline", "cursor", "copilot"] {
+        let place = Place::with(&[("a.py", "one\n")]);
+        let hooks = |verb| {
+            place.ok(&["agentcov", "hooks", verb, agent, "--repo"]);
+            place.contents()
+        };
+        let (before, installed) = (place.contents(), hooks("install"));
+        assert_ne!(installed, before, "{agent}");
+        assert_eq!(hooks("install"), installed, "{agent}");
+        let mut left = hooks("uninstall");
+        left.retain(|name, _| !name.to_string_lossy().contains(".bak."));
+        assert_eq!(left, before, "{agent}");
+    }
 }

@@ -212,13 +212,8 @@ fn older_versions_and_moved_folders_are_followed() {
 #[test]
 fn a_projects_settings_name_no_path_of_this_machine() {
     let place = Place::with(&[]);
-    assert!(place.run(&["agentbisect", "setup", "--write"]).error().contains("--agent"));
-    assert!(
-        place
-            .run(&["agentbisect", "setup", "--agent", "claude", "--repo"])
-            .error()
-            .contains("leave out --repo")
-    );
+    insta::assert_snapshot!(place.shown(&["agentbisect", "setup", "--write"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "setup", "--agent", "claude", "--repo"]), @"");
     setup(
         &place,
         &["--repo", "--write", "--agent", "codex", "--agent", "antigravity", "--agent", "claude-code"],

@@ -61,7 +61,7 @@ fn answer(mut stream: &TcpStream, scripts: &[Vec<ToolCall>; 2], requests: &Mutex
         "/v1/responses" => responses,
         "/v1/messages" => messages,
         "/v1/chat/completions" => chat,
-        path if path.ends_with(":streamGenerateContent") => contents,
+        path if path.ends_with(":streamgeneratecontent") => contents,
         _ => {
             return stream
                 .write_all(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\nconnection: close\r\n\r\n")

@@ -20,7 +20,7 @@ fn with_plugin(agent: &'static str, install: &str, in_settings_too: bool) -> Tri
 /// The plugin's server and skill reached the model.
 fn assert_offered(model: &Model) {
     let first = &model.requests()[0];
-    assert!(first.contains("Find which of your edits broke a test"), "the skill was not offered");
+    assert!(first.contains("agentcov:agentbisect"), "the skill was not offered");
     assert!(model.requests().concat().contains("mcp__"), "the server's tools were not offered");
 }
 

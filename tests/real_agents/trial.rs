@@ -93,9 +93,9 @@ impl Trial {
         }
         let requests = model.requests();
         let sessions = self.json(&["sessions"]);
-        let [session] = &sessions["sessions"].as_array().unwrap()[..] else {
-            panic!("not one session: {sessions}")
-        };
+        // `claude plugin install` fires a hook too, for a session in which nothing happens.
+        let worked = sessions["sessions"].as_array().unwrap().iter().filter(|session| session["steps"] != 0);
+        let [session] = Vec::from_iter(worked)[..] else { panic!("not one session: {sessions}") };
         assert_eq!(session["agent"], self.agent);
         assert_eq!(session["tokens"]["output"], requests.len() as u64 * OUTPUT_TOKENS);
         self.check_each_call_is_one_step(model);
