@@ -38,7 +38,27 @@ fn runs_become_tables_and_a_bad_file_becomes_a_row() {
     let place = with_runs();
     let shown =
         place.shown(&["agentcov", "analyze", "runs", "--out", "t", "--format", "csv", "--gold", "gold"]);
-    insta::assert_snapshot!(shown + &place.stable(&place.sh("cat t/runs/* t/steps/* t/reads/* t/edits/*")), @"");
+    insta::assert_snapshot!(shown + &place.stable(&place.sh("cat t/runs/* t/steps/* t/reads/* t/edits/*")), @r#"
+    Wrote 2 runs to t
+    --- stderr
+    warning: 1 file could not be read: see the `error` column of `runs`
+    run_id,file,error,agent,session,task,model,outcome,cost_usd,input_tokens,output_tokens,cached_tokens,prompts,steps,test_runs,files_read,files_edited,skipped_records,gold_lines,gold_lines_seen,gold_first_step,gold_all_step,gold_file_step
+    8a525ad2037a2e45,runs/broken.json,~/shop/runs/broken.json is not whole JSON: EOF while parsing a list at line 1 column 16,,,,,,,,,,,,,,,,,,,,
+    e79740e785cc8ed8,runs/shop-1.json,,trajectory,shop-1,shop-1,,,,,,,0,4,1,1,1,0,1,1,2,2,1
+    0c2a4480f1abda6f,runs/shop-2.json,,trajectory,shop-2,shop-2,,,,,,,0,1,0,1,0,0,1,0,,,1
+    run_id,step,call_id,time,subagent,tool,action,command,failed,runs_tests
+    e79740e785cc8ed8,1,shop-1:1,[time],,bash,shell,"grep -n ""x, y"" a.py",false,false
+    e79740e785cc8ed8,2,shop-1:2,[time],,bash,shell,"sed -n 7,9p a.py",false,false
+    e79740e785cc8ed8,3,shop-1:3,[time],,edit_file,edit,,false,false
+    e79740e785cc8ed8,4,shop-1:4,[time],,bash,shell,pytest -q,false,true
+    0c2a4480f1abda6f,1,shop-2:1,[time],,bash,shell,tail -1 a.py,false,false
+    run_id,step,path,start,end,kind,basis,gold
+    e79740e785cc8ed8,1,a.py,2,2,search_hit,numbered,false
+    e79740e785cc8ed8,2,a.py,7,9,read,counted,true
+    0c2a4480f1abda6f,1,a.py,,,read,named,false
+    run_id,step,path,change,gold
+    e79740e785cc8ed8,3,a.py,modify,true
+    "#);
     assert!(!place.root.join(".agentcov").exists());
 }
 
@@ -52,7 +72,17 @@ fn shards_share_a_folder_and_each_replaces_only_its_own_part() {
         shard(each);
     }
     let files = place.sh("ls t/runs; tail -qn +2 t/runs/* | cut -d, -f2 | sort");
-    insta::assert_snapshot!(files + &shard("1/3"), @"");
+    insta::assert_snapshot!(files + &shard("1/3"), @r"
+    part-00000-of-00002.csv
+    part-00001-of-00002.csv
+    runs/broken.json
+    runs/shop-1.json
+    runs/shop-2.json
+    --- stderr
+    agentcov: error: t/runs/part-00000-of-00002.csv is of another format or number of shards
+    hint: give another --out, or delete the old tables
+    --- exit 2
+    ");
 }
 
 #[test]

@@ -92,7 +92,10 @@ fn a_call_that_cursor_tells_through_claudes_hook_is_cursors_and_counts_once() {
     place.write("b.py", "one two\n");
     fire("postToolUse", write);
 
-    insta::assert_snapshot!(place.stable(&backfill(&place, &log)), @"");
+    insta::assert_snapshot!(place.stable(&backfill(&place, &log)), @r"
+    cursor session c1: no new tool calls
+    note: Cursor keeps no tool results, times or token counts, so reads are inferred and a failed edit looks like any other
+    ");
     let sessions = place.json(&["agentbisect", "sessions", "--json"])["sessions"].clone();
     assert_eq!(
         (&sessions[0]["agent"], &sessions[0]["steps"], &sessions[1]),
@@ -110,7 +113,11 @@ fn reads_with_no_result_are_inferred_and_windows_paths_map_onto_the_project() {
         ("Read", json!({"path": r"C:\dev\shop\src\a.py", "offset": -2})),
         ("StrReplace", json!({"path": r"c:\dev\shop\src\b.py", "old_string": "one", "new_string": "two"})),
     ]);
-    insta::assert_snapshot!(place.stable(&backfill(&place, &transcript(&place, "c1.jsonl", &rows))), @"");
+    insta::assert_snapshot!(place.stable(&backfill(&place, &transcript(&place, "c1.jsonl", &rows))), @r"
+    imported 3 event(s) into ~/shop (3)
+    cursor session c1: 3 new tool calls
+    note: Cursor keeps no tool results, times or token counts, so reads are inferred and a failed edit looks like any other
+    ");
     assert_eq!(
         (read_lines(&place, "src/a.py", "inferred"), read_lines(&place, "src/a.py", "exact")),
         (vec![3, 4], vec![])
@@ -120,7 +127,10 @@ fn reads_with_no_result_are_inferred_and_windows_paths_map_onto_the_project() {
     // Saved again, it has another time.
     fs::remove_file(place.home.join("c1.jsonl")).unwrap();
     place.write(place.home.join("c1.jsonl"), rows.replace(':', ": ").replace(r": \\", r":\\"));
-    insta::assert_snapshot!(place.stable(&backfill(&place, &place.home.join("c1.jsonl"))), @"");
+    insta::assert_snapshot!(place.stable(&backfill(&place, &place.home.join("c1.jsonl"))), @r"
+    cursor session c1: no new tool calls
+    note: Cursor keeps no tool results, times or token counts, so reads are inferred and a failed edit looks like any other
+    ");
 }
 
 #[test]
@@ -164,7 +174,10 @@ fn a_second_backfill_opens_no_unchanged_transcript() {
     transcript(&place, path.to_str().unwrap(), &other);
     assert_eq!(place.ok(&["agentcov", "backfill", "--all"]), "gemini session g1: no new tool calls\n");
     transcript(&place, path.to_str().unwrap(), &(other + "\n"));
-    insta::assert_snapshot!(place.shown(&["agentcov", "backfill", "--all"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentcov", "backfill", "--all"]), @r"
+    imported 1 event(s) into ~/shop (1)
+    gemini session g2: 1 new tool call
+    ");
 }
 
 #[test]
@@ -172,7 +185,11 @@ fn images_are_not_stored_and_a_record_past_the_limit_is_named() {
     let place = Place::with(&[("a.py", &numbered("a", 2))]);
     let image = |megabytes: usize| json!({"type": "user", "content": [{"inlineData": {"data": "iVBO".repeat(megabytes << 18)}}]});
     let printed = backfill(&place, &gemini(&place, "g1", &[image(4), image(65)]));
-    insta::assert_snapshot!(place.stable(&printed), @"");
+    insta::assert_snapshot!(place.stable(&printed), @r"
+    imported 1 event(s) into ~/shop (1)
+    gemini session g1: 1 new tool call
+      skipped 1 record: record over 64 MiB
+    ");
     let stored = walkdir::WalkDir::new(place.root.join(".agentcov"))
         .into_iter()
         .map(|file| file.unwrap().metadata().unwrap().len());

@@ -15,7 +15,10 @@ fn an_installed_command_records_and_codex_is_never_told_to_trust_it() {
     assert!(
         install().starts_with(&format!("{}: updated\nCodex skips a hook until you trust it", file.display()))
     );
-    insta::assert_snapshot!(place.stable(&install()), @"");
+    insta::assert_snapshot!(place.stable(&install()), @r"
+    ~/.codex/hooks.json: already installed
+    Codex skips a hook until you trust it: start `codex`, type /hooks, and trust agentcov's.
+    ");
     assert_eq!(fs::read_dir(place.home.join(".codex")).unwrap().count(), 1);
 
     let settings: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
@@ -25,9 +28,12 @@ fn an_installed_command_records_and_codex_is_never_told_to_trust_it() {
     assert_eq!(place.json(&["agentbisect", "sessions", "--json"])["sessions"][0]["id"], "live");
 
     let uninstall = || place.run(&["agentcov", "uninstall-codex-hooks", "--user"]).exits(0);
-    insta::assert_snapshot!(place.stable(&uninstall()), @"");
+    insta::assert_snapshot!(place.stable(&uninstall()).trim_end().trim_end_matches(char::is_numeric), @r"
+    ~/.codex/hooks.json: updated
+    The file as it was is in ~/.codex/hooks.json.bak.
+    ");
     assert!(!file.exists());
-    insta::assert_snapshot!(place.stable(&uninstall()), @"");
+    insta::assert_snapshot!(place.stable(&uninstall()), @r"~/.codex/hooks.json: no agentcov hooks found");
 }
 
 #[test]
@@ -44,8 +50,22 @@ fn a_dry_run_prints_the_file_and_its_difference_and_writes_nothing() {
 #[test]
 fn a_scope_is_required_and_a_project_outside_git_needs_force() {
     let place = Place::new();
-    insta::assert_snapshot!(place.shown(&["agentcov", "install-pi-hooks"]), @"");
-    insta::assert_snapshot!(place.shown(&["agentcov", "install-pi-hooks", "--repo"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentcov", "install-pi-hooks"]), @r"
+    --- stderr
+    error: the following required arguments were not provided:
+      <--user|--repo>
+
+    Usage: agentcov install-pi-hooks <--user|--repo>
+
+    For more information, try '--help'.
+    --- exit 2
+    ");
+    insta::assert_snapshot!(place.shown(&["agentcov", "install-pi-hooks", "--repo"]), @r"
+    --- stderr
+    agentcov: error: ~/shop is not a git repository
+    hint: run this in the project, or add --force to install here anyway
+    --- exit 2
+    ");
     place.run(&["agentcov", "install-pi-hooks", "--repo", "--force"]).exits(0);
     assert!(place.root.join(".pi/extensions/agentcov.js").is_file());
 }
@@ -89,7 +109,7 @@ fn a_scripts_command_is_one_call_although_an_old_transcript_lacks_its_id() {
     );
     place.write("../rollout.jsonl", rollout);
     tick();
-    insta::assert_snapshot!(place.shown(&["agentcov", "backfill", "--path", "../rollout.jsonl"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentcov", "backfill", "--path", "../rollout.jsonl"]), @r"codex session s1: no new tool calls");
     assert_eq!(place.steps()[1]["tool_use_id"], "c/1");
 }
 

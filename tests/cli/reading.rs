@@ -79,5 +79,32 @@ fn a_fork_says_how_to_resume_the_conversation_at_that_step() {
     let place = Place::with(&[("a.py", "one\n")]);
     let session = Transcript::new(&place, "s1");
     session.prompt("go").edit("good", "a.py", "one", "two").edit("bad", "a.py", "two", "three").backfill();
-    insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "1"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "1"]), @r"
+    <!-- Written by `agentbisect fork`, which may replace it. -->
+    # Carry on from step 1
+
+    The files were put back as they were after step 1 of an earlier attempt at the task below. Read a file again before you change it. Git's branch and index were not moved.
+
+    ## The task
+
+    ```text
+    go
+    ```
+
+    ## Done and kept
+
+    - Step 1, `Edit a.py`: `a.py`
+
+    ## Taken back
+
+    - Step 2, `Edit a.py`: `a.py`
+
+    ---
+    The fork to step 1 changed 1 file:
+      modify  a.py
+    Give the next agent ~/shop/AGENT_FORK_PROMPT.md
+    Or go on with the conversation: claude --resume s1 --fork-session --resume-session-at 1709287230000000000 -p PROMPT
+      Put your next prompt in place of PROMPT. Afterwards, `claude --continue` opens the new session.
+    To take this back: agentbisect fork --undo
+    ");
 }

@@ -42,9 +42,9 @@ fn each_client_gets_its_files_once_and_only_with_write() {
         ("codex", ".codex/config.toml", Some(".agents"), Some(".codex/hooks.json")),
         ("claude-code", ".claude.json", Some(".claude"), Some(".claude/settings.json")),
         ("claude", &desktop, None, None),
-        ("cursor", ".cursor/mcp.json", Some(".cursor"), None),
+        ("cursor", ".cursor/mcp.json", Some(".cursor"), Some(".cursor/hooks.json")),
         ("antigravity", ".gemini/config/mcp_config.json", Some(".gemini/config"), None),
-        ("cline", ".cline/data/settings/cline_mcp_settings.json", Some(".cline"), None),
+        ("cline", ".cline/data/settings/cline_mcp_settings.json", Some(".cline"), Some(".cline/hooks")),
         ("windsurf", ".config/devin/mcp_config.json", Some(".config/devin"), None),
         ("gemini", ".gemini/settings.json", Some(".gemini"), None),
     ] {
@@ -61,7 +61,13 @@ fn each_client_gets_its_files_once_and_only_with_write() {
             .collect();
         wanted.sort();
         let after = files(&place);
-        assert!(after.keys().eq(&wanted), "{:?}", after.keys());
+        // Cline has a folder with a script for each event.
+        let mut written: Vec<_> = after
+            .keys()
+            .map(|file| file.ancestors().find(|above| above.ends_with("hooks")).unwrap_or(file))
+            .collect();
+        written.dedup();
+        assert_eq!(written, wanted);
         let entry = entry(&place, settings);
         assert_eq!(
             [&entry["command"], &entry["args"]],
@@ -72,7 +78,7 @@ fn each_client_gets_its_files_once_and_only_with_write() {
         assert!(!setup(&place, &["--agent", client, "--write"]).contains("ated"));
         assert_eq!(files(&place), after);
         setup(&place, &["--agent", client, "--remove", "--write"]);
-        assert!(wanted.iter().all(|file| file.exists() == file.ends_with(".gitconfig")), "{client}");
+        assert!(after.keys().all(|file| file.exists() == file.ends_with(".gitconfig")), "{client}");
     }
 }
 
@@ -212,8 +218,18 @@ fn older_versions_and_moved_folders_are_followed() {
 #[test]
 fn a_projects_settings_name_no_path_of_this_machine() {
     let place = Place::with(&[]);
-    insta::assert_snapshot!(place.shown(&["agentbisect", "setup", "--write"]), @"");
-    insta::assert_snapshot!(place.shown(&["agentbisect", "setup", "--agent", "claude", "--repo"]), @"");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "setup", "--write"]), @r"
+    --- stderr
+    agentbisect: error: no agent has settings here yet
+    hint: name one with --agent: codex, claude-code, claude, cursor, antigravity, cline, windsurf, gemini, opencode, copilot
+    --- exit 2
+    ");
+    insta::assert_snapshot!(place.shown(&["agentbisect", "setup", "--agent", "claude", "--repo"]), @r"
+    --- stderr
+    agentbisect: error: Claude Desktop has no settings for one project
+    hint: leave out --repo
+    --- exit 2
+    ");
     setup(
         &place,
         &["--repo", "--write", "--agent", "codex", "--agent", "antigravity", "--agent", "claude-code"],

@@ -220,13 +220,19 @@ fn items_of(batch: Call, input: &Value, content: &Value) -> Vec<Call> {
     calls
 }
 
-/// Reads `path`, `path:20-39` or `path:2990-EOF`. The lines come numbered, so the range is not needed.
+/// Reads `path`, `path:20-39` or `path:2990-EOF`.
 fn read_of(query: &str) -> Action {
-    let is_range = |range: &str| {
-        range.split_once('-').is_some_and(|(first, last)| {
-            first.parse::<u32>().is_ok() && (last == "EOF" || last.parse::<u32>().is_ok())
-        })
+    let ranged = || {
+        let (path, range) = query.rsplit_once(':')?;
+        let (first, last) = range.split_once('-')?;
+        let first: u32 = first.parse().ok()?;
+        let count = if last == "EOF" {
+            None
+        } else {
+            Some(last.parse::<u32>().ok()?.saturating_sub(first).saturating_add(1))
+        };
+        Some((path, Some(first), count))
     };
-    let path = query.rsplit_once(':').filter(|(_, range)| is_range(range)).map_or(query, |(path, _)| path);
-    Action::Read { paths: vec![path.to_owned()], first_line: None, line_count: None }
+    let (path, first_line, line_count) = ranged().unwrap_or((query, None, None));
+    Action::Read { paths: vec![path.to_owned()], first_line, line_count }
 }
