@@ -12,6 +12,7 @@ mod environment;
 mod executor;
 mod git;
 mod ignored;
+mod installing;
 mod launcher;
 mod memory;
 mod mentions;

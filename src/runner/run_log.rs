@@ -12,7 +12,6 @@ use rustc_hash::FxHashMap;
 use super::executor::{Executor, Job};
 use super::narrowing::{MOST_SELECTED, Narrowing};
 use super::run::{Run, Subject};
-use super::sandboxes::Sandboxes;
 use super::verdict::{Judgement, Policy, Target};
 use crate::frameworks::{Granularity, Selection, can_select};
 use crate::model::{TestId, TreeId};
@@ -23,7 +22,7 @@ use crate::search::{Outcome, Tally};
 pub struct OutOfRuns;
 
 pub struct RunLog<E> {
-    executor: E,
+    pub(super) executor: E,
     pub policy: Policy,
     /// Starting a run beyond this many fails with [`OutOfRuns`].
     pub max_runs: usize,
@@ -32,31 +31,8 @@ pub struct RunLog<E> {
     /// In the order in which they ended.
     all: Vec<Rc<Run>>,
     /// Leaves out the narrowed runs that proved not to stand for the whole command.
-    by_tree: FxHashMap<TreeId, Vec<Rc<Run>>>,
+    pub(super) by_tree: FxHashMap<TreeId, Vec<Rc<Run>>>,
     under_way: Vec<TreeId>,
-}
-
-impl RunLog<Sandboxes<'_>> {
-    /// Call this after a failure on `tree`. If today's dependencies may be its cause, each state gets its
-    /// own from now on, and the runs that had the wrong ones no longer count. Says whether that happened.
-    /// No run may be under way.
-    pub fn install_if_needed(&mut self, tree: TreeId) -> Result<bool> {
-        if !self.executor.could_install_for(tree)? {
-            return Ok(false);
-        }
-        let mut wrong = Vec::new();
-        for &tested in self.by_tree.keys() {
-            if self.executor.could_install_for(tested)? {
-                wrong.push(tested);
-            }
-        }
-        let is_installing = self.executor.start_installing(tree)?;
-        tracing::debug!(%tree, is_installing, "a state with other lock files than today's failed");
-        if is_installing {
-            self.by_tree.retain(|tested, _| !wrong.contains(tested));
-        }
-        Ok(is_installing)
-    }
 }
 
 impl<E: Executor> RunLog<E> {

@@ -97,7 +97,9 @@ impl Sandbox {
         let (at_home, (tree, twins)) =
             (Folding::at(&setup.root), snapshots.without_twins(tree, self.folding)?);
         // On a disk like the project's own, the state is as git would have left it there.
-        if let Some(twins) = twins.first().filter(|_| at_home < self.folding) {
+        if let Some(twins) = twins.first()
+            && at_home < self.folding
+        {
             let hint = "name a folder on the project's disk with --sandbox-dir";
             return Err(hinted(
                 format!("{twins} in {}, but not in the project", setup.pool.folder().display()),
@@ -420,8 +422,8 @@ impl Move<'_> {
         for (inside, entry) in &self.ignored.entries {
             let name = inside.to_string_lossy();
             let parent = inside.parent().and_then(Path::to_str).and_then(RelPath::new);
-            let Some(parent) = parent.filter(|_| !self.contents.files.contains_key(&*name)) else { continue };
-            if !self.ensure_folder(&parent)? {
+            let Some(parent) = parent else { continue };
+            if self.contents.files.contains_key(&*name) || !self.ensure_folder(&parent)? {
                 continue;
             }
             let copy = self.root.join(inside);

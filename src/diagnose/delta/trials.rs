@@ -115,7 +115,8 @@ impl<'a> Trials<'a> {
     pub fn narrow(&mut self, base: TreeId) -> Result<()> {
         let known = self.runs.all().len();
         self.runs.narrow(&self.target)?;
-        for run in self.runs.all()[known..].to_vec() {
+        let new_runs = self.runs.all()[known..].to_vec();
+        for run in new_runs {
             self.record(WORKING_TREE, &run);
         }
         if self.runs.is_narrowed(&self.target) {
