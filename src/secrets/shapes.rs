@@ -105,7 +105,7 @@ fn is_code(before: &str, value: &str) -> bool {
         || value.starts_with("sk-") && value.chars().all(is_plain)
 }
 
-/// Source code is full of samples and test passwords, so only these count in a file that is not named for secrets.
+/// The shapes that need no name beside them to be secrets, also in a file that is not text.
 static IN_ANY_FILE: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
     let key = r#"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.){0,120}?([0-9A-Za-z+/]{40,})"#;
     let url = r"://[\w.-]*:([\w+/=!-]{8,})@[\w-]+\.[\w.-]+";
@@ -169,16 +169,28 @@ pub(super) fn looks_random(value: &str) -> bool {
     value.len() >= 8 && !is_name && (has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic) || is_long_mix)
 }
 
-/// Whether a file of any name holds a private key, an issued token or a server's password.
+/// Whether a file of any name holds a private key, an issued token, a server's password, or a long random
+/// value under a name such as `API_KEY`. Source code is full of samples and test passwords, which do not count.
 pub fn holds_secret(content: &[u8]) -> bool {
-    IN_ANY_FILE.captures_iter(content).any(|found| {
-        let whole = found.get_match().as_bytes().to_ascii_lowercase();
-        let is_sample = ["example", "xxxxxx", "000000", "@127."]
+    let is_sample = |text: &[u8]| {
+        let text = text.to_ascii_lowercase();
+        ["example", "xxxxxx", "000000", "@127."]
             .iter()
-            .any(|mark| memchr::memmem::find(&whole, mark.as_bytes()).is_some());
+            .any(|mark| memchr::memmem::find(&text, mark.as_bytes()).is_some())
+    };
+    let has_own_shape = IN_ANY_FILE.captures_iter(content).any(|found| {
         let secret = found.iter().skip(1).flatten().next();
-        !is_sample && secret.is_some_and(|secret| looks_random(&String::from_utf8_lossy(secret.as_bytes())))
-    })
+        !is_sample(found.get_match().as_bytes())
+            && secret.is_some_and(|secret| looks_random(&String::from_utf8_lossy(secret.as_bytes())))
+    });
+    let is_long_and_random = |value: &str| {
+        let mut runs = value.split(|c: char| !c.is_ascii_alphanumeric());
+        runs.any(|run| run.len() >= 16 && looks_random(run)) && !is_sample(value.as_bytes())
+    };
+    let [named, _] = &*RULES;
+    has_own_shape
+        || str::from_utf8(content)
+            .is_ok_and(|text| named.find(text).any(|range| is_long_and_random(&text[range])))
 }
 
 /// The secrets in `text` that are known by their shape.

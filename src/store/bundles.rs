@@ -47,6 +47,9 @@ pub struct WholeCall {
     pub tests: Option<TestRun>,
 }
 
+/// What made a change and, for a guess, the earliest time at which it can have been made.
+type CauseSince = (Cause, Option<Timestamp>);
+
 impl Store {
     pub fn note_import(&self, session: SessionKey, import: &Import) -> Result<()> {
         let Import { bundle, is_guest, left_out } = import;
@@ -101,8 +104,8 @@ impl Store {
         span.context("the step is not in the store")
     }
 
-    /// Each file that the step changed, with the cause and, for a guess, its earliest time.
-    pub fn causes_of(&self, step: StepId) -> Result<Vec<(RelPath, (Cause, Option<Timestamp>))>> {
+    /// Each file that the step changed, with its cause.
+    pub fn causes_of(&self, step: StepId) -> Result<Vec<(RelPath, CauseSince)>> {
         let sql = "SELECT path, cause, since FROM changes WHERE step = ? ORDER BY path";
         self.all(sql, [step], |row| Ok((row.get(0)?, (row.get(1)?, row.get(2)?))))
     }

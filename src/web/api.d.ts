@@ -40,6 +40,12 @@ declare namespace Api {
     written_by: Array<Step>;
   };
   type ChangeKind = "modify" | "add" | "delete";
+  type ChangeView = {
+    lines: number;
+    places: Array<string>;
+    reason: string;
+    who: string;
+  };
   type Classification = "INCONCLUSIVE" | "NO_REGRESSION" | "BROKEN_BASELINE" | "CONFIRMED_FIRST_REGRESSION" | "PROBABLE_FIRST_REGRESSION" | "EARLIEST_OBSERVED_FAILURE";
   type CommitInfo = {
     at: Timestamp;
@@ -120,6 +126,13 @@ declare namespace Api {
     undo_patch: string;
     undo_removes: Array<LaterWork>;
     unexplained: Array<string>;
+  };
+  type FindingKind = "tests-red" | "test-weakened" | "untested" | "blind-edit";
+  type FindingView = {
+    kind: FindingKind;
+    message: string;
+    place: string;
+    step: [SessionId, number] | null;
   };
   type FrameworkId = "pytest" | "unittest" | "go" | "jest" | "vitest" | "mocha" | "libtest" | "node";
   type Generated = {
@@ -214,6 +227,11 @@ declare namespace Api {
     matched: number;
   };
   type RelPath = string;
+  type ReviewView = {
+    changes: Array<ChangeView>;
+    findings: Array<FindingView>;
+    headline: string;
+  };
   type RewindKind = "fork" | "revert";
   type RewindRequest = {
     action: "revert";

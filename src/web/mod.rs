@@ -61,6 +61,7 @@ const SESSION: &[Asset] = assets![
     "session/runs.js",
     "session/coverage.js",
     "session/list.js",
+    "session/review.js",
     "session/view.js",
     "session/app.js",
 ];

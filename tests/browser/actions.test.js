@@ -92,3 +92,18 @@ test("a second import reports only what is new", async (context) => {
   await press(page, "Import past sessions");
   await shows(page, ".toast", "There was nothing new to import.");
 });
+
+test("the review of a branch leads from a finding to its step", async (context) => {
+  const page = await dashboard(context, broken(), { at: "view=sessions", expected: /status of 400/ });
+  await press(page, "Review a branch");
+  await page.getByLabel("Revision").fill("no-such-branch");
+  await press(page, "Review");
+  await shows(page, ".review [role=alert]", "no-such-branch");
+  await page.getByLabel("Revision").fill("HEAD");
+  await press(page, "Review");
+  await page.reload();
+  await shows(page, ".review .event", /Add a last line.*a\.py:41/);
+  await page.locator(".review .event", { hasText: "untested" }).getByRole("link").click();
+  await shows(page, ".step h2", "Step 4");
+  assert.match(page.url(), /session=s1&step=4/);
+});

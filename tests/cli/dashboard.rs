@@ -133,6 +133,7 @@ fn nothing_is_read_or_done_without_the_token_or_for_another_site() {
         "source",
         "search",
         "culprit",
+        "review",
         "origins",
         "prompts",
         "step-texts",

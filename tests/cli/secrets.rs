@@ -20,9 +20,13 @@ const PLANTED: &[(&str, &str, &str)] = &[
     ("ignored/prod.env", "SMTP=#\n", "Ig9norEd7vaLue"),
     // Only the record knows this one by the time that anything is shown.
     ("removed.env", "MAIL=#\n", "R3m0vedL4terOn"),
-    ("settings.py", "API_KEY = \"#\"\n", "in-plain-source"),
-    ("client.sh", "curl -H 'Authorization: Bearer #'\n", "b3arer.in.source"),
-    ("key.py", "KEY = '''-----BEGIN PRIVATE KEY-----\n#\n-----END PRIVATE KEY-----'''\n", "MIIEvQIBADANBgkq"),
+    ("settings.py", "API_KEY = \"#\"\n", "Pl41nS0urceK3y9x7"),
+    ("client.sh", "curl -H 'Authorization: Bearer #'\n", "b3arer1ns0urce77x"),
+    (
+        "key.py",
+        "KEY = '''-----BEGIN PRIVATE KEY-----\n#\n-----END PRIVATE KEY-----'''\n",
+        "MIIEvQIBADANBgkq9w0",
+    ),
 ];
 
 /// The rows before this are secret files, whose values are known wherever they turn up.
@@ -96,12 +100,7 @@ fn no_command_prints_or_writes_a_secret() {
     }
     place.ok(&["agentbisect", "bundle", "export", "--output", "../s1.bisect.zip"]);
     let parts = Members::of(&place.home.join("s1.bisect.zip")).0;
-    let mut text = String::from_utf8_lossy(&parts.into_values().flatten().collect::<Vec<_>>()).into_owned();
-    // A bundle's files are exact or absent, and passwords in source are too often samples to leave a file out for.
-    for (_, template, secret) in &PLANTED[SECRET_FILES..] {
-        text = text.replace(&template.replace('#', secret), "");
-    }
-    assert_clean("the bundle", &text);
+    assert_clean("the bundle", &String::from_utf8_lossy(&parts.into_values().flatten().collect::<Vec<_>>()));
 }
 
 #[test]

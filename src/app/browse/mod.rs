@@ -4,6 +4,7 @@
 //! scanned only after an agent has acted, or a file that a search blamed has changed.
 
 mod cache;
+mod review;
 mod rewind;
 
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use self::cache::Cached;
+pub use self::review::{ReviewView, review};
 pub use self::rewind::{RewindRequest, RewindView, rewind};
 use super::Workspace;
 use super::find::Found;

@@ -40,6 +40,7 @@ pub struct PageTypes<'a>(
     RewindView,
     CulpritState,
     LineOrigin,
+    browse::ReviewView,
     Backfilled,
 );
 
@@ -67,6 +68,7 @@ pub(super) fn routes(viewer: Viewer, searches: Arc<Searches>, token: Token) -> R
         .route("/api/origins", get(origins))
         .route("/api/search", get(search).post(begin_search))
         .route("/api/culprit", get(culprit_state))
+        .route("/api/review", get(review))
         .route("/api/stop", post(stop_search))
         .route("/api/rewind", post(rewind))
         .route("/api/backfill", post(import_transcripts))
@@ -199,6 +201,15 @@ async fn search(State(app): State<App>, Query(Search { id }): Query<Search>) -> 
 
 async fn culprit_state(State(app): State<App>, Query(Search { id }): Query<Search>) -> Reply {
     reply(app, move |app| app.viewer.culprit_state(id)).await
+}
+
+#[derive(Deserialize)]
+struct Since {
+    base: String,
+}
+
+async fn review(State(app): State<App>, Query(Since { base }): Query<Since>) -> Reply {
+    reply(app, move |app| browse::review(&Workspace::open(app.viewer.start())?, &base)).await
 }
 
 /// The options of `find` that have the same names.

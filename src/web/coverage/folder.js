@@ -118,7 +118,7 @@ const isWithin = (folder, { path }) => !folder.parent || path.startsWith(`${fold
  * @param {string} figure
  * @param {HTMLElement | string} body
  */
-function card(title, figure, body) {
+export function card(title, figure, body) {
   const content = typeof body === "string" ? el("p", { class: "empty" }, body) : body;
   return el(
     "section",

@@ -70,6 +70,7 @@ const serverActions = {
     });
   },
   stop: (id) => askServer("stop", {}, { id }),
+  review: (base) => askServer("review", { base }),
   longPrompts: (session) => askServer("prompts", { session }),
   async backfill() {
     const known = new Set(dashboard.overview?.sessions.map(({ id }) => id));

@@ -7,6 +7,7 @@ import { compact, counted } from "../shared/text.js";
 import { sessionList } from "./list.js";
 import { SessionModel } from "./model.js";
 import { button, explanation, placeOf, sessionNames } from "./parts.js";
+import { reviewPane } from "./review.js";
 import { oneAtATime } from "./source.js";
 import { SessionView } from "./view.js";
 
@@ -133,6 +134,16 @@ export class SessionApp {
     fill(this.elsewhere, others.map(line));
   }
 
+  /**
+   * A review is costly, so it is made when it is asked for, and not again as the record grows.
+   * @param {import("./source.js").Actions} actions
+   */
+  showReview(actions) {
+    const listedFor = `review ${asked("base")}`;
+    if (this.listedFor !== listedFor) fill(this.main, reviewPane(actions, this.names));
+    this.listedFor = listedFor;
+  }
+
   async load() {
     const isStale = this.isStale || !this.overview;
     this.isStale = false;
@@ -154,7 +165,9 @@ export class SessionApp {
   async show(overview, isNew) {
     const { project, sessions, default_session } = overview;
     const isObvious =
-      !asked("session") && asked("view") !== "sessions" && (sessions.length === 1 || !this.source.actions);
+      !asked("session") &&
+      !["sessions", "review"].includes(asked("view")) &&
+      (sessions.length === 1 || !this.source.actions);
     if (isObvious && default_session) note({ session: default_session });
     const id = asked("session");
     const session = sessions.find((known) => known.id === id);
@@ -166,6 +179,8 @@ export class SessionApp {
     }
     if (!session) {
       fill(this.title);
+      if (!id && asked("view") === "review" && this.source.actions)
+        return this.showReview(this.source.actions);
       const searching = this.running.map((search) => search.session);
       const listedFor = JSON.stringify([id, searching]);
       if (!isNew && this.listedFor === listedFor) return;

@@ -1,5 +1,6 @@
 // The project's sessions, the latest first.
 
+import { link, visit } from "../shared/address.js";
 import { blank, el, pagedList } from "../shared/dom.js";
 import { compact, counted, distinctNames, number } from "../shared/text.js";
 import { badge, button, CLASSIFICATIONS, placeOf, preformatted, when } from "./parts.js";
@@ -67,7 +68,13 @@ export function sessionList({ sessions, searches }, actions, searching) {
       "header",
       {},
       el("h2", {}, counted(sessions.length, "session")),
-      actions && button("Import past sessions", importPast),
+      actions &&
+        el(
+          "div",
+          { class: "actions" },
+          button("Review a branch", () => visit(link({ view: "review" }, ""))),
+          button("Import past sessions", importPast),
+        ),
     ),
     el("div", { class: "card" }, pagedList(latestFirst, 100, item)),
   );

@@ -18,6 +18,7 @@
  * @property {(rewind: Api.RewindRequest) => void} rewind
  * @property {(id: string) => void} stop
  * @property {(session: string) => Promise<[step: number, text: string][]>} longPrompts
+ * @property {(base: string) => Promise<Api.ReviewView>} review
  * @property {() => Promise<void>} backfill
  *
  * @typedef {{path?: string, whole?: boolean}} Extent

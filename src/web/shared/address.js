@@ -4,7 +4,8 @@
 /**
  * @typedef {object} ViewState An empty value stands for the default.
  * @property {string} session
- * @property {string} view `steps`, `search`, `coverage` or `sessions`.
+ * @property {string} view `steps`, `search`, `coverage`, `sessions` or `review`.
+ * @property {string} base The revision whose changes are reviewed.
  * @property {string | number} step A number, or `last` to follow the agent.
  * @property {string | number} search The id of a stored search.
  * @property {string} filter Words that a listed step must have.
