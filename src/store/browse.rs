@@ -12,7 +12,9 @@ use serde::Serialize;
 use super::columns::Json;
 use super::{PromptKey, Store};
 use crate::model::text::{cut, cut_start, width};
-use crate::model::{LineAccess, RelPath, SessionId, StateQuality, Step, StepId, StepKind, Timestamp, TreeId};
+use crate::model::{
+    LineAccess, RelPath, SessionId, StateQuality, Step, StepId, StepKind, Timestamp, TreeId, WorktreeId,
+};
 
 /// The least that can be said of a step.
 pub struct StepMark {
@@ -108,7 +110,8 @@ impl Store {
             SELECT id, number, kind, at, summary, state, tree,
                    (SELECT thread FROM calls WHERE kind = 'call' AND step = t.id ORDER BY key LIMIT 1),
                    (SELECT json_group_array(path) FROM (SELECT path FROM changes WHERE step = t.id AND kind != 'start' LIMIT 8)),
-                   (SELECT command FROM calls WHERE summary LIKE '%…' AND kind = 'call' AND step = t.id ORDER BY key LIMIT 1)
+                   (SELECT command FROM calls WHERE summary LIKE '%…' AND kind = 'call' AND step = t.id ORDER BY key LIMIT 1),
+                   worktree
             FROM steps t WHERE session = (SELECT key FROM sessions WHERE id = ?) AND number >= ? AND number < ?
             ORDER BY number";
         self.all(sql, (session, numbers.start, numbers.end), |row| {
@@ -121,7 +124,8 @@ impl Store {
                 at: row.get(3)?,
                 summary,
                 state: row.get(5)?,
-                tree: row.get(6)?,
+                // An export holds no source, so its files have only placeholders for lines.
+                tree: if row.get::<_, WorktreeId>(10)?.is_exported() { None } else { row.get(6)? },
                 subagent: row.get(7)?,
                 files: row.get::<_, Json<_>>(8)?.0,
             })
