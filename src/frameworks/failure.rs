@@ -91,6 +91,19 @@ impl Failure {
         }
     }
 
+    /// Whether one of the two could be the other after a file was renamed or its code was moved.
+    pub fn is_like_in_another_file(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Test { id: one, .. }, Self::Test { id: other, .. }) => {
+                one.name == other.name && one.unit != other.unit
+            }
+            (Self::Finding(one), Self::Finding(other)) => {
+                one.message == other.message && one.file != other.file
+            }
+            _ => false,
+        }
+    }
+
     /// Whether it may have kept other tests or checks of the same tool from running.
     pub fn may_hide_others(&self) -> bool {
         match self {

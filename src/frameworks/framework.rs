@@ -20,9 +20,9 @@ pub(super) trait Framework: Sync {
         (file, name)
     }
 
-    /// Whether a plugin both reports its results and selects its tests.
-    fn has_plugin(&self) -> bool {
-        true
+    /// Whether its tests can be selected only where its plugin has reported results.
+    fn needs_plugin(&self) -> bool {
+        false
     }
 
     fn can_select(&self, test: &TestId, granularity: Granularity) -> bool {

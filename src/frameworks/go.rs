@@ -40,10 +40,6 @@ impl Framework for Go {
                 && summary().is_match(line)
     }
 
-    fn has_plugin(&self) -> bool {
-        false
-    }
-
     fn read(&self, lines: &[&str], results: &mut Results) {
         let mut by_package = BTreeMap::<String, String>::new();
         for line in lines.iter().filter(|line| line.starts_with("{\"Time\":")) {

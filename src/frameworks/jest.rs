@@ -22,6 +22,10 @@ impl Framework for Jest {
         line.starts_with("Test Suites: ") || line.starts_with("  ● ")
     }
 
+    fn needs_plugin(&self) -> bool {
+        true
+    }
+
     fn read(&self, lines: &[&str], results: &mut Results) {
         for (heading, report) in sections(lines, file_heading()) {
             let file = &heading[2];

@@ -35,10 +35,6 @@ impl Framework for Libtest {
             || line.starts_with("Summary [")
     }
 
-    fn has_plugin(&self) -> bool {
-        false
-    }
-
     fn read(&self, lines: &[&str], results: &mut Results) {
         if lines.iter().any(|line| line.trim_start().starts_with("Summary [")) {
             return read_nextest(lines, results);

@@ -18,6 +18,10 @@ impl Framework for Mocha {
     }
 
     /// Failures are listed after the summary, each with its groups on lines of their own.
+    fn needs_plugin(&self) -> bool {
+        true
+    }
+
     fn read(&self, lines: &[&str], results: &mut Results) {
         for (_, lines) in sections(lines, pattern!(r"^  \d+ passing \(")) {
             let mut suite = Suite::new(self.id(), "", Completion::Unclear);

@@ -22,10 +22,6 @@ impl Framework for Node {
             .any(|start| line.trim_start().starts_with(start))
     }
 
-    fn has_plugin(&self) -> bool {
-        false
-    }
-
     fn read(&self, lines: &[&str], results: &mut Results) {
         if lines.iter().any(|line| line.starts_with("ℹ fail ")) {
             return read_spec(lines, results);

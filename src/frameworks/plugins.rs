@@ -8,11 +8,16 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+const PYTHON_STAND_IN: &str = include_str!("plugins/python.sh");
+
 /// By name. All must be executable, and the folder must be on Python's search path.
-pub const PLUGIN_FILES: [(&str, &str); 8] = [
+pub const PLUGIN_FILES: [(&str, &str); 11] = [
     ("agentcov_results.py", include_str!("plugins/agentcov_results.py")),
     ("agentcov_pytest.py", include_str!("plugins/agentcov_pytest.py")),
     ("agentcov_unittest.py", include_str!("plugins/agentcov_unittest.py")),
+    ("python", PYTHON_STAND_IN),
+    ("python3", PYTHON_STAND_IN),
+    ("pytest", PYTHON_STAND_IN),
     ("libtest.sh", include_str!("plugins/libtest.sh")),
     ("preload.cjs", include_str!("plugins/preload.cjs")),
     ("results.cjs", include_str!("plugins/results.cjs")),
@@ -37,4 +42,11 @@ pub(super) fn append(variables: &mut Variables, name: &str, separator: &str, add
         value.push(separator);
     }
     value.push(addition);
+}
+
+/// Makes Python load the plugins even under a script that replaces its search path.
+pub(super) fn intercept_python(plugins: Plugins<'_>, variables: &mut Variables) {
+    if let Some(path) = variables.get_mut(OsStr::new("PATH")) {
+        *path = [plugins.folder.as_os_str(), OsStr::new(":"), path].into_iter().collect();
+    }
 }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::failure::Failure;
 use super::framework::Framework;
+use super::plugins::{Plugins, Variables, intercept_python};
 use super::results::{Completion, Results, Suite};
+use super::selection::Selection;
 use super::text::{Raised, exception, pattern, runs, sections, until};
 use crate::model::FrameworkId;
 
@@ -25,6 +27,12 @@ impl Framework for Pytest {
 
     fn recognises(&self, line: &str) -> bool {
         is_heading(line) || line.contains(" in ") && summary().is_match(line)
+    }
+
+    fn select(&self, selection: &Selection, plugins: Plugins<'_>, variables: &mut Variables) {
+        if selection.names(self.id()).next().is_some() {
+            intercept_python(plugins, variables);
+        }
     }
 
     fn read(&self, lines: &[&str], results: &mut Results) {

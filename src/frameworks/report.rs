@@ -91,7 +91,7 @@ impl Report {
 
     /// Whether running `test` alone may work, and would leave anything out.
     pub fn is_worth_narrowing_to(&self, test: &TestId) -> bool {
-        let is_reachable = |suite: &Suite| suite.is_from_plugin || !framework(test.framework).has_plugin();
+        let is_reachable = |suite: &Suite| suite.is_from_plugin || !framework(test.framework).needs_plugin();
         let has_others = |suite: &Suite| !suite.lists_passes || suite.passed.len() + suite.failed.len() > 1;
         self.suites.iter().any(|suite| suite.failed.contains(test) && is_reachable(suite))
             && (self.suites.len() > 1

@@ -2,7 +2,9 @@
 
 use super::failure::Failure;
 use super::framework::Framework;
+use super::plugins::{Plugins, Variables, intercept_python};
 use super::results::{Completion, Results, Suite};
+use super::selection::Selection;
 use super::text::{exception, pattern, runs, sections, until};
 use crate::model::FrameworkId;
 
@@ -24,6 +26,12 @@ impl Framework for Unittest {
     fn recognises(&self, line: &str) -> bool {
         line.starts_with("Ran ") && summary().is_match(line)
             || (line.starts_with("FAIL: ") || line.starts_with("ERROR: ")) && heading().is_match(line)
+    }
+
+    fn select(&self, selection: &Selection, plugins: Plugins<'_>, variables: &mut Variables) {
+        if selection.names(self.id()).next().is_some() {
+            intercept_python(plugins, variables);
+        }
     }
 
     fn read(&self, lines: &[&str], results: &mut Results) {

@@ -21,6 +21,10 @@ impl Framework for Vitest {
         line.starts_with(" FAIL  ") || line.starts_with(" RUN  v") || line.starts_with(" Test Files  ")
     }
 
+    fn needs_plugin(&self) -> bool {
+        true
+    }
+
     fn read(&self, lines: &[&str], results: &mut Results) {
         for (lines, summary) in runs(lines, summary()) {
             let completion = if summary.is_some() { Completion::Unclear } else { Completion::Stopped };

@@ -169,8 +169,15 @@ fn ruling(failure: &Failure, model: &Run, run: &Run) -> Ruling {
     };
     let new: Vec<&Failure> = others.iter().filter(|other| !model.shows(other)).collect();
     let is_blocked = new.iter().any(|other| other.may_hide_others());
+    let may_have_moved = new.iter().any(|other| other.is_like_in_another_file(failure));
     match failure {
-        Failure::Test { id, .. } => test_ruling(id, model, run, others, is_blocked),
+        Failure::Test { id, .. } => match test_ruling(id, model, run, others, is_blocked) {
+            (Judgement::Absent, _) if may_have_moved => {
+                (Judgement::Unknown, "it may be failing in another file")
+            }
+            ruling => ruling,
+        },
+        _ if may_have_moved => (Judgement::Unknown, "it may be there in another file"),
         _ if others.is_empty() => (Judgement::Passed, "exit code 0"),
         _ if new.is_empty() => (Judgement::Passed, "the remaining failures were seen beside it"),
         Failure::Finding(finding) if checker_went_on(finding, &model.links[link], others) => {
@@ -365,6 +372,7 @@ mod tests {
         for (output, expected) in [
             (old.replace(":1:", ":4:"), Passed),
             (other.to_owned(), Passed),
+            (model.replace("a.py", "renamed.py"), Unknown),
             (model.replace(":9:", ":12:"), Failed),
             ("b.py:1: error: invalid syntax  [syntax]\n".to_owned(), Unknown),
             ("b.py:1:1: F401 `os` imported but unused\n".to_owned(), Unknown),

@@ -1,5 +1,6 @@
 //! `git bayesect` on histories of every shape.
 
+use insta::assert_snapshot;
 use serde_json::{Value, json};
 
 use crate::support::{Place, Ran};
@@ -41,10 +42,33 @@ fn id(place: &Place, revision: &str) -> String {
     place.sh(&format!("git rev-parse '{revision}^{{commit}}'")).trim().into()
 }
 
+/// `text` with each commit's id replaced by its subject.
+fn by_subject(place: &Place, text: &str) -> String {
+    let commits = place.sh("git log --all --format='%H %s'");
+    let named =
+        |text: String, (id, subject): (&str, &str)| text.replace(id, subject).replace(&id[..10], subject);
+    commits.lines().filter_map(|row| row.split_once(' ')).fold(place.stable(text), named)
+}
+
+/// The last conclusion that was printed, without the figures that depend on the order of the runs.
+fn conclusion(place: &Place, printed: &str) -> String {
+    let rule = format!("{}\n", "=".repeat(80));
+    let is_conclusion = |block: &&str| block.starts_with("Bisection ") || block.starts_with("No change");
+    let block = by_subject(place, printed.rsplit(&rule).find(is_conclusion).unwrap());
+    regex::Regex::new(r"[0-9.]+%|[0-9]+( observations| of them)").unwrap().replace_all(&block, "N$1").into()
+}
+
+/// What went to standard error, and the exit code.
+fn complaint(place: &Place, words: &[&str]) -> String {
+    let ran = place.run(&[&["git", "bayesect"], words].concat());
+    by_subject(place, &place.show(Ran { stdout: String::new(), ..ran }))
+}
+
 #[track_caller]
 fn converges(place: &Place, flags: &[&str], script: &str, guilty: &str) -> String {
-    let printed = run(place, flags, script).exits(0);
-    assert!(printed.contains(&format!("Bisection converged to {:.10} (", id(place, guilty))), "{printed}");
+    let printed = conclusion(place, &run(place, flags, script).exits(0));
+    let expected = format!("Bisection converged to {} (N) after N observations", id(place, guilty));
+    assert_eq!(printed.lines().next().unwrap(), by_subject(place, &expected));
     printed
 }
 
@@ -60,7 +84,7 @@ fn state(place: &Place) -> Value {
 fn a_steady_test_takes_few_runs_and_leaves_the_user_on_their_branch() {
     let place = broken_at(20);
     assert_eq!(place.sh("git branch --show-current"), "");
-    assert!(converges(&place, &["--"], TEST, "c20").contains("rose: broken by"));
+    assert_snapshot!(converges(&place, &["--"], TEST, "c20"), @"");
     assert!(status(&place)["observations"].as_u64().unwrap() <= 10);
     assert_eq!(place.sh("git branch --show-current; git status --short --ignored"), "main\n");
 }
@@ -73,7 +97,7 @@ fn git_in_the_test_sees_the_commit_being_tested() {
 
 #[test]
 fn a_fall_is_called_a_fix() {
-    assert!(converges(&started(|n| u8::from(n < 20)), &[], TEST, "c20").contains("fell: fixed by"));
+    assert_snapshot!(converges(&started(|n| u8::from(n < 20)), &[], TEST, "c20"), @"");
 }
 
 #[test]
@@ -90,7 +114,7 @@ fn manual_observations_converge_and_reset_returns_to_the_branch() {
     let place = broken_at(7);
     let printed = place.sh("for n in 1 2 3 4 5 6 7 8 9 10 11; do
         if test $(cat value) = 0; then git bayesect success; else git bayesect fail; fi; done");
-    assert!(printed.contains(&format!("converged to {:.10}", id(&place, "c7"))), "{printed}");
+    assert_snapshot!(conclusion(&place, &printed), @"");
     assert!(
         place
             .sh("git bayesect status")
@@ -101,8 +125,7 @@ fn manual_observations_converge_and_reset_returns_to_the_branch() {
         place.sh("git bayesect reset; git branch --show-current; ls .git | grep BAYESECT || true"),
         "Returned to main\nmain\n"
     );
-    let ran = place.run(&["git", "bayesect", "status"]);
-    assert!(ran.code == 1 && ran.stderr.starts_with("ERROR: no bisection is in progress"), "{ran:?}");
+    assert_snapshot!(complaint(&place, &["status"]), @"");
 }
 
 #[test]
@@ -126,7 +149,7 @@ fn untestable_commits_are_skipped() {
     converges(&skipping(24), &[], TEST, "c24");
     let place = skipping(12);
     let printed = run(&place, &[], TEST).exits(0);
-    assert!(printed.contains("narrowed to 13 commits") && !printed.contains("converged"), "{printed}");
+    assert_snapshot!(conclusion(&place, &printed), @"");
 }
 
 #[test]
@@ -140,16 +163,16 @@ fn a_skipped_commit_is_not_checked_out_again() {
 #[test]
 fn a_test_that_behaves_the_same_everywhere_names_no_commit() {
     for script in ["true", "false", "echo >> $HOME/runs; test $(($(wc -l < $HOME/runs) * 7 % 11)) -gt 3"] {
-        let printed = run(&broken_at(7), &[], script).exits(1);
-        assert!(printed.contains("No change found") && !printed.contains("converged"), "{printed}");
+        let place = broken_at(7);
+        let printed = conclusion(&place, &run(&place, &[], script).exits(1));
+        insta::allow_duplicates! { assert_snapshot!(printed, @""); }
     }
 }
 
 #[test]
 fn a_command_that_cannot_run_is_an_error_unless_only_old_commits_lack_it() {
     let place = broken_at(20);
-    let ran = place.run(&["git", "bayesect", "run", "no-such-program"]);
-    assert!(ran.code == 1 && ran.stderr.contains("cannot run `no-such-program`"), "{ran:?}");
+    assert_snapshot!(complaint(&place, &["run", "no-such-program"]), @"");
     assert_eq!(state(&place)["results"], json!([]));
     converges(&place, &[], &format!("test -e notes/18 || exit 127; {TEST}"), "c20");
 }
@@ -189,14 +212,9 @@ fn a_commit_inside_a_merged_branch_is_found_from_either_side() {
 #[test]
 fn an_old_commit_that_is_no_ancestor_gives_way_to_the_merge_base() {
     let place = merged();
-    let ran = place.run(&["git", "bayesect", "start", "--old", "main~2", "--new", "side"]);
-    assert!(ran.stderr.contains("merge base") && state(&place)["old_sha"] == id(&place, "old"), "{ran:?}");
-    assert!(
-        place
-            .run(&["git", "bayesect", "start", "--old", "main", "--new", "old"])
-            .stderr
-            .contains("must be the earlier")
-    );
+    assert_snapshot!(complaint(&place, &["start", "--old", "main~2", "--new", "side"]), @"");
+    assert_eq!(state(&place)["old_sha"], id(&place, "old"));
+    assert_snapshot!(complaint(&place, &["start", "--old", "main", "--new", "old"]), @"");
 }
 
 #[test]
@@ -241,7 +259,8 @@ fn every_observation_outlives_a_signal_and_a_run_goes_on_from_there() {
 fn certain_priors_give_plain_bisection_and_impossible_ones_are_refused() {
     let place = broken_at(20);
     place.sh("git bayesect beta_priors --alpha-new 1 --beta-new 0 --alpha-old 0 --beta-old 1");
-    assert!(converges(&place, &[], TEST, "c20").contains("after 5 observations"));
+    converges(&place, &[], TEST, "c20");
+    assert_eq!(status(&place)["observations"], 5);
     let before = state(&place);
     for words in [
         "beta_priors --alpha-new 0",
@@ -275,8 +294,7 @@ fn priors_come_from_callbacks_globs_and_patterns_over_the_range_alone() {
     ] {
         assert_eq!(weighed(words), (vec!["merge".into(), "s4".into()], 2), "{words}");
     }
-    let ran = place.run(&["git", "bayesect", "priors_from_text", "--text-callback", "return 1 / 0"]);
-    assert!(ran.code == 1 && ran.stderr.contains("ZeroDivisionError"), "{ran:?}");
+    assert_snapshot!(complaint(&place, &["priors_from_text", "--text-callback", "return 1 / 0"]), @"");
 }
 
 #[test]
@@ -289,6 +307,6 @@ fn odds_on_a_commit_become_its_weight() {
 fn an_observation_outside_the_range_is_warned_of() {
     let place = history_in("sha1", |_| 0);
     place.sh("git bayesect start --old c10");
-    assert!(place.run(&["git", "bayesect", "fail", "--commit", "c3"]).stderr.contains("is outside"));
+    assert_snapshot!(complaint(&place, &["fail", "--commit", "c3"]), @"");
     assert_eq!(status(&place)["observations"], 0);
 }

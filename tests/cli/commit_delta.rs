@@ -1,5 +1,6 @@
 //! `commit-delta` on dirty trees of every kind.
 
+use insta::assert_snapshot;
 use serde_json::Value;
 
 use crate::support::{Place, numbered};
@@ -43,6 +44,11 @@ fn reduce(place: &Place, flags: &[&str], script: &str) -> Value {
     serde_json::from_str(&place.read("../r.json")).unwrap()
 }
 
+/// The printed report up to its counts of trials, which depend on the order of the search.
+fn without_counts(printed: &str) -> &str {
+    printed.split_once("\nTrials: ").unwrap().0
+}
+
 fn kept(report: &Value) -> Vec<&str> {
     report["minimal"].as_array().unwrap().iter().map(|hunk| hunk["id"].as_str().unwrap()).collect()
 }
@@ -65,30 +71,19 @@ fn the_report_log_and_json_tell_of_every_trial() {
     assert_eq!([&report["trials"][0]["label"], &report["trials"][1]["label"]], ["HEAD", "working-tree"]);
     assert_eq!(report["witnesses"][1]["removed_id"], "z#1");
     assert_eq!((ran.stderr.lines().count(), place.read("../log").lines().count()), (runs, runs + 4));
-    let expected = "Minimal failure-inducing change set:\n\ny\n  hunk 1\n    -ok\n    +bad\n\nz\n  hunk 1\n    -ok\n    +bad\n\n\
-        Full working tree: FAIL  3 files, 3 hunks, 6 changed lines\nReduced patch:     FAIL  2 files, 2 hunks, 4 changed lines\n\
-        Reduction:         3 -> 2 hunks (33% fewer), 6 -> 4 lines\n\nRemoving any remaining hunk:\n\
-        \x20 without y#1: PASS\n  without z#1: PASS\n  1-minimal: yes\n\nTrials: ";
-    assert!(ran.code == 0 && ran.stdout.starts_with(expected), "{ran:?}");
+    assert_snapshot!(without_counts(&ran.exits(0)), @"");
 }
 
 #[test]
 fn what_cannot_be_reduced_is_refused_with_its_cause() {
-    let refusal = |place: &Place, script| place.run(&["commit-delta", "sh", "-c", script]).error();
-    assert!(refusal(&Place::new(), "false").contains("not a git repository"));
-    assert!(
-        refusal(&Place::with(&[]), "false")
-            .starts_with("commit-delta: working tree has no reducible changes")
-    );
+    let refusal = |place: &Place, script| place.shown(&["commit-delta", "sh", "-c", script]);
+    assert_snapshot!(refusal(&Place::new(), "false"), @"");
+    assert_snapshot!(refusal(&Place::with(&[]), "false"), @"");
     let place = with_bug(&[]);
-    assert!(refusal(&place, "true").contains("full working tree is GOOD"));
-    assert!(refusal(&place, "grep -q ok z || exit 125").contains("full working tree is UNRESOLVED"));
-    let said = refusal(&place, "echo no such module; false");
-    assert!(
-        said.contains("HEAD is not GOOD: exit 1\nhint: ") && said.ends_with("  | no such module\n"),
-        "{said}"
-    );
-    assert!(refusal(&place, "no-such-program").contains("HEAD is not GOOD: exit 127"));
+    assert_snapshot!(refusal(&place, "true"), @"");
+    assert_snapshot!(refusal(&place, "grep -q ok z || exit 125"), @"");
+    assert_snapshot!(refusal(&place, "echo no such module; false"), @"");
+    assert_snapshot!(place.shown(&["commit-delta", "no-such-program"]), @"");
 }
 
 #[test]
@@ -170,7 +165,7 @@ fn a_pinned_change_is_in_every_trial_and_not_in_the_result() {
 #[test]
 fn the_command_starts_in_the_callers_folder() {
     let place = with_bug(&[("sub/t.sh", "grep -q ok ../z\n")]);
-    assert!(place.sh("cd sub; commit-delta -o here.patch sh t.sh").contains("\nz\n  hunk 1"));
+    assert_snapshot!(without_counts(&place.sh("cd sub; commit-delta -o here.patch sh t.sh")), @"");
     assert!(place.read("sub/here.patch").contains("+bad"));
 }
 
@@ -235,7 +230,7 @@ fn filters_take_paths_folders_names_and_globs() {
         assert_eq!(reduce(&place, &["--include", pattern], test)["stats"]["input_hunks"], 1, "{pattern}");
     }
     let both = place.run(&["commit-delta", "--include", ".", "--exclude", "*.yml", "sh", "-c", test]);
-    assert!(both.error().contains("is GOOD"));
+    assert_snapshot!(place.show(both), @"");
 }
 
 #[test]
@@ -287,18 +282,20 @@ fn a_signal_ends_the_test_keeps_the_best_so_far_and_the_next_run_resumes() {
         "if test $(wc -l < $HOME/runs) -eq 6; then sleep 600 & echo $! > $HOME/child; kill $PPID; wait; fi";
     let script = lucky(0, &place, &format!("{stall}; ! grep -q bug f*"));
     let printed = place.run(&["commit-delta", "-o", "best.patch", "sh", "-c", &script]).exits(130);
-    assert!(printed.contains("1-minimal: no") && place.read("best.patch").contains("+bug"), "{printed}");
+    assert_snapshot!(without_counts(&printed).lines().last().unwrap(), @"");
+    assert!(place.read("best.patch").contains("+bug"));
     assert!(!place.read("best.patch").contains("noise"));
     assert_eq!(place.sh("ps -o stat= -p $(cat ../child) | grep -v Z || true"), "");
-    let resumed = place.ok(&["commit-delta", "-o", "best.patch", "sh", "-c", &script]);
-    assert!(resumed.contains("21 -> 1 hunks") && resumed.contains("cache hits 3"), "{resumed}");
+    place.ok(&["commit-delta", "-o", "best.patch", "--json", "../json", "sh", "-c", &script]);
+    let stats = &serde_json::from_str::<Value>(&place.read("../json")).unwrap()["stats"];
+    assert_eq!([&stats["input_hunks"], &stats["output_hunks"], &stats["cache_hits"]], [21, 1, 3]);
 }
 
 #[test]
 fn an_output_that_cannot_be_written_is_refused_before_any_run() {
     let place = with_bug(&[]);
-    let said = place.run(&["commit-delta", "-o", "nodir/x.patch", "sh", "-c", "touch $HOME/ran"]).error();
-    assert!(said.contains("cannot write nodir/x.patch") && !place.home.join("ran").exists());
+    assert_snapshot!(place.shown(&["commit-delta", "-o", "nodir/x.patch", "sh", "-c", "touch $HOME/ran"]), @"");
+    assert!(!place.home.join("ran").exists());
 }
 
 #[test]
@@ -340,9 +337,8 @@ fn revert_takes_out_only_the_culprit_and_says_how_to_bring_it_back() {
 #[test]
 fn revert_spares_what_the_user_changed_during_the_search() {
     let place = with_bug(&[]);
-    place.write("../edit.sh", "echo mended by hand > $HOME/shop/z");
+    place.write("../edit.sh", "echo fixed by hand > $HOME/shop/z");
     let said = place.run(&["commit-delta", "--revert", "sh", "-c", "sh $HOME/edit.sh; grep -q ok z"]).error();
-    assert!(
-        said.contains("nothing was reverted: z:1 changed again") && place.read("z") == "mended by hand\n"
-    );
+    assert_snapshot!(said, @"");
+    assert_eq!(place.read("z"), "fixed by hand\n");
 }

@@ -18,6 +18,7 @@ mod history;
 mod hook_failures;
 mod hooks;
 mod ignored;
+mod launcher;
 mod limits;
 mod maintenance;
 mod manual;

@@ -44,8 +44,10 @@ const UNITTEST: &str = "python3 -m unittest -q";
 
 #[test]
 fn only_the_failing_test_is_run_until_the_undo_is_checked() {
-    let here =
-        session(&[&PYTHON[..], &[("Makefile", "test:\n\tpython3 -m unittest -f\n")]].concat(), &HALF_DONE);
+    let here = session(
+        &[&PYTHON[..], &[("Makefile", "test:\n\tPYTHONPATH=src python3 -m unittest -f\n")]].concat(),
+        &HALF_DONE,
+    );
     let found = find(&here, &["make -f Makefile test"]);
     assert_eq!((gist(&found).as_str(), &found["failures"]), ("CONFIRMED 3", &json!(["test_t.T.test_z"])));
     assert_eq!((whole_runs(&found), here.read(here.home.join("ran")).matches('m').count()), (2, 2));
@@ -271,4 +273,29 @@ fn an_earlier_search_says_where_to_look_but_is_not_believed() {
     let (first, again) = (search(17), search(17));
     assert!(first >= 6 && again == 4, "{first}, then {again}");
     search(5);
+}
+
+#[test]
+fn a_pass_that_the_agent_saw_rules_out_a_broken_baseline() {
+    let test = "import os, unittest\nclass T(unittest.TestCase):\n    def test(self): self.assertFalse(os.path.exists(os.path.expanduser('~/changed')))\n";
+    let here = Place::with(&[("test_t.py", test), (".gitignore", "__pycache__\n")]);
+    here.start_session();
+    here.shell_call("1", UNITTEST);
+    here.shell_call("2", "touch n");
+    here.write("../changed", "");
+    let found = find(&here, &[UNITTEST, "--deterministic"]);
+    assert_eq!(gist(&found), "INCONCLUSIVE");
+    assert!(notes(&found).starts_with("The agent saw this pass on the files of step 0"), "{}", notes(&found));
+}
+
+#[test]
+fn renaming_a_file_is_not_blamed_for_its_old_finding() {
+    let here =
+        session(&[("old.py", "bad\n"), ("other.py", "")], &["mv old.py moved.py", "echo worse > other.py"]);
+    let checker = r"! grep -n . *.py | sed -E 's/:([a-z]+)$/: error: \1  [misc]/' | grep .";
+    let found = find(&here, &[checker, "--deterministic"]);
+    assert_eq!(
+        (gist(&found).as_str(), &found["unexplained"]),
+        ("CONFIRMED 2", &json!(["moved.py: bad [misc]"]))
+    );
 }

@@ -11,7 +11,7 @@ use super::finding::{Classification, Finding, Purpose};
 use super::lab::{Lab, named};
 use super::timeline::Timeline;
 use crate::frameworks::Failure;
-use crate::model::{StateQuality, TreeId};
+use crate::model::{StateQuality, Step, TreeId};
 use crate::runner::Subject;
 use crate::search::Tally;
 
@@ -60,6 +60,9 @@ pub(super) fn answer_without_step(
         }
     }
     reasons.extend(doubts::outside_the_snapshots(lab, &line.steps));
+    if !is_flaky {
+        reasons.extend(passed_for_the_agent(context, lab, &line));
+    }
     if !reasons.is_empty() || tallies[0].failures == 0 && !is_flaky {
         tracing::debug!(?reasons, "the start fails too, but that is no proof of a broken baseline");
         reasons.into_iter().for_each(|reason| finding.note(reason));
@@ -85,6 +88,18 @@ pub(super) fn answer_without_step(
             .note(format!("It fails in the same way at {start}, and in every state tried since. {further}"));
     }
     Ok(())
+}
+
+/// A pass that the agent saw shows that the sandbox is not like the project was then.
+fn passed_for_the_agent(context: &SearchContext<'_>, lab: &Lab<'_>, line: &Timeline<'_>) -> Option<String> {
+    let failures = &context.failed.report.failures;
+    let saw_a_pass =
+        |step: &&Step| failures.iter().any(|failure| lab.priors.agents_tally(step.tree, failure).passes > 0);
+    Some(format!(
+        "The agent saw this pass on the files of step {}, but in the sandbox no state does. So something outside the \
+         project's files has changed, or the test needs the project's own folder. Run the command yourself, and compare.",
+        line.steps.iter().find(saw_a_pass)?.number
+    ))
 }
 
 fn start_is_untestable(lab: &Lab<'_>, line: &Timeline<'_>, tallies: &[Tally]) -> Option<String> {

@@ -30,7 +30,12 @@ impl Priors<'_> {
 
     /// What was seen of `failure` on a state. `recorded` is the same state without pins.
     pub fn tally(&self, tree: TreeId, recorded: Option<TreeId>, failure: &Failure) -> Result<Tally> {
-        let mut tally = self.memory.tally(tree, failure)?;
+        Ok([self.memory.tally(tree, failure)?, self.agents_tally(recorded, failure)].into_iter().sum())
+    }
+
+    /// What agents saw of `failure` on a state, in the project's own folder.
+    pub fn agents_tally(&self, recorded: Option<TreeId>, failure: &Failure) -> Tally {
+        let mut tally = Tally::default();
         let names_it = |run: &TestRun| {
             failure.test().is_some_and(|test| run.failing.iter().any(|other| other.name == test.name))
         };
@@ -46,7 +51,7 @@ impl Priors<'_> {
                 tally.add(Outcome::Pass);
             }
         }
-        Ok(tally)
+        tally
     }
 }
 

@@ -394,7 +394,7 @@ fn flags_trade_runs_for_certainty() {
     let searched = |words: &[&str]| {
         // An earlier search would say where to look.
         here.sh("rm -rf ~/.cache");
-        let found = find(&here, &[&[TEST], words].concat());
+        let found = find(&here, &[&[TEST, "--no-narrow"], words].concat());
         assert_eq!(gist(&found), "CONFIRMED 6", "{words:?}");
         runs(&found).iter().filter(|run| run["purpose"] == "search").count()
     };
