@@ -54,7 +54,10 @@ fn by_subject(place: &Place, text: &str) -> String {
 fn conclusion(place: &Place, printed: &str) -> String {
     let rule = format!("{}\n", "=".repeat(80));
     let is_conclusion = |block: &&str| block.starts_with("Bisection ") || block.starts_with("No change");
-    let block = by_subject(place, printed.rsplit(&rule).find(is_conclusion).unwrap());
+    let block = by_subject(
+        place,
+        printed.rsplit(&rule).find(is_conclusion).unwrap().split("Entropy").next().unwrap(),
+    );
     regex::Regex::new(r"[0-9.]+%|[0-9]+( observations| of them)").unwrap().replace_all(&block, "N$1").into()
 }
 
@@ -84,7 +87,11 @@ fn state(place: &Place) -> Value {
 fn a_steady_test_takes_few_runs_and_leaves_the_user_on_their_branch() {
     let place = broken_at(20);
     assert_eq!(place.sh("git branch --show-current"), "");
-    assert_snapshot!(converges(&place, &["--"], TEST, "c20"), @"");
+    assert_snapshot!(converges(&place, &["--"], TEST, "c20"), @r"
+    Bisection converged to c20 (N) after N observations
+    Observed subsequent failure rate is N, prior failure rate is N
+    The failure rate rose: broken by c20
+    ");
     assert!(status(&place)["observations"].as_u64().unwrap() <= 10);
     assert_eq!(place.sh("git branch --show-current; git status --short --ignored"), "main\n");
 }
@@ -97,7 +104,11 @@ fn git_in_the_test_sees_the_commit_being_tested() {
 
 #[test]
 fn a_fall_is_called_a_fix() {
-    assert_snapshot!(converges(&started(|n| u8::from(n < 20)), &[], TEST, "c20"), @"");
+    assert_snapshot!(converges(&started(|n| u8::from(n < 20)), &[], TEST, "c20"), @r"
+    Bisection converged to c20 (N) after N observations
+    Observed subsequent failure rate is N, prior failure rate is N
+    The failure rate fell: fixed by c20
+    ");
 }
 
 #[test]
@@ -114,7 +125,11 @@ fn manual_observations_converge_and_reset_returns_to_the_branch() {
     let place = broken_at(7);
     let printed = place.sh("for n in 1 2 3 4 5 6 7 8 9 10 11; do
         if test $(cat value) = 0; then git bayesect success; else git bayesect fail; fi; done");
-    assert_snapshot!(conclusion(&place, &printed), @"");
+    assert_snapshot!(conclusion(&place, &printed), @r"
+    Bisection converged to c7 (N) after N observations
+    Observed subsequent failure rate is N, prior failure rate is N
+    The failure rate rose: broken by c7
+    ");
     assert!(
         place
             .sh("git bayesect status")
@@ -125,7 +140,12 @@ fn manual_observations_converge_and_reset_returns_to_the_branch() {
         place.sh("git bayesect reset; git branch --show-current; ls .git | grep BAYESECT || true"),
         "Returned to main\nmain\n"
     );
-    assert_snapshot!(complaint(&place, &["status"]), @"");
+    assert_snapshot!(complaint(&place, &["status"]), @r"
+    --- stderr
+    ERROR: no bisection is in progress
+    hint: begin with `git bayesect start --old REV`
+    --- exit 1
+    ");
 }
 
 #[test]
@@ -149,7 +169,24 @@ fn untestable_commits_are_skipped() {
     converges(&skipping(24), &[], TEST, "c24");
     let place = skipping(12);
     let printed = run(&place, &[], TEST).exits(0);
-    assert_snapshot!(conclusion(&place, &printed), @"");
+    assert_snapshot!(conclusion(&place, &printed), @r"
+    Bisection narrowed to 13 commits (N) after N observations; skips keep it from going further
+    Observed subsequent failure rate is N, prior failure rate is N
+    The failure rate rose: broken by one of
+      c20 c20
+      c19 c19
+      c18 c18
+      c17 c17
+      c16 c16
+      c15 c15
+      c14 c14
+      c13 c13
+      c12 c12
+      c11 c11
+      c10 c10
+      c9 c9
+      c8 c8
+    ");
 }
 
 #[test]
@@ -165,14 +202,22 @@ fn a_test_that_behaves_the_same_everywhere_names_no_commit() {
     for script in ["true", "false", "echo >> $HOME/runs; test $(($(wc -l < $HOME/runs) * 7 % 11)) -gt 3"] {
         let place = broken_at(7);
         let printed = conclusion(&place, &run(&place, &[], script).exits(1));
-        insta::allow_duplicates! { assert_snapshot!(printed, @""); }
+        insta::allow_duplicates! { assert_snapshot!(printed, @r"
+        No change found (N) after N observations
+        The test failed N of them, alike on old and new commits; try an earlier --old
+        "); }
     }
 }
 
 #[test]
 fn a_command_that_cannot_run_is_an_error_unless_only_old_commits_lack_it() {
     let place = broken_at(20);
-    assert_snapshot!(complaint(&place, &["run", "no-such-program"]), @"");
+    assert_snapshot!(complaint(&place, &["run", "no-such-program"]), @r"
+    --- stderr
+    ERROR: cannot run `no-such-program` on the new commit (exit 127): no-such-program: No such file or directory (os error 2)
+    hint: check the command; if that is the failure you are after, add `|| exit 1` in a shell
+    --- exit 1
+    ");
     assert_eq!(state(&place)["results"], json!([]));
     converges(&place, &[], &format!("test -e notes/18 || exit 127; {TEST}"), "c20");
 }
@@ -212,9 +257,17 @@ fn a_commit_inside_a_merged_branch_is_found_from_either_side() {
 #[test]
 fn an_old_commit_that_is_no_ancestor_gives_way_to_the_merge_base() {
     let place = merged();
-    assert_snapshot!(complaint(&place, &["start", "--old", "main~2", "--new", "side"]), @"");
+    assert_snapshot!(complaint(&place, &["start", "--old", "main~2", "--new", "side"]), @r"
+    --- stderr
+    warning: main~2 is not an ancestor of side: starting at their merge base start
+    ");
     assert_eq!(state(&place)["old_sha"], id(&place, "old"));
-    assert_snapshot!(complaint(&place, &["start", "--old", "main", "--new", "old"]), @"");
+    assert_snapshot!(complaint(&place, &["start", "--old", "main", "--new", "old"]), @r"
+    --- stderr
+    ERROR: old has no commit that main lacks
+    hint: --old must be the earlier of the two
+    --- exit 1
+    ");
 }
 
 #[test]
@@ -294,7 +347,11 @@ fn priors_come_from_callbacks_globs_and_patterns_over_the_range_alone() {
     ] {
         assert_eq!(weighed(words), (vec!["merge".into(), "s4".into()], 2), "{words}");
     }
-    assert_snapshot!(complaint(&place, &["priors_from_text", "--text-callback", "return 1 / 0"]), @"");
+    assert_snapshot!(complaint(&place, &["priors_from_text", "--text-callback", "return 1 / 0"]), @r"
+    --- stderr
+    ERROR: the text callback failed: ZeroDivisionError: division by zero
+    --- exit 1
+    ");
 }
 
 #[test]
@@ -307,6 +364,9 @@ fn odds_on_a_commit_become_its_weight() {
 fn an_observation_outside_the_range_is_warned_of() {
     let place = history_in("sha1", |_| 0);
     place.sh("git bayesect start --old c10");
-    assert_snapshot!(complaint(&place, &["fail", "--commit", "c3"]), @"");
+    assert_snapshot!(complaint(&place, &["fail", "--commit", "c3"]), @r"
+    --- stderr
+    warning: c3 is outside c10..c31, so it counts for nothing
+    ");
     assert_eq!(status(&place)["observations"], 0);
 }

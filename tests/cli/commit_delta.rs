@@ -71,19 +71,72 @@ fn the_report_log_and_json_tell_of_every_trial() {
     assert_eq!([&report["trials"][0]["label"], &report["trials"][1]["label"]], ["HEAD", "working-tree"]);
     assert_eq!(report["witnesses"][1]["removed_id"], "z#1");
     assert_eq!((ran.stderr.lines().count(), place.read("../log").lines().count()), (runs, runs + 4));
-    assert_snapshot!(without_counts(&ran.exits(0)), @"");
+    assert_snapshot!(without_counts(&ran.exits(0)), @r"
+    Minimal failure-inducing change set:
+
+    y
+      hunk 1
+        -ok
+        +bad
+
+    z
+      hunk 1
+        -ok
+        +bad
+
+    Full working tree: FAIL  3 files, 3 hunks, 6 changed lines
+    Reduced patch:     FAIL  2 files, 2 hunks, 4 changed lines
+    Reduction:         3 -> 2 hunks (33% fewer), 6 -> 4 lines
+
+    Removing any remaining hunk:
+      without y#1: PASS
+      without z#1: PASS
+      1-minimal: yes
+    ");
 }
 
 #[test]
 fn what_cannot_be_reduced_is_refused_with_its_cause() {
     let refusal = |place: &Place, script| place.shown(&["commit-delta", "sh", "-c", script]);
-    assert_snapshot!(refusal(&Place::new(), "false"), @"");
-    assert_snapshot!(refusal(&Place::with(&[]), "false"), @"");
+    assert_snapshot!(refusal(&Place::new(), "false"), @r"
+    --- stderr
+    commit-delta: ~/shop is not a git repository
+    hint: run it inside one
+    --- exit 2
+    ");
+    assert_snapshot!(refusal(&Place::with(&[]), "false"), @r"
+    --- stderr
+    commit-delta: working tree has no reducible changes vs HEAD
+    hint: to search committed changes, name a good commit with --base
+    --- exit 2
+    ");
     let place = with_bug(&[]);
-    assert_snapshot!(refusal(&place, "true"), @"");
-    assert_snapshot!(refusal(&place, "grep -q ok z || exit 125"), @"");
-    assert_snapshot!(refusal(&place, "echo no such module; false"), @"");
-    assert_snapshot!(place.shown(&["commit-delta", "no-such-program"]), @"");
+    assert_snapshot!(refusal(&place, "true"), @r"
+    --- stderr
+    commit-delta: full working tree is GOOD: the command passed 8 times, so there is nothing to reduce
+    hint: give a command that fails now; changes left out by --include or --exclude are not applied
+    --- exit 2
+    ");
+    assert_snapshot!(refusal(&place, "grep -q ok z || exit 125"), @r"
+    --- stderr
+    commit-delta: full working tree is UNRESOLVED: exit 125
+    hint: the command must fail, and not with 125
+    --- exit 2
+    ");
+    assert_snapshot!(refusal(&place, "echo no such module; false"), @r"
+    --- stderr
+    commit-delta: HEAD is not GOOD: exit 1
+    hint: name a good commit with --base, or keep a file that the command needs with --pin
+      | no such module
+    --- exit 2
+    ");
+    assert_snapshot!(place.shown(&["commit-delta", "no-such-program"]), @r"
+    --- stderr
+    commit-delta: HEAD is not GOOD: exit 127
+    hint: name a good commit with --base, or keep a file that the command needs with --pin
+      | no-such-program: No such file or directory (os error 2)
+    --- exit 2
+    ");
 }
 
 #[test]
@@ -165,7 +218,22 @@ fn a_pinned_change_is_in_every_trial_and_not_in_the_result() {
 #[test]
 fn the_command_starts_in_the_callers_folder() {
     let place = with_bug(&[("sub/t.sh", "grep -q ok ../z\n")]);
-    assert_snapshot!(without_counts(&place.sh("cd sub; commit-delta -o here.patch sh t.sh")), @"");
+    assert_snapshot!(without_counts(&place.sh("cd sub; commit-delta -o here.patch sh t.sh")), @r"
+    Minimal failure-inducing change set:
+
+    z
+      hunk 1
+        -ok
+        +bad
+
+    Full working tree: FAIL  2 files, 2 hunks, 4 changed lines
+    Reduced patch:     FAIL  1 files, 1 hunks, 2 changed lines
+    Reduction:         2 -> 1 hunks (50% fewer), 4 -> 2 lines
+
+    Removing any remaining hunk:
+      (single remaining hunk)
+      1-minimal: yes
+    ");
     assert!(place.read("sub/here.patch").contains("+bad"));
 }
 
@@ -230,7 +298,12 @@ fn filters_take_paths_folders_names_and_globs() {
         assert_eq!(reduce(&place, &["--include", pattern], test)["stats"]["input_hunks"], 1, "{pattern}");
     }
     let both = place.run(&["commit-delta", "--include", ".", "--exclude", "*.yml", "sh", "-c", test]);
-    assert_snapshot!(place.show(both), @"");
+    assert_snapshot!(place.show(both), @r"
+    --- stderr
+    commit-delta: full working tree is GOOD: the command passed 8 times, so there is nothing to reduce
+    hint: give a command that fails now; changes left out by --include or --exclude are not applied
+    --- exit 2
+    ");
 }
 
 #[test]
@@ -282,7 +355,7 @@ fn a_signal_ends_the_test_keeps_the_best_so_far_and_the_next_run_resumes() {
         "if test $(wc -l < $HOME/runs) -eq 6; then sleep 600 & echo $! > $HOME/child; kill $PPID; wait; fi";
     let script = lucky(0, &place, &format!("{stall}; ! grep -q bug f*"));
     let printed = place.run(&["commit-delta", "-o", "best.patch", "sh", "-c", &script]).exits(130);
-    assert_snapshot!(without_counts(&printed).lines().last().unwrap(), @"");
+    assert_snapshot!(without_counts(&printed).lines().last().unwrap(), @r"  1-minimal: no (the search ended before that was shown)");
     assert!(place.read("best.patch").contains("+bug"));
     assert!(!place.read("best.patch").contains("noise"));
     assert_eq!(place.sh("ps -o stat= -p $(cat ../child) | grep -v Z || true"), "");
@@ -294,7 +367,11 @@ fn a_signal_ends_the_test_keeps_the_best_so_far_and_the_next_run_resumes() {
 #[test]
 fn an_output_that_cannot_be_written_is_refused_before_any_run() {
     let place = with_bug(&[]);
-    assert_snapshot!(place.shown(&["commit-delta", "-o", "nodir/x.patch", "sh", "-c", "touch $HOME/ran"]), @"");
+    assert_snapshot!(place.shown(&["commit-delta", "-o", "nodir/x.patch", "sh", "-c", "touch $HOME/ran"]), @r"
+    --- stderr
+    commit-delta: cannot write nodir/x.patch: No such file or directory (os error 2)
+    --- exit 2
+    ");
     assert!(!place.home.join("ran").exists());
 }
 
@@ -339,6 +416,9 @@ fn revert_spares_what_the_user_changed_during_the_search() {
     let place = with_bug(&[]);
     place.write("../edit.sh", "echo fixed by hand > $HOME/shop/z");
     let said = place.run(&["commit-delta", "--revert", "sh", "-c", "sh $HOME/edit.sh; grep -q ok z"]).error();
-    assert_snapshot!(said, @"");
+    assert_snapshot!(said, @r"
+    commit-delta: nothing was reverted: z:1 changed again since
+    hint: run commit-delta again
+    ");
     assert_eq!(place.read("z"), "fixed by hand\n");
 }
