@@ -20,6 +20,7 @@ pub struct ShellCall<'a> {
     pub output: &'a str,
     /// The agent reported an error. Not every agent does.
     pub failed: bool,
+    pub exit_code: Option<i64>,
 }
 
 /// `None` unless the call ran tests in a folder that `locate` finds in the project.
@@ -43,10 +44,12 @@ pub fn test_run(call: ShellCall<'_>, locate: impl Fn(&str) -> Option<RelPath>) -
     let has = |names: &[&str]| programs.iter().any(|program| names.contains(&program.program()));
     let has_summary =
         passed > 0 || report.suites.iter().any(|suite| suite.completion == Completion::Complete);
+    let has_failed = call.failed || call.exit_code.is_some_and(|code| code != 0);
+    let has_succeeded = call.exit_code == Some(0) && !call.command.contains(['|', ';', '\n']);
     // `grep` fails when it finds nothing, and it and `head` may have hidden the failures.
-    let status = if failed > 0 || !report.failures.is_empty() || call.failed && !has(&["grep"]) {
+    let status = if failed > 0 || !report.failures.is_empty() || has_failed && !has(&["grep"]) {
         TestStatus::Failed
-    } else if has_summary && !has(&["grep", "head"]) {
+    } else if has_succeeded || has_summary && !has(&["grep", "head"]) {
         TestStatus::Passed
     } else {
         TestStatus::Unknown
@@ -56,7 +59,16 @@ pub fn test_run(call: ShellCall<'_>, locate: impl Fn(&str) -> Option<RelPath>) -
     let failing =
         failing.map(|test| TestId { name: redact(&test.name).into_owned(), ..test.clone() }).collect();
     let shown = redact(&command).replace(shell::UNKNOWN, "…");
-    Some(TestRun { can_rerun: shown == command, command: shown, folder, status, passed, failed, failing })
+    Some(TestRun {
+        can_rerun: shown == command,
+        command: shown,
+        folder,
+        status,
+        exit_code: call.exit_code,
+        passed,
+        failed,
+        failing,
+    })
 }
 
 /// The call's own text and its folder, if it does nothing but set up and run checks. That keeps its
@@ -104,7 +116,7 @@ mod tests {
 
     fn read(command: &str, output: &str) -> Option<TestRun> {
         let locate = |folder: &str| RelPath::new(path::below(folder, "/shop")?);
-        test_run(ShellCall { command, cwd: "/shop", output, failed: false }, locate)
+        test_run(ShellCall { command, cwd: "/shop", output, failed: false, exit_code: None }, locate)
     }
 
     #[test]
@@ -127,6 +139,18 @@ mod tests {
             );
         }
         assert!(!read("for f in $(ls); do pytest $f; done", "").unwrap().can_rerun);
+    }
+
+    #[test]
+    fn an_exit_code_counts_only_if_it_is_the_tests_own() {
+        let status = |(command, code)| {
+            let call = ShellCall { command, cwd: "/", output: "", failed: false, exit_code: Some(code) };
+            test_run(call, |_| Some(RelPath::root())).unwrap().status
+        };
+        assert_eq!(
+            [("make test", 0), ("make test", 2), ("make test | tail", 0)].map(status),
+            [TestStatus::Passed, TestStatus::Failed, TestStatus::Unknown]
+        );
     }
 
     #[test]

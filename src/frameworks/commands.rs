@@ -68,12 +68,15 @@ impl CommandKind {
         // In `make test deploy` the second word is a task too.
         let has_more_tasks =
             ["make", "gradle", "gradlew", "mvn"].contains(&program) && tasks.next().is_some();
+        let is_django_test =
+            command.words.windows(2).any(|pair| pair[0].ends_with("manage.py") && pair[1] == "test");
         match task {
             Some(_) if has_more_tasks => Self::Other,
             Some(task) if TEST_TASKS.contains(&task) => Self::Tests,
             Some(task) if CHECK_TASKS.contains(&task) => Self::Check,
             _ if TEST_RUNNERS.contains(&program) => Self::Tests,
             _ if program == "node" && arguments.iter().any(|word| word == "--test") => Self::Tests,
+            _ if is_django_test => Self::Tests,
             _ if CHECKERS.contains(&program) => Self::Check,
             _ if BYSTANDERS.contains(&program) => Self::Bystander,
             _ => Self::Other,

@@ -173,6 +173,7 @@ fn test_run(call: &Call, mapper: &PathMapper) -> Option<TestRun> {
         cwd: &call.cwd,
         output: call.output.text().unwrap_or_default(),
         failed: call.failed,
+        exit_code: call.exit_code,
     };
     frameworks::test_run(shell, |folder| mapper.locate(folder))
 }

@@ -69,6 +69,9 @@ pub struct TestRun {
     /// `command` is complete: nothing in it was redacted, or depends on the rest of the call.
     pub can_rerun: bool,
     pub status: TestStatus,
+    /// That of the whole call, where the agent reports one. After a pipe it is not the tests' own.
+    #[serde(default)]
+    pub exit_code: Option<i64>,
     /// The counts in the framework's summary; 0 where there was none.
     pub passed: u32,
     pub failed: u32,

@@ -59,6 +59,17 @@ fn pytest() {
 }
 
 #[test]
+#[ignore = "needs django and tox"]
+fn unittest_under_django_and_tox() {
+    let tox = "[testenv]\nskip_install = true\npass_env = HOME\ncommands = python -m unittest\n";
+    let others = [("settings.py", "SECRET_KEY = 'x'\n"), ("tox.ini", tox)];
+    let here = session(&[&PYTHON[..], &others].concat(), &HALF_DONE);
+    for command in ["django-admin test --settings settings --pythonpath .", "tox -q -e py"] {
+        narrows(&here, command, "test_t.T.test_z");
+    }
+}
+
+#[test]
 #[ignore = "needs jest"]
 fn jest() {
     let here = javascript(REQUIRES);
