@@ -162,6 +162,16 @@ fn a_command_that_runs_no_test_is_no_broken_baseline() {
 }
 
 #[test]
+fn tests_that_never_load_are_a_broken_baseline_only_if_the_code_is_at_fault() {
+    for (test, expected) in
+        [("import os; os.environ['DATABASE']", "INCONCLUSIVE"), ("def broken(:", "BROKEN")]
+    {
+        let here = session(&[("test_t.py", test)], &["touch n"]);
+        assert_eq!(gist(&find(&here, &[UNITTEST, "--deterministic"])), expected, "{test}");
+    }
+}
+
+#[test]
 fn a_baseline_is_broken_only_if_nothing_outside_the_snapshots_can_explain_it() {
     let files = [&PYTHON[..3], &[("z", "2\n"), ("paths.txt", "../lib")]].concat();
     for (step, doubt) in [

@@ -20,7 +20,8 @@ pub(super) fn take_command(
     let no_command = || {
         hinted("no test command was given", "give one, as in `agentbisect find \"pytest -q\"`, or use --last")
     };
-    if !is_asked_for && !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+    let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal();
+    if !is_asked_for && !can_ask {
         return Err(no_command());
     }
     let (command, folder) = last_failing_command(start, request)?;

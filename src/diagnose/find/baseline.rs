@@ -61,6 +61,7 @@ pub(super) fn answer_without_step(
     }
     reasons.extend(doubts::outside_the_snapshots(lab, &line.steps));
     if !is_flaky {
+        reasons.extend(doubts::stopped_before_the_tests(&context.failed.report.failures));
         reasons.extend(passed_for_the_agent(context, lab, &line));
     }
     if !reasons.is_empty() || tallies[0].failures == 0 && !is_flaky {

@@ -5,7 +5,7 @@
 
 use super::context::SearchContext;
 use super::finding::Finding;
-use super::lab::Lab;
+use super::lab::{Lab, named};
 use crate::frameworks::{Failure, pattern};
 use crate::model::dependencies::LockFile;
 use crate::model::{RelPath, Step, Timestamp};
@@ -56,6 +56,22 @@ pub(super) fn check_did_not_run(context: &SearchContext<'_>, finding: &Finding) 
         }
     };
     Some(reason.to_owned())
+}
+
+/// An exception outside any test, unless it is of a kind that only the code itself can cause.
+pub(super) fn stopped_before_the_tests(failures: &[Failure]) -> Option<String> {
+    let is_doubtful = |failure: &&Failure| {
+        let Failure::Error(error) = failure else { return false };
+        let is_exception = pattern!(r"^\w*(?:Error|Exception|Exit)\b| does not load$").is_match(error);
+        is_exception
+            && !pattern!(r"^(?:Assertion|Syntax|Indentation|Name|Reference|ZeroDivision)Error")
+                .is_match(error)
+    };
+    let error = named(failures.iter().find(is_doubtful)).pop()?;
+    Some(format!(
+        "In every state it stops outside any test, with: {error}. That may come from a missing package, setting or \
+         variable, and not from the code. Run the command yourself, and compare."
+    ))
 }
 
 /// What has changed since the first of `steps` that no snapshot holds.
