@@ -176,6 +176,7 @@ impl Rows<'_> {
                 // A command from a bundle is never run.
                 can_rerun: false,
                 status: status.into(),
+                exit_code: None,
                 passed,
                 failed,
                 failing: Vec::new(),

@@ -45,12 +45,14 @@ pub enum CommandKind {
 impl CommandKind {
     pub fn of(text: &str) -> Self {
         let effects = shell::effects(text, "/");
-        let kind = shell::commands(text, "/").iter().map(Self::of_program).max().unwrap_or(Self::Bystander);
-        // The last covers `ruff --fix`, and text that could not be parsed.
-        if effects.edits.is_empty() && !effects.detaches && effects.reach != shell::Reach::Anything {
-            kind
-        } else {
+        let kinds: Vec<Self> = shell::commands(text, "/").iter().map(Self::of_program).collect();
+        // This catches `ruff --fix` and `source script`. A test runner alone is known to run any code.
+        let is_only_tests = kinds.contains(&Self::Tests) && !kinds.contains(&Self::Check);
+        let may_do_more = effects.reach == shell::Reach::Anything && !is_only_tests;
+        if may_do_more || effects.detaches || !effects.edits.is_empty() {
             Self::Other
+        } else {
+            kinds.into_iter().max().unwrap_or(Self::Bystander)
         }
     }
 
