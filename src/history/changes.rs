@@ -1,6 +1,6 @@
 //! The recorded changes of each file, loaded by path and kept for the length of one question.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::text::{Blocks, Comparison, Tolerance, line_key};
 use super::writer::{ShellCall, Writer};
 use crate::model::{BlobId, Cause, RelPath, StepId, StepKind, TreeId};
-use crate::snapshot::SnapshotStore;
+use crate::snapshot::{FileChange, SnapshotStore};
 use crate::store::{ChangeRow, Moment, Store};
 
 /// Of the changes that added one line, only this many of the latest are tried as its source.
@@ -40,12 +40,14 @@ struct PathHistory {
 pub(super) struct Changes<'a> {
     store: &'a Store,
     snapshots: &'a SnapshotStore,
+    /// Today's files, once a question has named them. They may be newer than the last step's.
+    pub today: Cell<Option<TreeId>>,
     by_path: RefCell<FxHashMap<RelPath, Rc<PathHistory>>>,
 }
 
 impl<'a> Changes<'a> {
     pub fn new(store: &'a Store, snapshots: &'a SnapshotStore) -> Self {
-        Self { store, snapshots, by_path: RefCell::default() }
+        Self { store, snapshots, today: Cell::new(None), by_path: RefCell::default() }
     }
 
     fn history(&self, path: &RelPath) -> Result<Rc<PathHistory>> {
@@ -53,10 +55,31 @@ impl<'a> Changes<'a> {
             return Ok(history.clone());
         }
         let change = |row| Rc::new(Change { row, blobs: OnceCell::new(), writer: OnceCell::new() });
-        let changes = self.store.changes_to(path)?.into_iter().map(change).collect();
+        let mut rows = self.store.changes_to(path)?;
+        for row in rows
+            .iter_mut()
+            .filter(|row| !row.is_captured && row.cause != Cause::Edit && row.moved_from.is_none())
+        {
+            row.moved_from = self.unseen_rename(row)?;
+        }
+        let changes = rows.into_iter().map(change).collect();
         let history = Rc::new(PathHistory { changes, adders: OnceCell::new() });
         self.by_path.borrow_mut().insert(path.clone(), history.clone());
         Ok(history)
+    }
+
+    /// Replay may learn of a new file before it learns that the old one went. Gives the old one's name.
+    fn unseen_rename(&self, row: &ChangeRow) -> Result<Option<RelPath>> {
+        if self.blob_at(row.tree_before, &row.path)?.is_some() {
+            return Ok(None);
+        }
+        let last = self.store.step_before(&row.moment.worktree, i64::MAX)?.and_then(|step| step.tree);
+        let Some(last) = self.today.get().or(last) else { return Ok(None) };
+        let mut changes = self.snapshots.diff(row.tree_before, last)?;
+        changes.retain(|change| change.after.is_none());
+        let after = self.snapshots.entry(row.tree_after, &row.path)?;
+        changes.push(FileChange { path: row.path.clone(), before: None, after });
+        Ok(self.snapshots.renames(&changes)?.pop().map(|rename| rename.from))
     }
 
     pub fn at(&self, step: StepId, path: &RelPath) -> Result<Option<Rc<Change>>> {

@@ -246,7 +246,9 @@ impl Commits {
         if passes(start)? {
             pending.insert(self.version(start)?.file.clone());
         }
-        while let Some(file) = pending.pop_last().filter(|_| seen.len() < MAX_VERSIONS) {
+        while let Some(file) = pending.pop_last()
+            && seen.len() < MAX_VERSIONS
+        {
             let version = self.version(&file)?;
             let mut is_first = !version.parents.is_empty();
             for parent in &version.parents {
@@ -271,7 +273,9 @@ impl Commits {
         test: impl Fn(&[u8]) -> bool,
     ) -> Result<Option<ObjectId>> {
         let (mut pending, mut seen) = (BTreeSet::from([(i64::MAX, start)]), FxHashSet::default());
-        while let Some((_, id)) = pending.pop_last().filter(|_| seen.len() < MAX_VERSIONS) {
+        while let Some((_, id)) = pending.pop_last()
+            && seen.len() < MAX_VERSIONS
+        {
             let Some(commit) = self.commit(id)? else { continue };
             let mut is_first = !commit.parents.is_empty();
             for &parent in &commit.parents {
@@ -279,8 +283,9 @@ impl Commits {
                     (Some(file), _) => is_first &= self.text(file.blob)?.is_some_and(|text| test(&text)),
                     (None, earlier) => {
                         is_first = false;
-                        pending
-                            .extend(earlier.filter(|_| seen.insert(parent)).map(|it| (it.committed, parent)));
+                        if seen.insert(parent) {
+                            pending.extend(earlier.map(|earlier| (earlier.committed, parent)));
+                        }
                     }
                 }
             }
@@ -289,6 +294,13 @@ impl Commits {
             }
         }
         Ok(None)
+    }
+
+    /// The file as it was before the latest commit, from `start` back, that deleted it.
+    pub fn before_deletion(&self, start: ObjectId, path: &RelPath) -> Result<Option<FileAt>> {
+        let Some(deleted_by) = self.that_deleted(start, path, |_| true)? else { return Ok(None) };
+        let parent = self.commit(deleted_by)?.and_then(|commit| commit.parents.first().copied());
+        parent.map_or(Ok(None), |parent| self.file(parent, path))
     }
 
     pub fn authored(&self, id: ObjectId) -> Result<Timestamp> {

@@ -47,7 +47,10 @@ impl<'a> History<'a> {
             Some(step) => {
                 self.store.moment_of(step)?.context("the step is no longer in the store")?.just_after()
             }
-            None => self.now.clone(),
+            None => {
+                changes.today.set(Some(tree));
+                self.now.clone()
+            }
         };
         // Every line is traced, since a blank one may take its origin from the one before.
         let all = LineSet::span(1, split_lines(&changes.text(Some(blob))?).count() as u32);
@@ -80,7 +83,7 @@ impl<'a> History<'a> {
             return whole(Author::Step(step));
         }
         let [old, new] = changes.texts(&change)?;
-        let mut fresh = Comparison::new(&old, &new).rearranged(writer.tolerance()).added;
+        let mut fresh = writer.rearranged(&Comparison::new(&old, &new)).added;
         self.sources.take_moved(&change, &mut fresh)?;
         let fresh = fresh.lines().filter(|line| added.contains(line.number) && !line.is_blank());
         let fresh: LineSet = fresh.map(|line| line.number).collect();
@@ -126,7 +129,7 @@ impl<'a> History<'a> {
         }
         let [old, new] = changes.texts(&change)?;
         let comparison = Comparison::new(&old, &new);
-        let mut removed = comparison.rearranged(writer.tolerance()).removed;
+        let mut removed = writer.rearranged(&comparison).removed;
         if removed.narrow(among) {
             self.sources.drop_moved_away(&change, &mut removed)?;
         }

@@ -257,10 +257,11 @@ impl Sources<'_> {
         Ok(())
     }
 
-    /// The step's other changes and, if it is an edit, those of the `distance` changing steps of its
+    /// The step's other changes and, if it is an edit or was replayed, those of the `distance` changing steps of its
     /// session on each side. Nearest first.
     fn neighbours(&self, change: &Change, distance: usize) -> Result<Vec<ChangeRow>> {
-        let distance = if self.changes.writer(change)?.is_deliberate() { distance } else { 0 };
+        let can_be_half_a_move = !change.row.is_captured || self.changes.writer(change)?.is_deliberate();
+        let distance = if can_be_half_a_move { distance } else { 0 };
         let own = &change.row;
         let mut rows = self.store.changes_around(own.moment.step, distance)?;
         let renamed: FxHashSet<_> =
@@ -418,10 +419,15 @@ impl Search<'_, '_> {
     fn blame(&mut self, commits: &Commits, names: &[RelPath]) -> Result<Vec<(FileAt, Vec<u32>)>> {
         let mut by_commit = std::collections::BTreeMap::<FileAt, Vec<u32>>::new();
         let (mut open, mut tried) = (self.open.clone(), FxHashSet::default());
-        let mut candidates = commits.likely_sources(self.version.moment.at);
+        let (mut candidates, mut is_first) = (commits.likely_sources(self.version.moment.at), true);
         while open.narrow(self.wanted) {
             let Some(commit) = candidates.next() else { break };
-            let Some(file) = commits.file_named(commit, names)? else { continue };
+            let mut file = commits.file_named(commit, names)?;
+            // A file from before the record may have been renamed or deleted since.
+            if std::mem::take(&mut is_first) && file.is_none() && self.version.change.is_none() {
+                file = commits.before_deletion(commit, &self.version.path)?;
+            }
+            let Some(file) = file else { continue };
             let Some(text) = tried.insert(file.blob).then(|| commits.text(file.blob)).transpose()?.flatten()
             else {
                 continue;

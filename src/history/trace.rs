@@ -96,7 +96,7 @@ impl Walk<'_, '_> {
             };
 
             let writer = self.sources.writer(version)?;
-            let rearranged = comparison.rearranged(writer.tolerance());
+            let rearranged = writer.rearranged(&comparison);
             kept.extend(follow(&rearranged.matches, None));
             let blank = rearranged.added.0.iter().filter(|block| block.iter().all(|line| line.is_blank()));
             let blank: LineSet = blank.flatten().map(|line| line.number).collect();

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::text::{Comparison, Tolerance};
+use super::text::{Comparison, Rearranged, Tolerance};
 use crate::model::{Cause, Change, RelPath};
 use crate::shell::{self, Effects, Reach};
 
@@ -27,9 +27,12 @@ pub enum Writer {
 }
 
 impl Writer {
-    /// What an edit spells out is meant, down to its commas.
-    pub fn tolerance(self) -> Tolerance {
-        if self == Self::Edit { Tolerance::Spacing } else { Tolerance::Formatter }
+    /// Sets aside the lines that the change only rearranged. An edit's step also holds what its formatter
+    /// hook did, but an edit that changes nothing except punctuation or order meant to.
+    pub(super) fn rearranged<'a>(self, comparison: &Comparison<'a>) -> Rearranged<'a> {
+        let loose = comparison.rearranged(Tolerance::Formatter);
+        let is_all = loose.added.lines().chain(loose.removed.lines()).all(|line| line.is_blank());
+        if self == Self::Edit && is_all { comparison.rearranged(Tolerance::Spacing) } else { loose }
     }
 
     /// Whether the call was aimed at this file.

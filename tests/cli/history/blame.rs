@@ -242,3 +242,22 @@ fn from_transcripts_a_formatter_is_not_the_author_of_what_a_person_changed_after
     assert_eq!(desk.author_of("pricing.py", "rate = 21"), sed);
     assert_eq!(desk.author_of("pricing.py", "flat_rate"), "commit: flat");
 }
+
+#[test]
+fn an_edit_that_also_reformats_writes_only_its_own_lines_and_one_of_just_a_comma_writes_that() {
+    let desk = Desk::new(Recording::Hooks, &[("a.py", "name = 'shop'\nlimit = 9\nrate = 20\n")]);
+    let agent = desk.agent("Raise the rate.");
+    let rate = agent.write("a.py", "name = \"shop\"\nlimit = 9\nrate = 21\n");
+    let comma = agent.edit("a.py", "9", "9,");
+    assert_eq!(desk.authors("a.py"), [START, &comma, &rate]);
+}
+
+#[test]
+fn from_transcripts_lines_keep_their_origin_through_a_rename_that_no_call_made() {
+    let desk = Desk::new(Recording::Transcripts, &[("pricing.py", PRICING)]);
+    let first = desk.agent("Charge more.").edit("pricing.py", "499", "599");
+    desk.person("mv pricing.py prices.py && sed -i 's/    /\t/' prices.py");
+    let second = desk.agent("Raise the tax.").edit("prices.py", "= 20", "= 21");
+    desk.catch_up();
+    assert_eq!(desk.authors("prices.py")[2..], [START, &first, START, START, START, &second, START]);
+}

@@ -374,7 +374,7 @@ fn play(recording: Recording, seed: u32) -> Vec<String> {
         .iter()
         .map(|((name, _), guilty)| format!("{name}{}", if *guilty { "*" } else { "" }))
         .collect();
-    wrong.iter().map(|fault| format!("day {seed} [{}]: {fault}", story.join(", "))).collect()
+    wrong.iter().take(3).map(|fault| format!("day {seed} [{}]: {fault}", story.join(", "))).collect()
 }
 
 fn play_days(recording: Recording) {
