@@ -34,8 +34,11 @@ pub struct CallResult {
 pub fn show(workspace: &Workspace, session: Option<&str>, number: u32) -> Result<ShownStep> {
     let session = workspace.session(session)?;
     let step = history::step(workspace, &session, number)?;
-    let patch = if step.files.is_empty() {
-        step.tree.map(|_| String::new())
+    // An export holds no source text.
+    let patch = if step.tree.is_none() || step.worktree.is_exported() {
+        None
+    } else if step.files.is_empty() {
+        Some(String::new())
     } else {
         let diff = history::diff(workspace, Some(&session.id.0), number, None)?;
         Some(String::from_utf8_lossy(&diff.patch).into_owned())
