@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use agentcov::evidence::{self, Files, ReadContent};
+use agentcov::hook::{Writes, inbox};
 use agentcov::model::patch::{parse_envelope, parse_hunks, parse_unified};
 use agentcov::model::{Action, Call, Change, FileEdit, HookKind, Output, RelPath, path, split_lines};
-use agentcov::hook::{Writes, inbox};
 use agentcov::{frameworks, shell};
 
 use crate::pieces;
@@ -117,5 +117,8 @@ pub fn output(text: &[u8]) {
     agentcov::secrets::holds_secret(text);
     let text = String::from_utf8_lossy(text);
     let filter = agentcov::secrets::Filter::new(&[text.as_bytes()]).unwrap();
-    let _ = (filter.text(&text), frameworks::Report::read(frameworks::Output { text: &text, events: &text, exit_code: 1, root: "/p" }));
+    let _ = (
+        filter.text(&text),
+        frameworks::Report::read(frameworks::Output { text: &text, events: &text, exit_code: 1, root: "/p" }),
+    );
 }

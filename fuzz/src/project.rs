@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use agentcov::agents::AGENTS;
-use agentcov::bundle::{ValidBundle, format};
-use agentcov::model::{Event, Source};
 use agentcov::app::backfill::Selection;
 use agentcov::app::bundle::ExportOptions;
 use agentcov::app::coverage::Query;
 use agentcov::app::reports::Format;
 use agentcov::app::{self, Workspace};
+use agentcov::bundle::{ValidBundle, format};
+use agentcov::model::{Event, Source};
 use serde_json::json;
 
 use crate::calls::{SOURCE, follow};
@@ -89,7 +89,7 @@ pub fn transcript(input: &[u8]) {
 /// The same, replayed into a project.
 pub fn backfill(input: &[u8]) {
     let scratch = Scratch;
-    let selection = Selection { agent: None, path: Some(scratch.transcripts(input)), session_id: None };
+    let selection = Selection { agent: None, paths: vec![scratch.transcripts(input)], session_id: None };
     if let Ok((mut workspace, _)) = app::backfill::backfill(&scratch.project(), &selection, |_, _| {}) {
         use_record(&mut workspace);
     }
@@ -101,6 +101,7 @@ pub fn inbox(input: &[u8]) {
     // A payload may name a transcript, which is any file of this machine.
     let input =
         String::from_utf8_lossy(input).replace("/home/dev/shop", &scratch.project().to_string_lossy());
+    Workspace::open(&scratch.project()).unwrap();
     scratch
         .write("shop/.agentcov/store/inbox/open.jsonl", input.replace("transcript_path", "other").as_bytes());
     use_record(&mut Workspace::open(&scratch.project()).unwrap());
@@ -157,11 +158,11 @@ fn assert_links_stay_in(top: &Path, folder: &Path) {
 /// Whatever got into the store must leave every command working.
 fn use_record(workspace: &mut Workspace) {
     let everything = Query::default();
-    for format in [Format::Json, Format::Html] {
+    for format in [Format::Json(agentcov::report::json::Detail::Bounded), Format::Html] {
         app::reports::write(workspace, &everything, format, Some(".agentcov/report.html".as_ref())).unwrap();
     }
     app::blind_edits::blind_edits(workspace, &everything, true).unwrap();
-    if let Some(session) = app::history::sessions(workspace).unwrap().sessions.pop() {
+    if let Some(session) = app::sessions::sessions(workspace, &Default::default()).unwrap().sessions.pop() {
         serde_json::to_vec(&app::history::steps(workspace, Some(&session.id.0)).unwrap()).unwrap();
         if session.source == Source::Recorded {
             let output = Some(SCRATCH.join("out.bisect.zip"));
