@@ -213,6 +213,36 @@ fn a_worktree_that_was_edited_by_path_and_then_removed_has_its_own_timeline() {
 }
 
 #[test]
+fn a_move_that_no_call_shows_is_one_step() {
+    let place = project();
+    let session = Transcript::new(&place, "s1");
+    session
+        .prompt("one")
+        .read("old", "a.py")
+        .edit("before", "a.py", "a_3 =", "three =")
+        .person("mv a.py d.py");
+    session.prompt("two").read("new", "d.py").edit("after", "d.py", "a_9 =", "nine =").is_rebuilt_exactly();
+    assert_eq!(place.changes(), ["before: a.py", "outside: a.py d.py", "after: d.py"]);
+}
+
+#[test]
+fn replay_gives_a_new_layout_to_an_edit_only_within_its_turn() {
+    for (is_later, wanted) in
+        [(false, &["edit: a.py edit"][..]), (true, &["edit: a.py edit", "outside: a.py outside"])]
+    {
+        let place = project();
+        let session = Transcript::new(&place, "s1");
+        session.read("old", "a.py").edit("edit", "a.py", "a_3 =", "three=");
+        session.person("sed -i.bak 's/three=/three =/' a.py; rm a.py.bak");
+        if is_later {
+            session.prompt("go on");
+        }
+        session.bash("commit", "git commit -am work").backfill();
+        assert_eq!(changes(&place), wanted);
+    }
+}
+
+#[test]
 fn a_call_that_cannot_write_is_never_given_a_change() {
     let place = project();
     prompt(&place, "s1");

@@ -8,9 +8,10 @@ use gix::bstr::ByteSlice;
 use rustc_hash::FxHashMap;
 
 use super::inputs::Inputs;
-use super::slot::Slot;
+use super::slot::{Slot, Window};
 use crate::ingest::timeline::{Causes, State};
 use crate::model::{Before, Cause, Change, Entry, RelPath, StateQuality, Timestamp, TreeId};
+use crate::snapshot::FileChange;
 use crate::sys::names::Folding;
 
 #[derive(Clone)]
@@ -60,6 +61,13 @@ impl Maker {
     }
 }
 
+/// A missed change, with the slots that it can be in and the one that it was put in.
+pub(super) struct Unexplained {
+    pub change: FileChange,
+    pub window: Window,
+    pub slot: Slot,
+}
+
 /// The files after one slot, and what changed them.
 pub struct SlotState {
     pub state: State,
@@ -83,12 +91,15 @@ pub(super) struct FileVersions<'a> {
     pub unlogged_moves: Vec<usize>,
     /// Where the reflog has a reset or a stash, which may have put these files in place.
     pub resets: Vec<(Slot, TreeId)>,
+    /// The missed changes that created or deleted a file. Two of them may be one move.
+    pub appeared_or_gone: Vec<Unexplained>,
 }
 
 impl<'a> FileVersions<'a> {
     pub fn new(inputs: &'a Inputs<'a>, base: TreeId) -> Self {
-        let (versions, suspects, doubts, guessed, unlogged_moves, resets) = Default::default();
-        Self { inputs, base, versions, suspects, doubts, guessed, unlogged_moves, resets }
+        let (versions, suspects, doubts, guessed, unlogged_moves, resets, appeared_or_gone) =
+            Default::default();
+        Self { inputs, base, versions, suspects, doubts, guessed, unlogged_moves, resets, appeared_or_gone }
     }
 
     pub fn base(&self) -> TreeId {

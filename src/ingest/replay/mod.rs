@@ -14,6 +14,7 @@ mod git_calls;
 mod head;
 mod inputs;
 mod mentions;
+mod moves;
 mod placement;
 mod reads;
 mod repair;
@@ -71,6 +72,7 @@ pub(super) fn rebuild(
         versions::foresee_writes(&mut files, &git, index)?;
     }
     end::reconcile(&mut files, &git)?;
+    moves::join_moves(&mut files)?;
 
     let mut states = files.states(best)?.into_iter();
     let start = states.next().expect("there is a state for the start").state;

@@ -249,6 +249,10 @@ impl<'m, 'a> MissedChange<'m, 'a> {
 
     fn by_formatter_hook(&self) -> Result<Option<Placement>> {
         let inputs = self.inputs();
+        // Once a person has had a turn, the new layout may be theirs.
+        if self.last_pause().is_some() {
+            return Ok(None);
+        }
         let is_by_tool = |stretch: &&Stretch<'_>| {
             let call = stretch.from.call().and_then(|index| inputs.calls.get(index));
             stretch.from.is_call()

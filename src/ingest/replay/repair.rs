@@ -2,13 +2,14 @@
 
 use anyhow::Result;
 
-use super::files::{Basis, FileVersions, Maker, Version};
+use super::files::{Basis, FileVersions, Maker, Unexplained, Version};
 use super::git_calls::GitEvent;
 use super::placement::{FileTime, MissedChange, Placement, slot_at};
 use super::slot::{Slot, Window, within};
 use super::stretch::{Stretch, carry_back, window_of};
 use crate::model::{Entry, RelPath, Timestamp};
 use crate::shell::Reach;
+use crate::snapshot::FileChange;
 
 /// How the content of a file came to be known.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,6 +41,11 @@ pub(super) fn learn(
         }
         if is_news {
             apply_repair(files, &stretches, placement, proof == Proof::Guess);
+            let then = stretches.iter().find(|stretch| stretch.from <= placement.slot);
+            if let Some(then) = then.filter(|then| then.ours.is_some() != then.repaired.is_some()) {
+                let change = FileChange { path: then.path.clone(), before: then.ours, after: then.repaired };
+                files.appeared_or_gone.push(Unexplained { change, window, slot: placement.slot });
+            }
         }
         if proof == Proof::Guess {
             let since = files.guessed.entry(path.clone()).or_insert(placement.slot);
