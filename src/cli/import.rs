@@ -16,7 +16,8 @@ pub struct Args {
 }
 
 pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
-    let mut workspace = super::workspace::open_for_coverage(start)?;
+    let mut workspace = super::workspace::open(start)?;
+    events::sync(&workspace)?.iter().for_each(|warning| output::warn(warning));
     let mut lines = Vec::new();
     let imported = args.paths.iter().try_for_each(|path| {
         if let Some(sessions) = export::import(&mut workspace, path)? {

@@ -16,7 +16,8 @@ use crate::history::text::{Comparison, Tolerance, align};
 use crate::history::{History, Writer};
 use crate::model::text::cut;
 use crate::model::{
-    BlobId, Cause, Entry, FileMode, RelPath, Session, StepId, StepKind, TestRun, Tokens, TreeId, count_lines,
+    BlobId, Cause, Entry, FileMode, RelPath, Session, StateQuality, StepId, StepKind, TestRun, Tokens,
+    TreeId, count_lines,
 };
 use crate::secrets::{Filter, is_secret_file};
 use crate::shell;
@@ -158,7 +159,9 @@ impl Exporter<'_> {
                 Some(Writer::Edit) => Cause::Edit,
                 Some(Writer::NamedCommand) if !reformats => Cause::Edit,
                 Some(Writer::NamedCommand | Writer::Command) => Cause::Command,
-                Some(Writer::Outside) => Cause::Outside,
+                Some(Writer::Outside) if step.state == StateQuality::Captured => Cause::Outside,
+                // In a replayed state these may be lines that git brought, which the importer cannot always tell.
+                Some(Writer::Outside) => Cause::Guess,
                 // `None` is another session's change, and that session need not be in the export.
                 Some(Writer::Carrier | Writer::Guess) | None => Cause::Guess,
             };

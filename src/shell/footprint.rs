@@ -86,7 +86,8 @@ mod tests {
             ("cd ../other && grep -r total", "", "/other"),
             ("cd /other && ./build", "/other", "/other"),
             ("./build; cd /other; ls", "/here", "/here /other"),
-            ("git -C ../other checkout .", "/other", "/other"),
+            // It names what it writes, so that is among its edits.
+            ("git -C ../other checkout .", "", "/other"),
             ("./build --config=/other/c.toml", "/here", "/other/c.toml"),
             ("cd \"$SOMEWHERE\" && ./build", "/here", "/here"),
         ] {
