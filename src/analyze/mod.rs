@@ -9,7 +9,6 @@ mod parquet;
 mod run;
 mod schema;
 mod table;
-mod thrift;
 mod writer;
 
 pub use gold::Gold;

@@ -29,7 +29,7 @@ pub fn writer<'a>(
 ) -> io::Result<Box<dyn TableWriter + 'a>> {
     let out = BufWriter::new(file);
     Ok(match format {
-        Format::Parquet => Box::new(Parquet::new(out, columns)?),
+        Format::Parquet => Box::new(Parquet::new(out, columns).map_err(io::Error::other)?),
         Format::Csv => Box::new(Csv::new(out, columns)?),
     })
 }
