@@ -192,6 +192,7 @@ fn both_names_accept_every_command_and_the_help_groups_them_by_job() {
       steps                   List a session's steps, with the files that each changed
       show                    Show one step: its call, its result, its diff, and what the agent said around it
       diff                    Print what a step changed, or all that differs between two, as a patch for `git apply`
+      analyze                 Turn many transcripts into tables of runs, steps, reads and edits
 
     Record and share:
       backfill                Import past sessions from the agents' own transcripts
