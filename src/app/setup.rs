@@ -95,7 +95,7 @@ fn plan(client: &Client, home: &Path, scope: Scope<'_>, request: Request<'_>) ->
         Scope::User => stable_path(&programs, server::PROGRAM, home)?,
         Scope::Repo(_) => server::PROGRAM.to_owned(),
     };
-    let (mut files, mut advice) = (Vec::new(), Vec::new());
+    let (mut files, mut advice) = (Vec::<(Part, Rewrite)>::new(), Vec::new());
     for place in places {
         let change = if remove { server::uninstall } else { server::install };
         files.push((Part::Server, change(client, place.settings, &command)?));
@@ -108,8 +108,13 @@ fn plan(client: &Client, home: &Path, scope: Scope<'_>, request: Request<'_>) ->
     }
     let hooks = client.agent.and_then(named).and_then(|agent| Hooks::of(agent, home, scope));
     if let Some(hooks) = &hooks {
-        let rewrites = if remove { hooks.uninstall()? } else { hooks.install(&programs, false)? };
-        files.extend(rewrites.into_iter().map(|rewrite| (Part::Hooks, rewrite)));
+        // A client may keep its servers and its hooks in one file.
+        if let Some((_, planned)) = files.iter_mut().find(|(_, planned)| planned.path == hooks.path()) {
+            hooks.add_to(planned, (!remove).then_some(programs.as_path()))?;
+        } else {
+            let rewrites = if remove { hooks.uninstall()? } else { hooks.install(&programs, false)? };
+            files.extend(rewrites.into_iter().map(|rewrite| (Part::Hooks, rewrite)));
+        }
     }
     if write && !remove {
         advice.push(format!("Restart {} to load the server.", client.title));

@@ -72,11 +72,26 @@ impl<'a> Hooks<'a> {
     /// Plans an installation of the hook program that lies in `programs`. Only with `force` does it
     /// replace an extension or a script that is not ours.
     pub fn install(&self, programs: &Path, force: bool) -> Result<Vec<Rewrite>> {
-        let location = match self.scope {
-            Scope::User => stable_path(programs, &self.setup.program.file_name(), self.home)?,
-            Scope::Repo(_) => self.setup.program.file_name(),
-        };
+        let location = self.location(programs)?;
         self.files().into_iter().map(|file| self.install_in(Rewrite::of(file)?, &location, force)).collect()
+    }
+
+    /// Adds the installation, or with no `programs` the removal, to a change already planned for the
+    /// file that holds the hooks.
+    pub fn add_to(&self, planned: &mut Rewrite, programs: Option<&Path>) -> Result<()> {
+        let start = Rewrite { before: planned.after.clone(), ..planned.clone() };
+        planned.after = match programs {
+            Some(programs) => self.install_in(start, &self.location(programs)?, false)?.after,
+            None => self.uninstall_from(start)?.after,
+        };
+        Ok(())
+    }
+
+    fn location(&self, programs: &Path) -> Result<String> {
+        match self.scope {
+            Scope::User => stable_path(programs, &self.setup.program.file_name(), self.home),
+            Scope::Repo(_) => Ok(self.setup.program.file_name()),
+        }
     }
 
     fn install_in(&self, rewrite: Rewrite, location: &str, force: bool) -> Result<Rewrite> {
