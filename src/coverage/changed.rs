@@ -10,6 +10,7 @@ use anyhow::Result;
 use gix::ObjectId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::event_line::EVENTS_FILE;
 use super::exclusions::Exclusions;
 use super::file::FileCoverage;
 use super::filter::{DiffBase, Filter};
@@ -93,6 +94,13 @@ pub(super) fn since(
         }
     }
     Ok(inventory.sorted())
+}
+
+/// Whether the diff commits an `events.jsonl`. Its events could claim any read, so then none that
+/// came from another tool counts.
+pub(super) fn brings_own_events(record: Recording<'_>, changed: &Inventory) -> bool {
+    let file = record.worktree.relative(&record.worktree.storage.join(EVENTS_FILE));
+    changed.files.iter().any(|changed| Some(&changed.path) == file.as_ref())
 }
 
 fn new_lines(

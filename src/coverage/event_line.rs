@@ -12,6 +12,8 @@ use super::{Event, EventCall, EventDetail, EventKind, Span, weight};
 use crate::model::text::{brief, digest};
 use crate::model::{AccessKind, BlobId, Confidence, LineSet, SCHEMA_VERSION, SessionId, Timestamp, TreeId};
 
+/// In the storage folder.
+pub const EVENTS_FILE: &str = "events.jsonl";
 pub(super) const IMPORT_SOURCE: &str = "agent-coverage-import";
 /// No id this long is given to two calls.
 const UNIQUE_ID_LENGTH: usize = 20;

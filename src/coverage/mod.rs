@@ -31,7 +31,7 @@ use rustc_hash::FxHashMap;
 
 pub use blind::{BlindEdit, blind_edits};
 pub use event::{Event, EventCall, EventDetail, EventKind, Span};
-pub use event_line::EventLine;
+pub use event_line::{EVENTS_FILE, EventLine};
 pub use file::{FileCoverage, Mark, Stretch};
 pub use filter::{DiffBase, Filter, PathPattern};
 pub use foreign::EventImporter;
@@ -66,6 +66,9 @@ impl Coverage {
             Some(base) => changed::since(record, base, state, filter)?,
             None => Inventory::of(record, state, filter)?,
         };
+        if filter.changed_since.is_some() && changed::brings_own_events(record, &inventory) {
+            log.events.retain(|event| log.origins[event.origin_index()].step.is_some());
+        }
         let moved_paths = moves::follow(record, &log, state.tree, filter.up_to_step)?;
         inventory.narrow(filter)?;
         let Inventory { mut files, left_out } = inventory;
@@ -93,7 +96,7 @@ impl Coverage {
         for (number, (event, file_index)) in log.events.iter().zip(file_indexes).enumerate() {
             let Some(file) = file_index.map(|file_index| &mut files[file_index]) else { continue };
             file.events.push(number);
-            let EventDetail::Lines { blob, spans } = &event.detail else { continue };
+            let (EventDetail::Lines { blob, spans }, true) = (&event.detail, file.is_text) else { continue };
             for span in spans {
                 let carried = maps.get(&(*blob, file.blob)).map(|map| map.carry(&span.lines));
                 let all = carried.as_ref().unwrap_or(&span.lines);

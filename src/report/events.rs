@@ -15,14 +15,13 @@ use serde::{Deserialize, Serialize};
 
 use super::secrets;
 use crate::agents::lossy_json;
-use crate::coverage::{EventImporter, EventLine, EventLog, Filter, Recording};
+use crate::coverage::{EVENTS_FILE, EventImporter, EventLine, EventLog, Filter, Recording};
 use crate::model::text::digest;
 use crate::model::{Confidence, SCHEMA_VERSION, Timestamp, TreeId};
 use crate::store::ForeignRow;
 use crate::sys::folder::{Access, Folder, if_present};
 use crate::sys::os;
 
-const FILE_NAME: &str = "events.jsonl";
 /// How every line that a tool writes begins, its keys being sorted.
 const LINE_START: &[u8] = br#"{"agent":"#;
 
@@ -39,7 +38,7 @@ impl SyncState {
         let stamp = |path: PathBuf| {
             Ok(if_present(fs::metadata(path))?.map(|file| (file.len(), os::changed_at(&file))))
         };
-        let files = [record.worktree.storage.join(FILE_NAME)].into_iter().chain(shared_file(record));
+        let files = [record.worktree.storage.join(EVENTS_FILE)].into_iter().chain(shared_file(record));
         Ok(Self { files: files.map(stamp).collect::<Result<_>>()?, events: record.store.events_version()? })
     }
 }
@@ -52,7 +51,7 @@ fn fact_name(record: Recording<'_>) -> String {
 /// In a storage folder outside the project we keep a folder of our own, where other tools put the
 /// events of all projects in one file.
 fn shared_file(Recording { worktree, .. }: Recording<'_>) -> Option<PathBuf> {
-    (!worktree.storage.starts_with(&worktree.root)).then(|| worktree.storage.with_file_name(FILE_NAME))
+    (!worktree.storage.starts_with(&worktree.root)).then(|| worktree.storage.with_file_name(EVENTS_FILE))
 }
 
 /// Brings the file and the store into agreement. Gives a warning for lines that cannot be read.
@@ -60,10 +59,10 @@ pub fn sync(record: Recording<'_>, present: TreeId) -> Result<Vec<String>> {
     if record.store.fact(&fact_name(record))? == Some(SyncState::now(record)?) {
         return Ok(Vec::new());
     }
-    let path = record.worktree.storage.join(FILE_NAME);
+    let path = record.worktree.storage.join(EVENTS_FILE);
     let sync = || -> Result<_> {
         // A repository may have planted a link here, to have us write to another file.
-        let file = Folder::open(&record.worktree.storage)?.open_file(FILE_NAME, Access::Update)?;
+        let file = Folder::open(&record.worktree.storage)?.open_file(EVENTS_FILE, Access::Update)?;
         file.lock()?;
         Exporter::new(record, &file)?.bring_up_to_date(&path, present)
     };

@@ -82,3 +82,16 @@ fn only_exclusions_that_the_base_has_too_apply_to_a_diff() {
     calls(&place, &["cat .agentcov.toml", "cat Cargo.lock", "cat new/a.py", "cat old/a.py"]);
     assert_eq!(gate(&place), 0);
 }
+
+#[test]
+fn reads_that_a_branch_commits_do_not_count_for_its_diff() {
+    let place = Place::with(&[("a.py", "x\n")]);
+    place.write("new.py", "x\n");
+    place.write(
+        ".agentcov/events.jsonl",
+        "{\"file\": \"new.py\", \"ranges\": [{\"start\": 1, \"end\": 1}]}\n",
+    );
+    assert_eq!(gate(&place), 0);
+    place.sh("git switch -qc topic; git add -f new.py .agentcov/events.jsonl; git commit -qm change");
+    assert_eq!(unread_paths(&place, &["--diff", "main..."]), [".agentcov/events.jsonl", "new.py"]);
+}
