@@ -33,7 +33,7 @@ pub struct OwnSession {
 pub fn open(start: &Path, caller: &Caller) -> Result<(Workspace, Option<OwnSession>)> {
     let (mut workspace, own) = Workspace::open_and(start, |ingest| Ok(own_session(ingest, caller)))?;
     let own = own.unwrap_or_else(|error| {
-        workspace.problems.push(format!("your session could not be taken in: {error:#}"));
+        workspace.problems.push(format!("your session could not be imported: {error:#}"));
         None
     });
     Ok((workspace, own))

@@ -1,4 +1,4 @@
-//! Hands the record of many sessions to another clone, and takes in what others hand over.
+//! Hands the record of many sessions to another clone, and imports what others hand over.
 
 use std::fs::File;
 use std::io::{BufReader, Read};

@@ -49,13 +49,13 @@ pub fn unchecked_accesses(call: &Call) -> Vec<UncheckedAccess> {
     if let (Some(text), [only], []) = (text, &prints[..], &searches[..])
         && !call.failed
         && let Some(read) = numbered(call, only, &rows)
-            .or_else(|| counted(call, &claims, text).filter(|_| !is_part_of_earlier))
+            .or_else(|| if is_part_of_earlier { None } else { counted(call, &claims, text) })
     {
         return vec![read];
     }
     let is_whole = !call.failed && !is_part_of_earlier && !rows.iter().any(|row| row.near_truncation);
     for claim in prints {
-        let asked = asked_range(claim).filter(|_| is_whole);
+        let asked = if is_whole { asked_range(claim) } else { None };
         found.extend(claim.names.iter().filter(|name| !is_glob(name)).map(|name| match &asked {
             Some(lines) => read(name, Basis::Asked, lines.clone()),
             None => read(name, Basis::Named, LineSet::default()),

@@ -9,6 +9,9 @@ use serde::Serialize;
 use crate::history::{OriginKind, Provenance};
 use crate::model::{LineSet, RelPath, SessionId, Step, Tokens};
 
+/// By path, and by whether the lines were removed.
+type LinesByFile<'a> = BTreeMap<(&'a RelPath, bool), LineSet>;
+
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Review {
     pub schema_version: u32,
@@ -146,7 +149,7 @@ impl Review {
 
     /// Most lines first.
     pub fn contributions(&self) -> Vec<Contribution> {
-        let mut groups: BTreeMap<_, BTreeMap<_, LineSet>> = BTreeMap::new();
+        let mut groups: BTreeMap<_, LinesByFile<'_>> = BTreeMap::new();
         for hunk in &self.hunks {
             let Provenance { origin, earlier_prompt, .. } = &hunk.provenance;
             let key = match (hunk.provenance.author(), &origin.commit) {
@@ -168,7 +171,7 @@ impl Review {
                 .or_default()
                 .add(hunk.start, hunk.end);
         }
-        let contribution = |((who, reason), files): ((String, &str), BTreeMap<(&RelPath, bool), LineSet>)| {
+        let contribution = |((who, reason), files): ((String, &str), LinesByFile<'_>)| {
             let place = |((path, removed), lines): (&(&RelPath, bool), &LineSet)| {
                 format!("{path}:{lines}{}", if *removed { " (removed)" } else { "" })
             };

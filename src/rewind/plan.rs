@@ -159,7 +159,7 @@ impl<'a> Planner<'a> {
         for change in changes {
             let (path, mut editor) = (&change.path, None);
             for edit in edits.get(path).into_iter().flatten() {
-                // A snapshot takes in whatever changed, this session's own work included.
+                // A snapshot holds whatever changed, this session's own work included.
                 let is_theirs = edit.kind != StepKind::Snapshot
                     || outside.contains(path)
                     || self.snapshots.entry(last, path)? != change.before;

@@ -35,7 +35,8 @@ pub fn files_in_failure<'a>(
             None => exactly(path::join(cwd.as_str(), text)).or_else(|| {
                 let ending = format!("/{}", path::join("", text));
                 let mut fitting = namesakes.iter().filter(|file| format!("/{file}").ends_with(&ending));
-                fitting.next().filter(|_| fitting.next().is_none())
+                let (first, second) = (fitting.next(), fitting.next());
+                if second.is_none() { first } else { None }
             }),
         };
         if let Some(&file) = file {

@@ -25,7 +25,7 @@ pub(super) fn relocate<'a>(map: &'a [u8], real: &Path, copy: &Path) -> Cow<'a, [
         let shared =
             Path::new(&archive).components().zip(copy.components()).take_while(|(a, b)| a == b).count();
         let rest: Vec<_> = archive.split('/').skip(shared).collect();
-        [&found[1], to_root[3 * (shared - 1)..].as_bytes(), rest.join("/").as_bytes(), b"/"].concat()
+        [&found[1], &to_root.as_bytes()[3 * (shared - 1)..], rest.join("/").as_bytes(), b"/"].concat()
     })
 }
 

@@ -41,7 +41,7 @@ pub fn envelope(input: &Value) -> Action {
     Action::Edit(given.and_then(patch::parse_envelope).unwrap_or_default())
 }
 
-/// Takes in a record of the file before and after an edit, which outranks the edit's arguments. Its
+/// Uses a record of the file before and after an edit, which outranks the edit's arguments. Its
 /// line endings may have been normalised, so the file's own are kept.
 pub fn settle(edit: &mut FileEdit, before: Option<&str>, after: &str) {
     (edit.before, edit.change) = match before {

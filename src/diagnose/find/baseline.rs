@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::context::SearchContext;
 use super::doubts;
 use super::finding::{Classification, Finding, Purpose};
-use super::lab::{Lab, named};
+use super::tester::{Tester, named};
 use super::timeline::Timeline;
 use crate::frameworks::Failure;
 use crate::model::{StateQuality, Step, TreeId};
@@ -21,34 +21,34 @@ const MOST_NAMED: usize = 5;
 /// The failure is there in every state that could be tested.
 pub(super) fn answer_without_step(
     context: &SearchContext<'_>,
-    lab: &mut Lab<'_>,
+    tester: &mut Tester<'_>,
     failing_commit: Option<TreeId>,
     finding: &mut Finding,
 ) -> Result<()> {
     let line = Timeline::new(&context.past.steps[context.past.starts[0]..])
         .pinning(context.snapshots, &finding.pinned)?;
     // A test that fails alone in every state may still have passed among the others.
-    lab.observe_whole(Purpose::Search, Subject::tree(context.last))?;
-    lab.observe_whole(Purpose::Search, line.subject(0))?;
+    tester.observe_whole(Purpose::Search, Subject::tree(context.last))?;
+    tester.observe_whole(Purpose::Search, line.subject(0))?;
     if let Some(reason) = doubts::check_did_not_run(context, finding) {
         finding.note(reason);
         return Ok(());
     }
 
-    let tallies: Vec<Tally> = line.states.iter().map(|state| lab.tally(state.tree)).collect();
+    let tallies: Vec<Tally> = line.states.iter().map(|state| tester.tally(state.tree)).collect();
     let all: Tally = tallies.iter().copied().sum();
     let quality = if failing_commit.is_some() { StateQuality::Replayed } else { line.step(0).state };
     let start = finding.start_name();
     let is_flaky = all.passes > 0 && tallies[0].verdicts() > 0;
     let mut reasons = Vec::new();
     if tallies[0].failures == 0 && !is_flaky {
-        reasons.extend(start_is_untestable(lab, &line, &tallies));
+        reasons.extend(start_is_untestable(tester, &line, &tallies));
     } else if quality < StateQuality::Replayed {
         reasons.push(format!(
             "Even {start} fails like this, but its files are only {quality}, so that proves little."
         ));
     } else if !is_flaky && !context.options.any_failure {
-        let is_old = |failure: &Failure| lab.runs(line.tree(0)).iter().any(|run| run.shows(failure));
+        let is_old = |failure: &Failure| tester.runs(line.tree(0)).iter().any(|run| run.shows(failure));
         let new =
             named(context.failed.report.failures.iter().filter(|failure| !is_old(failure)).take(MOST_NAMED));
         if !new.is_empty() {
@@ -59,10 +59,10 @@ pub(super) fn answer_without_step(
             ));
         }
     }
-    reasons.extend(doubts::outside_the_snapshots(lab, &line.steps));
+    reasons.extend(doubts::outside_the_snapshots(tester, &line.steps));
     if !is_flaky {
         reasons.extend(doubts::stopped_before_the_tests(&context.failed.report.failures));
-        reasons.extend(passed_for_the_agent(context, lab, &line));
+        reasons.extend(passed_for_the_agent(context, tester, &line));
     }
     if !reasons.is_empty() || tallies[0].failures == 0 && !is_flaky {
         tracing::debug!(?reasons, "the start fails too, but that is no proof of a broken baseline");
@@ -92,10 +92,15 @@ pub(super) fn answer_without_step(
 }
 
 /// A pass that the agent saw shows that the sandbox is not like the project was then.
-fn passed_for_the_agent(context: &SearchContext<'_>, lab: &Lab<'_>, line: &Timeline<'_>) -> Option<String> {
+fn passed_for_the_agent(
+    context: &SearchContext<'_>,
+    tester: &Tester<'_>,
+    line: &Timeline<'_>,
+) -> Option<String> {
     let failures = &context.failed.report.failures;
-    let saw_a_pass =
-        |step: &&Step| failures.iter().any(|failure| lab.priors.agents_tally(step.tree, failure).passes > 0);
+    let saw_a_pass = |step: &&Step| {
+        failures.iter().any(|failure| tester.priors.agents_tally(step.tree, failure).passes > 0)
+    };
     Some(format!(
         "The agent saw this pass on the files of step {}, but in the sandbox no state does. So something outside the \
          project's files has changed, or the test needs the project's own folder. Run the command yourself, and compare.",
@@ -103,9 +108,9 @@ fn passed_for_the_agent(context: &SearchContext<'_>, lab: &Lab<'_>, line: &Timel
     ))
 }
 
-fn start_is_untestable(lab: &Lab<'_>, line: &Timeline<'_>, tallies: &[Tally]) -> Option<String> {
+fn start_is_untestable(tester: &Tester<'_>, line: &Timeline<'_>, tallies: &[Tally]) -> Option<String> {
     let first = tallies.iter().position(|tally| tally.failures > 0)?;
-    let start = lab.runs(line.tree(0)).last().and_then(|run| named(run.report.failures.first()).pop());
+    let start = tester.runs(line.tree(0)).last().and_then(|run| named(run.report.failures.first()).pop());
     Some(format!(
         "No state passes. It fails like this at step {}, and the states tried before that cannot be tested or \
          fail in another way{}. Try a command that names only the failing test, `--pin` for a file that it \

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::finding::{FailureRates, Purpose, Suspect};
-use super::lab::Lab;
 use super::options::FindOptions;
 use super::priors;
+use super::tester::Tester;
 use super::timeline::Timeline;
 use crate::model::RelPath;
 use crate::search::{
@@ -32,62 +32,62 @@ pub(super) struct Boundary {
 }
 
 /// Tries the start of a timeline, and a few more states if that fails like the end.
-pub(super) fn may_have_passed(lab: &mut Lab<'_>, line: &Timeline<'_>) -> Result<bool> {
+pub(super) fn may_have_passed(tester: &mut Tester<'_>, line: &Timeline<'_>) -> Result<bool> {
     if line.states[0].testable {
-        lab.observe_new(Purpose::Search, &[line.subject(0)])?;
+        tester.observe_new(Purpose::Search, &[line.subject(0)])?;
     }
-    if lab.tally(line.tree(0)).failures == 0 || !line.states[0].testable {
+    if tester.tally(line.tree(0)).failures == 0 || !line.states[0].testable {
         return Ok(true);
     }
-    sample(lab, line)?;
-    Ok(has_passed(lab, line))
+    sample(tester, line)?;
+    Ok(has_passed(tester, line))
 }
 
 /// Runs a few states of a timeline whose start fails, since the test may have passed in between.
-fn sample(lab: &mut Lab<'_>, line: &Timeline<'_>) -> Result<()> {
+fn sample(tester: &mut Tester<'_>, line: &Timeline<'_>) -> Result<()> {
     let mut spread: Vec<usize> = (1..=SAMPLES).rev().map(|nth| nth * line.last() / (SAMPLES + 1)).collect();
     spread.dedup();
     spread.retain(|&at| line.states[at].testable);
-    for round in spread.chunks(lab.jobs()) {
-        if has_passed(lab, line) {
+    for round in spread.chunks(tester.jobs()) {
+        if has_passed(tester, line) {
             break;
         }
-        lab.observe_new(Purpose::Search, &round.iter().map(|&at| line.subject(at)).collect::<Vec<_>>())?;
+        tester.observe_new(Purpose::Search, &round.iter().map(|&at| line.subject(at)).collect::<Vec<_>>())?;
     }
     Ok(())
 }
 
 /// Whether any state but the last was seen to pass.
-fn has_passed(lab: &Lab<'_>, line: &Timeline<'_>) -> bool {
-    tallies(lab, line)[..line.last()].iter().any(|tally| tally.passes > 0)
+fn has_passed(tester: &Tester<'_>, line: &Timeline<'_>) -> bool {
+    tallies(tester, line)[..line.last()].iter().any(|tally| tally.passes > 0)
 }
 
-fn tallies(lab: &Lab<'_>, line: &Timeline<'_>) -> Vec<Tally> {
+fn tallies(tester: &Tester<'_>, line: &Timeline<'_>) -> Vec<Tally> {
     line.states
         .iter()
-        .map(|state| if state.testable { lab.tally(state.tree) } else { Tally::default() })
+        .map(|state| if state.testable { tester.tally(state.tree) } else { Tally::default() })
         .collect()
 }
 
 /// Searches the states from `floor` on. `None` when the failure rate is the same in all that can
 /// be tested. Earlier runs count, so asking again costs nothing unless new ones cast doubt.
 pub(super) fn locate(
-    lab: &mut Lab<'_>,
+    tester: &mut Tester<'_>,
     line: &Timeline<'_>,
     floor: usize,
     named: &BTreeSet<RelPath>,
     options: &FindOptions,
 ) -> Result<Option<Boundary>> {
     loop {
-        let from = last_fixed(lab, line, floor, options)?;
+        let from = last_fixed(tester, line, floor, options)?;
         let states = &line.states[from..];
         let is_named: Vec<bool> = (from..=line.last())
             .map(|at| at > from && line.step(at).files.iter().any(|file| named.contains(file)))
             .collect();
         let mut weights = favouring(&is_named);
-        if let Some(failure) = lab.target.failures().first() {
-            let earlier =
-                (from..=line.last()).map(|at| lab.priors.tally(line.tree(at), line.step(at).tree, failure));
+        if let Some(failure) = tester.target.failures().first() {
+            let earlier = (from..=line.last())
+                .map(|at| tester.priors.tally(line.tree(at), line.step(at).tree, failure));
             priors::adjust(&mut weights, &earlier.collect::<Result<Vec<_>>>()?);
         }
         let rates = if options.deterministic { RatePrior::deterministic() } else { RatePrior::rising() };
@@ -96,7 +96,7 @@ pub(super) fn locate(
             .with_confidence(options.confidence);
         for (at, state) in states.iter().enumerate() {
             if state.testable {
-                lab.outcomes(state.tree).for_each(|outcome| engine.record(at, outcome));
+                tester.outcomes(state.tree).for_each(|outcome| engine.record(at, outcome));
             } else {
                 engine.record(at, Outcome::Unresolved);
             }
@@ -108,9 +108,9 @@ pub(super) fn locate(
             let step = line.step(from + at);
             Suspect { session: step.session.clone(), step: step.number, probability }
         };
-        lab.suspects = likely.map(suspect).collect();
+        tester.suspects = likely.map(suspect).collect();
         // A run that is still under way may overturn the conclusion.
-        if belief.conclusion.is_some() && lab.finish_runs()? {
+        if belief.conclusion.is_some() && tester.finish_runs()? {
             continue;
         }
         let mut next = match belief.conclusion {
@@ -127,14 +127,14 @@ pub(super) fn locate(
                 }));
             }
             Some(_) => Vec::new(),
-            None => engine.next(lab.jobs()),
+            None => engine.next(tester.jobs()),
         };
-        if next.is_empty() && !lab.finish_runs()? {
+        if next.is_empty() && !tester.finish_runs()? {
             return Ok(None);
         }
-        let busy: Vec<usize> = (0..states.len()).filter(|&at| lab.is_testing(states[at].tree)).collect();
-        keep_farthest(&mut next, &busy, lab.jobs());
-        lab.observe_some(
+        let busy: Vec<usize> = (0..states.len()).filter(|&at| tester.is_testing(states[at].tree)).collect();
+        keep_farthest(&mut next, &busy, tester.jobs());
+        tester.observe_some(
             Purpose::Search,
             &next.iter().map(|&at| line.subject(from + at)).collect::<Vec<_>>(),
         )?;
@@ -143,9 +143,14 @@ pub(super) fn locate(
 
 /// The engine expects one change, and would take a pass after a failure for flakiness. On a test
 /// that proves steady, this gives the last state that passes after one that fails; else `floor`.
-fn last_fixed(lab: &mut Lab<'_>, line: &Timeline<'_>, floor: usize, options: &FindOptions) -> Result<usize> {
+fn last_fixed(
+    tester: &mut Tester<'_>,
+    line: &Timeline<'_>,
+    floor: usize,
+    options: &FindOptions,
+) -> Result<usize> {
     loop {
-        let tallies = tallies(lab, line);
+        let tallies = tallies(tester, line);
         let passing = (floor..line.last()).rfind(|&at| tallies[at].passes > 0).unwrap_or(floor);
         let Some(failing) = (floor..passing).rfind(|&at| tallies[at].failures > 0) else { return Ok(floor) };
         if options.deterministic {
@@ -159,7 +164,7 @@ fn last_fixed(lab: &mut Lab<'_>, line: &Timeline<'_>, floor: usize, options: &Fi
             (line.last(), FAILURES_AROUND_FIXED),
         ];
         match wanted.into_iter().find(|&(at, runs)| tallies[at].verdicts() + tallies[at].unresolved < runs) {
-            Some((at, _)) => lab.observe(Purpose::Search, &[line.subject(at)])?,
+            Some((at, _)) => tester.observe(Purpose::Search, &[line.subject(at)])?,
             None => return Ok(passing),
         }
     }

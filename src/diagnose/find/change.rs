@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::context::SearchContext;
 use super::finding::{Purpose, Undo, UndoExtent};
-use super::lab::Lab;
+use super::tester::Tester;
 use crate::diagnose::reduce::{KeptHunk, ReduceOptions, Stage, Tested, reduce};
 use crate::frameworks::Failure;
 use crate::model::{Hinted, TreeId};
@@ -54,24 +54,24 @@ impl Reductions {
     pub fn reduce(
         &mut self,
         context: &SearchContext<'_>,
-        lab: &mut Lab<'_>,
+        tester: &mut Tester<'_>,
         [before, after]: [TreeId; 2],
         evidence: Evidence,
     ) -> Result<Change> {
-        let key = (before, after, lab.target.failures().to_vec());
+        let key = (before, after, tester.target.failures().to_vec());
         if let Some(known) = self.0.get(&key) {
             let evidence = if evidence.is_steady() { known.evidence } else { evidence };
             return Ok(Change { evidence, ..known.clone() });
         }
         let options = ReduceOptions {
-            jobs: lab.jobs(),
+            jobs: tester.jobs(),
             evidence,
             named: context.favoured(),
             deterministic: context.options.deterministic,
             ..ReduceOptions::default()
         };
         let reduced =
-            reduce(context.snapshots, before, after, &options, |trees, stage| test(lab, trees, stage))?;
+            reduce(context.snapshots, before, after, &options, |trees, stage| test(tester, trees, stage))?;
         let evidence = reduced.flakiness.unwrap_or(evidence);
         let change = match reduced.stopped {
             Some(error) if error.is::<Hinted>() => {
@@ -96,15 +96,15 @@ impl Reductions {
 }
 
 /// Runs each of `trees` once more. The same tree may come twice.
-fn test(lab: &mut Lab<'_>, trees: &[TreeId], stage: Stage) -> Result<Vec<Tested>> {
+fn test(tester: &mut Tester<'_>, trees: &[TreeId], stage: Stage) -> Result<Vec<Tested>> {
     let purpose = if stage == Stage::Repeat { Purpose::Verify } else { Purpose::Reduce };
-    let mut seen: FxHashMap<_, _> = trees.iter().map(|&tree| (tree, lab.outcomes(tree).count())).collect();
-    lab.observe(purpose, &trees.iter().map(|&tree| Subject::tree(tree)).collect::<Vec<_>>())?;
+    let mut seen: FxHashMap<_, _> = trees.iter().map(|&tree| (tree, tester.outcomes(tree).count())).collect();
+    tester.observe(purpose, &trees.iter().map(|&tree| Subject::tree(tree)).collect::<Vec<_>>())?;
     let tested = |&tree: &TreeId| {
         let nth = seen.entry(tree).or_default();
         *nth += 1;
-        let output = lab.runs(tree).last().map(|run| run.output.clone()).unwrap_or_default();
-        Tested { outcome: lab.outcomes(tree).nth(*nth - 1).unwrap_or(Outcome::Unresolved), output }
+        let output = tester.runs(tree).last().map(|run| run.output.clone()).unwrap_or_default();
+        Tested { outcome: tester.outcomes(tree).nth(*nth - 1).unwrap_or(Outcome::Unresolved), output }
     };
     Ok(trees.iter().map(tested).collect())
 }

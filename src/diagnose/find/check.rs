@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::change::Change;
 use super::context::SearchContext;
 use super::finding::{Purpose, Undo, UndoExtent};
-use super::lab::{Lab, named};
 use super::lock_files;
+use super::tester::{Tester, named};
 use crate::diagnose::undo::{Undone, undo_within_lines};
 use crate::frameworks::Failure;
 use crate::model::TreeId;
@@ -46,8 +46,12 @@ impl Check {
 }
 
 /// The failures of `run` that the last state did not have.
-pub(super) fn new_failures<'r>(context: &SearchContext<'_>, lab: &Lab<'_>, run: &'r Run) -> Vec<&'r Failure> {
-    let known = lab.runs(context.last);
+pub(super) fn new_failures<'r>(
+    context: &SearchContext<'_>,
+    tester: &Tester<'_>,
+    run: &'r Run,
+) -> Vec<&'r Failure> {
+    let known = tester.runs(context.last);
     run.report.failures.iter().filter(|failure| !known.iter().any(|run| run.shows(failure))).collect()
 }
 
@@ -55,7 +59,7 @@ pub(super) fn new_failures<'r>(context: &SearchContext<'_>, lab: &Lab<'_>, run: 
 /// something else. If none is clean, the narrowest that could be run is reported.
 pub(super) fn check_undo(
     context: &SearchContext<'_>,
-    lab: &mut Lab<'_>,
+    tester: &mut Tester<'_>,
     change: &Change,
     base: TreeId,
 ) -> Result<Check> {
@@ -75,22 +79,22 @@ pub(super) fn check_undo(
                 continue;
             }
         };
-        let outcome = lab.decide(Subject::tree(tree), change.evidence, context.options.least_passes())?;
+        let outcome = tester.decide(Subject::tree(tree), change.evidence, context.options.least_passes())?;
         if outcome == Outcome::Pass {
             // Only the whole command shows what else the undo breaks.
-            lab.guilty = change.hunks.first().map(|hunk| {
+            tester.guilty = change.hunks.first().map(|hunk| {
                 let line = hunk.added.first().or(hunk.removed.first()).map(|(line, _)| format!(":{line}"));
                 format!("{}{}", hunk.path, line.unwrap_or_default())
             });
-            let checked = lab.observe_whole(Purpose::Verify, Subject::tree(tree));
-            lab.guilty = None;
+            let checked = tester.observe_whole(Purpose::Verify, Subject::tree(tree));
+            tester.guilty = None;
             checked?;
         }
-        let runs = lab.runs(tree);
+        let runs = tester.runs(tree);
         let clean = runs.iter().find(|run| {
             !run.is_narrowed()
-                && lab.judge(run) != Judgement::Failed
-                && new_failures(context, lab, run).is_empty()
+                && tester.judge(run) != Judgement::Failed
+                && new_failures(context, tester, run).is_empty()
         });
         let undone = Some(Undo { without, with: change.after });
         let check = |result, obstacles| Check { extent, tree: Some(tree), undone, result, obstacles };
@@ -102,8 +106,10 @@ pub(super) fn check_undo(
                     .unwrap_or(check(Effect::StillFails, Vec::new())));
             }
             (_, _, Some(run)) if narrowest.as_ref().is_none_or(|check| check.tree.is_none()) => {
-                narrowest =
-                    Some(check(Effect::FailsOtherwise(run.clone()), named(new_failures(context, lab, run))));
+                narrowest = Some(check(
+                    Effect::FailsOtherwise(run.clone()),
+                    named(new_failures(context, tester, run)),
+                ));
             }
             _ => {}
         }

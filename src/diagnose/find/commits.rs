@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::context::SearchContext;
 use super::finding::Purpose;
-use super::lab::Lab;
 use super::past::distances;
+use super::tester::Tester;
 use super::timeline::Timeline;
 use crate::model::{RelPath, TreeId};
 
@@ -21,7 +21,7 @@ pub(super) enum Reach<'a> {
 /// Tests commits ever further back from the one that the record began on, with `pins` held.
 pub(super) fn reach_back<'a>(
     context: &SearchContext<'a>,
-    lab: &mut Lab<'_>,
+    tester: &mut Tester<'_>,
     pins: &[RelPath],
 ) -> Result<Reach<'a>> {
     let past = context.past;
@@ -33,8 +33,8 @@ pub(super) fn reach_back<'a>(
         let Some(oldest) = ids.len().checked_sub(1).map(|last| back.min(last)) else { break };
         let led_by = |ids| record.after_commits(commits.states(ids)?).pinning(context.snapshots, pins);
         let line = led_by(&ids[oldest..=oldest])?;
-        lab.observe_new(Purpose::Search, &[line.subject(0)])?;
-        let tally = lab.tally(line.tree(0));
+        tester.observe_new(Purpose::Search, &[line.subject(0)])?;
+        let tally = tester.tally(line.tree(0));
         tracing::debug!(commit = %ids[oldest], ?tally, "tested a commit from before the record");
         if tally.failures == 0 {
             return Ok(Reach::From(led_by(&ids[..=oldest])?));

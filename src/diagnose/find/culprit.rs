@@ -13,7 +13,7 @@ use super::change::{Change, Reductions};
 use super::check::{Check, Effect, check_undo, new_failures};
 use super::context::SearchContext;
 use super::finding::{Undo, UndoExtent};
-use super::lab::Lab;
+use super::tester::Tester;
 use super::timeline::Timeline;
 use crate::diagnose::undo::{Undone, undo};
 use crate::frameworks::is_test_file;
@@ -62,17 +62,24 @@ pub(super) struct Explanation<'a> {
     pub stopped: Option<Error>,
 }
 
-/// Finds what causes the lab's target. Undoing is tried on `base`: the last state without the
+/// Finds what causes the tester's target. Undoing is tried on `base`: the last state without the
 /// causes that were already found for other failures.
 pub(super) fn explain<'a>(
     context: &SearchContext<'a>,
-    lab: &mut Lab<'a>,
+    tester: &mut Tester<'a>,
     reductions: &mut Reductions,
     line: &Timeline<'a>,
     base: TreeId,
 ) -> Explanation<'a> {
-    let mut search =
-        CulpritSearch { context, lab, reductions, base, lead: None, notes: Vec::new(), pinned: Vec::new() };
+    let mut search = CulpritSearch {
+        context,
+        tester,
+        reductions,
+        base,
+        lead: None,
+        notes: Vec::new(),
+        pinned: Vec::new(),
+    };
     let (chain, stopped) = match search.run(line) {
         Ok(chain) => (chain, None),
         Err(error) => (Vec::from_iter(search.lead), Some(error)),
@@ -82,7 +89,7 @@ pub(super) fn explain<'a>(
 
 struct CulpritSearch<'s, 'a> {
     context: &'s SearchContext<'a>,
-    lab: &'s mut Lab<'a>,
+    tester: &'s mut Tester<'a>,
     reductions: &'s mut Reductions,
     base: TreeId,
     /// The best answer so far.
@@ -93,14 +100,14 @@ struct CulpritSearch<'s, 'a> {
 
 impl<'a> CulpritSearch<'_, 'a> {
     fn run(&mut self, line: &Timeline<'a>) -> Result<Chain<'a>> {
-        if !bisect::may_have_passed(self.lab, line)? {
+        if !bisect::may_have_passed(self.tester, line)? {
             return Ok(Vec::new());
         }
         let Some(mut first) = self.deepest_break(line)? else { return Ok(Vec::new()) };
         let mut check = self.check_undo(&first.change, self.base)?;
         if matches!(check.result, Effect::StillFails) && !self.context.options.deterministic {
             // The good state may have passed by luck.
-            self.lab.decide(
+            self.tester.decide(
                 first.line.subject(first.boundary.good),
                 first.change.evidence,
                 PASSES_OF_GOOD,
@@ -115,9 +122,9 @@ impl<'a> CulpritSearch<'_, 'a> {
         }
 
         // That search may turn to a failure that this one hid, and has leads of its own.
-        let target = self.lab.target.clone();
+        let target = self.tester.target.clone();
         let chain = self.search_on(vec![(first.clone(), check.clone())]);
-        (self.lab.target, self.lead) = (target, Some((first.clone(), check.clone())));
+        (self.tester.target, self.lead) = (target, Some((first.clone(), check.clone())));
         match chain? {
             Some(chain) => Ok(chain),
             None => Ok(vec![self.reduce_to_the_end(first, check)?]),
@@ -141,7 +148,7 @@ impl<'a> CulpritSearch<'_, 'a> {
         }
         for source in carried::source_timelines(self.context, line.step(boundary.bad), change)? {
             let mut has = |at, wanted| {
-                self.lab.decide(source.subject(at), change.evidence, 1).map(|outcome| outcome == wanted)
+                self.tester.decide(source.subject(at), change.evidence, 1).map(|outcome| outcome == wanted)
             };
             if source.last() == 0 || !has(source.last(), Outcome::Fail)? || !has(0, Outcome::Pass)? {
                 continue;
@@ -171,7 +178,7 @@ impl<'a> CulpritSearch<'_, 'a> {
             return Ok((first, check));
         }
         let ends = [first.change.before, line.tree(line.last())];
-        let change = self.reductions.reduce(self.context, self.lab, ends, first.change.evidence)?;
+        let change = self.reductions.reduce(self.context, self.tester, ends, first.change.evidence)?;
         let wider = self.check_undo(&change.only_in_part(), self.base)?;
         let is_known = line.suspects(good, bad).1 >= StateQuality::Replayed;
         Ok(if !wider.fixes() {
@@ -185,12 +192,12 @@ impl<'a> CulpritSearch<'_, 'a> {
     }
 
     fn check_undo(&mut self, change: &Change, base: TreeId) -> Result<Check> {
-        check_undo(self.context, self.lab, change, base)
+        check_undo(self.context, self.tester, change, base)
     }
 
     /// Looks for further causes in the states that the chain's last change was undone on.
     fn search_on(&mut self, mut chain: Chain<'a>) -> Result<Option<Chain<'a>>> {
-        let target = self.lab.target.clone();
+        let target = self.tester.target.clone();
         while chain.len() < MOST_LINKS
             && let Some((found, check)) = chain.last()
         {
@@ -199,7 +206,7 @@ impl<'a> CulpritSearch<'_, 'a> {
                 Effect::StillFails => None,
                 // A script or `pytest -x` stops at its first failure, which may hide a second.
                 Effect::FailsOtherwise(run) => {
-                    let new = new_failures(self.context, self.lab, run).into_iter();
+                    let new = new_failures(self.context, self.tester, run).into_iter();
                     let mut targets = new
                         .filter(|failure| failure.is_assertion())
                         .map(|failure| Target::among(run, vec![failure.clone()]));
@@ -212,7 +219,7 @@ impl<'a> CulpritSearch<'_, 'a> {
             };
             let line =
                 found.line.undoing(self.context.snapshots, found.change.narrowest(), found.boundary.good)?;
-            self.lab.target = revealed.clone().unwrap_or_else(|| self.lab.target.clone());
+            self.tester.target = revealed.clone().unwrap_or_else(|| self.tester.target.clone());
             let Some(next) = self.latest_break(&line)? else { break };
             // A later test of the guilty change is no second bug.
             if revealed.is_some() && self.test_files(&next.change)?.is_some() {
@@ -223,10 +230,10 @@ impl<'a> CulpritSearch<'_, 'a> {
                 && !target.is_gone_in(run)
             {
                 check.result = Effect::StillFails;
-                self.lab.target = target.clone();
+                self.tester.target = target.clone();
             }
             if check.fixes() {
-                self.lab.target = target;
+                self.tester.target = target;
                 let alone = self.check_undo(&next.change.only_in_part(), self.base)?;
                 if alone.fixes() {
                     let (first, _) = &chain[0];
@@ -265,7 +272,7 @@ impl<'a> CulpritSearch<'_, 'a> {
             with_test.push((line.backdating(self.context.snapshots, test, found.boundary.bad)?, Vec::new()));
         }
         for (line, pins) in with_test {
-            if bisect::may_have_passed(self.lab, &line)?
+            if bisect::may_have_passed(self.tester, &line)?
                 && let Some(deeper) = self.latest_break(&line)?
             {
                 let step = found.line.step(found.boundary.bad).number;
@@ -295,7 +302,7 @@ impl<'a> CulpritSearch<'_, 'a> {
     /// For tests that live beside the code, as Rust's do.
     fn adds_failing_test(&self, change: &Change) -> bool {
         let tests = self
-            .lab
+            .tester
             .target
             .failures()
             .iter()
@@ -310,7 +317,7 @@ impl<'a> CulpritSearch<'_, 'a> {
         let (mut floor, mut earlier_break) = (0, None::<RangeInclusive<usize>>);
         loop {
             let Some(boundary) =
-                bisect::locate(self.lab, line, floor, &self.context.favoured(), self.context.options)?
+                bisect::locate(self.tester, line, floor, &self.context.favoured(), self.context.options)?
             else {
                 return Ok(None);
             };
@@ -324,14 +331,14 @@ impl<'a> CulpritSearch<'_, 'a> {
                 arrival: None,
             };
             self.lead = Some((found.clone(), Check::default()));
-            let runs = self.lab.records.len();
+            let runs = self.tester.records.len();
             if self.context.options.reduce {
                 found.change =
-                    self.reductions.reduce(self.context, self.lab, [before, after], boundary.evidence)?;
+                    self.reductions.reduce(self.context, self.tester, [before, after], boundary.evidence)?;
                 self.lead = Some((found.clone(), Check::default()));
             }
             // The reduction's runs may have shown the test to be flaky, and the boundary to be luck.
-            if self.lab.records.len() > runs && !found.change.evidence.is_steady() {
+            if self.tester.records.len() > runs && !found.change.evidence.is_steady() {
                 continue;
             }
             match self.fixed_later(&found)? {
@@ -361,7 +368,7 @@ impl<'a> CulpritSearch<'_, 'a> {
             if matches!(undone, Undone::Clean(tree) if tree != line.tree(at)) {
                 continue;
             }
-            if self.lab.decide(
+            if self.tester.decide(
                 line.subject(at),
                 found.change.evidence,
                 self.context.options.least_passes(),

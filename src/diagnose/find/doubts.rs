@@ -5,7 +5,7 @@
 
 use super::context::SearchContext;
 use super::finding::Finding;
-use super::lab::{Lab, named};
+use super::tester::{Tester, named};
 use crate::frameworks::{Failure, pattern};
 use crate::model::dependencies::LockFile;
 use crate::model::{RelPath, Step, Timestamp};
@@ -75,10 +75,10 @@ pub(super) fn stopped_before_the_tests(failures: &[Failure]) -> Option<String> {
 }
 
 /// What has changed since the first of `steps` that no snapshot holds.
-pub(super) fn outside_the_snapshots(lab: &Lab<'_>, steps: &[Step]) -> Vec<String> {
-    let mut reasons = Vec::from_iter(changed_dependencies(lab, steps));
+pub(super) fn outside_the_snapshots(tester: &Tester<'_>, steps: &[Step]) -> Vec<String> {
+    let mut reasons = Vec::from_iter(changed_dependencies(tester, steps));
     let began = steps.first().map(|step| step.at).filter(|&at| at != Timestamp::default());
-    let changed = began.map(|at| lab.sandboxes().changed_since(at)).unwrap_or_default();
+    let changed = began.map(|at| tester.sandboxes().changed_since(at)).unwrap_or_default();
     if !changed.is_empty() {
         let names = Vec::from_iter(changed.iter().take(MOST_NAMED).map(|path| path.display().to_string()));
         reasons.push(format!(
@@ -92,7 +92,7 @@ pub(super) fn outside_the_snapshots(lab: &Lab<'_>, steps: &[Step]) -> Vec<String
 
 /// Names the steps that changed a lock file or ran an installer. Cargo and Go fetch each state's own,
 /// and so does a setup command.
-fn changed_dependencies(lab: &Lab<'_>, steps: &[Step]) -> Option<String> {
+fn changed_dependencies(tester: &Tester<'_>, steps: &[Step]) -> Option<String> {
     let is_installed_from = |file: &&RelPath| {
         LockFile::of(file).is_some_and(|lock| lock.install.is_some())
             || pattern!(r"^requirements.*\.txt$").is_match(file.name())
@@ -101,7 +101,7 @@ fn changed_dependencies(lab: &Lab<'_>, steps: &[Step]) -> Option<String> {
         r"\b(?:npm|pnpm|yarn|bun|pip3?|uv|poetry|pipenv|conda|bundle|gem|composer|brew|apt|apt-get) (?:i|ci|install|uninstall|add|remove|up|update|upgrade|sync)\b"
     );
     let described = |step: &Step| match step.files.iter().find(is_installed_from) {
-        Some(file) if lab.sandboxes().installs(file) => None,
+        Some(file) if tester.sandboxes().installs(file) => None,
         Some(file) => Some(format!("step {} changed {file}", step.number)),
         None => installer
             .find(&step.summary)

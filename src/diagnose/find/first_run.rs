@@ -5,8 +5,8 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 
 use super::finding::{Classification, Finding, Purpose};
-use super::lab::{Lab, excerpt, named};
 use super::options::FindOptions;
+use super::tester::{Tester, excerpt, named};
 use crate::frameworks::Failure;
 use crate::runner::{Ending, Judgement, Run, Subject, Target};
 
@@ -20,26 +20,26 @@ const PASSING_RUNS_IF_WEAKENED: u32 = 3;
 /// The run that failed. `None` if none did, and then `finding` says why. `weakened` is a note on tests
 /// that have changed.
 pub(super) fn see_it_fail(
-    lab: &mut Lab<'_>,
+    tester: &mut Tester<'_>,
     last: &Subject,
     options: &FindOptions,
     weakened: Option<String>,
     finding: &mut Finding,
 ) -> Result<Option<Rc<Run>>> {
-    lab.target = Target::any();
-    if let Some(failed) = lab.try_suspected_tests(last)? {
-        return Ok(Some(aim_at(failed, lab, options, finding)));
+    tester.target = Target::any();
+    if let Some(failed) = tester.try_suspected_tests(last)? {
+        return Ok(Some(aim_at(failed, tester, options, finding)));
     }
     loop {
-        let passes = lab.tally(last.tree).passes;
-        let round = if passes == 0 { 1 } else { lab.jobs().min((PASSING_RUNS.end() - passes) as usize) };
-        if lab.tally(last.tree).failures == 0 {
-            lab.observe(Purpose::Search, &vec![last.clone(); round])?;
+        let passes = tester.tally(last.tree).passes;
+        let round = if passes == 0 { 1 } else { tester.jobs().min((PASSING_RUNS.end() - passes) as usize) };
+        if tester.tally(last.tree).failures == 0 {
+            tester.observe(Purpose::Search, &vec![last.clone(); round])?;
         }
-        let (runs, tally) = (lab.runs(last.tree), lab.tally(last.tree));
+        let (runs, tally) = (tester.runs(last.tree), tester.tally(last.tree));
         let failed = runs
             .iter()
-            .rfind(|run| tally.failures > 0 && !run.is_narrowed() && lab.judge(run) == Judgement::Failed);
+            .rfind(|run| tally.failures > 0 && !run.is_narrowed() && tester.judge(run) == Judgement::Failed);
         let failed = failed.or(runs.iter().find(|run| run.ending == Ending::TimedOut)).cloned();
         let shown = failed.as_ref().or(runs.last()).context("the test did not run")?.clone();
         finding.output = excerpt(&shown.output);
@@ -52,7 +52,7 @@ pub(super) fn see_it_fail(
             *PASSING_RUNS.start()
         };
         if let Some(failed) = failed {
-            return Ok(Some(aim_at(failed, lab, options, finding)));
+            return Ok(Some(aim_at(failed, tester, options, finding)));
         } else if tally.unresolved > tally.passes {
             answer_cannot_run(finding, &shown);
             return Ok(None);
@@ -64,10 +64,10 @@ pub(super) fn see_it_fail(
     }
 }
 
-fn aim_at(failed: Rc<Run>, lab: &mut Lab<'_>, options: &FindOptions, finding: &mut Finding) -> Rc<Run> {
+fn aim_at(failed: Rc<Run>, tester: &mut Tester<'_>, options: &FindOptions, finding: &mut Finding) -> Rc<Run> {
     (finding.output, finding.failures) = (excerpt(&failed.output), named(&failed.report.failures));
-    lab.target = target(options, &failed, &failed.report.failures);
-    lab.restate_verdicts();
+    tester.target = target(options, &failed, &failed.report.failures);
+    tester.restate_verdicts();
     failed
 }
 

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::context::SearchContext;
 use super::finding::Purpose;
-use super::lab::Lab;
+use super::tester::Tester;
 use super::timeline::Timeline;
 use crate::frameworks::is_test_file;
 use crate::model::RelPath;
@@ -16,7 +16,7 @@ use crate::model::RelPath;
 /// The timeline under each set of pins that is worth a search, the most promising first.
 pub(super) fn pinnings<'a>(
     context: &SearchContext<'_>,
-    lab: &mut Lab<'_>,
+    tester: &mut Tester<'_>,
     whole: &Timeline<'a>,
 ) -> Result<Vec<(Timeline<'a>, Vec<RelPath>)>> {
     let given = given_pins(context, whole)?;
@@ -35,8 +35,8 @@ pub(super) fn pinnings<'a>(
         if pinnings.iter().any(|(other, _)| other.states == line.states) {
             continue;
         }
-        lab.observe_new(Purpose::Search, &[line.subject(0)])?;
-        let passes = lab.tally(line.tree(0)).passes > 0;
+        tester.observe_new(Purpose::Search, &[line.subject(0)])?;
+        let passes = tester.tally(line.tree(0)).passes > 0;
         pinnings.insert(if passes { 0 } else { pinnings.len() }, (line, pins));
         if passes {
             break;

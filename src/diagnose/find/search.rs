@@ -11,9 +11,9 @@ use super::commits::{self, Reach};
 use super::context::SearchContext;
 use super::culprit::{self, Chain};
 use super::finding::{Finding, Purpose, TracedFile};
-use super::lab::{Lab, StartOver, named};
 use super::options::{FindOptions, Progress};
 use super::past::Past;
+use super::tester::{StartOver, Tester, named};
 use super::timeline::Timeline;
 use super::{answer, baseline, doubts, first_run, pins, today, weakened};
 use crate::frameworks::Failure;
@@ -37,9 +37,9 @@ pub fn find<'a>(
     let command = redact(&sandboxes.setup().command.to_string()).into_owned();
     let blank = Finding { command, good_step: past.good, bad_step: past.bad, ..Finding::default() };
     let mut finding = blank.clone();
-    let mut lab = Lab::new(sandboxes, options, watch)?;
+    let mut tester = Tester::new(sandboxes, options, watch)?;
     let searched = loop {
-        match search(snapshots, past, options, &mut lab, &mut finding) {
+        match search(snapshots, past, options, &mut tester, &mut finding) {
             // The runs that still count are kept, so this costs only those that are missing.
             Err(error) if error.is::<StartOver>() => finding = blank.clone(),
             searched => break searched,
@@ -58,32 +58,33 @@ pub fn find<'a>(
         }
         finding.stopped = true;
         if finding.culprit.is_none() {
-            finding.suspects = lab.suspects.clone();
+            finding.suspects = tester.suspects.clone();
         }
     }
-    lab.sandboxes().setup_notes().into_iter().for_each(|note| finding.note(note));
-    finding.sandbox = lab.sandboxes().sandbox_folder().map(|folder| folder.display().to_string());
+    tester.sandboxes().setup_notes().into_iter().for_each(|note| finding.note(note));
+    finding.sandbox = tester.sandboxes().sandbox_folder().map(|folder| folder.display().to_string());
     finding.pinned.sort();
     finding.pinned.dedup();
-    Ok(Finding { runs: lab.records, seconds: started.elapsed().as_secs_f64(), ..finding })
+    Ok(Finding { runs: tester.records, seconds: started.elapsed().as_secs_f64(), ..finding })
 }
 
 fn search<'a>(
     snapshots: &'a SnapshotStore,
     past: &'a Past<'a>,
     options: &'a FindOptions,
-    lab: &mut Lab<'a>,
+    tester: &mut Tester<'a>,
     finding: &mut Finding,
 ) -> Result<()> {
     let step = past.steps.last().context("there is no step")?;
     let last = step.tree.context("the last step has no state")?;
     let weakened = weakened::note(snapshots, past)?;
-    let Some(failed) = first_run::see_it_fail(lab, &Subject::step(last, step), options, weakened, finding)?
+    let Some(failed) =
+        first_run::see_it_fail(tester, &Subject::step(last, step), options, weakened, finding)?
     else {
         return Ok(());
     };
     let files: Vec<RelPath> = snapshots.files(last)?.into_iter().map(|(path, _)| path).collect();
-    let setup = lab.sandboxes().setup();
+    let setup = tester.sandboxes().setup();
     let trace = runner::files_in_failure(&failed.output, setup.root(), &setup.cwd, &files);
     let in_command = runner::files_in_command(&setup.command.to_string(), setup.root(), &setup.cwd, &files);
     let traced = trace.keys().cloned().collect();
@@ -91,10 +92,10 @@ fn search<'a>(
 
     let context = SearchContext { snapshots, past, options, last, failed, traced, in_command };
     let mut search =
-        Search { context: &context, lab, finding, reductions: Reductions::default(), reverted: last };
-    let searched = search.run().and_then(|()| today::carry_undo(&context, lab, finding));
+        Search { context: &context, tester, finding, reductions: Reductions::default(), reverted: last };
+    let searched = search.run().and_then(|()| today::carry_undo(&context, tester, finding));
     if !searched.as_ref().is_err_and(|error| error.is::<StartOver>()) {
-        lab.remember(&context.failed)?;
+        tester.remember(&context.failed)?;
     }
     today::describe_undo(&context, finding)?;
     searched
@@ -102,7 +103,7 @@ fn search<'a>(
 
 struct Search<'s, 'a> {
     context: &'s SearchContext<'a>,
-    lab: &'s mut Lab<'a>,
+    tester: &'s mut Tester<'a>,
     finding: &'s mut Finding,
     reductions: Reductions,
     /// The last state without the causes found so far.
@@ -118,7 +119,7 @@ impl<'a> Search<'_, 'a> {
         let failing_commit = self.search_commits(&whole)?;
         if self.finding.culprit.is_none() {
             self.finding.pinned = pins::given_pins(self.context, &whole)?;
-            baseline::answer_without_step(self.context, self.lab, failing_commit, self.finding)?;
+            baseline::answer_without_step(self.context, self.tester, failing_commit, self.finding)?;
         }
         Ok(())
     }
@@ -129,9 +130,10 @@ impl<'a> Search<'_, 'a> {
         let past = self.context.past;
         let mut postponed = Vec::new();
         for &start in &past.starts {
-            for (line, pins) in pins::pinnings(self.context, self.lab, &Timeline::new(&past.steps[start..]))?
+            for (line, pins) in
+                pins::pinnings(self.context, self.tester, &Timeline::new(&past.steps[start..]))?
             {
-                let is_old = |failure| self.lab.runs(line.tree(0)).iter().any(|run| run.shows(failure));
+                let is_old = |failure| self.tester.runs(line.tree(0)).iter().any(|run| run.shows(failure));
                 if !self.context.failed.report.failures.iter().all(is_old) {
                     if self.search_line(&line, pins)? {
                         return Ok(true);
@@ -153,12 +155,12 @@ impl<'a> Search<'_, 'a> {
     fn search_commits(&mut self, whole: &Timeline<'a>) -> Result<Option<TreeId>> {
         // With such a cause every commit fails too, unless it is too old to have the test.
         if doubts::check_did_not_run(self.context, self.finding).is_some()
-            || !doubts::outside_the_snapshots(self.lab, &whole.steps).is_empty()
+            || !doubts::outside_the_snapshots(self.tester, &whole.steps).is_empty()
         {
             return Ok(None);
         }
         let pins = pins::for_commits(self.context, whole)?;
-        match commits::reach_back(self.context, self.lab, &pins)? {
+        match commits::reach_back(self.context, self.tester, &pins)? {
             Reach::Nothing => Ok(None),
             Reach::AllFail(latest) => Ok(Some(latest)),
             Reach::From(line) => self.search_line(&line, pins).map(|_| None),
@@ -171,7 +173,7 @@ impl<'a> Search<'_, 'a> {
         (self.finding.states, self.finding.pinned) = (line.states.len(), pins);
         let is_found = self.trace_failures(line)?;
         if !is_found {
-            self.lab.target = first_run::target(options, failed, &failed.report.failures);
+            self.tester.target = first_run::target(options, failed, &failed.report.failures);
         }
         Ok(is_found)
     }
@@ -185,17 +187,18 @@ impl<'a> Search<'_, 'a> {
             failures.truncate(1);
         }
         if failures.len() > 1 {
-            if !options.deterministic && self.lab.runs(*last).len() == 1 {
-                self.lab.observe(Purpose::Search, &[line.subject(line.last())])?;
+            if !options.deterministic && self.tester.runs(*last).len() == 1 {
+                self.tester.observe(Purpose::Search, &[line.subject(line.last())])?;
             }
             // Old failures can be so many that a narrowed run did not sort them all from the new ones.
-            let start = self.lab.runs(line.tree(0));
+            let start = self.tester.runs(line.tree(0));
             let is_sorted = |failure: &Failure| start.iter().any(|run| run.covers(failure));
-            if self.lab.tally(line.tree(0)).failures > 0 && !failures.iter().all(is_sorted) {
-                self.lab.observe_whole(Purpose::Search, line.subject(0))?;
+            if self.tester.tally(line.tree(0)).failures > 0 && !failures.iter().all(is_sorted) {
+                self.tester.observe_whole(Purpose::Search, line.subject(0))?;
             }
-            let shown =
-                |tree, failure: &Failure| self.lab.runs(tree).iter().filter(|run| run.shows(failure)).count();
+            let shown = |tree, failure: &Failure| {
+                self.tester.runs(tree).iter().filter(|run| run.shows(failure)).count()
+            };
             failures.sort_by_key(|failure| {
                 (shown(line.tree(0), failure) > 0, std::cmp::Reverse(shown(*last, failure)))
             });
@@ -210,10 +213,11 @@ impl<'a> Search<'_, 'a> {
         let (mut unexplained, mut searches) = (Vec::new(), 0);
         while !open.is_empty() && searches < MOST_SEARCHES {
             let failure = open.remove(0);
-            self.lab.target = first_run::target(self.context.options, failed, std::slice::from_ref(&failure));
-            let runs = self.lab.records.len();
+            self.tester.target =
+                first_run::target(self.context.options, failed, std::slice::from_ref(&failure));
+            let runs = self.tester.records.len();
             let explanation =
-                culprit::explain(self.context, self.lab, &mut self.reductions, line, self.reverted);
+                culprit::explain(self.context, self.tester, &mut self.reductions, line, self.reverted);
             explanation.notes.into_iter().for_each(|note| self.finding.note(note));
             self.finding.pinned.extend(explanation.pinned);
             if let Some(error) = explanation.stopped {
@@ -222,7 +226,7 @@ impl<'a> Search<'_, 'a> {
                 }
                 return Err(error);
             }
-            searches += usize::from(self.lab.records.len() > runs);
+            searches += usize::from(self.tester.records.len() > runs);
             // A test that was written before the record began, and has never passed, is no regression.
             let never_passed = |found: &culprit::Break<'_>| found.is_own_test && *found.steps().end() == 0;
             let Some((found, check)) = explanation.chain.last().filter(|(found, _)| !never_passed(found))
@@ -231,7 +235,7 @@ impl<'a> Search<'_, 'a> {
                 continue;
             };
             let (bad, good) = (found.line.tree(found.boundary.bad), found.line.tree(found.boundary.good));
-            let shown = |tree, failure: &Failure| self.lab.runs(tree).iter().any(|run| run.shows(failure));
+            let shown = |tree, failure: &Failure| self.tester.runs(tree).iter().any(|run| run.shows(failure));
             let is_explained = |failure: &mut Failure| match &check.result {
                 Effect::Fixes(run) => Target::among(failed, vec![failure.clone()]).is_gone_in(run),
                 _ => shown(bad, failure) && !shown(good, failure),
@@ -248,10 +252,10 @@ impl<'a> Search<'_, 'a> {
 
     fn add_causes(&mut self, chain: &Chain<'a>, failures: &[Failure]) -> Result<()> {
         if self.finding.culprit.is_none() {
-            self.finding.suspects = self.lab.suspects.clone();
-            let good = chain.first().map_or(&[][..], |(found, _)| self.lab.runs(found.change.before));
+            self.finding.suspects = self.tester.suspects.clone();
+            let good = chain.first().map_or(&[][..], |(found, _)| self.tester.runs(found.change.before));
             self.finding.last_good_lacks_test =
-                good.iter().any(|run| self.lab.judge(run) == Judgement::Absent);
+                good.iter().any(|run| self.tester.judge(run) == Judgement::Absent);
         }
         if let Some(tree) = chain.last().filter(|(_, check)| check.fixes()).and_then(|(_, check)| check.tree)
         {

@@ -5,8 +5,8 @@ use gix::bstr::ByteSlice;
 
 use super::context::SearchContext;
 use super::finding::{Finding, Purpose, Undo, secret_lines};
-use super::lab::Lab;
 use super::later_work;
+use super::tester::Tester;
 use crate::diagnose::undo::{Undone, undo_within_lines};
 use crate::model::TreeId;
 use crate::model::dependencies::reinstall_advice;
@@ -16,7 +16,7 @@ use crate::runner::Subject;
 /// it over to theirs, and tests it there.
 pub(super) fn carry_undo(
     context: &SearchContext<'_>,
-    lab: &mut Lab<'_>,
+    tester: &mut Tester<'_>,
     finding: &mut Finding,
 ) -> Result<()> {
     let (Some(today), Some(undo)) = (context.past.today, finding.undo) else { return Ok(()) };
@@ -25,7 +25,7 @@ pub(super) fn carry_undo(
     }
     if let Undone::Clean(tree) = undo_within_lines(context.snapshots, undo.without, undo.with, today)?
         && tree != today
-        && is_fix(context, lab, [today, tree])?
+        && is_fix(context, tester, [today, tree])?
     {
         finding.undo = Some(Undo { without: tree, with: today });
     } else if context.options.original_tests && context.past.bad.is_none() {
@@ -42,16 +42,18 @@ pub(super) fn carry_undo(
 }
 
 /// Whether the failure is gone from `tree`, and it has none that `today` lacks.
-fn is_fix(context: &SearchContext<'_>, lab: &mut Lab<'_>, [today, tree]: [TreeId; 2]) -> Result<bool> {
-    lab.observe_whole(Purpose::Verify, Subject::tree(tree))?;
-    let Some(run) = lab.runs(tree).iter().find(|run| !run.is_narrowed()).cloned() else { return Ok(false) };
+fn is_fix(context: &SearchContext<'_>, tester: &mut Tester<'_>, [today, tree]: [TreeId; 2]) -> Result<bool> {
+    tester.observe_whole(Purpose::Verify, Subject::tree(tree))?;
+    let Some(run) = tester.runs(tree).iter().find(|run| !run.is_narrowed()).cloned() else {
+        return Ok(false);
+    };
     if run.exit_code() == Some(0) {
         return Ok(true);
     }
-    lab.observe_whole(Purpose::Verify, Subject::tree(today))?;
+    tester.observe_whole(Purpose::Verify, Subject::tree(today))?;
     let is_old =
-        |failure| !context.failed.shows(failure) && lab.runs(today).iter().any(|run| run.shows(failure));
-    Ok(lab.target.is_gone_in(&run) && run.report.failures.iter().all(is_old))
+        |failure| !context.failed.shows(failure) && tester.runs(today).iter().any(|run| run.shows(failure));
+    Ok(tester.target.is_gone_in(&run) && run.report.failures.iter().all(is_old))
 }
 
 /// Writes out the patch that `revert` would apply, and what to do after it.

@@ -337,7 +337,8 @@ fn play(recording: Recording, seed: u32) -> Vec<String> {
         sources(&day.root()).into_keys().map(|file| (file.clone(), desk.authors(&file))).collect();
     for (slot, (file, index)) in &features {
         let (truth, answer) = (&day.authors[slot], &blamed[file][*index]);
-        if !agrees(truth, answer) && !(may_not_know && answer == "unknown" && !truth.starts_with("call")) {
+        let admits_doubt = may_not_know && answer == "unknown" && !truth.starts_with("call");
+        if !agrees(truth, answer) && !admits_doubt {
             wrong.push(format!("{file}:{} is by {truth}, not {answer}", index + 1));
         }
     }
@@ -356,9 +357,8 @@ fn play(recording: Recording, seed: u32) -> Vec<String> {
     let found: serde_json::Value =
         serde_json::from_str(&desk.place.run(&["agentcov", "find", TEST, "--json"]).stdout).unwrap();
     let answer = found["culprit"].get("origin").map_or("unknown".into(), author);
-    if !agrees(&day.culprit, &answer)
-        && !(may_not_know && found["classification"] != "CONFIRMED_FIRST_REGRESSION")
-    {
+    let admits_doubt = may_not_know && found["classification"] != "CONFIRMED_FIRST_REGRESSION";
+    if !agrees(&day.culprit, &answer) && !admits_doubt {
         wrong.push(format!("{} broke it, not {answer} ({})", day.culprit, found["classification"]));
     }
     let before = desk.place.contents();

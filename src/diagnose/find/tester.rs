@@ -23,7 +23,7 @@ const KEPT_FAILURES: usize = 10;
 #[error("the search must start over")]
 pub(super) struct StartOver;
 
-pub(super) struct Lab<'a> {
+pub(super) struct Tester<'a> {
     pub target: Target,
     /// One for each run of the log.
     pub records: Vec<RunRecord>,
@@ -40,7 +40,7 @@ pub(super) struct Lab<'a> {
     watch: &'a mut dyn FnMut(Progress<'_>),
 }
 
-impl<'a> Lab<'a> {
+impl<'a> Tester<'a> {
     pub fn new(
         mut sandboxes: Sandboxes<'a>,
         options: &'a FindOptions,
