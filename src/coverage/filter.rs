@@ -102,10 +102,13 @@ impl Filter {
     pub fn apply(&self, log: &mut EventLog) {
         let mut admitted: Vec<bool> = log.origins.iter().map(|origin| self.admits(log, origin)).collect();
         if !self.keep_copies && log.origins.iter().any(|origin| origin.is_copy) {
-            let mut calls = FxHashSet::default();
+            let originals =
+                log.origins.iter().zip(&admitted).filter(|(origin, admitted)| **admitted && !origin.is_copy);
+            let mut calls: FxHashSet<_> =
+                originals.map(|(origin, _)| (&origin.tool_use_id, origin.at)).collect();
             for (origin, admitted) in log.origins.iter().zip(&mut admitted) {
-                if *admitted {
-                    *admitted = calls.insert((&origin.tool_use_id, origin.at)) || !origin.is_copy;
+                if *admitted && origin.is_copy {
+                    *admitted = calls.insert((&origin.tool_use_id, origin.at));
                 }
             }
         }

@@ -21,8 +21,10 @@ impl Store {
                 )?;
             }
             self.rejoin_timelines()?;
-            // If the original of a call was dropped, its oldest copy becomes the original.
-            let promote = "UPDATE calls SET is_copy = 0 WHERE is_copy AND NOT EXISTS (
+            // If the original of a call was dropped, its oldest copy that is a step becomes the original.
+            // A copy on a session's start stays one, so that the original can be imported again.
+            let promote = "UPDATE calls SET is_copy = 0 WHERE is_copy
+                AND step NOT IN (SELECT id FROM steps WHERE kind = 'start') AND NOT EXISTS (
                 SELECT 1 FROM calls twin INDEXED BY calls_by_id WHERE twin.tool_use_id = calls.tool_use_id
                 AND twin.transcript_at = calls.transcript_at AND twin.session != calls.session
                 AND (NOT twin.is_copy OR twin.key < calls.key))";

@@ -334,7 +334,7 @@ fn a_dropped_session_stays_dropped_and_its_copied_calls_count_for_the_fork() {
     place.fire("claude", "SessionStart", json!({"session_id": "origin", "transcript_path": file}));
     assert_eq!(calls(), 0);
     place.ok(&["agentbisect", "backfill", "--session-id", "origin"]);
-    assert_eq!(calls(), 1);
+    assert_eq!((calls(), reads()), (1, "DA:1,2\n".into()));
 }
 
 #[test]

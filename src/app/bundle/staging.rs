@@ -108,7 +108,7 @@ impl Drop for Staging {
 
 fn claim(folder: &Path) -> Result<File> {
     let claim = || -> Result<File> {
-        os::private_folders().create(folder)?;
+        os::private_folders().recursive(true).create(folder)?;
         let lock = disk::not_through_link().read(true).open(folder)?;
         let held = lock.metadata()?;
         ensure!(disk::is_own(&held), "it belongs to another user");

@@ -9,6 +9,7 @@ use anyhow::Result;
 use gix::ObjectId;
 
 use super::arrival;
+use super::authors::origins_at;
 use super::change::Change;
 use super::context::SearchContext;
 use super::timeline::Timeline;
@@ -77,8 +78,7 @@ fn origins_of(context: &SearchContext<'_>, step: &Step, hunks: &[KeptHunk]) -> R
     let mut origins = Vec::new();
     for hunk in hunks.iter().take(MOST_HUNKS) {
         for (_, lines) in arrival::writers(context.snapshots, std::slice::from_ref(step), hunk)? {
-            let found = context.past.history.change(step.id, &lines.path, &lines.removed, &lines.added)?;
-            origins.extend(found.into_iter().map(|found| found.origin));
+            origins.extend(origins_at(context, std::slice::from_ref(step), step, &lines)?);
         }
     }
     Ok(origins)

@@ -3,6 +3,7 @@
 
 mod answer;
 mod arrival;
+mod authors;
 mod baseline;
 mod bisect;
 mod carried;

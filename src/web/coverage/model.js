@@ -98,7 +98,8 @@ export class Model {
    * @param {(call: Api.CallView) => boolean} admits
    */
   filter(admits) {
-    const groups = new Set();
+    const originals = this.view.calls.filter((call) => admits(call) && !call.is_copy);
+    const groups = new Set(originals.map((call) => call.group));
     this.admitted = this.view.calls.map((call) => {
       if (!admits(call) || (call.is_copy && groups.has(call.group))) return false;
       groups.add(call.group);

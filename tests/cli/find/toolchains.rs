@@ -16,7 +16,7 @@ fn a_manifest_and_its_lock_file_are_reverted_together() {
         here.write("../lock", lock(2));
         let here =
             record(here, &[(5, "cp ../manifest package.json"), (lock_step, "cp ../lock package-lock.json")]);
-        let found = find(&here, &[test]);
+        let found = find(&here, &[test, "--no-setup"]);
         assert_eq!(gist(&found), "CONFIRMED 5");
         let advice =
             "The undo changes dependencies. After `revert`, reinstall the dependencies with `npm ci`.";
