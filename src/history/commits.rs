@@ -124,11 +124,14 @@ impl Commits {
     /// The commits that a file may have come from at `time`, the likeliest first.
     pub fn likely_sources(&self, time: Timestamp) -> impl Iterator<Item = ObjectId> + '_ {
         let reflog = self.reflog.get_or_init(|| self.git.checkouts());
-        let checked_out = reflog.iter().rev().find(|checkout| checkout.at <= time);
+        // The reflog counts in seconds, so an entry of the same second may really be later.
+        let end = reflog.iter().rposition(|checkout| checkout.at <= time).map_or(0, |last| last + 1);
+        let start = reflog[..end].iter().rposition(|checkout| checkout.at.seconds() < time.seconds());
+        let checked_out = reflog[start.unwrap_or(0)..end].iter().rev();
         let named = ["HEAD", "MERGE_HEAD"].into_iter().filter_map(|name| self.git.commit(name));
         let branches =
             std::iter::once(()).flat_map(|()| self.branches.get_or_init(|| self.recent_branches()));
-        checked_out.map(|checkout| checkout.commit).into_iter().chain(named).chain(branches.copied())
+        checked_out.map(|checkout| checkout.commit).chain(named).chain(branches.copied())
     }
 
     fn recent_branches(&self) -> Vec<ObjectId> {
