@@ -408,6 +408,7 @@ declare namespace Api {
   type TestRun = {
     can_rerun: boolean;
     command: string;
+    exit_code: number | null;
     failed: number;
     failing: Array<TestId>;
     folder: RelPath;
