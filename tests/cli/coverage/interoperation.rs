@@ -37,7 +37,10 @@ fn assert_same_reports(place: &Place) {
         }
     }
     for command in ["summary", "unread"] {
-        assert_eq!(place.ok(&["agentcov", command]), python(place, &[command], ""));
+        // Our summary also explains its unknown events, on indented lines.
+        let ours = place.ok(&["agentcov", command]);
+        let shared: String = ours.split_inclusive('\n').filter(|line| !line.starts_with(' ')).collect();
+        assert_eq!(shared, python(place, &[command], ""));
     }
     assert_eq!(read(place, &[]), "a.py 1-20; lib/b.py 1-9");
 
