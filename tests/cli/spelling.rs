@@ -84,7 +84,8 @@ fn a_folder_with_ignored_files_takes_its_old_spelling_and_loses_none() {
 #[test]
 fn a_file_in_no_state_is_not_overwritten_under_another_spelling() {
     let place = Place::with(&[("NOTES", "old\n")]);
-    step(&place, "");
+    // Otherwise the ignore rule would cover both spellings, and that alone would protect the file.
+    step(&place, "git config core.ignorecase false");
     step(&place, "git rm -q NOTES; echo /notes > .gitignore; echo mine > notes");
     let forked = place.json(&["agentbisect", "fork", "0", "--json"]);
     assert_eq!(place.read("notes"), "mine\n");
