@@ -162,7 +162,12 @@ fn use_record(workspace: &mut Workspace) {
         app::reports::write(workspace, &everything, format, Some(".agentcov/report.html".as_ref())).unwrap();
     }
     app::blind_edits::blind_edits(workspace, &everything, true).unwrap();
-    if let Some(session) = app::sessions::sessions(workspace, &Default::default()).unwrap().sessions.pop() {
+    if let Some(session) = app::sessions::sessions(workspace, &Default::default())
+        .unwrap()
+        .sessions
+        .pop()
+        .map(|listed| listed.session)
+    {
         serde_json::to_vec(&app::history::steps(workspace, Some(&session.id.0)).unwrap()).unwrap();
         if session.source == Source::Recorded {
             let output = Some(SCRATCH.join("out.bisect.zip"));
