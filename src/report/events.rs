@@ -17,7 +17,7 @@ use super::secrets;
 use crate::agents::lossy_json;
 use crate::coverage::{EVENTS_FILE, EventImporter, EventLine, EventLog, Filter, Recording};
 use crate::model::text::digest;
-use crate::model::{Confidence, SCHEMA_VERSION, Timestamp, TreeId};
+use crate::model::{Confidence, SCHEMA_VERSION, TreeId};
 use crate::store::ForeignRow;
 use crate::sys::folder::{Access, Folder, if_present};
 use crate::sys::os;
@@ -28,15 +28,16 @@ const LINE_START: &[u8] = br#"{"agent":"#;
 /// While this stays the same, there is nothing to do.
 #[derive(PartialEq, Serialize, Deserialize)]
 struct SyncState {
-    /// The length and the time of change of each file.
-    files: Vec<Option<(u64, Timestamp)>>,
+    /// The length and the time of change of each file. The time is in nanoseconds, since a `Timestamp`
+    /// is rounded in JSON and would never compare equal.
+    files: Vec<Option<(u64, i64)>>,
     events: Vec<(i64, Option<i64>)>,
 }
 
 impl SyncState {
     fn now(record: Recording<'_>) -> Result<Self> {
         let stamp = |path: PathBuf| {
-            Ok(if_present(fs::metadata(path))?.map(|file| (file.len(), os::changed_at(&file))))
+            Ok(if_present(fs::metadata(path))?.map(|file| (file.len(), os::changed_at(&file).0)))
         };
         let files = [record.worktree.storage.join(EVENTS_FILE)].into_iter().chain(shared_file(record));
         Ok(Self { files: files.map(stamp).collect::<Result<_>>()?, events: record.store.events_version()? })

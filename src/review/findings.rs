@@ -54,8 +54,11 @@ fn sessions(record: Recording<'_>, hunks: &[ReviewHunk]) -> Result<Vec<ReviewSes
 }
 
 fn blind_edit(BlindEdit { step, path, lines, deleted, .. }: BlindEdit, hunks: &[ReviewHunk]) -> Finding {
-    let written =
-        authored(hunks).find(|(hunk, author)| author.id == step.id && hunk.path == path && !hunk.removed);
+    // The step may have changed the file in several places, and seen some of them.
+    let first_blind = lines.lines().next().unwrap_or(1);
+    let written = authored(hunks)
+        .filter(|(hunk, author)| author.id == step.id && hunk.path == path && !hunk.removed)
+        .min_by_key(|(hunk, _)| hunk.start.abs_diff(first_blind));
     let (count, verb) = (lines.count(), if deleted { "deleted the file with" } else { "changed" });
     let noun = if count == 1 { "line" } else { "lines" };
     let message = format!("step {} {verb} {count} {noun} that its session had not been shown", step.number);

@@ -73,7 +73,6 @@ fn json_nested_past_the_limit_is_passed_over_or_refused() {
     place.write("../list.json", format!("{{\"tasks\":[{}", "{\"children\":[".repeat(100_000)));
     insta::assert_snapshot!(place.shown(&["agentcov", "import", "../list.json"]), @r"
     --- stderr
-    warning: line 1 of ~/shop/.agentcov/events.jsonl is skipped: it is unfinished or damaged
     agentcov: error: cannot import ../list.json: recursion limit exceeded at line 1 column 829
     --- exit 2
     ");

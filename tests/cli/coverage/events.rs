@@ -163,3 +163,11 @@ fn a_malformed_range_is_reported_and_a_broken_file_changes_nothing() {
     "#);
     assert_eq!((read(&place, &[]).as_str(), &summary(&place, &[])["unknown_events"]), ("a.py 2", &json!(5)));
 }
+
+#[test]
+fn a_file_that_has_not_changed_is_not_read_again() {
+    let place = shop();
+    append(&place, "not JSON\n");
+    let warnings = [(); 2].map(|()| place.run(&["agentcov", "summary"]).stderr.contains("is skipped"));
+    assert_eq!(warnings, [true, false]);
+}
