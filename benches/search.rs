@@ -1,5 +1,5 @@
 //! Counts the runs and wrong answers of both searches on simulated tests. Seeded, so the tables in
-//! `docs/search.md` come out the same anywhere: `cargo bench --bench search [-- bisect|reduce]`.
+//! `docs/reference/benchmarks.md` come out the same anywhere: `cargo bench --bench search [-- bisect|reduce]`.
 //! Exits 1 if a promised figure is missed.
 
 use std::process::ExitCode;

@@ -1,7 +1,7 @@
 //! The flight recorder for AI coding agents: which lines they read, and which step broke the tests.
 //!
 //! The modules below are in dependency order: each imports only those above it, and only `cli`
-//! prints. `docs/architecture.md` gives the reasons.
+//! prints. `docs/internals/architecture.md` gives the reasons.
 
 #![forbid(unsafe_code)]
 

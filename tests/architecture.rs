@@ -1,4 +1,4 @@
-//! Enforces the rules of `docs/architecture.md` on the source text. Test code is exempt.
+//! Enforces the rules of `docs/internals/architecture.md` on the source text. Test code is exempt.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -90,7 +90,7 @@ fn a_module_imports_only_those_above_it() {
     let order: Vec<_> =
         declarations.captures_iter(include_str!("../src/lib.rs")).map(|found| found[1].to_owned()).collect();
     let documented: Vec<_> = regex(r"(?m)^\| `([a-z_]+)/` \|")
-        .captures_iter(include_str!("../docs/architecture.md"))
+        .captures_iter(include_str!("../docs/internals/architecture.md"))
         .map(|found| found[1].to_owned())
         .collect();
     let place = |module: &ModulePath| order.iter().position(|name| *name == module[0]).unwrap();
@@ -100,7 +100,10 @@ fn a_module_imports_only_those_above_it() {
         upward.extend(later.map(|other| format!("{} imports {}", module.join("::"), other.join("::"))));
     }
     assert!(upward.is_empty(), "{upward:#?}");
-    assert_eq!(order, documented, "src/lib.rs and docs/architecture.md must list the modules alike");
+    assert_eq!(
+        order, documented,
+        "src/lib.rs and docs/internals/architecture.md must list the modules alike"
+    );
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The tables and their columns, which `docs/analyze.md` explains.
+//! The tables and their columns, which `docs/reference/formats.md` explains.
 
 use super::table::Column;
 use super::table::Type::{Flag, Integer, Real, Text};

@@ -1,4 +1,4 @@
-//! One session as a file to hand to someone else. `docs/bundles.md` describes the format.
+//! One session as a file to hand to someone else. `docs/reference/formats.md` describes the format.
 //!
 //! Writing leaves secrets out. Reading trusts nothing: `ValidBundle` checks all of a bundle before any of
 //! it is stored, and no name in an archive is ever used as a path.

@@ -84,7 +84,7 @@ impl<'a> Exclusions<'a> {
     }
 }
 
-/// The patterns of the `exclude` setting. `docs/settings.md` gives their forms.
+/// The patterns of the `exclude` setting. `docs/reference/settings.md` gives their forms.
 pub(super) struct Patterns {
     paths: GlobSet,
     names: GlobSet,

@@ -3,7 +3,7 @@
 //! Every search goes through one [`RunLog`], which keeps the runs and narrows them to the failing
 //! tests. It hands jobs to an [`Executor`], and [`Sandboxes`] is the one that really runs them. A
 //! [`Target`] and a [`Policy`] judge a [`Run`]. Nothing here writes to the project or needs its
-//! store. `docs/sandboxes.md` has the rules.
+//! store. `docs/reference/sandboxes.md` has the rules.
 
 mod attempt;
 mod chain;

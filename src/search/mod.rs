@@ -1,5 +1,5 @@
 //! The two searches, free of I/O: where in a history a test's behaviour changed ([`ChangePoint`]),
-//! and which of a set of changes make it fail ([`reduce`]). `docs/search.md` gives the method.
+//! and which of a set of changes make it fail ([`reduce`]). `docs/internals/search.md` gives the method.
 
 mod change_point;
 mod evidence;

@@ -1,4 +1,4 @@
-//! Input past the limits in `docs/limits.md`. Without them, each of these would fill the memory or
+//! Input past the limits in `docs/reference/limits.md`. Without them, each of these would fill the memory or
 //! run for hours. Those of bundles are in `bundle::refusals`.
 
 use serde_json::{Value, json};

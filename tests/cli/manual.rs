@@ -87,18 +87,19 @@ fn the_command_reference_is_that_of_the_code() {
         program.build();
         describe(&mut page, &program, true);
     }
-    let file = root().join("docs/cli.md");
+    let file = root().join("docs/reference/cli.md");
     if std::env::var_os("UPDATE_DOCS").is_some() {
         fs::write(&file, &page).unwrap();
     }
     assert!(
         fs::read_to_string(file).is_ok_and(|kept| kept == page),
-        "run with UPDATE_DOCS=1 to rewrite docs/cli.md"
+        "run with UPDATE_DOCS=1 to rewrite docs/reference/cli.md"
     );
 }
 
 fn pages() -> impl Iterator<Item = PathBuf> {
-    let files = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let files =
+        walkdir::WalkDir::new(root().join("docs")).into_iter().map(|entry| entry.unwrap().into_path());
     files.filter(|file| file.extension().is_some_and(|extension| extension == "md"))
 }
 
@@ -106,8 +107,8 @@ fn pages() -> impl Iterator<Item = PathBuf> {
 fn the_readme_lists_every_page_and_no_link_is_broken() {
     let readme = fs::read_to_string(root().join("README.md")).unwrap();
     for page in pages() {
-        let name = page.file_name().unwrap().display();
-        assert!(readme.contains(&format!("(docs/{name})")), "README.md does not list {name}");
+        let name = page.strip_prefix(root()).unwrap().display();
+        assert!(readme.contains(&format!("({name})")), "README.md does not list {name}");
     }
     let anchor = |heading: &str| {
         let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");

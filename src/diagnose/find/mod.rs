@@ -1,5 +1,5 @@
 //! Finds the change that broke a test, reduces it to lines, and checks that undoing them fixes the
-//! last state. It runs tests only in sandboxes. `docs/find.md` gives the rules.
+//! last state. It runs tests only in sandboxes. `docs/guides/find.md` gives the rules.
 
 mod answer;
 mod arrival;

@@ -1,4 +1,5 @@
-//! The endpoints, each a call of `app` with its answer as JSON. `docs/dashboard.md` lists them.
+//! The endpoints, each a call of `app` with its answer as JSON. They serve the page, and may change
+//! with it. A request sends `Authorization: Bearer TOKEN`. An error is `{error, hint}`.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;

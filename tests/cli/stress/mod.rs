@@ -1,4 +1,4 @@
-//! Commands that are killed, run out of disk, or crowd each other. `docs/reliability.md` says what
+//! Commands that are killed, run out of disk, or crowd each other. `docs/internals/testing.md` says what
 //! must hold, and how to run the long forms.
 
 mod crowd;
