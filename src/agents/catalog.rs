@@ -126,10 +126,7 @@ impl Catalog {
     pub(super) fn not_understood(path: &Path) -> Result<Vec<Transcript>> {
         /// An agent that was stopped at once leaves a file with hardly anything in it.
         const STUB_BYTES: u64 = 1024;
-        ensure!(
-            path.metadata()?.len() <= STUB_BYTES,
-            "its layout is not one that this version of agentcov knows"
-        );
+        ensure!(path.metadata()?.len() <= STUB_BYTES, "this version of agentcov does not support its layout");
         Ok(Vec::new())
     }
 

@@ -107,7 +107,8 @@ fn part_path(request: &Request, table: &str) -> Result<PathBuf> {
     for entry in fs::read_dir(&folder)? {
         let name = entry?.file_name().to_string_lossy().into_owned();
         if name.starts_with("part-") && !name.ends_with(&ending) {
-            let message = format!("{} is of another format or number of shards", folder.join(name).display());
+            let message =
+                format!("{} has a different format or number of shards", folder.join(name).display());
             return Err(hinted(message, "give another --out, or delete the old tables"));
         }
     }

@@ -150,7 +150,7 @@ impl Query {
             {
                 return Err(hinted(
                     format!("no agent is called {name}"),
-                    "`agentbisect sessions` shows each session's agent",
+                    "`agentcov sessions` shows each session's agent",
                 ));
             }
         }
@@ -180,7 +180,7 @@ impl Query {
             self.paths.iter().filter_map(|path| Some(format!("./{}", project_path(workspace, path).ok()?)));
         let words = [
             list("session ", &self.sessions),
-            self.step.map(|step| format!("as at step {step}")),
+            self.step.map(|step| format!("as of step {step}")),
             list("agent ", &self.agents),
             self.since.map(|since| format!("since {since}")),
             self.min_confidence.map(|least| format!("confidence at least {least:?}").to_lowercase()),
@@ -256,7 +256,7 @@ pub(super) fn project_path(workspace: &Workspace, given: &str) -> Result<RelPath
 
 /// Imported events may name sessions that have no steps.
 fn session(workspace: &Workspace, log: &EventLog, id: &str) -> Result<SessionId> {
-    let hint = "run `agentbisect sessions` to list them";
+    let hint = "run `agentcov sessions` to list them";
     let recorded = workspace.store.sessions()?;
     let named = log.origins.iter().flat_map(|origin| &origin.session);
     let all: std::collections::BTreeSet<_> =
@@ -268,7 +268,10 @@ fn session(workspace: &Workspace, log: &EventLog, id: &str) -> Result<SessionId>
 pub(super) fn base(workspace: &Workspace, revision: &str) -> Result<DiffBase> {
     let repository = Git::open(&workspace.worktree)?
         .ok_or_else(|| {
-            hinted("comparing with a commit needs a git repository", "run `git init`, or ask without one")
+            hinted(
+                "comparing with a commit needs a git repository",
+                "run `git init`, or leave out the revision",
+            )
         })?
         .with_programs(crate::repo::Programs::IfPossible);
     let commit = match revision.strip_suffix("...HEAD").or(revision.strip_suffix("...")) {
@@ -279,7 +282,7 @@ pub(super) fn base(workspace: &Workspace, revision: &str) -> Result<DiffBase> {
     };
     let commit = commit.ok_or_else(|| {
         hinted(
-            format!("{revision} names no commit"),
+            format!("{revision} is not a commit"),
             "check it with `git log`; a shallow clone may need `git fetch --unshallow`",
         )
     })?;

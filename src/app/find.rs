@@ -68,7 +68,7 @@ pub fn find(
     mut watch: impl FnMut(Progress<'_>),
 ) -> Result<(Workspace, Found)> {
     if request.command.trim().is_empty() {
-        return Err(hinted("the test command is empty", "give one, as in `agentbisect find \"pytest -q\"`"));
+        return Err(hinted("the test command is empty", "give one, as in `agentcov find \"pytest -q\"`"));
     }
     let (mut workspace, session) = open(start, request)?;
     workspace.present_tree()?;
@@ -188,7 +188,7 @@ fn open(start: &Path, request: &Request) -> Result<(Workspace, Session)> {
         if id.is_none() {
             return Err(hinted(
                 "the transcript holds no step to search",
-                "run `agentbisect sessions` to list the others",
+                "run `agentcov sessions` to list the others",
             ));
         }
         workspace
@@ -218,7 +218,7 @@ fn past<'a>(
     if first.number >= last.number && (good.is_some() || bad.is_some()) {
         let message =
             format!("the good step, {}, does not come before the bad one, {}", first.number, last.number);
-        return Err(hinted(message, "run `agentbisect steps` to list them"));
+        return Err(hinted(message, "run `agentcov steps` to list them"));
     }
 
     let mut steps = store.timeline(&last.worktree)?;

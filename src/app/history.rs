@@ -138,7 +138,7 @@ pub fn numbered(steps: &[Step], number: u32) -> Result<&Step> {
 fn no_such_step(number: u32, last: usize) -> anyhow::Error {
     hinted(
         format!("there is no step {number}: the session ends at step {last}"),
-        "run `agentbisect steps` to list them",
+        "run `agentcov steps` to list them",
     )
 }
 
@@ -158,6 +158,6 @@ pub(super) fn no_files_in_export(session: &crate::model::SessionId) -> anyhow::E
 
 pub(super) fn captured(tree: Option<TreeId>, step: u32) -> Result<TreeId> {
     tree.ok_or_else(|| {
-        hinted(format!("the files of step {step} were not captured"), "run `agentbisect status` to see why")
+        hinted(format!("the files of step {step} were not captured"), "run `agentcov status` to see why")
     })
 }

@@ -11,7 +11,8 @@ use crate::diagnose::delta::{self, Delta, Request, Trial};
 use crate::diagnose::standalone::Testing;
 use crate::runner::{Pool, Run};
 
-/// Reduces the changes in the project around `start`. A revert goes through the same journal as `agentbisect revert`.
+/// Reduces the changes in the project around `start`. A revert goes through the same journal as `agentcov
+/// revert`.
 pub fn commit_delta(start: &Path, request: &Request, watch: &mut dyn FnMut(&Trial)) -> Result<Delta> {
     tidy_sandboxes(&request.testing)?;
     delta::reduce(start, request, watch, &revert_unrecorded)

@@ -24,7 +24,7 @@ pub(super) fn by_state(workspace: &Workspace) -> Result<Vec<(TreeId, TestRun)>> 
 
 /// The last one that failed, in `session` if one is given.
 pub(super) fn last_failing(workspace: &Workspace, session: Option<&SessionId>) -> Result<TestRun> {
-    let hint = "give the command, as in `agentbisect find \"pytest -q\"`";
+    let hint = "give the command, as in `agentcov find \"pytest -q\"`";
     let is_wanted = |row: &TestRunRow| {
         row.run.status == TestStatus::Failed && session.is_none_or(|id| *id == row.session)
     };

@@ -15,8 +15,7 @@ use crate::rewind::Journal;
 use crate::snapshot::{Capture, NoStates, SnapshotStore};
 use crate::store::Store;
 
-const NOTHING_RECORDED: &str =
-    "run `agentbisect backfill` to import past sessions, or `agentbisect snapshot`";
+const NOTHING_RECORDED: &str = "run `agentcov backfill` to import past sessions, or `agentcov snapshot`";
 
 pub struct Workspace {
     pub worktree: Worktree,
@@ -105,7 +104,7 @@ impl Workspace {
 }
 
 pub(super) fn session_in(store: &Store, id: &str) -> Result<Session> {
-    let hint = "run `agentbisect sessions` to list them";
+    let hint = "run `agentcov sessions` to list them";
     only_match(store.sessions()?, id, |session| &session.id.0, hint)?
         .ok_or_else(|| hinted(format!("no recorded session has the id {id}"), hint))
 }
@@ -126,7 +125,7 @@ pub(super) fn only_match<T>(
         let some: Vec<_> = ids.iter().copied().take(4).collect();
         let more = if ids.len() > some.len() { ", …" } else { "" };
         return Err(hinted(
-            format!("{id} is the start of {} sessions' ids: {}{more}", ids.len(), some.join(", ")),
+            format!("{id} is a prefix of {} session ids: {}{more}", ids.len(), some.join(", ")),
             hint,
         ));
     }

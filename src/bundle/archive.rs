@@ -259,7 +259,8 @@ impl Members {
                 let member = zip.by_index_data(place)?;
                 // Explorer has a method of its own for large files.
                 if member.encrypted() || ![Stored, Deflated].contains(&member.compression()) {
-                    let message = "it was zipped again with a password, or with a rare method of compression";
+                    let message =
+                        "it was zipped again with a password, or with an unsupported compression method";
                     return Err(hinted(message, "unpack it, and import the folder"));
                 }
                 Ok(Box::new(
@@ -305,13 +306,14 @@ fn not_one_bundle<'a>(
     if names.clone().any(|name| name.ends_with(".agentbisect/current_session.json")) {
         hinted(
             "it was written by the Python AgentBisect, whose bundles are copies of its own store",
-            "have the sender run `agentbisect backfill`, and then `agentbisect bundle export` of this program",
+            "have the sender run `agentcov backfill`, and then `agentcov bundle export`, with this version \
+             of agentcov",
         )
     } else if manifests > 1 {
         hinted(format!("it holds {manifests} bundles"), "unpack it, and import one of its folders")
     } else if let Some(inner) = names.find(|name| name.ends_with(".zip") && !name.starts_with("__MACOSX/")) {
         hinted(format!("it is a zip file around {inner}"), "unpack it, and import that file")
     } else {
-        invalid_bundle(format!("it has no {MANIFEST}, so it is no bundle"))
+        invalid_bundle(format!("it has no {MANIFEST}, so it is not a bundle"))
     }
 }

@@ -118,7 +118,7 @@ pub(super) fn plain_name(name: &str) -> String {
 fn check_manifest(Manifest { session, agent, .. }: &Manifest) -> Result<()> {
     if [session, agent].iter().any(|name| plain_name(name) != **name) {
         return Err(invalid_bundle(
-            "the name of its session or agent is empty, too long or unfit for a command",
+            "the name of its session or agent is empty, too long or not safe in a command",
         ));
     }
     Ok(())
@@ -226,7 +226,9 @@ impl Validator {
                     "{path} would make one name both a folder and a file or link"
                 )));
             } else if self.tally.entries > MAX_ENTRIES {
-                return Err(invalid_bundle(format!("a state has more than {MAX_ENTRIES} files and folders")));
+                return Err(invalid_bundle(format!(
+                    "a snapshot has more than {MAX_ENTRIES} files and folders"
+                )));
             }
             let top = paths::folded(path.as_str().split('/').next().unwrap_or_default());
             may_be_bare |= ["head", "commondir", "objects", "refs"].contains(&top.as_str());
@@ -236,8 +238,8 @@ impl Validator {
                 "its top folder would be a git repository, whose settings git would run",
             ));
         }
-        within(self.allowance, self.tally.file_bytes, "the files of a state")?;
-        within(self.allowance, self.tally.folder_bytes, "the folders of its states")
+        within(self.allowance, self.tally.file_bytes, "the files of a snapshot")?;
+        within(self.allowance, self.tally.folder_bytes, "the folders of its snapshots")
     }
 
     fn add_step(&mut self, step: &format::Step) -> Result<()> {
@@ -245,7 +247,7 @@ impl Validator {
             among(self.tally.states, state, "state")?;
             // Else a short list of steps could go back and forth between large states.
             if self.last_state.replace(state).is_some_and(|last| last > state) {
-                return Err(invalid_bundle("the states of its steps are out of order"));
+                return Err(invalid_bundle("the snapshots of its steps are out of order"));
             }
         }
         step.changes.iter().try_for_each(|change| path(&change.path).map(drop))?;

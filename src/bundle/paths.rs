@@ -14,7 +14,7 @@ pub(super) fn safe_path(path: &str) -> Result<RelPath, &'static str> {
         return Err("is too long, or nested too deeply");
     }
     path.split('/').try_for_each(safe_name)?;
-    RelPath::new(path).ok_or("is no path in the project")
+    RelPath::new(path).ok_or("is not a path in the project")
 }
 
 /// A name that means the same on every file system, and nothing special to git or to us.
@@ -24,7 +24,7 @@ pub(super) fn safe_name(name: &str) -> Result<(), &'static str> {
     }
     let as_git_checks = Options { protect_windows: false, protect_hfs: true, protect_ntfs: true };
     if gix::validate::path::component(name.into(), None, as_git_checks).is_err() {
-        return Err("lies under .git");
+        return Err("is inside .git");
     }
     if name.starts_with(|first: char| first == '.' || !first.is_ascii()) {
         let name = folded(name);

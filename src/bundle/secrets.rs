@@ -20,7 +20,7 @@ use crate::snapshot::{Rename, SnapshotStore, secret_files};
 use crate::sys::parallel;
 
 const BY_NAME: &str = "is named like a file of secrets";
-const COPY: &str = "is a copy of a file of secrets";
+const COPY: &str = "is a copy of a secret file";
 const BY_CONTENT: &str = "holds a secret";
 
 /// Every version of every file that a session's states and reads name.

@@ -14,7 +14,7 @@ pub struct Args {
     /// Only this agent's transcripts.
     #[arg(long, value_name = "NAME", default_value = "auto")]
     agent: String,
-    /// A session's id, or the start of it.
+    /// A session's id, or a unique prefix.
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     session_id: Option<String>,
     /// Transcripts, or folders of them.
@@ -59,13 +59,13 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
                 let (matched, checked) = (imported.reads.matched, count(imported.reads.checked, "read"));
                 writeln!(
                     out,
-                    "  the rebuilt files matched {matched} of {checked}, and were repaired from the rest"
+                    "  the rebuilt files matched {matched} of {checked}, and were repaired where they did not"
                 )?;
             }
             if imported.renumbered_by > 0 {
                 writeln!(
                     out,
-                    "  earlier work was added, so the recorded steps' numbers rose by {}",
+                    "  earlier work was added, so step numbers went up by {}",
                     imported.renumbered_by
                 )?;
             }

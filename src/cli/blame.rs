@@ -22,7 +22,7 @@ const SHORT_ID: usize = 8;
 /// Show who wrote each line of a file: the step and its prompt, or the commit.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A file, with a line (a.py:12) or a range (a.py:12-20) if you like.
+    /// A file, optionally with a line (a.py:12) or a range (a.py:12-20).
     #[arg(value_name = "FILE[:LINE]")]
     place: String,
     /// Print the result as JSON.

@@ -10,7 +10,7 @@ use super::output::{self, clipped, count, one_line, ranges};
 use crate::app::blind_edits::blind_edits;
 use crate::app::coverage::Query;
 
-/// List the lines that a step changed or deleted although its session had never been shown them.
+/// List the lines that an agent changed or deleted without having seen them.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Only these files, folders or globs.

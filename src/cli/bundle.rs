@@ -12,7 +12,7 @@ use crate::model::Source;
 
 const MOST_LISTED: usize = 20;
 
-/// Hand a session to someone else as one file, or take one in.
+/// Share a session and its files as one bundle, or import one.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -23,16 +23,16 @@ pub struct Args {
 enum Command {
     /// Write a session's steps, files, reads and searches to a .bisect.zip.
     ///
-    /// Secrets are taken out of prompts, commands and test output. Files that look like secrets are
+    /// Secrets are redacted from prompts, commands and test output. Files that look like secrets are
     /// left out, and listed.
     Export {
-        /// The file to write, or a folder for it; by default SESSION.bisect.zip in the project.
+        /// The file to write, or a folder for it. Defaults to SESSION.bisect.zip in the project.
         #[arg(short, long, value_name = "PATH")]
         output: Option<PathBuf>,
-        /// The session, or the start of its id; by default the latest that changed files.
+        /// The session. Defaults to the latest one that changed files.
         #[arg(long, value_name = "ID")]
         session: Option<String>,
-        /// Put in a file, folder or glob even if it looks like a secret.
+        /// Include a file, folder or glob even if it looks like a secret.
         #[arg(long, value_name = "PATH")]
         include: Vec<PathBuf>,
         /// Leave out a file, folder or glob.
@@ -47,16 +47,17 @@ enum Command {
         /// A .bisect.zip, or the folder that it was unpacked to.
         #[arg(value_name = "PKG")]
         file: PathBuf,
-        /// A new or empty folder also gets the last state's files; by default this project.
+        /// The project to import into. Defaults to this one. A new or empty folder also gets the session's
+        /// last files.
         #[arg(value_name = "DIR")]
         folder: Option<PathBuf>,
         /// Print the result as JSON.
         #[arg(long)]
         json: bool,
     },
-    /// Drop an imported session, which `gc` never does by itself.
+    /// Remove an imported session. `gc` never does this.
     Remove {
-        /// The session, or the start of its id.
+        /// The session's id, or a unique prefix.
         #[arg(value_name = "ID")]
         session: String,
     },
@@ -82,7 +83,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         Command::Remove { session } => {
             let removed = bundle::remove(&mut super::workspace::open(start)?, &session)?;
             output::print(|out| {
-                writeln!(out, "Removed session {}. `agentbisect gc` frees its room.", removed.id)
+                writeln!(out, "Removed session {}. `agentcov gc` frees its disk space.", removed.id)
             })
         }
     }
@@ -112,7 +113,7 @@ fn write_imported(out: &mut dyn Write, imported: &Imported) -> std::io::Result<(
         writeln!(out, "Your files are unchanged, and the session is kept apart from your own.")?;
         named = format!(" --session {}", shell_words::quote(&id));
     } else {
-        writeln!(out, "Laid out the last state: {}.", count(files_written, "file"))?;
+        writeln!(out, "Wrote the last snapshot: {}.", count(files_written, "file"))?;
         commands.push(format!("cd {}", shell_words::quote(&root)));
     }
     write_left_out(out, left_out)?;
@@ -125,8 +126,7 @@ fn write_imported(out: &mut dyn Write, imported: &Imported) -> std::io::Result<(
             clipped(&search.command, 200)
         )?;
     }
-    commands
-        .extend([format!("agentbisect steps{named}"), format!("agentbisect find{named} \"TEST COMMAND\"")]);
+    commands.extend([format!("agentcov steps{named}"), format!("agentcov find{named} \"TEST COMMAND\"")]);
     writeln!(out, "\nNext (`find` runs the bundle's code, so read it first if you do not trust it):")?;
     commands.iter().try_for_each(|command| writeln!(out, "  {command}"))
 }

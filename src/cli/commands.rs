@@ -14,7 +14,7 @@ use crate::app;
 #[derive(Debug, Parser)]
 #[command(version, infer_long_args = true)]
 struct Cli {
-    /// A folder of the project.
+    /// Any folder in the project.
     #[arg(short = 'w', long, visible_alias = "workspace", global = true)]
     #[arg(value_name = "DIR", default_value = ".")]
     root: PathBuf,

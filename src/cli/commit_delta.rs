@@ -19,7 +19,7 @@ const SHOWN_LINES: usize = 20;
 
 /// Which of your uncommitted changes make a command fail?
 ///
-/// Finds a smallest set of hunks, then of lines, that fails in the same way as your working tree.
+/// Finds a minimal set of hunks, and then lines, that fails in the same way as your working tree.
 /// Trials run in a sandbox, and your files are left alone.
 #[derive(Debug, Parser)]
 #[command(name = "commit-delta", version, infer_long_args = true, args_override_self = true)]
@@ -28,10 +28,10 @@ pub struct Cli {
     /// The commit that is known to be good.
     #[arg(long, value_name = "REV", default_value = "HEAD")]
     base: String,
-    /// Run every candidate at least N times. A test seen to be flaky is repeated anyway.
+    /// Run every candidate at least N times. A flaky test is repeated even without this.
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     confirm: u32,
-    /// The limit for one run; 0 for none. By default 60s, or five times the longest run.
+    /// The time limit for one run, or 0 for none. Defaults to five times the longest run, and at least 60s.
     #[arg(long, value_name = "DURATION", value_parser = testing::time_limit)]
     timeout: Option<Duration>,
     /// Consider only these changes: a path, folder, file name or glob. The others are left out.
@@ -43,16 +43,16 @@ pub struct Cli {
     /// Keep these changes in every trial, and out of the result.
     #[arg(long, value_name = "PATH")]
     pin: Vec<String>,
-    /// Trust exit codes alone, and take any failure for the one being reduced.
+    /// Count every failing exit code as the failure, whatever the output.
     #[arg(long, visible_alias = "strict-exits")]
     any_failure: bool,
     /// Stop at whole hunks.
     #[arg(long)]
     hunks_only: bool,
-    /// Always run the whole command, and never only the failing tests.
+    /// Always run the whole command instead of only the failing tests.
     #[arg(long)]
     no_narrow: bool,
-    /// Take the culprit out of your files, and keep the other changes.
+    /// Remove the blamed lines from your files, and keep the other changes.
     #[arg(long)]
     revert: bool,
     /// Write the reduced patch here.

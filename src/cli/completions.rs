@@ -22,9 +22,9 @@ _git_bayesect() {
 /// `compinit`, or `agentcov completions fish | source` to config.fish.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The shell to complete in.
+    /// The shell.
     shell: Shell,
-    /// Only for this program, as a folder of completion files needs.
+    /// Only this program's completions, for a folder with one file per program.
     #[arg(value_parser = PossibleValuesParser::new(["agentcov", "agentbisect", "commit-delta", "git-bayesect"]))]
     program: Option<String>,
 }

@@ -6,10 +6,10 @@ use super::{find, output};
 use crate::app::demo::{self, Language};
 use crate::app::find::Request;
 
-/// Make up a session of 20 steps in a temporary folder, and search it.
+/// Create a sample session in a temporary folder, and search it.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The made-up project's language.
+    /// The sample project's language.
     #[arg(short, long, value_parser = ["python", "node"], default_value = "python")]
     lang: String,
     /// Print the result as JSON.
@@ -23,9 +23,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (root, request) = demo::prepare(if args.lang == "node" { Language::Node } else { Language::Python })?;
     if !args.json {
         output::print(|out| {
-            writeln!(out, "A made-up agent has taken 20 steps on a small shop, and now a test fails.\n")?;
+            writeln!(
+                out,
+                "In this sample session, an agent took 20 steps in a small project. Now a test fails.\n"
+            )?;
             writeln!(out, "$ cd {}", shell_words::quote(&root.to_string_lossy()))?;
-            writeln!(out, "$ agentbisect find \"{}\"\n", request.command)
+            writeln!(out, "$ agentcov find \"{}\"\n", request.command)
         })?;
     }
     let request = Request { cancel: super::exit::cancel_on_interrupt()?, ..request };

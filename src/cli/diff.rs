@@ -6,14 +6,14 @@ use anyhow::Result;
 use super::output;
 use crate::app::history;
 
-/// Print what a step changed, or all that differs between two, as a patch for `git apply`.
+/// Print a step's changes, or the difference between two steps, as a patch for `git apply`.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// A step's number.
     step: u32,
     /// Compare the files after STEP with the files after this step.
     other: Option<u32>,
-    /// The session; by default the latest that changed files.
+    /// The session. Defaults to the latest one that changed files.
     #[arg(long, value_name = "ID")]
     session: Option<String>,
 }

@@ -10,7 +10,7 @@ use crate::app::doctor::{self, Level};
 /// The JSON has them all.
 const MOST_DETAILS: usize = 10;
 
-/// Check the hooks and the store, and say what is not being recorded. Exits 1 on a problem.
+/// Check the hooks and the store, and say what is not being recorded. Exits with 1 on a problem.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Print the result as JSON.

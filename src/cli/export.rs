@@ -10,11 +10,11 @@ use crate::model::Timestamp;
 
 /// Write the sessions' reads, changes and test runs to one small file with no source text.
 ///
-/// `agentcov import` takes it in any clone of the repository, also after a squash or a rebase.
+/// `agentcov import` reads it in any clone of the repository, even after a squash or a rebase.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The file to write.
-    #[arg(short, long, value_name = "FILE")]
+    /// The file to write, or `-` for standard output.
+    #[arg(short, long, value_name = "FILE", value_parser = output::destination())]
     output: PathBuf,
     /// `agent-trace` gives the lines that each session wrote, for other tools.
     #[arg(long, value_enum, default_value_t)]
@@ -22,7 +22,7 @@ pub struct Args {
     /// Leave out the prompts, and the messages of snapshots.
     #[arg(long)]
     no_prompts: bool,
-    /// Only this session, by its id or the start of it. May be repeated.
+    /// Only this session, by its id or a unique prefix. May be repeated.
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     session: Vec<String>,
     /// Only this agent's sessions. May be repeated.

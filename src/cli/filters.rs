@@ -11,7 +11,7 @@ use crate::model::{Confidence, Timestamp};
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct Calls {
-    /// Only this session, by its id or the start of it. May be repeated.
+    /// Only this session, by its id or a unique prefix. May be repeated.
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     session: Vec<String>,
     /// Only this agent's sessions. May be repeated.
@@ -20,7 +20,7 @@ pub struct Calls {
     /// Only calls since a time (2027-01-31, 2027-01-31T09:00:00Z), or in the last 90m, 12h, 3d or 2w.
     #[arg(long, value_name = "WHEN", value_parser = moment)]
     since: Option<Timestamp>,
-    /// Only lines that are at least this sure to have reached the model.
+    /// Only reads with at least this confidence.
     #[arg(long, value_name = "LEVEL", value_parser = confidence())]
     min_confidence: Option<Confidence>,
 }
@@ -28,7 +28,7 @@ pub struct Calls {
 /// Which calls, and which lines.
 #[derive(Debug, clap::Args)]
 pub struct Filters {
-    /// Only these files, folders or globs. FILE:10-20 names lines.
+    /// Only these files, folders or globs. FILE:10-20 selects lines.
     #[arg(value_name = "PATH")]
     paths: Vec<String>,
     #[command(flatten)]
@@ -36,13 +36,13 @@ pub struct Filters {
     /// Only lines changed since this commit. `main...` means since the branch left main.
     #[arg(long, value_name = "REV")]
     diff: Option<String>,
-    /// As things stood after this step of the session.
+    /// Use the files and reads as they were after this step.
     #[arg(long, value_name = "NUMBER")]
     step: Option<u32>,
     /// Leave out what matches this pattern, as the `exclude` setting does. May be repeated.
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
-    /// Leave out the files that are named like tests.
+    /// Leave out test files, recognised by their names.
     #[arg(long)]
     skip_tests: bool,
     /// Also count the files that .gitattributes marks as generated.

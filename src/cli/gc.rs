@@ -10,27 +10,27 @@ use crate::runner::Pool;
 
 /// Drop old sessions and idle sandboxes, and repack the store.
 ///
-/// Over its budget, the store first loses old versions of large files, which keeps every read and
-/// prompt. The latest session, those of the last day and imported ones are always kept. Undo points, and
-/// sessions with a snapshot or a rewind, go only when --keep-days or --max-bytes is given.
+/// If the store is over its budget, old versions of large files are dropped, but every read and prompt is
+/// kept. The latest session, those of the last day and imported ones are always kept. Undo points, and
+/// sessions with a snapshot or a rewind, are dropped only with --keep-days or --max-bytes.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Show what would go, and drop nothing.
+    /// Only show what would be dropped.
     #[arg(long)]
     dry_run: bool,
-    /// Drop what is older than this; by default `keep_days`, or 90.
+    /// Drop sessions that are older than this. Defaults to the `keep_days` setting, or 90.
     #[arg(long, value_name = "DAYS")]
     keep_days: Option<u32>,
     /// Drop the oldest sessions until the store fits in this size.
     #[arg(long, value_name = "BYTES")]
     max_bytes: Option<u64>,
-    /// Drop no session: only repair and repack.
+    /// Keep every session, and only repair and repack.
     #[arg(long, conflicts_with_all = ["keep_days", "max_bytes"])]
     keep_sessions: bool,
-    /// Where searches were told to keep their sandboxes.
+    /// The folder that was given to searches with --sandbox-dir.
     #[arg(long, value_name = "DIR")]
     sandbox_dir: Option<PathBuf>,
-    /// Give up objects that are damaged.
+    /// Discard damaged objects.
     #[arg(long)]
     force: bool,
     /// Print the result as JSON.
@@ -57,7 +57,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
             writeln!(out, "{dropped} {}", collected.contents)?;
         }
         for label in &collected.undo_points {
-            writeln!(out, "{dropped} the way back from the {label}")?;
+            writeln!(out, "{dropped} the undo point for the {label}")?;
         }
         for sandbox in &collected.sandboxes {
             writeln!(out, "{dropped} sandbox {} ({})", sandbox.folder.display(), HumanBytes(sandbox.bytes))?;

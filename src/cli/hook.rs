@@ -10,7 +10,7 @@ use crate::app::hook;
 pub struct Args {
     /// pre-tool-use, post-tool-use or stop.
     event: Option<String>,
-    /// The agent whose payload it is.
+    /// The agent that sent the payload.
     #[arg(long, value_name = "NAME", default_value = "codex")]
     agent: String,
     /// A usage error would exit with 2, which agents take for a refusal.

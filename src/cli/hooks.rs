@@ -10,7 +10,7 @@ use crate::app::install_hooks::{self, Outcome, Request};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// Record an agent's sessions as they happen, or stop doing so.
+    /// Install or remove the hooks that record an agent's sessions.
     #[command(subcommand)]
     Hooks(Change),
     /// Record Codex's sessions as they happen.
@@ -22,10 +22,10 @@ pub enum Command {
     /// Record Pi's sessions as they happen.
     #[command(name = "install-pi-hooks")]
     InstallPi(Args),
-    /// Take agentcov's hooks out of Codex's settings.
+    /// Remove agentcov's hooks from Codex's settings.
     #[command(name = "uninstall-codex-hooks")]
     UninstallCodex(Args),
-    /// Take agentcov's hooks out of Claude Code's settings.
+    /// Remove agentcov's hooks from Claude Code's settings.
     #[command(name = "uninstall-claude-hooks")]
     UninstallClaude(Args),
     /// Remove agentcov's extension for Pi.
@@ -37,7 +37,7 @@ pub enum Command {
 pub enum Change {
     /// Add agentcov's hooks to an agent's settings.
     Install(Named),
-    /// Take agentcov's hooks out of an agent's settings.
+    /// Remove agentcov's hooks from an agent's settings.
     Uninstall(Named),
 }
 
@@ -53,10 +53,10 @@ pub struct Named {
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("scope").required(true).args(["user", "repo"]))]
 pub struct Args {
-    /// In your own settings, for every project.
+    /// Use your own settings, which apply to every project.
     #[arg(long)]
     user: bool,
-    /// In this project's settings, which are safe to commit.
+    /// Use this project's settings, which are safe to commit.
     #[arg(long)]
     repo: bool,
     /// Print the file as it would be, and write nothing.
@@ -103,7 +103,7 @@ pub fn run(start: &Path, command: Command) -> Result<ExitCode> {
         for outcome in &changes.files {
             writeln!(out, "{}", status(outcome))?;
             if let Some(backup) = &outcome.backup {
-                writeln!(out, "The file as it was is in {}", backup.display())?;
+                writeln!(out, "The original file is saved as {}", backup.display())?;
             }
         }
         changes.advice.iter().try_for_each(|line| writeln!(out, "{line}"))

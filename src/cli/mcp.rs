@@ -3,9 +3,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-/// Serve the record to an agent over MCP, on standard input and output.
+/// Run the MCP server on standard input and output.
 ///
-/// An agent starts this itself, once `agentbisect setup` has told it how.
+/// The agent starts this itself, after `agentcov setup` has configured it.
 #[derive(Debug, clap::Args)]
 pub struct Args {}
 

@@ -10,7 +10,7 @@ use crate::model::hinted;
 use crate::report::Counts;
 use crate::report::json::Detail;
 
-/// Write read coverage as LCOV, JSON, gcov, Markdown or CSV, and print where.
+/// Write read coverage as LCOV, JSON, gcov, Markdown or CSV.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The format to write.
@@ -22,8 +22,9 @@ pub struct Args {
     /// Add each function to the LCOV file. It counts as read once all its lines are.
     #[arg(long)]
     functions: bool,
-    /// The file, from the project's root [default: agentcov.info, agentcov.md, agentcov.csv or .agentcov/coverage.json].
-    #[arg(long, value_name = "FILE")]
+    /// The file, relative to the project's root, or `-` for standard output [default: agentcov.info,
+    /// agentcov.md, agentcov.csv or .agentcov/coverage.json].
+    #[arg(long, value_name = "FILE", value_parser = output::destination())]
     out: Option<PathBuf>,
     /// The folder for gcov's files [default: coverage-gcov].
     #[arg(long, value_name = "DIR")]
@@ -78,5 +79,5 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         format,
         out.as_deref(),
     )?;
-    output::print_exact(format!("{}\n", path.display()).as_bytes())
+    output::written_to(&path)
 }

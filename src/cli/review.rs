@@ -18,7 +18,7 @@ const ROWS: [usize; 3] = [10, 6, 4];
 /// Review a branch: the sessions and prompts behind it, and what was not read or not tested.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The commit to compare today's files with. `main...` means where the branch left main.
+    /// The commit to compare your current files with. `main...` means where the branch left main.
     #[arg(value_name = "REV")]
     revision: String,
     /// `github` prints annotations for a workflow.
@@ -27,7 +27,7 @@ pub struct Args {
     /// The same as `--format json`.
     #[arg(long, conflicts_with = "format")]
     json: bool,
-    /// List everything, and not one screen.
+    /// List everything. By default, the output is cut to fit one screen.
     #[arg(long)]
     all: bool,
     /// Exit with 1 if there is a finding of one of these kinds.

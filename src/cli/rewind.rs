@@ -1,4 +1,4 @@
-//! `agentbisect fork` and `agentbisect revert`.
+//! `agentcov fork` and `agentcov revert`.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -13,16 +13,16 @@ use crate::diagnose::ChangeKind;
 /// Longer lists and patches are cut, except on a dry run, which is there to show them.
 const MOST_LINES: usize = 40;
 
-/// Put the files back as they were after a step, and write a prompt for the next agent.
+/// Restore the files to how they were after a step, and write a prompt for the next agent.
 ///
-/// All that is replaced is stored first, and `--undo` brings it back. Ignored files, other
+/// Every file is saved before it is replaced, and `--undo` brings it back. Ignored files, other
 /// sessions' edits and git's own files are left alone.
 #[derive(Debug, clap::Args)]
 pub struct ForkArgs {
     /// A step's number.
     #[arg(required_unless_present = "undo", conflicts_with = "undo")]
     step: Option<u32>,
-    /// Advice for the next agent, to go in AGENT_FORK_PROMPT.md.
+    /// Advice for the next agent, added to AGENT_FORK_PROMPT.md.
     #[arg(long, value_name = "TEXT", conflicts_with = "undo", allow_hyphen_values = true)]
     hint: Option<String>,
     /// Write the step's files to this new folder, and leave the project alone.
@@ -32,13 +32,13 @@ pub struct ForkArgs {
     shared: Shared,
 }
 
-/// Undo the lines that the last search blamed, or a whole step, and keep the work done since.
+/// Undo the lines that the last search blamed, or a whole step, and keep later work.
 ///
 /// With no step, it applies the patch that `find` showed. It refuses if the test was not seen to pass
 /// with that patch, if the patch removes other work, or if the files have changed since the search.
 #[derive(Debug, clap::Args)]
 pub struct RevertArgs {
-    /// A step's number; by default, only the culprit's lines.
+    /// The step to undo. Without it, only the blamed lines are undone.
     #[arg(conflicts_with = "undo")]
     step: Option<u32>,
     #[command(flatten)]
@@ -47,16 +47,17 @@ pub struct RevertArgs {
 
 #[derive(Debug, clap::Args)]
 struct Shared {
-    /// Show what would change, and change nothing.
+    /// Only show what would change.
     #[arg(long)]
     dry_run: bool,
-    /// Take back the last use of this command, and keep the work done since.
+    /// Undo the last use of this command, and keep later work.
     #[arg(long)]
     undo: bool,
-    /// Go on despite a refusal or an unknown state; with a fork or `--undo`, also overwrite what conflicts.
+    /// Continue despite a refusal or an unknown snapshot. With `fork` or `--undo`, also overwrite conflicting
+    /// files.
     #[arg(long)]
     force: bool,
-    /// The session; by default the latest that changed files.
+    /// The session. Defaults to the latest one that changed files.
     #[arg(long, value_name = "ID", conflicts_with = "undo")]
     session: Option<String>,
     /// Print the result as JSON.
@@ -117,7 +118,7 @@ fn write_refusals(out: &mut dyn Write, rewound: &Rewound) -> std::io::Result<()>
     for refusal in &rewound.refusals {
         writeln!(out, "{}", refusal.advice)?;
     }
-    writeln!(out, "To apply this patch all the same, add --force. `agentbisect revert --undo` takes it back.")
+    writeln!(out, "To apply this patch anyway, add --force. `agentcov revert --undo` undoes it.")
 }
 
 fn write_conflicts(out: &mut dyn Write, rewound: &Rewound, args: &Shared) -> std::io::Result<()> {
@@ -127,12 +128,13 @@ fn write_conflicts(out: &mut dyn Write, rewound: &Rewound, args: &Shared) -> std
     }
     let advice = match (rewound.verb, args.undo) {
         (_, true) if args.force => "Move what is in the way, and run this again.",
-        (_, true) => "With --force those edits are stored, then overwritten.",
+        (_, true) => "With --force, those edits are saved and then overwritten.",
         (RewindKind::Fork, _) => {
-            "With --force those edits are stored, then overwritten. --into DIR leaves the project alone."
+            "With --force, those edits are saved and then overwritten. --into DIR leaves the project alone."
         }
         (RewindKind::Revert, _) => {
-            "`agentbisect diff STEP` shows the change, to undo by hand. `agentbisect fork` goes back whole."
+            "`agentcov diff STEP` shows the change, so you can undo it by hand. `agentcov fork` restores \
+             all the files."
         }
     };
     writeln!(out, "{advice}")
@@ -186,13 +188,13 @@ fn write_changes(
     if let (Some(resume), Some(_)) = (&rewound.resume, &rewound.prompt_file) {
         writeln!(
             out,
-            "Or go on with the conversation: {}\n  {}",
+            "Or resume the conversation: {}\n  {}",
             output::one_line(&resume.command),
             resume.advice
         )?;
     }
     if rewound.applied && in_project && !args.undo {
-        writeln!(out, "To take this back: agentbisect {} --undo", rewound.verb)?;
+        writeln!(out, "To undo this: agentcov {} --undo", rewound.verb)?;
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use crate::model::{Source, Timestamp};
 /// List the recorded sessions.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Only sessions with this text, in any case, in a prompt, a command or the path of a changed file.
+    /// Only sessions with this text in a prompt, a command or the path of a changed file. Case is ignored.
     #[arg(long, value_name = "TEXT")]
     grep: Option<String>,
     /// Only sessions active since a time (2027-01-31), or in the last 90m, 12h, 3d or 2w.
@@ -37,7 +37,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
             return writeln!(out, "No session matches.");
         }
         if listed.sessions.is_empty() {
-            return writeln!(out, "No session is recorded. `agentbisect backfill` imports past ones.");
+            return writeln!(out, "No session is recorded. `agentcov backfill` imports past ones.");
         }
         let mut table = Table::new([
             ("SESSION", Left),

@@ -13,16 +13,17 @@ use crate::app::setup::{self, Part, Request};
 /// Without --write, this only prints what it would change.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// May be repeated; by default, each that has settings here. `claude` is Claude Desktop.
+    /// The agent. May be repeated. Defaults to every agent that has settings on this machine. `claude` is
+    /// Claude Desktop.
     #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(CLIENTS.iter().map(|client| client.name)))]
     agent: Vec<String>,
     /// Make the changes.
     #[arg(long)]
     write: bool,
-    /// In this project's settings, which are safe to commit, and not in your own.
+    /// Use this project's settings instead of your own. They are safe to commit.
     #[arg(long)]
     repo: bool,
-    /// Take all of it out again.
+    /// Remove the server, the skill and the hooks.
     #[arg(long)]
     remove: bool,
 }

@@ -15,10 +15,10 @@ const MAX_LINES: usize = 12;
 pub struct Args {
     /// A step's number.
     step: u32,
-    /// The session; by default the latest that changed files.
+    /// The session. Defaults to the latest one that changed files.
     #[arg(long, value_name = "ID")]
     session: Option<String>,
-    /// Print the result as JSON, with each text whole.
+    /// Print the result as JSON, without shortening any text.
     #[arg(long)]
     json: bool,
 }

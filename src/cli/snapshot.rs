@@ -12,7 +12,7 @@ pub struct Args {
     /// What the step did.
     #[arg(default_value = "snapshot")]
     summary: String,
-    /// The session; by default the active one, else a manual one.
+    /// The session. Defaults to the active one, or else a manual one.
     #[arg(long, value_name = "ID")]
     session: Option<String>,
 }

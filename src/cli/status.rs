@@ -6,10 +6,10 @@ use anyhow::Result;
 use super::output::{self, clipped, count, one_line};
 use crate::app::history;
 
-/// Sum up the session that other commands work on.
+/// Summarise the session that other commands use by default.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The session; by default the latest that changed files.
+    /// The session. Defaults to the latest one that changed files.
     #[arg(long, value_name = "ID")]
     session: Option<String>,
     /// Print the result as JSON.
@@ -49,7 +49,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
                 }
             }
             if let Some(why) = &status.no_states {
-                writeln!(out, "No states:  {why}")?;
+                writeln!(out, "No snapshots: {why}")?;
             }
             for file in &status.not_captured {
                 writeln!(out, "Not captured: {} ({})", one_line(&file.path), file.reason)?;
@@ -64,7 +64,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
             if status.hook_failures > 0 {
                 writeln!(
                     out,
-                    "Hooks:      {} logged; run `agentbisect doctor`",
+                    "Hooks:      {} logged; run `agentcov doctor`",
                     count(status.hook_failures, "failure")
                 )?;
             }

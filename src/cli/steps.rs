@@ -12,7 +12,7 @@ use crate::model::{TestRun, TestStatus};
 /// List a session's steps, with the files that each changed.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The session; by default the latest that changed files.
+    /// The session. Defaults to the latest one that changed files.
     #[arg(long, value_name = "ID")]
     session: Option<String>,
     /// Only the steps that changed files.

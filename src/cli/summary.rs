@@ -13,7 +13,7 @@ use crate::coverage::{LeftOut, LeftOutReason};
 /// Print how much of the project was read.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Exit with 1 if less than this share of the lines was read.
+    /// Exit with 1 if less than this percentage of the lines was read.
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     fail_under: Option<f64>,
     /// Add a table with a row for each folder, file or function.

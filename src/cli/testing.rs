@@ -13,13 +13,15 @@ use crate::runner::{SetupOptions, TestCommand};
 
 #[derive(Debug, clap::Args)]
 pub struct SetupArgs {
-    /// Shell text that prepares the sandbox, such as `npm ci`. It runs first, and again whenever its inputs differ.
+    /// A shell command that prepares the sandbox, such as `npm ci`. It runs first, and again whenever its
+    /// inputs change.
     #[arg(long, value_name = "CMD")]
     setup: Option<String>,
-    /// A file, folder or glob that the setup command reads; by default manifests and lock files. May be repeated.
+    /// A file, folder or glob that the setup command reads. Defaults to manifests and lock files. May be
+    /// repeated.
     #[arg(long, value_name = "GLOB")]
     setup_input: Vec<String>,
-    /// Run no setup command, and never install a state's own dependencies.
+    /// Do not run a setup command or install dependencies.
     #[arg(long, conflicts_with_all = ["setup", "setup_input"])]
     no_setup: bool,
 }
@@ -35,15 +37,15 @@ pub struct Args {
     /// Run this many tests at once. They must not share ports or databases.
     #[arg(short, long, value_name = "N", default_value = "1")]
     jobs: NonZeroUsize,
-    /// Start each run through this command, such as `srun -n1`. It must see --sandbox-dir.
+    /// Start each run through this command, such as `srun -n1`. The runs must be able to reach --sandbox-dir.
     #[arg(long, value_name = "CMD")]
     launcher: Option<String>,
     #[command(flatten)]
     setup: SetupArgs,
-    /// Keep sandboxes here, in place of the cache folder.
+    /// Keep sandboxes here instead of in the cache folder.
     #[arg(long, value_name = "DIR")]
     sandbox_dir: Option<PathBuf>,
-    /// The test, run without a shell. It exits 0 to pass and 125 if it cannot tell.
+    /// The test, run without a shell. Exit code 0 is a pass, and 125 means that it cannot be tested.
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
 }

@@ -8,9 +8,9 @@ use anyhow::Result;
 use super::{browser, output};
 use crate::serve::dashboard::Dashboard;
 
-/// Serve a dashboard of this project's sessions, from which to search, revert and fork.
+/// Open a dashboard to browse sessions, search, revert and fork.
 ///
-/// It prints its address, which holds a token that is new at every launch, and runs until Ctrl-C.
+/// It runs until Ctrl-C. The address that it prints includes a token, which is new at every launch.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The port, or 0 for any [default: 8765, or any when that is in use].
@@ -19,7 +19,7 @@ pub struct Args {
     /// A loopback address.
     #[arg(long, value_parser = address, default_value = "127.0.0.1")]
     host: IpAddr,
-    /// Open it in a browser, which is the default on a terminal.
+    /// Open it in a browser (the default on a terminal).
     #[arg(long, overrides_with = "no_open")]
     open: bool,
     /// Only print its address.
@@ -38,7 +38,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     output::print_exact(format!("{url}\n").as_bytes())?;
     if on_terminal {
         output::note(format_args!(
-            "Whoever has this address can run commands as you. Ctrl-C stops the dashboard."
+            "Anyone with this address can run commands as you. Ctrl-C stops the dashboard."
         ));
     }
     let redirect_page =

@@ -23,13 +23,13 @@ const TEXT_WIDTH: usize = 160;
 /// Show who wrote a file or a line and which steps read it, with their commands and prompts.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A file, with a line (a.py:12) or a range (a.py:12-20) if you like.
+    /// A file, optionally with a line (a.py:12) or a range (a.py:12-20).
     #[arg(value_name = "FILE[:LINE]")]
     place: String,
-    /// List every origin and read. By default, one screen of the largest origins and the latest reads.
+    /// List every origin and read. By default, the output is cut to fit one screen.
     #[arg(long)]
     all: bool,
-    /// Print the result as JSON, which is always whole.
+    /// Print the complete result as JSON.
     #[arg(long)]
     json: bool,
     #[command(flatten)]

@@ -11,10 +11,10 @@ use crate::sys::process::exit_code;
 /// Run a command, and record what it changes as a step. Its output and exit code pass through.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The session; by default the active one, else a manual one.
+    /// The session. Defaults to the active one, or else a manual one.
     #[arg(long, value_name = "ID")]
     session: Option<String>,
-    /// A program and its arguments, or one word of shell text.
+    /// A program and its arguments, or one quoted shell command.
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
 }

@@ -96,7 +96,7 @@ impl Import<'_> {
         let Some((file, start, end)) = range.as_str().and_then(parse_range) else {
             return Ok(Some("is not path:line or path:start:end, counted from 1"));
         };
-        let Some(path) = self.intake.locate(file, None) else { return Ok(Some("lies outside the project")) };
+        let Some(path) = self.intake.locate(file, None) else { return Ok(Some("is outside the project")) };
         match self.record.snapshots.content(self.present, &path)?.and_then(|content| count_lines(&content)) {
             None => return Ok(Some("names no text file of the project")),
             Some(lines) if lines < start => return Ok(Some("begins after the file's last line")),

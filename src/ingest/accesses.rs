@@ -54,7 +54,7 @@ impl CallAccesses {
             if call.output_of.is_some() || !matches!(call.action, Action::Edit(_) | Action::Inert) {
                 found
                     .unresolved
-                    .push(Unresolved { path: None, reason: "the project has no file states".into() });
+                    .push(Unresolved { path: None, reason: "the project has no snapshots".into() });
             }
             return Ok(found);
         };

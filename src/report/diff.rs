@@ -160,7 +160,7 @@ impl FileDiff {
         let has_returns = |text| memchr::memmem::find(text, b"\r\n").is_some();
         if !old.is_empty() && !new.is_empty() {
             let ends = old.ends_with(b"\n") != new.ends_with(b"\n");
-            self.notes.extend(ends.then_some("The line break at its end came or went."));
+            self.notes.extend(ends.then_some("Its final line break was added or removed."));
             self.notes.extend((has_returns(old) != has_returns(new)).then_some("Its line endings changed."));
         }
         let changes = line_changes(old, new);

@@ -9,9 +9,11 @@ use anyhow::{Context, Result, bail};
 use crate::repo::Worktree;
 use crate::sys::folder::{Replace, if_present};
 
-/// Replaces the file at `path` whole, so that a reader sees the old report or the new one. No link
-/// in the worktree is followed, since a repository may have planted it. A pipe or a device, such as
-/// `/dev/stdout`, is written to.
+/// The path that stands for the process's own standard output.
+pub const STANDARD_OUTPUT: &str = "/dev/stdout";
+
+/// Replaces the file at `path` whole, so that a reader sees the old report or the new one. No link in the
+/// worktree is followed, since a repository may have planted it. A pipe or a device is written to.
 pub fn replace(
     worktree: &Worktree,
     path: &Path,
@@ -23,6 +25,10 @@ pub fn replace(
         Ok(out.flush()?)
     };
     let replace = || {
+        // Opening it by name would fail if it is a socket, as it is under Node.
+        if path == Path::new(STANDARD_OUTPUT) {
+            return fill(&crate::sys::os::standard_output()?);
+        }
         if let Some(old) = if_present(path.symlink_metadata())? {
             if old.is_dir() {
                 bail!("it is a folder");

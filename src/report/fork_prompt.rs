@@ -52,7 +52,7 @@ impl ForkPrompt<'_> {
         if target.state < StateQuality::Replayed {
             writeln!(
                 out,
-                "\nThat state is {}, not recorded, so some files may differ from what they were.",
+                "\nThat snapshot is {}, not recorded, so some files may differ from what they were.",
                 target.state
             )?;
         }
@@ -98,7 +98,7 @@ impl ForkPrompt<'_> {
                 "That it is the whole cause was not confirmed."
             };
             let fate = if self.dropped.iter().any(|dropped| dropped.id == step.id) {
-                "It has been taken back; do not make it again."
+                "It has been undone. Do not make it again."
             } else {
                 "It came before this point, so it may still be in the files."
             };

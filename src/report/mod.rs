@@ -21,5 +21,5 @@ pub mod secrets;
 pub mod session;
 
 pub use counts::Counts;
-pub use file::replace;
+pub use file::{STANDARD_OUTPUT, replace};
 pub use git::GitState;

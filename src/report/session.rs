@@ -66,7 +66,7 @@ impl Outline {
         store.at_one_moment(|| {
             let marks = store.step_marks(session)?;
             if marks.is_empty() {
-                let hint = "run `agentbisect sessions` to list them";
+                let hint = "run `agentcov sessions` to list them";
                 return Err(hinted(format!("no recorded session has the id {session}"), hint));
             }
             let mut prompts: Vec<_> =
@@ -108,7 +108,7 @@ impl Outline {
 pub fn step_row(store: &Store, session: &SessionId, number: u32) -> Result<StepRow> {
     let row = store.listed_steps(session, number..number.saturating_add(1))?.pop();
     row.ok_or_else(|| {
-        hinted(format!("session {session} has no step {number}"), "run `agentbisect steps` to list them")
+        hinted(format!("session {session} has no step {number}"), "run `agentcov steps` to list them")
     })
 }
 

@@ -68,7 +68,7 @@ impl JournalEntry {
     /// What to do when this was interrupted.
     pub(super) fn remedy(&self) -> String {
         let effect = if self.is_undo { "finish it" } else { "put the files back as they were" };
-        format!("run `agentbisect {} --undo` to {effect}", self.verb)
+        format!("run `agentcov {} --undo` to {effect}", self.verb)
     }
 }
 
@@ -169,7 +169,7 @@ fn read(file: &Path) -> Result<Option<JournalEntry>> {
     serde_json::from_slice(&bytes).map(Some).map_err(|error| {
         hinted(
             format!("{} is damaged: {error}", file.display()),
-            "move it away, which gives up that one undo",
+            "move it away; only that one undo will be lost",
         )
     })
 }

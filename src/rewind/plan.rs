@@ -51,7 +51,7 @@ impl<'a> Planner<'a> {
         for (path, reason) in &present.skipped {
             let Some(path) = RelPath::new(path) else { continue };
             if self.snapshots.entry(target, &path)?.is_none() {
-                self.left_alone.push(Obstacle::new(&path, format_args!("is in no state ({reason})")));
+                self.left_alone.push(Obstacle::new(&path, format_args!("is not in snapshots ({reason})")));
             }
         }
         let present = present.tree;
@@ -209,7 +209,7 @@ impl<'a> Planner<'a> {
                 return Err(changed_meanwhile(&path));
             }
             if here != change.before && here != change.after && verb == RewindKind::Revert {
-                self.conflicts.push(Obstacle::new(&path, "holds other content now, which is in no state"));
+                self.conflicts.push(Obstacle::new(&path, "now has other content, which no snapshot holds"));
             } else if here != change.after {
                 let permissions = before.and_then(|before| before.permissions).or(seen.get(&path).copied());
                 let after = change.after.map(|entry| Version::like(entry, permissions));
@@ -257,7 +257,7 @@ impl<'a> Planner<'a> {
                 let none = || {
                     hinted(
                         format!("there is no {verb} to undo"),
-                        "`agentbisect steps` lists the states that `fork` can go to",
+                        "`agentcov steps` lists the steps that `fork` can go to",
                     )
                 };
                 (rewind.ok_or_else(none)?, None)
@@ -371,9 +371,9 @@ impl<'a> Planner<'a> {
             let file_above = disk::file_above(root, path).filter(|file| leaving.like(file).is_none());
             let why = match (found, file_above) {
                 _ if let Some(twin) = twin => {
-                    format!("cannot be written, since this disk takes it for {twin}")
+                    format!("cannot be written, since this disk treats it as the same name as {twin}")
                 }
-                (_, Some(file)) => format!("cannot be written, since {file} is no folder"),
+                (_, Some(file)) => format!("cannot be written, since {file} is not a folder"),
                 (OnDisk::Unstorable(reason), _) => format!("cannot be stored ({reason})"),
                 (OnDisk::Folder, _) if !disk::will_be_empty(root, path, &leaving) => {
                     "is now a folder with other files in it".into()

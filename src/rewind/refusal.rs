@@ -45,7 +45,7 @@ pub fn refusals(
         tracing::debug!(?kind, "the undo needs --force");
         refusals.push(Refusal { kind, message, advice: advice.into() });
     };
-    let by_hand = "Fix the guilty lines by hand.";
+    let by_hand = "Fix the blamed lines by hand.";
     if !finding.undo_fixes() {
         let message = "the search did not see the test pass with this undo".into();
         refuse(RefusalKind::NotSeenToPass, message, by_hand);
@@ -67,13 +67,13 @@ pub fn refusals(
     let changed: Vec<_> =
         changes.iter().filter(|change| !is_saved_output(change)).map(|change| &change.path).collect();
     if !changed.is_empty() {
-        let message = format!("the files are no longer those that the search tested: {}", listed(&changed));
-        refuse(RefusalKind::FilesChanged, message, "Run `agentbisect find` again, to test the undo on them.");
+        let message = format!("these files have changed since the search: {}", listed(&changed));
+        refuse(RefusalKind::FilesChanged, message, "Run `agentcov find` again, to test the undo on them.");
     }
     Ok(refusals)
 }
 
-/// The shell creates the file of `agentbisect find > found.txt` before the search, and the search
+/// The shell creates the file of `agentcov find > found.txt` before the search, and the search
 /// fills it.
 fn is_saved_output(change: &FileChange) -> bool {
     let extension = change.path.name().rsplit_once('.').map(|(_, extension)| extension);

@@ -176,8 +176,8 @@ impl<'a> Sandboxes<'a> {
         let mut notes = Vec::new();
         match self.setup.mode {
             SetupMode::Installing => notes.push(format!(
-                "A lock file changed, so each state's dependencies were installed in the sandbox with {scripts}. \
-                 `--no-setup` turns that off."
+                "A lock file changed, so each snapshot's dependencies were installed in the sandbox with \
+                 {scripts}. `--no-setup` turns that off."
             )),
             SetupMode::Command(_) if !succeeded.is_empty() => {
                 notes.push(format!("The sandbox was prepared with {scripts}."));
@@ -186,8 +186,8 @@ impl<'a> Sandboxes<'a> {
         }
         if let Some(SetupFailure { script, output }) = failures.first() {
             let outcome = match self.setup.mode {
-                SetupMode::Off => "so every state was tested with today's dependencies".into(),
-                _ => format!("so {} run(s) did not test their state", failures.len()),
+                SetupMode::Off => "so every snapshot was tested with your current dependencies".into(),
+                _ => format!("so {} run(s) did not test their snapshot", failures.len()),
             };
             let said = output.lines().map(str::trim).find(|line| line.to_lowercase().contains("err"));
             let said = said.or(output.lines().last()).unwrap_or("it printed nothing");

@@ -36,10 +36,11 @@ pub struct Capture {
 /// The error of a capture in a project that gets no states.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NoStates {
-    #[error("file states are not kept for a home folder; work in a project's own folder")]
+    #[error("snapshots are not taken of a home folder; work in a project's own folder")]
     Home,
     #[error(
-        "the project is too large for file states; ignore its data folders, or raise `max_files` in .agentcov.toml"
+        "the project is too large for snapshots; ignore its data folders, or raise `max_files` in \
+         .agentcov.toml"
     )]
     OverBudget,
 }

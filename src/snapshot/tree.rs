@@ -125,7 +125,7 @@ impl SnapshotStore {
             let (old, new) = (self.folder(old)?, self.folder(new)?);
             for (name, [before, after]) in old.differences(&new) {
                 let inner =
-                    path.join(name).with_context(|| format!("a state holds the unsafe name {name:?}"))?;
+                    path.join(name).with_context(|| format!("a snapshot has the unsafe name {name:?}"))?;
                 self.compare(inner, before, after, out)?;
             }
         }

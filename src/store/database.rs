@@ -102,7 +102,7 @@ impl Store {
 fn name_full_disk(error: anyhow::Error) -> anyhow::Error {
     match error.downcast_ref().and_then(rusqlite::Error::sqlite_error) {
         Some(cause) if cause.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_SHMSIZE => {
-            hinted("the disk is full", "free some room, and run this again")
+            hinted("the disk is full", "free some disk space, and run this again")
         }
         _ => error,
     }

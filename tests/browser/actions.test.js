@@ -34,7 +34,7 @@ test("the break can be reverted for just as long as it is in the files", async (
   await revertButton(page).waitFor({ state: "detached" });
   place.write("a.py", withBreak);
   await revertButton(page).click();
-  await shows(page, "dialog .problem", "no longer those that the search tested");
+  await shows(page, "dialog .problem", "have changed since the search");
   assert.ok(await page.getByRole("button", { name: "Revert", exact: true }).isDisabled());
   await page.getByLabel("Go on all the same").check();
   await press(page, "Revert");

@@ -58,7 +58,7 @@ test("a link keeps its step when the token comes afterwards", async (context) =>
     const page = await openPage(context, `${printedUrl.split("#")[0]}#session=s1&step=2`, {
       expected: /401/,
     });
-    await shows(page, ".notice code", "agentbisect ui");
+    await shows(page, ".notice code", "agentcov ui");
     await give(page);
     await shows(page, ".step h2", "Step 2");
     assert.ok(!page.url().includes("token"));

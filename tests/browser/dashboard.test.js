@@ -260,7 +260,7 @@ test("a search that came in a bundle is marked on its steps, and its command is 
   sender.run(["agentbisect", "find", TEST]);
   sender.run(["agentbisect", "bundle", "export", "-o", "../sent.bisect.zip"]);
   const place = new Place({ "a.py": "ours\n" });
-  place.run(["sh", "-c", `agentbisect bundle import ${sender.home}/sent.bisect.zip 2>&1`]);
+  place.run(["sh", "-c", `agentcov bundle import ${sender.home}/sent.bisect.zip 2>&1`]);
   sender.remove();
   const page = await dashboard(context, place);
   await shows(page, ".line[data-guilty]", "broken");

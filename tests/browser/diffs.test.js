@@ -103,7 +103,7 @@ test("the agent's own test runs are on the timeline, also after a bundle", async
   sender.call("python3 -m unittest 2>&1 | tail -21");
   sender.run(["agentbisect", "bundle", "export", "-o", "../sent.bisect.zip"]);
   const receiver = new Place({ "other.txt": "" });
-  receiver.sh(`agentbisect bundle import ${sender.home}/sent.bisect.zip`);
+  receiver.sh(`agentcov bundle import ${sender.home}/sent.bisect.zip`);
   for (const place of [sender, receiver]) {
     const page = await dashboard(context, place);
     await shows(page, ".step .facts", "The agent's own test run failed");

@@ -43,7 +43,7 @@ fn runs_become_tables_and_a_bad_file_becomes_a_row() {
     --- stderr
     warning: 1 file could not be read: see the `error` column of `runs`
     run_id,file,error,agent,session,task,model,outcome,cost_usd,input_tokens,output_tokens,cached_tokens,prompts,steps,test_runs,files_read,files_edited,skipped_records,gold_lines,gold_lines_seen,gold_first_step,gold_all_step,gold_file_step
-    8a525ad2037a2e45,runs/broken.json,~/shop/runs/broken.json is not whole JSON: EOF while parsing a list at line 1 column 16,,,,,,,,,,,,,,,,,,,,
+    8a525ad2037a2e45,runs/broken.json,~/shop/runs/broken.json is not complete JSON: EOF while parsing a list at line 1 column 16,,,,,,,,,,,,,,,,,,,,
     e79740e785cc8ed8,runs/shop-1.json,,trajectory,shop-1,shop-1,,,,,,,0,4,1,1,1,0,1,1,2,2,1
     0c2a4480f1abda6f,runs/shop-2.json,,trajectory,shop-2,shop-2,,,,,,,0,1,0,1,0,0,1,0,,,1
     run_id,step,call_id,time,subagent,tool,action,command,failed,runs_tests
@@ -79,7 +79,7 @@ fn shards_share_a_folder_and_each_replaces_only_its_own_part() {
     runs/shop-1.json
     runs/shop-2.json
     --- stderr
-    agentcov: error: t/runs/part-00000-of-00002.csv is of another format or number of shards
+    agentcov: error: t/runs/part-00000-of-00002.csv has a different format or number of shards
     hint: give another --out, or delete the old tables
     --- exit 2
     ");

@@ -80,7 +80,7 @@ fn what_cannot_be_backfilled_is_an_error_that_names_the_cause() {
         place.run(&["agentcov", "backfill", flag, value]).error().lines().next().unwrap().to_owned()
     });
     insta::assert_snapshot!(place.stable(&errors.join("\n")), @r"
-    agentcov: error: same is the start of 2 sessions' ids: same-1, same-2
+    agentcov: error: same is a prefix of 2 session ids: same-1, same-2
     agentcov: error: no transcript has the session id other
     agentcov: error: a.py is not a transcript in a known format
     agentcov: error: ../empty.jsonl is empty
@@ -156,7 +156,7 @@ fn work_from_before_the_hooks_goes_in_ahead_of_theirs() {
     insta::assert_snapshot!(place.stable(&session.backfill()), @r"
     imported 2 event(s) into ~/shop (2)
     claude session s1: 2 new tool calls
-      earlier work was added, so the recorded steps' numbers rose by 2
+      earlier work was added, so step numbers went up by 2
     ");
     assert_eq!(place.changes(), ["old edit: a.py", "new: c"]);
     assert_eq!((&place.steps()[3]["id"], session.wrong_states()), (&id, Vec::new()));

@@ -170,7 +170,7 @@ fn untestable_commits_are_skipped() {
     let place = skipping(12);
     let printed = run(&place, &[], TEST).exits(0);
     assert_snapshot!(conclusion(&place, &printed), @r"
-    Bisection narrowed to 13 commits (N) after N observations; skips keep it from going further
+    Bisection narrowed to 13 commits (N) after N observations; skipped commits prevent narrowing it further
     Observed subsequent failure rate is N, prior failure rate is N
     The failure rate rose: broken by one of
       c20 c20
@@ -204,7 +204,7 @@ fn a_test_that_behaves_the_same_everywhere_names_no_commit() {
         let printed = conclusion(&place, &run(&place, &[], script).exits(1));
         insta::allow_duplicates! { assert_snapshot!(printed, @r"
         No change found (N) after N observations
-        The test failed N of them, alike on old and new commits; try an earlier --old
+        The test failed N of them, equally often on old and new commits; try an earlier --old
         "); }
     }
 }
@@ -215,7 +215,7 @@ fn a_command_that_cannot_run_is_an_error_unless_only_old_commits_lack_it() {
     assert_snapshot!(complaint(&place, &["run", "no-such-program"]), @r"
     --- stderr
     ERROR: cannot run `no-such-program` on the new commit (exit 127): no-such-program: No such file or directory (os error 2)
-    hint: check the command; if that is the failure you are after, add `|| exit 1` in a shell
+    hint: check the command; if that is the failure you are looking for, add `|| exit 1` in a shell
     --- exit 1
     ");
     assert_eq!(state(&place)["results"], json!([]));
@@ -366,7 +366,7 @@ fn an_observation_outside_the_range_is_warned_of() {
     place.sh("git bayesect start --old c10");
     assert_snapshot!(complaint(&place, &["fail", "--commit", "c3"]), @r"
     --- stderr
-    warning: c3 is outside c10..c31, so it counts for nothing
+    warning: c3 is outside c10..c31, so it is ignored
     ");
     assert_eq!(status(&place)["observations"], 0);
 }

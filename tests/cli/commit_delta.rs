@@ -406,7 +406,7 @@ fn revert_takes_out_only_the_culprit_and_says_how_to_bring_it_back() {
     let printed = place.ok(&["commit-delta", "--revert", "python3", "check.py"]);
     assert_eq!([place.read("calc.py"), place.read("noise")], [format!("{GOOD}# kept\n"), "2\n".into()]);
     let advice = printed.lines().find_map(|line| line.split_once("bring it back: ")).unwrap().1;
-    assert_eq!(advice, "agentbisect revert --undo");
+    assert_eq!(advice, "agentcov revert --undo");
     place.sh(advice);
     assert_eq!(place.contents(), dirty);
 }

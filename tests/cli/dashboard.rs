@@ -411,7 +411,8 @@ fn find_writes_its_report_under_the_store_unless_told_not_to() {
 
     place.sh("rm .agentcov/reports/find.html; mkdir .agentcov/reports/find.html");
     let ran = place.run(&["agentbisect", "find", TEST]);
-    assert!(ran.stderr.starts_with("warning: cannot write") && ran.exits(0).contains("Step 2 broke it"));
+    insta::assert_snapshot!(place.stable(&ran.stderr), @r"warning: cannot write ~/shop/.agentcov/reports/find.html: it is a folder");
+    insta::assert_snapshot!(ran.exits(0).lines().next().unwrap(), @r"Step 2 broke it: sed 's/^a_10 .*/broken/' a.py > new && mv new a.py");
 }
 
 #[test]

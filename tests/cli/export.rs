@@ -119,7 +119,10 @@ fn the_placeholders_of_an_imported_session_reach_no_file() {
         "bundle export",
     ] {
         let ran = place.run(&["sh", "-c", &format!("cd ../ci; agentcov {command} --session s1")]);
-        assert!(ran.error().contains("came from an export"), "{command}");
+        insta::allow_duplicates! { insta::assert_snapshot!(ran.error(), @r"
+        agentcov: error: session s1 came from an export, which holds no files
+        hint: ask its author for `agentcov bundle export`, or name a session that was recorded here
+        "); }
     }
     assert_eq!(place.sh("cd ../ci; git status --porcelain"), "");
 }

@@ -142,12 +142,12 @@ fn a_project_below_a_containers_folder_is_found_and_another_project_is_refused()
     };
     let foreign =
         run("other.json", &["/workspace/lib/a.py", "/workspace/x.py", "/workspace/y.py", "/workspace/z.py"]);
-    assert!(
-        place
-            .run(&["agentcov", "backfill", "--path", foreign.to_str().unwrap()])
-            .error()
-            .contains("ran in /workspace")
-    );
+    insta::assert_snapshot!(place.shown(&["agentcov", "backfill", "--path", foreign.to_str().unwrap()]), @r"
+    --- stderr
+    agentcov: error: session other-e262701a ran in /workspace, and the files that it names are not those of ~/shop
+    hint: run this in that session's project
+    --- exit 2
+    ");
     backfill(&place, &run("run.json", &["/workspace/app/a.py"]));
     assert_eq!(read_lines(&place, "a.py", "exact"), [1, 2]);
 }
@@ -161,7 +161,7 @@ fn one_bad_file_is_reported_and_the_rest_go_in() {
     transcript(&place, ".cline/data/sessions/s1/s1.messages.json", "{\"messages\": [");
     let ran = place.run(&["agentcov", "backfill", "--all"]);
     assert_eq!(ran.stdout.matches("1 new tool call").count(), 20);
-    assert!(ran.error().contains("s1.messages.json is not whole JSON"));
+    insta::assert_snapshot!(place.stable(&ran.error()), @r"warning: ~/.cline/data/sessions/s1/s1.messages.json: ~/.cline/data/sessions/s1/s1.messages.json is not complete JSON: EOF while parsing a list at line 1 column 14");
 }
 
 #[test]

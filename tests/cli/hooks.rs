@@ -30,7 +30,7 @@ fn an_installed_command_records_and_codex_is_never_told_to_trust_it() {
     let uninstall = || place.run(&["agentcov", "uninstall-codex-hooks", "--user"]).exits(0);
     insta::assert_snapshot!(place.stable(&uninstall()).trim_end().trim_end_matches(char::is_numeric), @r"
     ~/.codex/hooks.json: updated
-    The file as it was is in ~/.codex/hooks.json.bak.
+    The original file is saved as ~/.codex/hooks.json.bak.
     ");
     assert!(!file.exists());
     insta::assert_snapshot!(place.stable(&uninstall()), @r"~/.codex/hooks.json: no agentcov hooks found");

@@ -115,6 +115,10 @@ fn a_fork_stops_if_it_cannot_tell_which_files_were_not_captured() {
     let place = started();
     place.sh("echo x > new; agentbisect snapshot
               mkdir \"$(dirname \"$(find .agentcov -name last-capture)\")/surfaced\"");
-    assert!(place.run(&["agentbisect", "fork", "0"]).error().contains("surfaced: Is a directory"));
+    insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "0"]), @r"
+    --- stderr
+    agentbisect: error: cannot read ~/shop/.agentcov/store/worktrees/main/surfaced: Is a directory (os error 21)
+    --- exit 2
+    ");
     assert_eq!(place.read("new"), "x\n");
 }

@@ -114,9 +114,9 @@ fn a_project_over_its_budget_gets_events_and_doctor_says_why_it_has_no_states() 
     let place = Place::with(&[(".agentcov.toml", "max_files = 2"), ("a", ""), ("b", "")]);
     write_in(&place, "s1", "c", "x");
     assert_eq!((place.steps().len(), files_below(&place.root.join(LEDGER).join("objects"))), (2, vec![]));
-    insta::assert_snapshot!(shown_check(&place, "files"), @r"PROBLEM  files: the project is too large for file states; ignore its data folders, or raise `max_files` in .agentcov.toml");
-    assert_eq!(check(&place, "sessions")["details"], json!(["s1: 2 of 2 states unknown, from step 0"]));
-    insta::assert_snapshot!(line_of(&place.run(&["agentbisect", "-w", "..", "doctor"]).exits(1), "PROBLEM"), @r"PROBLEM  files: file states are not kept for a home folder; work in a project's own folder");
+    insta::assert_snapshot!(shown_check(&place, "files"), @r"PROBLEM  files: the project is too large for snapshots; ignore its data folders, or raise `max_files` in .agentcov.toml");
+    assert_eq!(check(&place, "sessions")["details"], json!(["s1: 2 of 2 snapshots unknown, from step 0"]));
+    insta::assert_snapshot!(line_of(&place.run(&["agentbisect", "-w", "..", "doctor"]).exits(1), "PROBLEM"), @r"PROBLEM  files: snapshots are not taken of a home folder; work in a project's own folder");
 }
 
 #[test]
@@ -155,12 +155,12 @@ fn doctor_names_uncaptured_files_and_hook_failures_and_gets_past_a_broken_store(
     write_in(&place, "s1", "big", [b'x'; 31]);
     place.write(".agentcov/store/hooks.log", "the disk was full\n");
     insta::assert_snapshot!(shown_check(&place, "files") + &shown_check(&place, "hook log"), @r"
-    warning  files: some are in no state, and cannot be brought back
+    warning  files: some are not in snapshots, and cannot be restored
                big: too large
                hint: ignore them; or, for large ones, track them in git or raise `max_new_file_bytes` in .agentcov.toml
     warning  hook log: 1 failure(s), of which these are the last
                the disk was full
-               hint: once they are understood, remove ~/shop/.agentcov/store/hooks.*
+               hint: after you have looked into them, remove ~/shop/.agentcov/store/hooks.*
     ");
     place.write(".agentcov/store/store.db", "not a database, though long enough to be taken for one");
     assert_eq!(check(&place, "store")["level"], "problem");
@@ -204,7 +204,7 @@ fn gc_mends_what_the_files_still_hold_and_gives_up_the_rest_only_when_told_to() 
     insta::assert_snapshot!(place.shown(&["agentbisect", "gc"]), @r"
     --- stderr
     agentbisect: error: the snapshots were not repacked, since object ec6a0e7fc23ddbc726269e0b621bfaad5d78c473 cannot be read
-    hint: run `agentbisect gc --force` to give up what is damaged
+    hint: run `agentcov gc --force` to discard the damaged objects
     --- exit 2
     ");
     gc(&place, &["--force"]);
@@ -366,7 +366,7 @@ fn upkeep_drops_the_largest_old_contents_and_no_evidence() {
     assert_eq!(evidence(), before);
     let dropped = || place.json(&["agentbisect", "status", "--json"])["dropped_contents"]["files"].clone();
     assert_eq!(dropped(), 1);
-    insta::assert_snapshot!(check(&place, "old contents")["summary"].as_str().unwrap(), @r"dropped 1 old version(s) of large files (2.01 MiB) to meet the budget, so some old states cannot be restored");
+    insta::assert_snapshot!(check(&place, "old contents")["summary"].as_str().unwrap(), @r"dropped 1 old version(s) of large files (2.01 MiB) to meet the budget, so some old snapshots cannot be restored");
     assert_eq!(check(&place, "ledger")["level"], "ok");
     place.ok(&["agentbisect", "fork", "4", "--session", "old", "--into", "../whole"]);
     assert_eq!(fs::read(place.home.join("whole/small")).unwrap(), noise(1, 100_000));
@@ -413,7 +413,7 @@ fn old_sessions_go_only_by_gc_and_those_that_the_user_marked_only_with_a_limit()
         transcript(&place, name, &[(name, &format!("2021-0{month}-01T00:00:00Z"))]);
     }
     place.sh("agentbisect backfill; echo mine > a; agentbisect fork 0 --session forked
-              agentbisect snapshot --session marked; agentbisect backfill --session-id named
+              agentcov snapshot --session marked; agentbisect backfill --session-id named
               echo new > b; agentbisect snapshot --session latest");
     [&manual, "marked", "forked"].iter().for_each(|session| age(&place, session, 200));
     let point = ".agentcov/store/worktrees/main/rewinds/1.json";

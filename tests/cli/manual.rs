@@ -172,27 +172,27 @@ fn both_names_accept_every_command_and_the_help_groups_them_by_job() {
     Usage: agentbisect [OPTIONS] <COMMAND>
 
     Find and undo a break:
-      find                    Find the step, and the lines, that made a test fail. Your files are left alone
-      revert                  Undo the lines that the last search blamed, or a whole step, and keep the work done since
-      fork                    Put the files back as they were after a step, and write a prompt for the next agent
-      demo                    Make up a session of 20 steps in a temporary folder, and search it
+      find                    Find the step and lines that made a test fail, without changing your files
+      revert                  Undo the lines that the last search blamed, or a whole step, and keep later work
+      fork                    Restore the files to how they were after a step, and write a prompt for the next agent
+      demo                    Create a sample session in a temporary folder, and search it
 
     See what was read and written:
       summary                 Print how much of the project was read
       unread                  List the lines that no agent read
       html                    Write read coverage as one web page that works offline, and print where
-      report                  Write read coverage as LCOV, JSON, gcov, Markdown or CSV, and print where
+      report                  Write read coverage as LCOV, JSON, gcov, Markdown or CSV
       blame                   Show who wrote each line of a file: the step and its prompt, or the commit
       why                     Show who wrote a file or a line and which steps read it, with their commands and prompts
-      blind-edits             List the lines that a step changed or deleted although its session had never been shown them
+      blind-edits             List the lines that an agent changed or deleted without having seen them
       review                  Review a branch: the sessions and prompts behind it, and what was not read or not tested
 
     Browse sessions:
-      ui                      Serve a dashboard of this project's sessions, from which to search, revert and fork
+      ui                      Open a dashboard to browse sessions, search, revert and fork
       sessions                List the recorded sessions
       steps                   List a session's steps, with the files that each changed
       show                    Show one step: its call, its result, its diff, and what the agent said around it
-      diff                    Print what a step changed, or all that differs between two, as a patch for `git apply`
+      diff                    Print a step's changes, or the difference between two steps, as a patch for `git apply`
       analyze                 Turn many transcripts into tables of runs, steps, reads and edits
 
     Record and share:
@@ -201,30 +201,30 @@ fn both_names_accept_every_command_and_the_help_groups_them_by_job() {
       wrap                    Run a command, and record what it changes as a step. Its output and exit code pass through
       export                  Write the sessions' reads, changes and test runs to one small file with no source text
       import                  Import files from `agentcov export`, or JSON lists of ranges that another harness says were read
-      bundle                  Hand a session to someone else as one file, or take one in
+      bundle                  Share a session and its files as one bundle, or import one
 
     Set up:
       setup                   Give an agent the MCP server, a skill that says when to use it, and the hooks if it has them
-      hooks                   Record an agent's sessions as they happen, or stop doing so
+      hooks                   Install or remove the hooks that record an agent's sessions
       install-claude-hooks    Record Claude Code's sessions as they happen
       install-codex-hooks     Record Codex's sessions as they happen
       install-pi-hooks        Record Pi's sessions as they happen
-      uninstall-claude-hooks  Take agentcov's hooks out of Claude Code's settings
-      uninstall-codex-hooks   Take agentcov's hooks out of Codex's settings
+      uninstall-claude-hooks  Remove agentcov's hooks from Claude Code's settings
+      uninstall-codex-hooks   Remove agentcov's hooks from Codex's settings
       uninstall-pi-hooks      Remove agentcov's extension for Pi
       completions             Print shell completions for the package's programs
 
     Check and clean up:
-      status                  Sum up the session that other commands work on
-      doctor                  Check the hooks and the store, and say what is not being recorded. Exits 1 on a problem
+      status                  Summarise the session that other commands use by default
+      doctor                  Check the hooks and the store, and say what is not being recorded. Exits with 1 on a problem
       gc                      Drop old sessions and idle sandboxes, and repack the store
 
     Run by agents:
-      mcp                     Serve the record to an agent over MCP, on standard input and output
+      mcp                     Run the MCP server on standard input and output
       hook                    Record the hook payload on standard input. Always exits with 0
 
     Options:
-      -w, --root <DIR>  A folder of the project [default: .] [alias: --workspace]
+      -w, --root <DIR>  Any folder in the project [default: .] [alias: --workspace]
       -h, --help        Print help
       -V, --version     Print version
 

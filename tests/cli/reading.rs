@@ -103,8 +103,8 @@ fn a_fork_says_how_to_resume_the_conversation_at_that_step() {
     The fork to step 1 changed 1 file:
       modify  a.py
     Give the next agent ~/shop/AGENT_FORK_PROMPT.md
-    Or go on with the conversation: claude --resume s1 --fork-session --resume-session-at 1709287230000000000 -p PROMPT
+    Or resume the conversation: claude --resume s1 --fork-session --resume-session-at 1709287230000000000 -p PROMPT
       Put your next prompt in place of PROMPT. Afterwards, `claude --continue` opens the new session.
-    To take this back: agentbisect fork --undo
+    To undo this: agentcov fork --undo
     ");
 }

@@ -285,7 +285,7 @@ fn a_home_folder_gets_events_but_no_states() {
         (&json!("home"), &Value::Null)
     );
     let status = place.ok(&["agentbisect", "-w", "..", "status"]);
-    insta::assert_snapshot!(crate::maintenance::line_of(&status, "No states"), @r"No states:  file states are not kept for a home folder; work in a project's own folder");
+    insta::assert_snapshot!(crate::maintenance::line_of(&status, "No snapshots"), @r"No snapshots: snapshots are not taken of a home folder; work in a project's own folder");
 }
 
 #[test]
@@ -341,13 +341,13 @@ fn snapshots_and_wrapped_commands_make_a_manual_session() {
     insta::assert_snapshot!(place.shown(&["agentbisect", "diff", "9"]), @r"
     --- stderr
     agentbisect: error: there is no step 9: the session ends at step 3
-    hint: run `agentbisect steps` to list them
+    hint: run `agentcov steps` to list them
     --- exit 2
     ");
     insta::assert_snapshot!(place.shown(&["agentbisect", "steps", "--session", "nope"]), @r"
     --- stderr
     agentbisect: error: no recorded session has the id nope
-    hint: run `agentbisect sessions` to list them
+    hint: run `agentcov sessions` to list them
     --- exit 2
     ");
 }
@@ -412,5 +412,5 @@ fn a_record_whose_state_a_power_cut_lost_goes_in_without_it() {
     let steps = place.steps();
     let state = |id: &str| &steps.iter().find(|step| step["tool_use_id"] == id).unwrap()["state"];
     assert_eq!([state("lost"), state("kept")], ["unknown", "captured"]);
-    assert!(place.read(".agentcov/store/hooks.log").contains("without their states"));
+    assert!(place.read(".agentcov/store/hooks.log").contains("without their snapshots"));
 }

@@ -115,7 +115,7 @@ fn undo_brings_back_bytes_links_and_every_permission() {
     insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "--undo"]), @r"
     --- stderr
     agentbisect: error: there is no fork to undo
-    hint: `agentbisect steps` lists the states that `fork` can go to
+    hint: `agentcov steps` lists the steps that `fork` can go to
     --- exit 2
     ");
     let summaries: Vec<_> = place.steps().iter().map(|step| step["summary"].clone()).collect();
@@ -360,7 +360,7 @@ fn after_a_search_revert_undoes_only_the_bug_and_a_fork_tells_the_next_agent_of_
     wrong sign
     ```
 
-    A search blamed this change, from step 2 (`cp ../next calc`). Undoing it made the test pass. It has been taken back; do not make it again.
+    A search blamed this change, from step 2 (`cp ../next calc`). Undoing it made the test pass. It has been undone. Do not make it again.
 
     ```diff
     diff --git a/calc b/calc
@@ -423,7 +423,7 @@ fn revert_refuses_a_search_of_other_files_than_todays() {
     assert_eq!(refusals(&place), ["files_changed"]);
     insta::assert_snapshot!(place.shown(&["agentbisect", "revert"]), @r"
     Nothing was changed, since the revert of the culprit in step 1 is not safe:
-      the files are no longer those that the search tested: check
+      these files have changed since the search: check
 
     diff --git a/rate b/rate
     index 0cfbf08..d00491f 100644
@@ -433,8 +433,8 @@ fn revert_refuses_a_search_of_other_files_than_todays() {
     -2
     +1
 
-    Run `agentbisect find` again, to test the undo on them.
-    To apply this patch all the same, add --force. `agentbisect revert --undo` takes it back.
+    Run `agentcov find` again, to test the undo on them.
+    To apply this patch anyway, add --force. `agentcov revert --undo` undoes it.
     --- exit 1
     ");
     insta::assert_snapshot!(place.shown(&["agentbisect", "revert", "--force"]), @r"
@@ -449,9 +449,9 @@ fn revert_refuses_a_search_of_other_files_than_todays() {
     -2
     +1
 
-    To take this back: agentbisect revert --undo
+    To undo this: agentcov revert --undo
     --- stderr
-    warning: the files are no longer those that the search tested: check
+    warning: these files have changed since the search: check
     ");
     assert_eq!(place.read("rate"), "1\n");
 }
@@ -521,7 +521,7 @@ fn a_kill_at_any_point_loses_nothing() {
                 place
                     .run(&["agentbisect", "steps"])
                     .stderr
-                    .contains(&format!("run `agentbisect {verb} --undo`"))
+                    .contains(&format!("run `agentcov {verb} --undo`"))
             );
             assert!(place.run(&["agentbisect", verb, number]).error().contains("was interrupted"));
         }

@@ -50,7 +50,8 @@ fn each_client_gets_its_files_once_and_only_with_write() {
     ] {
         let place = Place::new();
         let before = files(&place);
-        assert!(setup(&place, &["--agent", client]).contains("Add --write"));
+        let preview = setup(&place, &["--agent", client]);
+        insta::allow_duplicates! { insta::assert_snapshot!(preview.lines().last().unwrap(), @r"Nothing was written. Add --write to make these changes."); }
         assert_eq!(files(&place), before);
 
         setup(&place, &["--agent", client, "--write"]);
@@ -125,21 +126,34 @@ fn removal_keeps_what_was_changed_meanwhile() {
 
 #[test]
 fn one_file_that_cannot_be_used_stops_every_change() {
-    for (name, text, cause) in [
-        ("../.codex/config.toml", &b"model = 'a'\n[tui"[..], "config.toml: line 2"),
-        ("../.codex/config.toml", b"mcp_servers = {}", "inline"),
-        ("../.codex/config.toml", b"\xff\xfea\0", "not UTF-8"),
-        ("../.codex/hooks.json", b"{", "hooks.json"),
-        ("../.cursor/mcp.json", b"{\"mcpServers\": []}", "`mcpServers` is not an object"),
-    ] {
+    let errors = [
+        ("../.codex/config.toml", &b"model = 'a'\n[tui"[..]),
+        ("../.codex/config.toml", b"mcp_servers = {}"),
+        ("../.codex/config.toml", b"\xff\xfea\0"),
+        ("../.codex/hooks.json", b"{"),
+        ("../.cursor/mcp.json", b"{\"mcpServers\": []}"),
+    ]
+    .map(|(name, text)| {
         let place = Place::new();
         place.write("../.claude.json", "{}");
         place.write(name, text);
         let before = files(&place);
         let error = place.run(&["agentbisect", "setup", "--write"]).error();
-        assert!(error.contains(cause), "{error}");
         assert_eq!(files(&place), before);
-    }
+        place.stable(&error)
+    });
+    insta::assert_snapshot!(errors.concat(), @r"
+    agentbisect: error: cannot use ~/.codex/config.toml: line 2: unclosed table, expected `]`
+    hint: it is unchanged; correct it, and try again
+    agentbisect: error: cannot use ~/.codex/config.toml: `mcp_servers.agentbisect` must be a table with a header, and not inline
+    hint: it is unchanged; correct it, and try again
+    agentbisect: error: ~/.codex/config.toml is not UTF-8 text
+    hint: save it as UTF-8, and try again
+    agentbisect: error: cannot use ~/.codex/hooks.json: Unterminated object on line 1 column 1
+    hint: it is unchanged; correct it, and try again
+    agentbisect: error: cannot use ~/.cursor/mcp.json: `mcpServers` is not an object
+    hint: it is unchanged; correct it, and try again
+    ");
 }
 
 #[test]
@@ -186,7 +200,8 @@ fn an_entry_that_is_there_keeps_the_users_own_settings() {
         "[mcp_servers.agentbisect]\ncommand = '/old/agentbisect'\nargs = ['mcp', '-w', '/p']\n",
     );
     place.write("../.cursor/skills/agentbisect/SKILL.md", "my own");
-    assert!(setup(&place, &["--write"]).contains("is left alone"));
+    let printed = place.stable(&setup(&place, &["--write"]));
+    insta::assert_snapshot!(printed.lines().find(|line| line.contains("SKILL.md is")).unwrap().trim(), @r"~/.cursor/skills/agentbisect/SKILL.md is not agentcov's, and is left alone.");
     let command = env!("CARGO_BIN_EXE_agentbisect");
     assert_eq!(
         entry(&place, ".cursor/mcp.json"),

@@ -61,7 +61,7 @@ fn an_upgrade_is_named_and_is_installed_only_in_the_sandbox() {
     let before = place.contents();
     let found = find(&place, &[NEEDS_ONE]);
     assert_eq!((answer(&found), &found["culprit"]["undo_fixes"]), ((CONFIRMED, Some(2)), &Value::Bool(true)));
-    insta::assert_snapshot!(last_note(&found), @r"A lock file changed, so each state's dependencies were installed in the sandbox with `npm ci --prefer-offline --no-audit --no-fund`. `--no-setup` turns that off.");
+    insta::assert_snapshot!(last_note(&found), @r"A lock file changed, so each snapshot's dependencies were installed in the sandbox with `npm ci --prefer-offline --no-audit --no-fund`. `--no-setup` turns that off.");
     assert_eq!(place.contents(), before);
 
     // The same sandbox must not keep the old version, although it has the same size and time.
@@ -92,7 +92,7 @@ fn without_a_network_the_search_goes_on_with_todays_dependencies() {
     place.write("../offline", "");
     let found = find(&place, &["grep -q good code"]);
     assert_eq!(answer(&found).1, Some(1));
-    insta::assert_snapshot!(last_note(&found), @r"The setup command `npm ci --prefer-offline --no-audit --no-fund` failed (npm error no network), so every state was tested with today's dependencies.");
+    insta::assert_snapshot!(last_note(&found), @r"The setup command `npm ci --prefer-offline --no-audit --no-fund` failed (npm error no network), so every snapshot was tested with your current dependencies.");
     assert_eq!(answer(&find(&place, &[NEEDS_ONE])), ("INCONCLUSIVE", None));
 }
 
@@ -172,7 +172,7 @@ fn a_state_whose_setup_fails_is_not_tested() {
     let place = with_generated_code();
     let found = find(&place, &["--setup", "echo error: no compiler; false", "touch ~/tested; false"]);
     assert_eq!(answer(&found), ("INCONCLUSIVE", None));
-    insta::assert_snapshot!(last_note(&found), @r"The setup command `echo error: no compiler; false` failed (error: no compiler), so 1 run(s) did not test their state.");
+    insta::assert_snapshot!(last_note(&found), @r"The setup command `echo error: no compiler; false` failed (error: no compiler), so 1 run(s) did not test their snapshot.");
     assert!(!place.home.join("tested").exists());
     insta::assert_snapshot!(place.shown(&["agentbisect", "find", "--setup-input", "schema", "false"]), @r"
     --- stderr

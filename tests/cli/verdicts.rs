@@ -178,7 +178,7 @@ fn a_baseline_is_broken_only_if_nothing_outside_the_snapshots_can_explain_it() {
         ("touch n", None),
         ("echo {} > package-lock.json", Some("step 1 changed package-lock.json")),
         ("touch n # pip install -U x", Some("step 1 ran `pip install`")),
-        ("mkdir dist; touch n dist/a", Some("today's dist,")),
+        ("mkdir dist; touch n dist/a", Some("the current dist,")),
         ("mkdir ../lib; touch n ../lib/a", Some("/lib, which no snapshot holds")),
         (
             "echo 'print(\"Address already in use\")' >> test_t.py",
@@ -196,7 +196,7 @@ fn an_old_failure_does_not_make_a_new_one_part_of_the_baseline() {
     let suite = "echo '=== FAILURES ===\nFAILED t.py::old'; test -e [n] && echo 'FAILED t.py::new\n2 failed in 1s'; false";
     let found = find(&session(&[], &["touch n"]), &[suite, "--deterministic"]);
     assert_eq!(gist(&found), "INCONCLUSIVE");
-    assert!(notes(&found).contains("but not: t.py::new."), "{}", notes(&found));
+    insta::assert_snapshot!(notes(&found), @r"Some of these failures are there at the start, but not: t.py::new. No snapshot passed those either. Try a command that runs only them.");
 }
 
 #[test]
@@ -259,7 +259,7 @@ fn the_agents_own_test_runs_are_listed_and_save_the_first_whole_run() {
     assert_eq!(here.read("../ran").matches('m').count(), 1);
     // After the two ends, the bisection starts where the agent saw the test pass.
     assert!(runs(&found)[2]["step"].as_u64().unwrap() >= 7, "{found:#}");
-    assert!(here.run(&["agentbisect", "find"]).error().contains("or use --last"));
+    insta::assert_snapshot!(here.shown(&["agentbisect", "find"]), @"");
 }
 
 #[test]

@@ -76,7 +76,7 @@ pub fn stable_path(programs: &Path, program: &str, home: &Path) -> Result<String
     let beside = programs.join(program);
     let Ok(real) = beside.canonicalize() else {
         let message = format!("{} is missing", beside.display());
-        return Err(hinted(message, "install every program of the package, as `cargo install` does"));
+        return Err(hinted(message, "install the package again, and keep its programs in one folder"));
     };
     let link = on_path(program, home).find(|file| file.canonicalize().is_ok_and(|file| file == real));
     let path = link.unwrap_or(beside);

@@ -78,7 +78,7 @@ impl Database {
                 name.strip_prefix("session_v").and_then(|rest| rest.parse::<u32>().ok()) > Some(2)
             };
             if let Some(table) = names.iter().find(is_newer) {
-                bail!("its table {table} is of a newer OpenCode than this version of agentcov knows");
+                bail!("its table {table} is from a newer OpenCode than this version of agentcov supports");
             }
             ensure!(
                 names.is_empty() || !generations.is_empty(),

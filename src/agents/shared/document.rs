@@ -35,14 +35,14 @@ pub fn bytes(path: &Path) -> Result<Vec<u8>> {
     let failure = || format!("cannot read {}", path.display());
     if path.metadata().with_context(failure)?.len() > MAX_RECORD_BYTES as u64 {
         let message = format!("{} is one record of over {} MiB", path.display(), MAX_RECORD_BYTES >> 20);
-        return Err(hinted(message, "take a copy with its images removed, and name that with --path"));
+        return Err(hinted(message, "make a copy without its images, and import that with --path"));
     }
     std::fs::read(path).with_context(failure)
 }
 
 pub fn json(path: &Path) -> Result<Value> {
     serde_json::from_str(lossy_json(&bytes(path)?).trim_start_matches('\u{feff}')).map_err(|error| {
-        let message = format!("{} is not whole JSON: {error}", path.display());
+        let message = format!("{} is not complete JSON: {error}", path.display());
         hinted(message, "if the agent is still writing it, try again")
     })
 }

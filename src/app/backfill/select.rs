@@ -16,7 +16,7 @@ pub struct Selection {
     pub agent: Option<String>,
     /// Transcripts, or folders of them.
     pub paths: Vec<PathBuf>,
-    /// A session's id, or the start of it.
+    /// A session's id, or a unique prefix.
     pub session_id: Option<String>,
 }
 
@@ -111,7 +111,7 @@ pub(super) fn select(worktree: &Worktree, selection: &Selection, catalog: &Catal
             } else {
                 [selected.named, in_folders].concat()
             };
-            let found = only_match(found, id, |found| &found.session.0, "give more of the id")?;
+            let found = only_match(found, id, |found| &found.session.0, "give a longer prefix of the id")?;
             let missing = || {
                 hinted(
                     format!("no transcript has the session id {id}"),
@@ -144,7 +144,7 @@ pub(super) fn select(worktree: &Worktree, selection: &Selection, catalog: &Catal
 
 fn known_agents() -> String {
     format!(
-        "the agents known are {}",
+        "the known agents are {}",
         AGENTS.iter().map(|agent| agent.name().as_str()).collect::<Vec<_>>().join(", ")
     )
 }

@@ -92,7 +92,7 @@ pub fn export(workspace: &mut Workspace, options: &ExportOptions) -> Result<Expo
         let searches = bundle::export(workspace.recording(), &session, &choices, unfinished.as_file())?;
         // Only the sender can fix a bundle that nobody could import.
         let checked = ValidBundle::open(unfinished.path()).map_err(|error| {
-            hinted(format!("no import would take it: {error:#}"), "leave the cause out with --exclude")
+            hinted(format!("it could not be imported: {error:#}"), "leave the cause out with --exclude")
         })?;
         disk::sync(unfinished.as_file())?;
         Ok((unfinished.persist(&file)?.metadata()?.len(), searches, checked.manifest().left_out.clone()))
@@ -115,7 +115,7 @@ fn destination(worktree: &Worktree, session: &SessionId, given: Option<&Path>) -
     };
     if file.symlink_metadata().is_ok_and(|found| !is_replaceable(found)) {
         return Err(hinted(
-            format!("{} exists, and is no bundle", file.display()),
+            format!("{} exists, and is not a bundle", file.display()),
             "give --output another name",
         ));
     }
@@ -151,8 +151,8 @@ fn unpack(bundle: &mut ValidBundle, folder: &Path) -> Result<Imported> {
 fn join(bundle: &mut ValidBundle, folder: &Path) -> Result<Imported> {
     if Worktree::discover(folder)?.is_home() {
         return Err(hinted(
-            "a home folder is no project",
-            "name a new folder: `agentbisect bundle import FILE DIR`",
+            "a home folder cannot be a project",
+            "name a new folder: `agentcov bundle import FILE DIR`",
         ));
     }
     Ok(Workspace::open_and(folder, |ingest| add(ingest, bundle, true))?.1)
@@ -203,7 +203,7 @@ pub fn remove(workspace: &mut Workspace, session: &str) -> Result<Session> {
     if session.source == Source::Recorded {
         return Err(hinted(
             format!("{} was recorded here, not imported", session.id),
-            "`agentbisect gc` drops old sessions",
+            "`agentcov gc` drops old sessions",
         ));
     }
     workspace.update(|ingest| ingest.store.drop_sessions(std::slice::from_ref(&session.id)))?;

@@ -114,7 +114,7 @@ fn claim(folder: &Path) -> Result<File> {
         ensure!(disk::is_own(&held), "it belongs to another user");
         let is_held = lock.try_lock().is_ok()
             && folder.metadata().is_ok_and(|now| os::file_id(&now) == os::file_id(&held));
-        is_held.then_some(lock).ok_or_else(|| hinted("another import is at work in it", "wait for it to end"))
+        is_held.then_some(lock).ok_or_else(|| hinted("another import is using it", "wait for it to end"))
     };
     claim().with_context(|| format!("cannot use {}", folder.display()))
 }

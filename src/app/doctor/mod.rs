@@ -67,7 +67,7 @@ pub fn doctor(start: &Path) -> Result<Diagnosis> {
         Some(Ok(workspace)) => checks.extend(store::checks(workspace)),
         Some(Err(error)) => {
             let afresh = format!(
-                "to start afresh, move {} away and run `agentbisect backfill`",
+                "to start again, move {} away and run `agentcov backfill`",
                 repository.store_dir().display()
             );
             let check = Check::failed("store", error);
@@ -111,9 +111,11 @@ fn sizes(worktree: &Worktree) -> Sizes {
 fn size_warnings(worktree: &Worktree, sizes: &Sizes) -> Vec<Check> {
     let mut checks = Vec::new();
     if sizes.store > sizes.budget {
-        checks.push(Check::new("size", Level::Warning, "the store is over its budget").hint(
-            "raise `max_store_bytes`, or drop the oldest sessions with `agentbisect gc --max-bytes N`",
-        ));
+        checks.push(
+            Check::new("size", Level::Warning, "the store is over its budget").hint(
+                "raise `max_store_bytes`, or drop the oldest sessions with `agentcov gc --max-bytes N`",
+            ),
+        );
     }
     let rewritten: u64 = super::reports::automatic(worktree).0.iter().map(|(_, path)| bytes_in(path)).sum();
     if rewritten > LARGE_REPORTS_BYTES {

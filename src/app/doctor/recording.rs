@@ -55,7 +55,7 @@ pub(super) fn installations(worktree: &Worktree, workspace: Option<&Workspace>) 
         checks.extend(places.iter().filter_map(|(hooks, flag)| installed(*agent, hooks, flag, fired)));
     }
     if checks.is_empty() {
-        let summary = "none are installed, so states can only be rebuilt from transcripts";
+        let summary = "none are installed, so snapshots can only be rebuilt from transcripts";
         checks.push(
             Check::new("hooks", Level::Warning, summary)
                 .hint("run `agentcov hooks install AGENT --user`, or `agentcov setup`"),
@@ -74,10 +74,10 @@ fn installed(agent: &dyn Agent, hooks: &Hooks<'_>, flag: &str, fired: Option<Tim
         (Err(error), _) => return Some(Check::failed(&name, &error)),
         (Ok(Status::Absent), _) => return None,
         (Ok(Status::Outdated), _) => {
-            Check::new(&name, Level::Problem, "incomplete, or an older version's").hint(reinstall)
+            Check::new(&name, Level::Problem, "incomplete, or from an older version").hint(reinstall)
         }
         (Ok(Status::ProgramMissing(program)), _) => {
-            Check::new(&name, Level::Problem, format!("they run {program}, which is not there"))
+            Check::new(&name, Level::Problem, format!("they run {program}, which does not exist"))
                 .hint(reinstall)
         }
         (Ok(Status::Installed), None) => silent("installed, but never fired in this project"),
@@ -94,7 +94,7 @@ fn installed(agent: &dyn Agent, hooks: &Hooks<'_>, flag: &str, fired: Option<Tim
 pub(super) fn hook_log(worktree: &Worktree) -> Check {
     let log = log::read(worktree);
     let failures = format!("{} failure(s), of which these are the last", log.len());
-    let hint = format!("once they are understood, remove {}", log::glob(worktree).display());
+    let hint = format!("after you have looked into them, remove {}", log::glob(worktree).display());
     let last = log[log.len().saturating_sub(LOG_LINES)..].to_vec();
     Check::listing("hook log", Level::Warning, ["no failures", &failures], last, &hint)
 }

@@ -27,14 +27,14 @@ fn files(name: &str, workspace: &Workspace) -> Result<Check> {
     Ok(Check::listing(
         name,
         Level::Warning,
-        ["all that are not ignored are captured", "some are in no state, and cannot be brought back"],
+        ["all that are not ignored are captured", "some are not in snapshots, and cannot be restored"],
         skipped.map(|(path, reason)| format!("{path}: {reason}")).collect(),
         "ignore them; or, for large ones, track them in git or raise `max_new_file_bytes` in .agentcov.toml",
     ))
 }
 
 fn catching_up(name: &str, workspace: &Workspace) -> Result<Check> {
-    let summaries = ["nothing is left over", "something is left unfinished"];
+    let summaries = ["nothing is unfinished", "something is unfinished"];
     let of_settings = Vec::from_iter(workspace.worktree.config.unknown_keys.iter().map(ToString::to_string));
     Ok(Check::listing(
         name,
@@ -46,8 +46,7 @@ fn catching_up(name: &str, workspace: &Workspace) -> Result<Check> {
 }
 
 pub(super) fn nothing_recorded(name: &str) -> Check {
-    Check::new(name, Level::Warning, "none is recorded")
-        .hint("run `agentbisect backfill` to import past ones")
+    Check::new(name, Level::Warning, "none is recorded").hint("run `agentcov backfill` to import past ones")
 }
 
 fn sessions(name: &str, workspace: &Workspace) -> Result<Check> {
@@ -62,7 +61,7 @@ fn sessions(name: &str, workspace: &Workspace) -> Result<Check> {
             if let Some(first) = numbers.next() {
                 let count = numbers.count() + 1;
                 gaps.push(format!(
-                    "{}: {count} of {} states {quality}, from step {first}",
+                    "{}: {count} of {} snapshots {quality}, from step {first}",
                     session.id,
                     steps.len()
                 ));
@@ -76,19 +75,19 @@ fn sessions(name: &str, workspace: &Workspace) -> Result<Check> {
         }
     }
     let [complete, incomplete] =
-        ["with every state known", "with gaps"].map(|how| format!("{} recorded, {how}", sessions.len()));
+        ["with every snapshot known", "with gaps"].map(|how| format!("{} recorded, {how}", sessions.len()));
     Ok(Check::listing(
         name,
         Level::Warning,
         [&complete, &incomplete],
         gaps,
-        "`agentbisect steps --session ID` shows each state; hooks record them exactly",
+        "`agentcov steps --session ID` shows each step's state; with hooks, snapshots are exact",
     ))
 }
 
 fn database(name: &str, workspace: &Workspace) -> Result<Check> {
     let hint = format!(
-        "move {} away, and run `agentbisect backfill`",
+        "move {} away, and run `agentcov backfill`",
         workspace.worktree.repository.database_file().display()
     );
     Ok(Check::listing(name, Level::Problem, ["sound", "damaged"], workspace.store.faults()?, &hint))
@@ -99,7 +98,7 @@ fn old_contents(name: &str, workspace: &Workspace) -> Result<Check> {
     if dropped.files == 0 {
         return Ok(Check::new(name, Level::Ok, "all are kept"));
     }
-    let summary = format!("dropped {dropped} to meet the budget, so some old states cannot be restored");
+    let summary = format!("dropped {dropped} to meet the budget, so some old snapshots cannot be restored");
     Ok(Check::new(name, Level::Warning, summary)
         .hint("to keep more, raise `max_store_bytes` in .agentcov.toml"))
 }
@@ -111,8 +110,8 @@ fn snapshots(name: &str, workspace: &Workspace) -> Result<Check> {
     Ok(Check::listing(
         name,
         Level::Problem,
-        [&sound, "some states cannot be restored"],
+        [&sound, "some snapshots cannot be restored"],
         missing.chain(reach.faults.damaged.iter().map(|id| format!("{id} is damaged"))).collect(),
-        "run `agentbisect gc --keep-sessions`, which stores afresh whatever the project's files still hold",
+        "run `agentcov gc --keep-sessions` to repair what it can from your current files",
     ))
 }

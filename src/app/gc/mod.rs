@@ -210,11 +210,13 @@ fn prune(
             && !options.force
         {
             let message = format!("the snapshots were not repacked, since object {id} cannot be read");
-            return Err(hinted(message, "run `agentbisect gc --force` to give up what is damaged"));
+            return Err(hinted(message, "run `agentcov gc --force` to discard the damaged objects"));
         }
         let lost = faults.ids().count();
         if lost > 0 {
-            collected.warnings.push(format!("{lost} object(s) are lost, so some states cannot be restored"));
+            collected
+                .warnings
+                .push(format!("{lost} object(s) are lost, so some snapshots cannot be restored"));
         }
         Ok(())
     })

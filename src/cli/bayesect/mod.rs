@@ -19,7 +19,7 @@ use crate::search::DEFAULT_CONFIDENCE;
 /// An error, or a run that named no commit.
 const FAILURE: u8 = 1;
 
-/// At which commit did a test begin to fail more often, or less? Bisection that copes with flakiness.
+/// Find the commit where a test began to fail more or less often, even if the test is flaky.
 #[derive(Debug, Parser)]
 #[command(name = "git-bayesect", bin_name = "git bayesect", version, infer_long_args = true)]
 pub struct Cli {
@@ -51,14 +51,14 @@ enum Command {
     Skip(At),
     /// Drop the last observation.
     Undo,
-    /// Check out the commit that is most worth testing.
+    /// Check out the best commit to test next.
     Checkout,
     /// Say how likely one commit is to be the change.
     Prior {
         /// The commit to weigh.
         #[arg(long, value_name = "REV")]
         commit: String,
-        /// Against 1 for other commits.
+        /// Its weight. Other commits start with 1.
         #[arg(
             long,
             required_unless_present = "alpha",
@@ -77,30 +77,32 @@ enum Command {
     #[command(name = "priors_from_filenames", visible_alias = "priors-from-filenames")]
     #[command(alias = "prior_from_filenames", group = ArgGroup::new("rule").required(true))]
     PriorsFromFilenames {
-        /// The body of a Python function of `filenames`. It returns a weight, or None to leave one.
+        /// The body of a Python function of `filenames`. It returns a weight, or None to leave the weight
+        /// unchanged.
         #[arg(long, value_name = "PY", group = "rule")]
         filenames_callback: Option<String>,
         /// Give --weight to commits that change this path, folder, file name or glob.
         #[arg(long, group = "rule")]
         glob: Vec<String>,
-        /// The weight of a commit that matches, against 1 for the others.
+        /// The weight of a commit that matches. Other commits start with 1.
         #[arg(long, default_value_t = 10.0)]
         weight: f64,
     },
     /// Weigh commits by their messages and patches.
     #[command(name = "priors_from_text", visible_alias = "priors-from-text", group = ArgGroup::new("rule").required(true))]
     PriorsFromText {
-        /// The body of a Python function of `text`. It returns a weight, or None to leave one.
+        /// The body of a Python function of `text`. It returns a weight, or None to leave the weight
+        /// unchanged.
         #[arg(long, value_name = "PY", group = "rule")]
         text_callback: Option<String>,
         /// Give --weight to commits that match this regular expression.
         #[arg(long, value_name = "REGEX", group = "rule")]
         pattern: Vec<String>,
-        /// The weight of a commit that matches, against 1 for the others.
+        /// The weight of a commit that matches. Other commits start with 1.
         #[arg(long, default_value_t = 10.0)]
         weight: f64,
     },
-    /// Say what you believe of the two failure rates: alpha counts failures, and beta passes.
+    /// Set what you expect of the two failure rates. Alpha counts failures, and beta counts passes.
     ///
     /// All start at 0.5. `--alpha-new 1 --beta-new 0 --alpha-old 0 --beta-old 1` is plain bisection.
     #[command(name = "beta_priors", visible_alias = "beta-priors", allow_negative_numbers = true)]
@@ -140,13 +142,13 @@ struct RunArgs {
     /// Stop when one commit is this likely.
     #[arg(long, value_name = "P", default_value_t = DEFAULT_CONFIDENCE, value_parser = testing::probability)]
     confidence: f64,
-    /// Stop after this many runs. Another `run` goes on from there.
+    /// Stop after this many runs. Another `run` continues from there.
     #[arg(long, value_name = "N")]
     max_runs: Option<NonZeroUsize>,
     /// After the first failure, run only the tests that failed, if they also fail alone.
     #[arg(long)]
     narrow: bool,
-    /// The limit for one run; 0 for none.
+    /// The time limit for one run, or 0 for none.
     #[arg(long, value_name = "DURATION", default_value = "0", value_parser = testing::time_limit)]
     timeout: Duration,
     #[command(flatten)]

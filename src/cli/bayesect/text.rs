@@ -87,7 +87,8 @@ fn write_standing(out: &mut dyn Write, status: &BayesectStatus) -> io::Result<()
             let (commits, sure) = (change.commits.len(), percent(change.probability));
             writeln!(
                 out,
-                "Bisection narrowed to {commits} commits ({sure}) {after}; skips keep it from going further"
+                "Bisection narrowed to {commits} commits ({sure}) {after}; skipped commits prevent \
+                 narrowing it further"
             )?;
             write_rates(out, change)?;
             writeln!(out, "{} one of", verb(change))?;
@@ -100,7 +101,7 @@ fn write_standing(out: &mut dyn Write, status: &BayesectStatus) -> io::Result<()
             writeln!(out, "No change found ({}) {after}", percent(status.no_change))?;
             writeln!(
                 out,
-                "The test failed {failures} of them, alike on old and new commits; try an earlier --old"
+                "The test failed {failures} of them, equally often on old and new commits; try an earlier --old"
             )?;
         }
         (Standing::Searching, Some(change)) => {

@@ -26,7 +26,7 @@ pub fn markdown(found: &Found) -> Result<Vec<u8>> {
     write(&mut text, found, None, false)?;
     let text = filtered(&String::from_utf8_lossy(&text)).as_bytes().to_vec();
     let fence = "`".repeat(text.split(|&byte| byte != b'`').map(<[u8]>::len).max().unwrap_or(0).max(2) + 1);
-    let opening = format!("### agentbisect: {}\n\n{fence}text\n", found.finding.classification);
+    let opening = format!("### agentcov: {}\n\n{fence}text\n", found.finding.classification);
     Ok([opening.as_bytes(), &text, fence.as_bytes(), b"\n\n"].concat())
 }
 
@@ -288,7 +288,7 @@ impl Page<'_> {
         }
         if !finding.undo_removes.is_empty() {
             writeln!(self.out)?;
-            self.row("Caution", "It also removes work that the culprit did not write:")?;
+            self.row("Caution", "It also removes lines that the blamed change did not write:")?;
         }
         self.list("", &finding.undo_removes)
     }
@@ -354,18 +354,18 @@ impl Page<'_> {
         if let Some(commit) = culprit.origin.as_ref().and_then(|origin| origin.commit.as_ref()) {
             commands.push((format!("git show {:.8}", commit.id), "shows the whole commit"));
         } else if step.number > 0 {
-            commands.push((format!("agentbisect diff {}{session}", step.number), "shows the whole step"));
+            commands.push((format!("agentcov diff {}{session}", step.number), "shows the whole step"));
         }
         if finding.undo_fixes() {
             let searched = option(&self.found.session);
             let revert = if finding.undo_removes.is_empty() {
-                (format!("agentbisect revert{searched}"), "applies that patch, and keeps the later work")
+                (format!("agentcov revert{searched}"), "applies that patch, and keeps the later work")
             } else {
-                (format!("agentbisect revert --force{searched}"), "applies that patch, and removes that work")
+                (format!("agentcov revert --force{searched}"), "applies that patch, and removes that work")
             };
             commands.insert(0, revert);
         } else if let (Some(before), None) = (step.number.checked_sub(1), &culprit.arrived_by) {
-            commands.push((format!("agentbisect fork {before}{session}"), "goes back to before it"));
+            commands.push((format!("agentcov fork {before}{session}"), "restores the files from before it"));
         }
         let width = commands.iter().map(|(command, _)| command.len()).max().unwrap_or(0);
         writeln!(self.out)?;

@@ -18,7 +18,7 @@ pub(super) fn take_command(
     json: bool,
 ) -> Result<PathBuf> {
     let no_command = || {
-        hinted("no test command was given", "give one, as in `agentbisect find \"pytest -q\"`, or use --last")
+        hinted("no test command was given", "give one, as in `agentcov find \"pytest -q\"`, or use --last")
     };
     let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal();
     if !is_asked_for && !can_ask {

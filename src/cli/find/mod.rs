@@ -1,4 +1,4 @@
-//! `agentbisect find`: its options, its progress line and its exit code.
+//! `agentcov find`: its options, its progress line and its exit code.
 
 mod answer;
 mod last;
@@ -18,71 +18,72 @@ use crate::app::{Workspace, reports};
 use crate::diagnose::find::{FindOptions, Progress, Stability};
 use crate::runner::{Cancel, Verdict};
 
-/// Find the step, and the lines, that made a test fail. Your files are left alone.
+/// Find the step and lines that made a test fail, without changing your files.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The test, as shell text. Exit code 0 is a pass, and 125 says that a state cannot be tested.
+    /// The test, as one shell command. Exit code 0 is a pass, and 125 means that it cannot be tested.
     command: Option<String>,
-    /// Take the command from the agent's last failing test run.
+    /// Use the command of the agent's last failing test run.
     #[arg(long, conflicts_with = "command")]
     last: bool,
-    /// The session; by default the latest that changed files.
+    /// The session. Defaults to the latest one that changed files.
     #[arg(long, value_name = "ID")]
     session: Option<String>,
     /// Import this transcript, and search its session.
     #[arg(short, long, value_name = "PATH")]
     transcript: Option<PathBuf>,
-    /// Search from this step, and not from the start.
+    /// Search from this step instead of the start.
     #[arg(long, value_name = "STEP")]
     good: Option<u32>,
-    /// Look for this step's failure, and not for that of the files as they are now.
+    /// Search for the failure at this step instead of the current one.
     #[arg(long, value_name = "STEP")]
     bad: Option<u32>,
-    /// Keep a file or folder at its last version in every run. May be repeated.
+    /// Use the latest version of this file or folder in every run. May be repeated.
     #[arg(long, value_name = "PATH")]
     pin: Vec<PathBuf>,
-    /// Believe every run, which takes the fewest. Wrong more often than not if the test is flaky.
+    /// Trust every run. This needs the fewest runs, but is usually wrong if the test is flaky.
     #[arg(long)]
     deterministic: bool,
-    /// How sure of the step the search must be.
+    /// Stop when one step is this likely.
     #[arg(long, value_name = "P", value_parser = probability, default_value_t = FindOptions::default().confidence)]
     confidence: f64,
     /// Stop after this many runs.
     #[arg(long, value_name = "N", value_parser = positive(), default_value_t = FindOptions::default().max_runs)]
     max_runs: usize,
-    /// Name the whole step, and not its guilty lines.
+    /// Name the whole step, without reducing it to lines.
     #[arg(long)]
     no_reduce: bool,
     /// Count every failing exit code as the failure, whatever the output.
     #[arg(long)]
     any_failure: bool,
-    /// Always run the whole command, and never only the failing tests.
+    /// Always run the whole command instead of only the failing tests.
     #[arg(long)]
     no_narrow: bool,
-    /// Hold the test files at their version from the start, to catch a test that was weakened.
+    /// Use the test files from the start in every run, to catch a test that was weakened.
     #[arg(long)]
     original_tests: bool,
-    /// The limit on one run; by default five times the longest so far.
+    /// The time limit for one run. Defaults to five times the longest run so far.
     #[arg(long, value_name = "SECONDS", value_parser = testing::time_limit)]
     timeout: Option<Duration>,
-    /// How many runs may go on at once. They must not share ports or databases.
+    /// Run this many tests at once. They must not share ports or databases.
     #[arg(short, long, value_name = "N", value_parser = positive(), default_value_t = 1)]
     jobs: usize,
-    /// How many runs make one verdict. Flaky tests are noticed without this.
+    /// Repeat each test this many times. Flaky tests are detected without this.
     #[arg(short, long, value_name = "N", value_parser = positive(), default_value_t = 1)]
     retries: usize,
-    /// How those runs make a verdict.
+    /// How repeated runs are combined into one verdict.
     #[arg(long, value_name = "POLICY", value_parser = ["majority", "require_all_pass"], default_value = "majority")]
     stability_policy: String,
-    /// `heuristic` begins with the steps that changed files named in the failure; `binary` favours none.
+    /// `heuristic` first tries the steps that changed files named in the failure. `binary` treats all steps
+    /// alike.
     #[arg(short, long, value_parser = ["binary", "heuristic"], default_value = "heuristic")]
     strategy: String,
-    /// Start each run through this command, such as `srun -n1`. It must see --sandbox-dir.
+    /// Start each run through this command, such as `srun -n1`. The runs must be able to reach --sandbox-dir.
     #[arg(long, value_name = "CMD")]
     launcher: Option<String>,
     #[command(flatten)]
     setup: testing::SetupArgs,
-    /// Keep sandboxes here, and not in the cache folder.
+    /// Keep sandboxes here instead of in the cache folder.
     #[arg(long, value_name = "DIR")]
     sandbox_dir: Option<PathBuf>,
     /// Print the result as JSON.
@@ -95,16 +96,16 @@ pub struct Args {
 /// What becomes of the offline report.
 #[derive(Debug, clap::Args)]
 pub(super) struct Page {
-    /// Write a web page of the search to .agentcov/reports/find.html, which is the default.
+    /// Write an HTML report to .agentcov/reports/find.html (the default).
     #[arg(long, overrides_with = "no_html")]
     html: bool,
-    /// Write no page.
+    /// Do not write the HTML report.
     #[arg(long)]
     no_html: bool,
-    /// Open the page in a browser.
+    /// Open the report in a browser.
     #[arg(long, overrides_with = "no_open")]
     open: bool,
-    /// Leave it closed, which is the default.
+    /// Do not open the report (the default).
     #[arg(long)]
     no_open: bool,
 }

@@ -13,10 +13,12 @@ use std::process::ExitCode;
 use std::sync::{LazyLock, OnceLock};
 
 use anyhow::Result;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use serde::Serialize;
 
 pub use self::table::{Align, Table};
 use crate::model::text::{cut, is_control};
+use crate::report::STANDARD_OUTPUT;
 use crate::secrets::Filter;
 
 static PROJECT: OnceLock<PathBuf> = OnceLock::new();
@@ -62,6 +64,19 @@ pub fn print_exact(bytes: &[u8]) -> Result<ExitCode> {
     } else {
         write_out(bytes)
     }
+}
+
+/// Parses an option that names a file to write, where `-` means standard output.
+pub fn destination() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().map(|path| if path.as_os_str() == "-" { STANDARD_OUTPUT.into() } else { path })
+}
+
+/// Prints where a report was written, unless that would add a line to the report itself.
+pub fn written_to(path: &Path) -> Result<ExitCode> {
+    if path == Path::new(STANDARD_OUTPUT) {
+        return Ok(ExitCode::SUCCESS);
+    }
+    print_exact(format!("{}\n", path.display()).as_bytes())
 }
 
 fn write_out(bytes: &[u8]) -> Result<ExitCode> {

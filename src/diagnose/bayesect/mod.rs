@@ -134,9 +134,8 @@ impl Bisection {
         let commit = self.checkout.commit(revision)?.to_string();
         if self.range.position(&commit).is_none() {
             let State { old_sha, new_sha, .. } = &self.state;
-            self.warnings.push(format!(
-                "{commit:.10} is outside {old_sha:.10}..{new_sha:.10}, so it counts for nothing"
-            ));
+            self.warnings
+                .push(format!("{commit:.10} is outside {old_sha:.10}..{new_sha:.10}, so it is ignored"));
         }
         Ok(commit)
     }

@@ -49,7 +49,7 @@ impl Bisection {
             let is_valid = alpha >= 0.0 && beta >= 0.0 && alpha + beta > 0.0 && alpha + beta < 1e12;
             ensure!(
                 is_valid,
-                "Beta({alpha}, {beta}) is no distribution: neither may be negative, nor both zero"
+                "Beta({alpha}, {beta}) is not valid: the values cannot be negative, or both zero"
             );
         }
         self.state.beta_priors = priors;

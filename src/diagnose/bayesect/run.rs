@@ -169,6 +169,6 @@ fn ensure_it_runs(at_newest: &Run, request: &RunRequest) -> Result<()> {
     let said = at_newest.output.lines().last().unwrap_or_default();
     Err(hinted(
         format!("cannot run `{}` on the new commit (exit {code}): {said}", request.testing.command),
-        "check the command; if that is the failure you are after, add `|| exit 1` in a shell",
+        "check the command; if that is the failure you are looking for, add `|| exit 1` in a shell",
     ))
 }

@@ -99,7 +99,7 @@ impl State {
             read => read.with_context(|| format!("cannot read {}", file.display()))?,
         };
         let invalid = |why: String| {
-            hinted(format!("{} is not a state that can be used: {why}", file.display()), START_AGAIN)
+            hinted(format!("{} is not a valid bisection state: {why}", file.display()), START_AGAIN)
         };
         let state: Self = serde_json::from_slice(&bytes).map_err(|error| invalid(error.to_string()))?;
         if state.version != VERSION {
@@ -110,7 +110,7 @@ impl State {
         for commit in [&state.old_sha, &state.new_sha].into_iter().chain(state.priors.keys()).chain(observed)
         {
             gix::ObjectId::from_hex(commit.as_bytes())
-                .map_err(|_| invalid(format!("{commit:?} is no commit id")))?;
+                .map_err(|_| invalid(format!("{commit:?} is not a commit id")))?;
         }
         Ok(state)
     }

@@ -88,7 +88,7 @@ pub fn reduce(
     let mut stopped = reduced.stopped.take();
     if stopped.as_ref().is_some_and(|error| error.is::<runner::Interrupted>()) {
         notes.push(match resume_state.keep(search, trials.progress()) {
-            Ok(()) => "interrupted: this is the best so far, and the same command goes on from here".into(),
+            Ok(()) => "interrupted: this is the best so far, and the same command resumes from here".into(),
             Err(error) => format!("interrupted: this is the best so far ({error:#})"),
         });
     } else if let Some(error) = stopped.take_if(|_| reduced.output == reduced.input) {
@@ -126,7 +126,7 @@ fn revert(
     }
     let first = |wanted| tried.iter().find(|&&(outcome, _)| outcome == wanted);
     let Some(&(outcome, without)) = first(Outcome::Pass).or(first(Outcome::Fail)) else {
-        let message = "nothing was reverted: without the culprit, the other changes fail in a new way";
+        let message = "nothing was reverted: without the blamed lines, the other changes fail in a new way";
         return Err(hinted(message, "fix the lines shown by hand"));
     };
 
@@ -141,7 +141,7 @@ fn revert(
         }
     };
     apply(&checkout.worktree, snapshots, &snapshots.diff(now, undone)?)?;
-    let mut notes = vec!["reverted in the working tree; to bring it back: agentbisect revert --undo".into()];
+    let mut notes = vec!["reverted in the working tree; to bring it back: agentcov revert --undo".into()];
     notes.extend(
         (outcome == Outcome::Fail).then(|| "the command still fails: run again for the next cause".into()),
     );

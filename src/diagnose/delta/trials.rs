@@ -105,7 +105,7 @@ impl<'a> Trials<'a> {
         self.target = Target::among(self.failure.as_ref()?, new);
         let more = if old.len() > 1 { format!(" and {} more", old.len() - 1) } else { String::new() };
         Some(format!(
-            "set aside, since {} fails it too: {}{more}",
+            "ignored, since {} fails it too: {}{more}",
             self.request.base,
             redact(&first.to_string())
         ))

@@ -44,8 +44,8 @@ pub(super) fn add_causes(
         }
         if found.is_own_test {
             finding.note(
-                "The guilty lines are the test's own, and it passes on no state tried. What it asks for may never \
-                 have worked.",
+                "The blamed lines are in the test itself, and it failed on every snapshot tried. What it \
+                 checks may never have worked.",
             );
         }
         let blame = origin::blame(context, found)?;
@@ -150,7 +150,8 @@ fn classify(finding: &mut Finding, found: &Break<'_>, outcome: &Check, blame: &B
         Effect::Untried => is_sure = false,
         Effect::Fixes(_) if outcome.extent == UndoExtent::Step && !change.hunks.is_empty() => {
             finding.note(
-                "The guilty lines cannot be undone alone, so the undo takes back all that changed with them.",
+                "The blamed lines cannot be undone by themselves, so the undo includes everything that \
+                 changed with them.",
             );
         }
         Effect::Fixes(_) | Effect::Conflicts | Effect::FailsOtherwise(_) => {}
@@ -212,12 +213,12 @@ fn author_in_doubt(finding: &mut Finding, found: &Break<'_>, outcome: &Check, bl
     }
     if states > 1 && line.states[boundary.bad].commit.is_some() {
         finding.note(format!(
-            "Runs cannot tell {states} commits apart, so the commit is chosen by the guilty lines."
+            "Runs cannot tell {states} commits apart, so the commit is chosen by who wrote the blamed lines."
         ));
         return Some(BY_AUTHORSHIP);
     } else if states > 1 {
         let choice =
-            if is_known { "is the last of them to write a guilty line" } else { "is the first seen to fail" };
+            if is_known { "is the last of them to write a blamed line" } else { "is the first seen to fail" };
         finding.note(format!("Runs cannot tell {span} apart. Step {} {choice}.", blame.step.number));
         factors.push(if is_known { BY_AUTHORSHIP } else { 1.0 / states as f64 });
     }

@@ -53,8 +53,8 @@ pub(super) fn answer_without_step(
             named(context.failed.report.failures.iter().filter(|failure| !is_old(failure)).take(MOST_NAMED));
         if !new.is_empty() {
             reasons.push(format!(
-                "Some of these failures are there at {start}, but not: {}. No state was seen to pass those either. Try a \
-                 command that runs only them.",
+                "Some of these failures are there at {start}, but not: {}. No snapshot passed those \
+                 either. Try a command that runs only them.",
                 new.join("; ")
             ));
         }
@@ -74,7 +74,8 @@ pub(super) fn answer_without_step(
     if is_flaky {
         finding.confidence = 0.95;
         finding.note(format!(
-            "The test is flaky throughout: {} of {} runs failed, at no clear point more often.",
+            "The test is flaky throughout: {} of {} runs failed, and the rate does not clearly change at \
+             any step.",
             all.failures,
             all.verdicts()
         ));
@@ -85,8 +86,9 @@ pub(super) fn answer_without_step(
             (None, Some(_)) => "Leave out `--good` to search further back.",
             (None, None) => "`commit-delta` searches uncommitted changes, and `git bayesect` commits.",
         };
-        finding
-            .note(format!("It fails in the same way at {start}, and in every state tried since. {further}"));
+        finding.note(format!(
+            "It fails in the same way at {start}, and in each later snapshot tried. {further}"
+        ));
     }
     Ok(())
 }
@@ -102,8 +104,9 @@ fn passed_for_the_agent(
         failures.iter().any(|failure| tester.priors.agents_tally(step.tree, failure).passes > 0)
     };
     Some(format!(
-        "The agent saw this pass on the files of step {}, but in the sandbox no state does. So something outside the \
-         project's files has changed, or the test needs the project's own folder. Run the command yourself, and compare.",
+        "The agent saw this pass on the files of step {}, but no snapshot passes in the sandbox. So \
+         something outside the project's files has changed, or the test needs the project's own folder. Run \
+         the command yourself, and compare.",
         line.steps.iter().find(saw_a_pass)?.number
     ))
 }
@@ -112,9 +115,9 @@ fn start_is_untestable(tester: &Tester<'_>, line: &Timeline<'_>, tallies: &[Tall
     let first = tallies.iter().position(|tally| tally.failures > 0)?;
     let start = tester.runs(line.tree(0)).last().and_then(|run| named(run.report.failures.first()).pop());
     Some(format!(
-        "No state passes. It fails like this at step {}, and the states tried before that cannot be tested or \
-         fail in another way{}. Try a command that names only the failing test, `--pin` for a file that it \
-         needs, or `--any-failure`.",
+        "No snapshot passes. It fails like this at step {}, and the earlier snapshots that were tried \
+         cannot be tested or fail in another way{}. Try a command that names only the failing test, `--pin` \
+         for a file that it needs, or `--any-failure`.",
         line.step(first).number,
         start.map(|failure| format!(" (step {}: {failure})", line.step(0).number)).unwrap_or_default()
     ))

@@ -277,7 +277,8 @@ impl<'a> CulpritSearch<'_, 'a> {
             {
                 let step = found.line.step(found.boundary.bad).number;
                 self.notes.push(format!(
-                    "The test as step {step} left it was put into every earlier state, and passes in some."
+                    "The test as step {step} left it was added to every earlier snapshot, and passes in \
+                     some of them."
                 ));
                 self.pinned.extend(pins);
                 return Ok(Some(deeper));

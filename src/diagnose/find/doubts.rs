@@ -23,17 +23,18 @@ pub(super) fn check_did_not_run(context: &SearchContext<'_>, finding: &Finding) 
         r"(?i-u:No module named|ModuleNotFoundError|Cannot find (?:module|package)|not found|can't open file|No rule to make|Missing script|no tests? (?:ran|found|files)|unrecognized|unknown (?:option|command|flag)|unexpected EOF|usage:)|No such file or directory"
     );
     let reason = if pattern!(r"(?i-u:address already in use)|EADDRINUSE").is_match(output) {
-        "A port that the test needs is taken, so it fails in every state. Stop what uses the port, such as a \
-         development server, and search again."
+        "A port that the test needs is taken, so it fails in every snapshot. Stop what uses the port, such \
+         as a development server, and search again."
     } else if pattern!(r"(?i-u:connection ?refused)|ECONNREFUSED").is_match(output) {
-        "The test cannot reach a service, so it fails in every state. Start the service, and search again."
+        "The test cannot reach a service, so it fails in every snapshot. Start the service, and search again."
     } else if pattern!(r"Read-only file system|No space left on device|Permission ?(?:denied|Error)")
         .is_match(&errors)
     {
-        "The test cannot use a file, in any state. If it can in your own folder, try another `--sandbox-dir`."
+        "The test cannot access a file in any snapshot. If it works in your own folder, try another \
+         `--sandbox-dir`."
     } else if missing.is_match(&errors) {
-        "No test ran: something that the command needs is missing in every state. Check its spelling against \
-         the output above, and that its environment is active and its dependencies are installed."
+        "No test ran: something that the command needs is missing in every snapshot. Check its spelling \
+         against the output above, and that its environment is active and its dependencies are installed."
     } else {
         // A program that cannot do its job says so, while a check such as `grep -q` may fail in silence.
         let is_in_project = finding.trace.iter().any(|file| !file.lines.is_empty());
@@ -42,8 +43,8 @@ pub(super) fn check_did_not_run(context: &SearchContext<'_>, finding: &Finding) 
             is_check(failure) || failure.is_assertion() || failure.to_string().starts_with("FAIL")
         };
         if failures == &[Failure::Timeout] {
-            "It times out in every state, which proves nothing about any of them. Try a longer `--timeout`, and \
-             turn off any watch mode."
+            "It times out in every snapshot, which proves nothing about any of them. Try a longer \
+             `--timeout`, and turn off any watch mode."
         } else if output.trim().is_empty()
             || is_in_project
             || is_own_script
@@ -51,8 +52,8 @@ pub(super) fn check_did_not_run(context: &SearchContext<'_>, finding: &Finding) 
         {
             return None;
         } else {
-            "It fails in every state, but nothing shows that a test ran. Run the command yourself, and compare \
-             what you see with the output above."
+            "It fails in every snapshot, but nothing shows that a test ran. Run the command yourself, and \
+             compare what you see with the output above."
         }
     };
     Some(reason.to_owned())
@@ -69,8 +70,8 @@ pub(super) fn stopped_before_the_tests(failures: &[Failure]) -> Option<String> {
     };
     let error = named(failures.iter().find(is_doubtful)).pop()?;
     Some(format!(
-        "In every state it stops outside any test, with: {error}. That may come from a missing package, setting or \
-         variable, and not from the code. Run the command yourself, and compare."
+        "In every snapshot, it stops outside any test, with: {error}. That may come from a missing \
+         package, setting or variable, and not from the code. Run the command yourself, and compare."
     ))
 }
 
@@ -82,8 +83,9 @@ pub(super) fn outside_the_snapshots(tester: &Tester<'_>, steps: &[Step]) -> Vec<
     if !changed.is_empty() {
         let names = Vec::from_iter(changed.iter().take(MOST_NAMED).map(|path| path.display().to_string()));
         reasons.push(format!(
-            "Every state was tested with today's {}, which no snapshot holds and which changed after the start. \
-             If that is built or installed, say how, as in `agentbisect find --setup make --setup-input src CMD`.",
+            "Every run used the current {}, which no snapshot holds and which changed after the start. If \
+             that is built or installed, say how, as in `agentcov find --setup make --setup-input src \
+             CMD`.",
             names.join(", ")
         ));
     }
@@ -110,8 +112,8 @@ fn changed_dependencies(tester: &Tester<'_>, steps: &[Step]) -> Option<String> {
     let suspects: Vec<String> = steps.iter().skip(1).filter_map(described).take(MOST_NAMED).collect();
     (!suspects.is_empty()).then(|| {
         format!(
-            "Every state was tested with today's dependencies, but {}. Give the command that installs them, as \
-             in `agentbisect find --setup \"npm ci\" CMD`.",
+            "Every snapshot was tested with your current dependencies, but {}. Give the command that \
+             installs them, as in `agentcov find --setup \"npm ci\" CMD`.",
             suspects.join(", ")
         )
     })

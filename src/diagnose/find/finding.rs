@@ -287,9 +287,9 @@ impl Finding {
         self.good_step.map_or_else(|| "the start".into(), |step| format!("step {step}"))
     }
 
-    /// "the last state", or the step given as `--bad`.
+    /// "the latest snapshot", or the step given as `--bad`.
     pub fn end_name(&self) -> String {
-        self.bad_step.map_or_else(|| "the last state".into(), |step| format!("step {step}"))
+        self.bad_step.map_or_else(|| "the latest snapshot".into(), |step| format!("step {step}"))
     }
 
     /// Adds a note, unless it is there already.

@@ -108,8 +108,8 @@ fn answer_passes(finding: &mut Finding, options: &FindOptions, passes: u32) {
         ));
     }
     finding.note(
-        "If it fails for you, compare the output above with yours. The sandbox has your files and environment, \
-         but no terminal, and it builds the project's code afresh, so a stale build of yours may be the cause. \
-         A command that ends in a pipe hides its exit code.",
+        "If it fails for you, compare the output above with yours. The sandbox has your files and \
+         environment, but no terminal, and it rebuilds the project's code, so a stale build of yours may be \
+         the cause. A command that ends in a pipe hides its exit code.",
     );
 }

@@ -85,7 +85,7 @@ impl Progress<'_> {
         let steps = self.testing.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
         match self.purpose {
             Purpose::Search if self.runs.is_empty() => {
-                "preparing a sandbox and testing the last state".into()
+                "preparing a sandbox and testing the latest snapshot".into()
             }
             Purpose::Search if self.runs.iter().all(|run| run.verdict == Verdict::Pass) => {
                 "it passes, so it is repeated in case it is flaky (--deterministic runs it once)".into()

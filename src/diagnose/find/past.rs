@@ -34,7 +34,7 @@ pub struct Past<'a> {
 }
 
 /// The starts for a search that begins at `steps[first]`: that one, then those of earlier sessions,
-/// ever further back. None is on a detour, since the way back from there would look like the break.
+/// ever further back. None is on a detour, since the undo point for there would look like the break.
 pub fn starts_from(steps: &[Step], first: usize) -> Vec<usize> {
     let mut seen = FxHashSet::default();
     let earlier: Vec<usize> = (0..first).filter(|&at| seen.insert(&steps[at].session)).collect();

@@ -76,7 +76,7 @@ fn search<'a>(
     finding: &mut Finding,
 ) -> Result<()> {
     let step = past.steps.last().context("there is no step")?;
-    let last = step.tree.context("the last step has no state")?;
+    let last = step.tree.context("the last step has no snapshot")?;
     let weakened = weakened::note(snapshots, past)?;
     let Some(failed) =
         first_run::see_it_fail(tester, &Subject::step(last, step), options, weakened, finding)?

@@ -36,7 +36,8 @@ pub(super) fn carry_undo(
         finding.undo_removes.extend(later_work::removed_by(context.snapshots, tests, &[], None)?);
         finding.undo = Some(Undo { without: undo.without, with: today });
     } else {
-        finding.note("The undo was not seen to pass on today's files, so `revert` would need `--force`.");
+        finding
+            .note("The undo was not seen to pass on your current files, so `revert` would need `--force`.");
     }
     Ok(())
 }

@@ -36,7 +36,7 @@ pub fn import_batch(context: IngestContext<'_>, batch: &Path, latest: Option<&Ca
             if has_lost.get() {
                 log::append(
                     context.worktree,
-                    &format!("some calls were imported without their states: {error:#}"),
+                    &format!("some calls were imported without their snapshots: {error:#}"),
                 );
             }
             anyhow::Ok(torn)

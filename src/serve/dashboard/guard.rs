@@ -52,7 +52,7 @@ pub(super) async fn guard(State(token): State<Token>, request: Request, next: Ne
         headers.get(header::AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
     // The page itself is the same for every project, and must load to read the token from its address.
     let is_let_in = request.uri().path() == "/" || given.is_some_and(|given| token.is(given));
-    let hint = "open the address that `agentbisect ui` printed";
+    let hint = "open the address that `agentcov ui` printed";
     let mut response = if !is_from_our_page(headers) {
         ApiError::new(StatusCode::FORBIDDEN, "the request is from or for another site", hint).into_response()
     } else if !is_let_in {

@@ -34,7 +34,7 @@ pub struct ToolCall {
     caller: Caller,
     pub cancel: Cancel,
     pub progress: Box<dyn Fn(String) + Send>,
-    /// A folder of the project.
+    /// Any folder in the project.
     pub start: PathBuf,
     /// The session that the call names.
     pub session: Option<String>,
@@ -117,7 +117,7 @@ impl ToolCall {
     pub fn named_or_own(&mut self) -> Option<String> {
         if let (None, Some(OwnSession { id, is_guess: true, .. })) = (&self.session, &self.own) {
             let why = "its transcript is the last that was written";
-            self.remarks.push(format!("Session {id} is taken to be yours, since {why}."));
+            self.remarks.push(format!("Session {id} is assumed to be yours, since {why}."));
         }
         self.session.clone().or_else(|| Some(self.own.as_ref()?.id.0.clone()))
     }

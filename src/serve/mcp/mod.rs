@@ -27,7 +27,7 @@ use crate::runner::Cancel;
 
 const INSTRUCTIONS: &str = "A record of this project's agent sessions: the files after every tool call, and \
     the lines that were read. When a test that used to pass fails, call agentbisect_bisect before you guess at \
-    the cause, then agentbisect_revert to undo only the guilty lines. Before you say that you have reviewed \
+    the cause, then agentbisect_revert to undo only those lines. Before you say that you have reviewed \
     code, call agentbisect_unread.";
 
 /// Clients give up on a call that is silent for long, and one run of a test can be.

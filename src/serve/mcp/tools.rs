@@ -59,13 +59,13 @@ pub static TOOLS: [ToolSpec; 11] = [
         "Find what broke a test",
         Effect::RunsCommand,
         "Find the step, and the lines, that made a test fail. Runs the command many times on copies of the \
-         project's earlier states, and leaves the project's files alone. `culprit.hunks` are the guilty lines; \
-         if `culprit.undo_fixes` is true, the test was seen to pass with `undo_patch`. With no culprit, \
-         `classification` and `notes` say why.",
+         project's earlier snapshots, and leaves the project's files alone. `culprit.hunks` are the lines \
+         to blame; if `culprit.undo_fixes` is true, the test was seen to pass with `undo_patch`. With no \
+         culprit, `classification` and `notes` say why.",
     ),
     tool::<Revert>(
         "agentbisect_revert",
-        "Undo the guilty lines or a step",
+        "Undo the blamed lines or a step",
         Effect::ChangesFiles,
         "CHANGES FILES. Undo the lines that the last agentbisect_bisect blamed, or one whole step, and keep all \
          later work. With `conflicts` or `refusals`, nothing is changed.",
@@ -74,19 +74,20 @@ pub static TOOLS: [ToolSpec; 11] = [
         "agentbisect_rewind",
         "Go back to a step",
         Effect::ChangesFiles,
-        "CHANGES FILES. Put all the files back as they were after a step, dropping the later work, and write \
-         AGENT_FORK_PROMPT.md. What is replaced is stored first. To remove one bug, prefer agentbisect_revert.",
+        "CHANGES FILES. Restore all the files to how they were after a step, which removes all later work, \
+         and write AGENT_FORK_PROMPT.md. Files are saved before they are replaced. To remove one bug, \
+         prefer agentbisect_revert.",
     ),
     tool::<Snapshot>(
         "agentbisect_snapshot",
         "Record a step",
         Effect::AddsToRecord,
-        "Record the project's files as a step. Where no hooks record your calls, do this before your first edit \
-         and after each change.",
+        "Record the project's files as a step. If no hooks record your calls, do this before your first \
+         edit and after each change.",
     ),
     tool::<Status>(
         "agentbisect_status",
-        "Sum up the session",
+        "Summarise the session",
         Effect::Reads,
         "The project, the session that the other tools work on, its last step, and what is not being recorded.",
     ),
@@ -112,15 +113,17 @@ pub static TOOLS: [ToolSpec; 11] = [
         "agentbisect_unread",
         "List unread lines",
         Effect::Reads,
-        "The lines that your own session has not read, by file. Truncated output, search hits and lines that you \
-         wrote are not read. Use it before you say that a review is complete. `session` may also be \"all\".",
+        "The lines that your own session has not read, by file. Truncated output, search hits and lines \
+         that you wrote do not count as read. Use it before you say that a review is complete. `session` \
+         may also be \"all\".",
     ),
     tool::<Blame>(
         "agentbisect_blame",
         "Who wrote these lines",
         Effect::Reads,
-        "The origin of each line of a file: the step that wrote it, with its session and prompt, or the commit. \
-         Merges, checkouts and formatters only carry lines. Use it to learn why some code is as it is.",
+        "The origin of each line of a file: the step that wrote it, with its session and prompt, or the \
+         commit. Merges, checkouts and formatters do not count as authors. Use it to learn why some code \
+         was written.",
     ),
     tool::<BlindEdits>(
         "agentbisect_blind_edits",
@@ -136,7 +139,7 @@ pub static TOOLS: [ToolSpec; 11] = [
 struct CommonArguments {
     /// The project's folder, as an absolute path. By default, where the server was started.
     workspace: Option<PathBuf>,
-    /// A session's id, or the start of it. Leave it out for your own or the latest.
+    /// A session's id, or a unique prefix. Leave it out for your own or the latest.
     session: Option<String>,
 }
 
@@ -195,22 +198,23 @@ fn schema<A: JsonSchema>() -> Object {
 
 #[derive(Deserialize, JsonSchema)]
 struct Bisect {
-    /// Shell text that exits 0 when the test passes, as narrow as you can make it. It runs without your
-    /// shell's variables, so name the project's own interpreter, as in `.venv/bin/pytest tests/test_tax.py`.
+    /// A shell command that exits with 0 when the test passes. Make it as narrow as you can. It runs without
+    /// your shell's variables, so name the project's own interpreter, as in `.venv/bin/pytest
+    /// tests/test_tax.py`.
     test_command: String,
-    /// The limit on one run. By default, five times the longest so far.
+    /// The time limit for one run. Defaults to five times the longest run so far.
     timeout_seconds: Option<f64>,
-    /// Search from this step, and not from the start.
+    /// Search from this step instead of the start.
     good_step: Option<u32>,
-    /// Look for this step's failure, and not for that of the files as they are now.
+    /// Search for the failure at this step instead of the current one.
     bad_step: Option<u32>,
-    /// Files or folders to keep at their last version in every run, such as a new test.
+    /// Files or folders whose latest version is used in every run, such as a new test.
     #[serde(default)]
     pin: Vec<PathBuf>,
     /// Count every failing exit code as the failure, whatever the output.
     #[serde(default)]
     any_failure: bool,
-    /// Hold the test files at their version from the start, to catch a test that was weakened.
+    /// Use the test files from the start in every run, to catch a test that was weakened.
     #[serde(default)]
     original_tests: bool,
     /// Stop after this many runs.
@@ -246,7 +250,7 @@ impl Arguments for Bisect {
         for run in &mut found.finding.runs {
             run.output.clear();
         }
-        call.cut.push("runs[].output: left out; `output` is that of the last state".into());
+        call.cut.push("runs[].output: left out; `output` is from the latest snapshot".into());
         if found.finding.undo_fixes() && found.finding.undo_removes.is_empty() {
             call.remarks.push("agentbisect_revert with no step applies `undo_patch`.".into());
         }
@@ -258,10 +262,10 @@ impl Arguments for Bisect {
 struct Revert {
     /// Undo all of this step. By default, only the lines that the last search blamed.
     step_number: Option<u32>,
-    /// Say what would change, and change nothing.
+    /// Only report what would change.
     #[serde(default)]
     dry_run: bool,
-    /// Take back the last revert instead.
+    /// Undo the last revert instead.
     #[serde(default)]
     undo: bool,
     /// Apply the patch despite `refusals`. Ask the user first.
@@ -286,7 +290,7 @@ impl Arguments for Revert {
             (true, None) => {
                 rewind::undo(&mut workspace, RewindKind::Revert, &Options { session: None, ..options })?
             }
-            (true, Some(_)) => return Err(hinted("`undo` takes no step", "it takes back the last revert")),
+            (true, Some(_)) => return Err(hinted("`undo` takes no step", "it undoes the last revert")),
         };
         changed(call, rewound)
     }
@@ -296,12 +300,12 @@ impl Arguments for Revert {
 struct Rewind {
     /// The last step to keep. Required, except with `undo`.
     target_step: Option<u32>,
-    /// Advice for whoever goes on from there, to go in the prompt.
+    /// Advice for the next agent, added to the prompt.
     hint: Option<String>,
-    /// Say what would change, and change nothing.
+    /// Only report what would change.
     #[serde(default)]
     dry_run: bool,
-    /// Take back the last rewind instead.
+    /// Undo the last rewind instead.
     #[serde(default)]
     undo: bool,
 }
@@ -462,7 +466,7 @@ struct Coverage {
     /// Leave out the files that match these patterns.
     #[serde(default)]
     exclude: Vec<String>,
-    /// Leave out the files that are named like tests.
+    /// Leave out test files, recognised by their names.
     #[serde(default)]
     skip_tests: bool,
 }

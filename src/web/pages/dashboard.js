@@ -31,7 +31,7 @@ async function askServer(endpoint, query, body) {
     body: JSON.stringify(body),
   }).catch(() => {
     throw Object.assign(new Error("the dashboard has stopped"), {
-      hint: "run `agentbisect ui`, and open the address that it prints",
+      hint: "run `agentcov ui`, and open the address that it prints",
     });
   });
   if (response.ok) return response.json();

@@ -53,8 +53,8 @@ fn a_path_that_escapes_or_reaches_git_or_our_settings_is_refused() {
     for (path, words) in [
         ("../escaped", "leads outside"),
         ("/tmp/escaped", "leads outside"),
-        (".git/hooks/pre-commit", "under .git"),
-        ("sub/.G\u{200c}IT/config", "under .git"),
+        (".git/hooks/pre-commit", "inside .git"),
+        ("sub/.G\u{200c}IT/config", "inside .git"),
         (".AgentCov.toml", "own settings"),
         (".agent\u{feff}cov/store/store.db", "own settings"),
     ] {
@@ -121,7 +121,9 @@ fn a_record_that_names_what_is_not_there_is_refused() {
     edit_steps("out of order", |steps| steps[4]["state"] = 0.into());
     edit_steps("does not have", |steps| steps[1]["calls"][0]["reads"][0]["lines"] = json!([[1, u32::MAX]]));
     edit_steps("no steps", Vec::clear);
-    trial.refuses("unfit", |members| members.edit_manifest(|manifest| manifest["agent"] = "\x1b[2J".into()));
+    trial.refuses("not safe", |members| {
+        members.edit_manifest(|manifest| manifest["agent"] = "\x1b[2J".into())
+    });
 }
 
 #[test]
@@ -134,12 +136,12 @@ fn a_bundle_that_would_expand_past_the_limits_is_refused() {
         members.0.get_mut("contents.bin").unwrap().extend(vec![0; 1 << 20])
     });
     trial.refuses("larger than 64 MiB", |members| members.forge("contents.bin", vec![0xff; 4]));
-    trial.refuses("files of a state would expand", |members| {
+    trial.refuses("files of a snapshot would expand", |members| {
         members.forge("contents.bin", [&(1_u32 << 20).to_be_bytes()[..], &vec![0; 1 << 20]].concat());
         let copies: Vec<_> = (0..2000).map(|n| json!({"path": n.to_string(), "content": 0})).collect();
         members.forge_lines("states.jsonl", |states| *states = vec![json!({"changes": copies})]);
     });
-    trial.refuses("folders of its states would expand", |members| {
+    trial.refuses("folders of its snapshots would expand", |members| {
         let file = |n: u32| json!({"changes": [{"path": format!("{n:0>250}"), "content": 0}]});
         members.forge_lines("states.jsonl", |states| states.extend((0..4000).map(file)));
     });
@@ -155,7 +157,7 @@ fn a_newer_version_and_other_zip_files_are_told_apart() {
     for (name, words) in [
         (".agentbisect/current_session.json", "Python AgentBisect"),
         ("s.bisect.zip", "zip file around s.bisect.zip"),
-        ("README.md", "no bundle"),
+        ("README.md", "not a bundle"),
     ] {
         trial.refuses(words, |members| members.0 = [(name.into(), Vec::new())].into());
     }

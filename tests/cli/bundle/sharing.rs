@@ -57,7 +57,7 @@ fn a_bundle_goes_to_the_project_by_default_and_is_in_no_later_state() {
     assert_eq!(std::fs::read(sender.root.join("s1.bisect.zip")).unwrap(), first);
     insta::assert_snapshot!(sender.shown(&["agentbisect", "bundle", "export", "-o", "calc.py"]), @r"
     --- stderr
-    agentbisect: error: ~/shop/calc.py exists, and is no bundle
+    agentbisect: error: ~/shop/calc.py exists, and is not a bundle
     hint: give --output another name
     --- exit 2
     ");
@@ -191,7 +191,7 @@ fn an_imported_session_outlives_gc_until_it_is_removed() {
     insta::assert_snapshot!(colleague.shown(&["agentbisect", "bundle", "remove", "manual"]).replace(&own, "ID"), @r"
     --- stderr
     agentbisect: error: ID was recorded here, not imported
-    hint: `agentbisect gc` drops old sessions
+    hint: `agentcov gc` drops old sessions
     --- exit 2
     ");
     colleague.ok(&["agentbisect", "bundle", "remove", "s1"]);

@@ -139,15 +139,13 @@ fn a_malformed_range_is_reported_and_a_broken_file_changes_nothing() {
         place.write("../reads.json", text);
         place.run(&["agentcov", "import", "../reads.json"])
     };
-    for (text, cause) in [
-        ("[{\"ranges\": [\"a.py:1\"]},\n{", "line 2"),
-        ("{\"files\": []}", "neither"),
-        ("[{\"range\": []}]", "ranges"),
-        ("", "EOF"),
-    ] {
-        let error = import(text).error();
-        assert!(error.contains("reads.json") && error.contains(cause), "{error}");
-    }
+    let broken = ["[{\"ranges\": [\"a.py:1\"]},\n{", "{\"files\": []}", "[{\"range\": []}]", ""];
+    insta::assert_snapshot!(broken.map(|text| import(text).error()).concat(), @r#"
+    agentcov: error: cannot import ../reads.json: EOF while parsing an object at line 2 column 1
+    agentcov: error: cannot import ../reads.json: it has neither "coverage" nor "tasks"
+    agentcov: error: cannot import ../reads.json: missing field `ranges` at line 1 column 14
+    agentcov: error: cannot import ../reads.json: EOF while parsing a value at line 1 column 0
+    "#);
     assert_eq!(summary(&place, &[])["events"], 0);
 
     let ran =
@@ -158,7 +156,7 @@ fn a_malformed_range_is_reported_and_a_broken_file_changes_nothing() {
     warning: ../reads.json: item 2: the range "a.py:9:3" is not path:line or path:start:end, counted from 1
     warning: ../reads.json: item 2: the range "a.py:61" begins after the file's last line
     warning: ../reads.json: item 2: the range "gone.py:1" names no text file of the project
-    warning: ../reads.json: item 2: the range "../x:1" lies outside the project
+    warning: ../reads.json: item 2: the range "../x:1" is outside the project
     warning: ../reads.json: item 2: the range 7 is not path:line or path:start:end, counted from 1
     "#);
     assert_eq!((read(&place, &[]).as_str(), &summary(&place, &[])["unknown_events"]), ("a.py 2", &json!(5)));
@@ -168,6 +166,7 @@ fn a_malformed_range_is_reported_and_a_broken_file_changes_nothing() {
 fn a_file_that_has_not_changed_is_not_read_again() {
     let place = shop();
     append(&place, "not JSON\n");
-    let warnings = [(); 2].map(|()| place.run(&["agentcov", "summary"]).stderr.contains("is skipped"));
-    assert_eq!(warnings, [true, false]);
+    let [first, second] = [(); 2].map(|()| place.stable(&place.run(&["agentcov", "summary"]).stderr));
+    insta::assert_snapshot!(first, @r"warning: line 1 of ~/shop/.agentcov/events.jsonl is skipped: it is not a JSON object");
+    insta::assert_snapshot!(second, @"");
 }

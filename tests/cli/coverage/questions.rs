@@ -87,13 +87,13 @@ fn a_filter_that_names_nothing_is_an_error_and_not_a_passed_gate() {
     agentcov: error: ~/shop/../elsewhere is outside the project ~/shop
     hint: name another project with --root
     agentcov: error: no recorded session has the id nope
-    hint: run `agentbisect sessions` to list them
+    hint: run `agentcov sessions` to list them
     agentcov: error: no agent is called nope
-    hint: `agentbisect sessions` shows each session's agent
-    agentcov: error: nope names no commit
+    hint: `agentcov sessions` shows each session's agent
+    agentcov: error: nope is not a commit
     hint: check it with `git log`; a shallow clone may need `git fetch --unshallow`
     agentcov: error: there is no step 9: the session ends at step 0
-    hint: run `agentbisect steps` to list them
+    hint: run `agentcov steps` to list them
     ");
 }
 

@@ -55,7 +55,7 @@ fn a_gate_that_cannot_check_says_so_and_one_that_is_off_prints_nothing() {
     place.write("new.py", numbered("new", 9));
     assert_snapshot!(fire(&place, "Stop", "mian", false), @r#"
     {
-      "systemMessage": "agentcov's read gate: nothing was checked: mian names no commit"
+      "systemMessage": "agentcov's read gate: nothing was checked: mian is not a commit"
     }
     "#);
     assert_eq!(fire(&place, "Stop", "", false), "");

@@ -84,7 +84,10 @@ fn a_report_goes_where_it_is_asked_to_and_never_through_a_link() {
     place.sh("ln -s a.py agentcov.info");
     assert!(report(&place, &["--root", "lib"]).starts_with("TN:"));
     assert_eq!(place.read("a.py"), numbered("a", 60));
-    assert!(place.ok(&["agentcov", "report", "--out", "/dev/stdout"]).starts_with("TN:"));
+    for out in ["-", "/dev/stdout"] {
+        assert_eq!(place.ok(&["agentcov", "report", "--out", out]), place.read("agentcov.info"));
+    }
+    assert!(!place.root.join("-").exists());
     insta::assert_snapshot!(place.shown(&["agentcov", "report", "--out", "lib"]), @r"
     --- stderr
     agentcov: error: cannot write ~/shop/lib: it is a folder
@@ -115,7 +118,13 @@ fn hooks_that_name_their_event_record_and_write_the_automatic_reports() {
         hook(&place, &[event], &call.to_string());
     }
     let notes = hook(&place, &["stop"], "");
-    assert!(notes.contains("\"pdf\"") && notes.contains("/.agentcov/coverage.json\n"), "{notes}");
+    insta::assert_snapshot!(place.stable(&notes), @r#"
+    warning: auto_reports has "pdf", which is none of json, lcov, gcov and html
+    wrote ~/shop/.agentcov/coverage.json
+    wrote ~/shop/.agentcov/reports/agentcov.info
+    wrote ~/shop/.agentcov/reports/gcov
+    wrote ~/shop/.agentcov/reports/agentcov.html
+    "#);
     assert!(place.read(".agentcov/reports/agentcov.info").contains("SF:a.py\nDA:1,1\nDA:2,1\nDA:3,0\n"));
     assert!(place.read(".agentcov/reports/gcov/a.py.gcov").contains("#####"));
     assert!(place.read(".agentcov/reports/agentcov.html").contains("coverage-data"));
@@ -138,7 +147,12 @@ fn a_hook_exits_0_whatever_happens_and_records_nothing_under_broken_settings() {
     }
     let call = json!({"tool_name": "Bash", "tool_input": {"command": "cat lib/b.py; cat ~nobody/x"}, "tool_response": numbered("b", 9)});
     hook(&place, &["post-tool-use"], &call.to_string());
-    assert!(place.run(&["agentcov", "summary"]).error().contains(".agentcov.toml: line 2"));
+    insta::assert_snapshot!(place.shown(&["agentcov", "summary"]), @r#"
+    --- stderr
+    agentcov: error: ~/shop/.agentcov.toml: line 2: invalid type: string "dist/", expected a sequence
+    hint: fix that setting, or remove it
+    --- exit 2
+    "#);
     place.sh("rm .agentcov.toml");
     assert_eq!(read(&place, &[]), "");
     hook(&place, &["post-tool-use"], &call.to_string());

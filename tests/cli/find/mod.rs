@@ -1,4 +1,4 @@
-//! `agentbisect find` and `demo`.
+//! `agentcov find` and `demo`.
 
 mod origins;
 mod toolchains;
@@ -90,7 +90,7 @@ fn the_step_and_its_guilty_line_are_named_and_every_run_is_listed() {
         + bug
 
     Failure   t.py::a
-    Undo      Undoing these lines on the last state fixes it.
+    Undo      Undoing these lines on the latest snapshot fixes it.
 
     The undo, as a patch on the files that were tested
 
@@ -106,8 +106,8 @@ fn the_step_and_its_guilty_line_are_named_and_every_run_is_listed() {
     Result    CONFIRMED_FIRST_REGRESSION
               The test passes after step 5 and fails after step 6.
 
-    Next      agentbisect revert   applies that patch, and keeps the later work
-              agentbisect diff 6   shows the whole step
+    Next      agentcov revert   applies that patch, and keeps the later work
+              agentcov diff 6   shows the whole step
     ");
 }
 
@@ -126,7 +126,7 @@ fn no_step_is_blamed_when_none_broke_it() {
         assert!(runs(&found).len() <= most_runs, "{command}: {}", runs(&found).len());
     }
     insta::assert_snapshot!(answer(&here, &["echo all is well"]), @r"
-    Nothing to find: the test passes on the last state
+    Nothing to find: the test passes on the latest snapshot
 
         all is well
 
@@ -134,7 +134,7 @@ fn no_step_is_blamed_when_none_broke_it() {
               It was repeated in case it is flaky (`--deterministic` runs it once). 60 runs passed,
               which rules out a failure in 5% of runs or more.
               If it fails for you, compare the output above with yours. The sandbox has your files and
-              environment, but no terminal, and it builds the project's code afresh, so a stale build of
+              environment, but no terminal, and it rebuilds the project's code, so a stale build of
               yours may be the cause. A command that ends in a pipe hides its exit code.
     --- exit 1
     ");
@@ -336,7 +336,7 @@ fn the_answer_says_what_the_agent_had_read() {
         - a_6 = 'line 6 of a'
 
     Failure   exit code 1
-    Undo      Undoing these lines on the last state fixes it.
+    Undo      Undoing these lines on the latest snapshot fixes it.
     Read      The agent had seen 1 of the 2 lines that it changed here.
     Trace     check.py: the agent had seen 2 of the 6 lines
 
@@ -357,8 +357,8 @@ fn the_answer_says_what_the_agent_had_read() {
     Result    CONFIRMED_FIRST_REGRESSION
               The test passes after step 1 and fails after step 2.
 
-    Next      agentbisect revert   applies that patch, and keeps the later work
-              agentbisect diff 2   shows the whole step
+    Next      agentcov revert   applies that patch, and keeps the later work
+              agentcov diff 2   shows the whole step
     ");
 }
 
@@ -413,7 +413,7 @@ fn flags_trade_runs_for_certainty() {
     insta::assert_snapshot!(here.shown(&["agentbisect", "find", TEST, "--good", "6", "--bad", "6"]), @r"
     --- stderr
     agentbisect: error: the good step, 6, does not come before the bad one, 6
-    hint: run `agentbisect steps` to list them
+    hint: run `agentcov steps` to list them
     --- exit 2
     ");
 }
@@ -455,7 +455,7 @@ fn secrets_are_kept_out_of_the_store_and_the_step_summary() {
     Place::finish(command.env("GITHUB_STEP_SUMMARY", &summary), b"").exits(0);
     let summary = here.read(summary);
     assert!(
-        summary.starts_with("### agentbisect: CONFIRMED_FIRST_REGRESSION\n\n`````text\nStep 6")
+        summary.starts_with("### agentcov: CONFIRMED_FIRST_REGRESSION\n\n`````text\nStep 6")
             && !summary.contains(&token),
         "{summary}"
     );

@@ -143,7 +143,7 @@ fn lines_merged_from_a_removed_worktree_are_traced_to_their_step_and_located_tod
     Prompt    The task of topic
     Worktree  topic-ID
     Arrived   by step 1: git merge -q --squash topic && git worktree remove ../topic
-    Undo      Undoing these lines on the last state fixes it.
+    Undo      Undoing these lines on the latest snapshot fixes it.
 
     The undo, as a patch on the files that were tested
 
@@ -160,8 +160,8 @@ fn lines_merged_from_a_removed_worktree_are_traced_to_their_step_and_located_tod
     Result    CONFIRMED_FIRST_REGRESSION
               The test passes after step 0 and fails after step 1.
 
-    Next      agentbisect revert                   applies that patch, and keeps the later work
-              agentbisect diff 1 --session topic   shows the whole step
+    Next      agentcov revert                   applies that patch, and keeps the later work
+              agentcov diff 1 --session topic   shows the whole step
     ");
     place.ok(&["agentbisect", "revert"]);
     assert_eq!(place.read("totals.py"), format!("# Totals.\n{}", prices()));
@@ -249,7 +249,7 @@ fn the_search_goes_on_into_commits_when_the_record_runs_out() {
         +     total = goods - shipping
 
     Failure   AssertionError: wrong total
-    Undo      Undoing these lines on the last state fixes it.
+    Undo      Undoing these lines on the latest snapshot fixes it.
 
     The undo, as a patch on the files that were tested
 
@@ -265,8 +265,8 @@ fn the_search_goes_on_into_commits_when_the_record_runs_out() {
 
     Result    CONFIRMED_FIRST_REGRESSION
 
-    Next      agentbisect revert   applies that patch, and keeps the later work
-              git show ID    shows the whole commit
+    Next      agentcov revert     applies that patch, and keeps the later work
+              git show ID   shows the whole commit
     ");
     place.ok(&["agentbisect", "revert"]);
     assert_eq!(place.read("prices.py"), prices());

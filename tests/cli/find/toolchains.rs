@@ -43,7 +43,7 @@ fn guilty_lines_in_a_generated_file_lead_to_their_source() {
     Failure   exit code 1
     Source    rates.py is generated. It was made with the change to rates.yaml in step 4. Fix that, or
               the next run of its generator brings the failure back.
-    Undo      Undoing these lines on the last state fixes it.
+    Undo      Undoing these lines on the latest snapshot fixes it.
 
     The undo, as a patch on the files that were tested
 
@@ -57,8 +57,8 @@ fn guilty_lines_in_a_generated_file_lead_to_their_source() {
     Result    CONFIRMED_FIRST_REGRESSION
               The test passes after step 6 and fails after step 7.
 
-    Next      agentbisect revert   applies that patch, and keeps the later work
-              agentbisect diff 7   shows the whole step
+    Next      agentcov revert   applies that patch, and keeps the later work
+              agentcov diff 7   shows the whole step
     ");
 }
 
@@ -129,8 +129,8 @@ fn chosen_ends_are_named_and_the_undo_is_tested_on_todays_files_too() {
     Result    CONFIRMED_FIRST_REGRESSION
               The test passes after step 5 and fails after step 6.
 
-    Next      agentbisect revert   applies that patch, and keeps the later work
-              agentbisect diff 6   shows the whole step
+    Next      agentcov revert   applies that patch, and keeps the later work
+              agentcov diff 6   shows the whole step
     ");
     here.ok(&["agentbisect", "revert"]);
     assert_eq!((here.read("a"), here.read("notes/16")), ("ok\n".into(), "note 16\n".into()));
@@ -151,8 +151,8 @@ fn a_stopped_search_says_so_and_marks_no_line_that_it_has_not_narrowed_down() {
               The test passes after step 5 and fails after step 6.
               The search stopped at its limit of 3 runs, which `--max-runs` raises.
 
-    Next      agentbisect diff 6   shows the whole step
-              agentbisect fork 5   goes back to before it
+    Next      agentcov diff 6   shows the whole step
+              agentcov fork 5   restores the files from before it
     ");
     assert_eq!(find(&here, &stopped)["culprit"]["hunks"], json!([]));
     here.run(&["agentbisect", "revert"]).exits(1);

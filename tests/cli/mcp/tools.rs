@@ -111,7 +111,7 @@ fn an_agent_without_hooks_is_known_by_its_transcript() {
     let mut client = Client::with(place.command(&["agentbisect", "mcp"]), "codex-mcp-client");
     let guessed = client.call("coverage", json!({}));
     assert_eq!(guessed["read_lines"], 0);
-    insta::assert_snapshot!(guessed["remarks"], @r#"["Session quiet is taken to be yours, since its transcript is the last that was written.","This counts what session quiet and its subagents read."]"#);
+    insta::assert_snapshot!(guessed["remarks"], @r#"["Session quiet is assumed to be yours, since its transcript is the last that was written.","This counts what session quiet and its subagents read."]"#);
     client.meta["threadId"] = "quiet".into();
     let named = client.call("coverage", json!({}));
     assert_eq!(named["read_lines"], 0);
@@ -142,7 +142,11 @@ fn a_server_started_outside_a_project_asks_for_one_and_records_nothing_there() {
         let mut client = Client::with(command, "claude-ai");
         assert!(client.error("snapshot", json!({"summary": "x"})).contains("call again with `workspace`"));
         assert!(!folder.join(".agentcov").exists());
-        assert!(client.error("status", json!({"workspace": place.home})).contains("not a project"));
+        let error = client.error("status", json!({"workspace": place.home}));
+        insta::allow_duplicates! { insta::assert_snapshot!(place.stable(&error), @r"
+        error: ~ is not a project's folder
+        hint: call again with `workspace`, the absolute path of the project's folder
+        "); }
         assert_eq!(client.call("status", json!({"workspace": place.root}))["sessions"], 1);
     }
     let mut command = place.command(&["agentbisect", "mcp", "-w", "shop"]);
@@ -155,21 +159,46 @@ fn bad_arguments_and_conflicts_are_errors_that_change_nothing() {
     let place = broken_shop();
     place.shell_call("again", "echo 'rate = 3' > tax.py");
     let (before, mut client) = (place.contents(), Client::new(&place));
-    for (tool, arguments, cause) in [
-        ("revert", json!({"step_number": 1, "dryrun": true}), "no argument `dryrun`"),
-        ("revert", json!({"step_number": 1, "undo": true}), "takes no step"),
-        ("revert", json!({}), "no search has been made"),
-        ("revert", json!({"step_number": 2}), "other work is in the way"),
-        ("rewind", json!({}), "target_step"),
-        ("rewind", json!({"target_step": -1}), "-1"),
-        ("get_diff", json!({"step_number": 99}), "there is no step 99"),
-        ("bisect", json!({}), "test_command"),
-        ("bisect", json!({"test_command": TEST, "timeout_seconds": -1}), "timeout_seconds"),
-        ("unread", json!({"paths": ["missing"]}), "no file of the project matches"),
-    ] {
-        let error = client.error(tool, arguments);
-        assert!(error.contains(cause), "{error}");
-    }
+    let calls = [
+        ("revert", json!({"step_number": 1, "dryrun": true})),
+        ("revert", json!({"step_number": 1, "undo": true})),
+        ("revert", json!({})),
+        ("revert", json!({"step_number": 2})),
+        ("rewind", json!({})),
+        ("rewind", json!({"target_step": -1})),
+        ("get_diff", json!({"step_number": 99})),
+        ("bisect", json!({})),
+        ("bisect", json!({"test_command": TEST, "timeout_seconds": -1})),
+        ("unread", json!({"paths": ["missing"]})),
+    ];
+    let errors = calls.map(|(tool, arguments)| client.error(tool, arguments));
+    insta::assert_snapshot!(place.stable(&errors.join("\n\n")), @r#"
+    error: agentbisect_revert has no argument `dryrun`
+    hint: it takes dry_run, force, session, step_number, undo, workspace
+
+    error: `undo` takes no step
+    hint: it undoes the last revert
+
+    error: no search has been made
+    hint: run `agentbisect find "TEST COMMAND"` first, or name a step
+
+    {"advice":null,"applied":false,"conflicts":[{"message":"tax.py:1 changed again since","path":"tax.py"}],"files":[],"folder":"~/shop","label":"revert of step 2","left_alone":[],"patch":"","prompt":null,"prompt_file":null,"refusals":[],"remarks":["Nothing was changed, since other work is in the way. Make the change by hand."],"resume":null,"schema_version":1,"session":"s1","verb":"revert","warnings":[]}
+
+    error: give either `target_step` or `undo`
+    hint: agentbisect_steps lists the steps
+
+    error: the arguments do not fit the tool's schema: invalid value: integer `-1`, expected u32
+
+    error: there is no step 99: the session ends at step 4
+    hint: run `agentcov steps` to list them
+
+    error: the arguments do not fit the tool's schema: missing field `test_command`
+
+    error: `timeout_seconds` is not a length of time: cannot convert float seconds to Duration: value is negative
+
+    error: no file of the project matches missing
+    hint: check the path; files that git ignores are not covered
+    "#);
     assert_eq!(place.contents(), before);
     client.call("steps", json!({"session": "", "before_step": null}));
 }
