@@ -131,6 +131,56 @@ fn the_readme_lists_every_page_and_no_link_is_broken() {
     }
 }
 
+/// The lines of a page's examples, which are indented or are steps of a workflow.
+fn examples(page: &Path) -> Vec<String> {
+    let text = fs::read_to_string(page).unwrap();
+    let lines = text.lines().filter_map(|line| line.strip_prefix("    ").or(line.strip_prefix("- run: ")));
+    lines.map(str::to_owned).collect()
+}
+
+#[test]
+fn every_command_in_an_example_is_one_that_the_program_accepts() {
+    let [agentcov, _, commit_delta, bayesect] = agentcov::cli::programs();
+    let programs = [("agentcov", agentcov), ("commit-delta", commit_delta), ("bayesect", bayesect)];
+    let mut checked = 0;
+    for page in pages().filter(|page| !page.ends_with("cli.md")).chain([root().join("README.md")]) {
+        for line in examples(&page) {
+            // Output may have an odd quote.
+            let words = shell_words::split(&line).unwrap_or_default();
+            for command in words.split(|word| ["&&", "|", "2>", ">"].contains(&word.as_str())) {
+                let is_prefix = |word: &&String| ["$", "git"].contains(&word.as_str()) || word.contains('=');
+                let command: Vec<_> = command.iter().skip_while(is_prefix).collect();
+                if let Some((_, program)) =
+                    programs.iter().find(|(name, _)| command.first().is_some_and(|first| first == name))
+                {
+                    let parsed = program.clone().try_get_matches_from(command);
+                    assert!(parsed.is_ok(), "{}: {line}\n{}", page.display(), parsed.unwrap_err());
+                    checked += 1;
+                }
+            }
+        }
+    }
+    assert!(checked > 50, "only {checked} commands were found");
+}
+
+#[test]
+fn the_answers_shown_in_the_manual_are_those_of_the_demo() {
+    let printed = Place::new().ok(&["agentcov", "demo", "--no-html"]);
+    for page in ["README.md", "docs/guides/find.md"] {
+        let lines = examples(&root().join(page));
+        let answer =
+            lines.iter().skip_while(|line| !line.starts_with("Step ")).take_while(|line| *line != "...");
+        let answer: Vec<_> = answer.collect();
+        assert!(answer.len() > 5, "{page} shows no answer");
+        for line in answer {
+            assert!(
+                printed.lines().any(|real| real == line),
+                "{page} has {line:?}, which is not in:\n{printed}"
+            );
+        }
+    }
+}
+
 #[test]
 fn bash_completes_each_program() {
     let place = Place::new();

@@ -259,7 +259,12 @@ fn the_agents_own_test_runs_are_listed_and_save_the_first_whole_run() {
     assert_eq!(here.read("../ran").matches('m').count(), 1);
     // After the two ends, the bisection starts where the agent saw the test pass.
     assert!(runs(&found)[2]["step"].as_u64().unwrap() >= 7, "{found:#}");
-    insta::assert_snapshot!(here.shown(&["agentbisect", "find"]), @"");
+    insta::assert_snapshot!(here.shown(&["agentbisect", "find"]), @r#"
+    --- stderr
+    agentbisect: error: no test command was given
+    hint: give one, as in `agentcov find "pytest -q"`, or use --last
+    --- exit 2
+    "#);
 }
 
 #[test]
