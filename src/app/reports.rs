@@ -8,7 +8,8 @@ use super::Workspace;
 use super::coverage::{Query, coverage};
 use super::find::Found;
 use crate::coverage::{Coverage, OwnReports, breakdown, functions};
-use crate::model::Timestamp;
+use crate::history::{Attribution, History};
+use crate::model::{LineSet, Timestamp};
 use crate::repo::Worktree;
 use crate::report::audit::Audit;
 use crate::report::coverage_view::CoverageView;
@@ -28,20 +29,26 @@ pub enum Format {
     Gcov(Counts),
     Markdown,
     Csv,
-    Html,
-    HtmlWithFunctions,
+    Html(PageExtras),
+}
+
+/// What the coverage page holds only on request, since it takes long to work out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PageExtras {
+    pub functions: bool,
+    pub origins: bool,
 }
 
 /// Writes one report, and gives its absolute path. A relative `out` starts at the project's root.
 pub fn write(workspace: &Workspace, query: &Query, format: Format, out: Option<&Path>) -> Result<PathBuf> {
     let worktree = &workspace.worktree;
     let path = match (format, out) {
-        (Format::Html | Format::HtmlWithFunctions, Some(out))
+        (Format::Html(_), Some(out))
             if !out.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("html")) =>
         {
             worktree.root.join(out).join("index.html")
         }
-        (Format::Html | Format::HtmlWithFunctions, None) => worktree.root.join("agentcov-html/index.html"),
+        (Format::Html(_), None) => worktree.root.join("agentcov-html/index.html"),
         (_, Some(out)) => worktree.root.join(out),
         (Format::Json(_), None) => worktree.storage.join(JSON_FILE),
         (Format::Lcov(_) | Format::LcovWithFunctions(_), None) => worktree.root.join(LCOV_FILE),
@@ -86,7 +93,7 @@ pub(super) fn automatic(worktree: &Worktree) -> (Vec<(Format, PathBuf)>, Vec<Str
             "json" => {}
             "lcov" => reports.push((Format::Lcov(Counts::Full), folder.join(LCOV_FILE))),
             "gcov" => reports.push((Format::Gcov(Counts::Full), folder.join("gcov"))),
-            "html" => reports.push((Format::Html, folder.join("agentcov.html"))),
+            "html" => reports.push((Format::Html(PageExtras::default()), folder.join("agentcov.html"))),
             _ => warnings
                 .push(format!("auto_reports has {name:?}, which is none of json, lcov, gcov and html")),
         }
@@ -119,6 +126,22 @@ fn with_copies(
     Ok(Some(all))
 }
 
+/// Who wrote the lines of each file.
+fn origins(workspace: &Workspace, coverage: &Coverage) -> Result<Vec<Vec<Attribution>>> {
+    let history = History::new(&workspace.worktree, &workspace.store, &workspace.snapshots)?;
+    let (tree, mut all) = (workspace.present_tree()?, Vec::new());
+    for file in &coverage.files {
+        let mut found = history.lines(&file.path, tree, &LineSet::span(1, file.line_count), None)?;
+        // A step that changed many files would otherwise list them all in each.
+        for Attribution { origin, arrived_by, .. } in &mut found {
+            let steps = origin.step.iter_mut().chain(&mut origin.candidates).chain(arrived_by);
+            steps.for_each(|step| step.files.clear());
+        }
+        all.push(found);
+    }
+    Ok(all)
+}
+
 fn render(
     workspace: &Workspace,
     query: &Query,
@@ -148,15 +171,18 @@ fn render(
             replace(worktree, path, |out| Ok(lcov::write(out, coverage, &functions()?, counts)?))?;
         }
         Format::Json(detail) => replace(worktree, path, |out| json::write(out, coverage, &git()?, detail))?,
-        Format::Html | Format::HtmlWithFunctions => {
+        Format::Html(extras) => {
             let made = format!("{:.16} UTC", Timestamp::now().to_the_second());
             let facts = [query.in_words(workspace), git()?.in_words(), vec![made]].concat();
             let with_copies = with_copies(workspace, query, coverage, filter)?;
             let mut view = CoverageView::of(with_copies.as_ref().unwrap_or(coverage), worktree.name(), facts);
-            if format == Format::HtmlWithFunctions {
+            if extras.functions {
                 view.add_functions(functions()?);
             }
-            replace(worktree, path, |out| html::write(out, coverage, &view, &workspace.snapshots, filter))?;
+            let origins = if extras.origins { origins(workspace, coverage)? } else { Vec::new() };
+            replace(worktree, path, |out| {
+                html::write(out, coverage, &view, &origins, &workspace.snapshots, filter)
+            })?;
         }
         Format::Lcov(counts) => replace(worktree, path, |out| Ok(lcov::write(out, coverage, &[], counts)?))?,
         Format::Gcov(counts) => gcov::write(worktree, path, coverage, &workspace.snapshots, filter, counts)?,

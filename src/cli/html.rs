@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use super::filters::Filters;
 use super::output;
-use crate::app::reports::{self, Format};
+use crate::app::reports::{self, Format, PageExtras};
 
 /// Write read coverage as one web page that works offline, and print where.
 #[derive(Debug, clap::Args)]
@@ -16,6 +16,9 @@ pub struct Args {
     /// List the functions of each file, and how much of each was read. Every file is parsed for this.
     #[arg(long)]
     functions: bool,
+    /// Say who wrote each line. This takes as long as `blame` of every file.
+    #[arg(long)]
+    origins: bool,
     #[command(flatten)]
     filters: Filters,
 }
@@ -24,7 +27,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     let path = reports::write(
         &super::workspace::open_for_coverage(start)?,
         &args.filters.query(start),
-        if args.functions { Format::HtmlWithFunctions } else { Format::Html },
+        Format::Html(PageExtras { functions: args.functions, origins: args.origins }),
         args.out.as_deref(),
     )?;
     output::print_exact(format!("{}\n", path.display()).as_bytes())

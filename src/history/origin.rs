@@ -46,7 +46,8 @@ pub struct CommitInfo {
 }
 
 /// Lines that have one origin, and that arrived the same way.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[schemars(rename = "LineOrigin")]
 pub struct Attribution {
     pub lines: LineSet,
     pub origin: Origin,

@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use super::coverage_view::CoverageView;
 use crate::coverage::{Coverage, FileCoverage, Totals};
+use crate::history::Attribution;
 use crate::model::SCHEMA_VERSION;
 use crate::secrets::Filter;
 use crate::snapshot::SnapshotStore;
@@ -28,10 +29,12 @@ pub struct CoveragePage {
     sources: Vec<Option<[usize; 3]>>,
 }
 
+/// `origins` are those of each file's lines, or empty.
 pub fn write(
     out: &mut impl Write,
     coverage: &Coverage,
     view: &CoverageView<'_>,
+    origins: &[Vec<Attribution>],
     snapshots: &SnapshotStore,
     filter: &Filter,
 ) -> Result<()> {
@@ -53,6 +56,10 @@ pub fn write(
             let (packed, places) = block?;
             write_packed(out, &format!("source-{number}"), &packed)?;
             sources.extend(places);
+        }
+        for (file, origins) in origins.iter().enumerate() {
+            let json = filter.to_json(origins)?;
+            write_packed(out, &format!("origins-{file}"), &pack(|out| Ok(out.write_all(json.as_bytes())?))?)?;
         }
         // Its commands and prompts come from a log that has been filtered.
         write_packed(out, "view", &pack(|out| Ok(serde_json::to_writer(out, view)?))?)?;

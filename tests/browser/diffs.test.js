@@ -2,7 +2,18 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { broken, dashboard, numbered, Place, press, report, shows, TEST, texts } from "./support.js";
+import {
+  broken,
+  coveragePage,
+  dashboard,
+  numbered,
+  Place,
+  press,
+  report,
+  shows,
+  TEST,
+  texts,
+} from "./support.js";
 
 test("a change too long to show has both sides, and its guilty line first", async (context) => {
   const place = new Place({ "a.py": numbered("a", 5000) });
@@ -37,6 +48,26 @@ test("an unfolded diff stays as it is when new steps arrive", async (context) =>
   await page.locator(".step:not([aria-busy])").waitFor();
   assert.deepEqual(await texts(page, ".step h2"), ["Step 4"]);
   await shows(page, ".step .line.new", "line 1 of a");
+});
+
+test("folded and unfolded diffs are in the address, for their own step only", async (context) => {
+  const place = new Place({ "a.py": numbered("a", 40), "b.py": numbered("b", 40) });
+  place.call("sed -i.bak 's/line 20 /row /' a.py b.py; rm *.bak");
+  place.call("echo 'last = 1' >> a.py");
+  const page = await dashboard(context, place, { at: "session=s1&step=1" });
+  const isRestored = async () => {
+    await shows(page, ".step .line.new", "line 1 of a");
+    assert.deepEqual(await texts(page, ".diff:not([open]) summary code"), ["b.py"]);
+  };
+  await page.locator("button.gap").first().click();
+  await page.locator(".diff summary", { hasText: "b.py" }).click();
+  await page.reload();
+  await isRestored();
+  await page.locator("#step-2").click();
+  await shows(page, ".step .line.new", "last = 1");
+  assert.doesNotMatch(page.url(), /diffs/);
+  await page.goBack();
+  await isRestored();
 });
 
 test("a long prompt can be read whole", async (context) => {
@@ -92,6 +123,15 @@ test("a line of the source names the step or the commit that wrote it", async (c
   await shows(page, ".origin", /Written by step 3.*Tidy up a\.py/);
   await page.locator("#line-11").click();
   await shows(page, ".origin", /From commit \w{10} by dev · start/);
+});
+
+test("the coverage page names them too when written with --origins, and else says how to", async (context) => {
+  const at = "path=a.py&line=10";
+  const page = await coveragePage(context, broken(), { flags: ["--origins"], at });
+  await shows(page, ".origin", /Written by step 3 of session s1.*Tidy up a\.py/);
+  await page.locator("#line-11").click();
+  await shows(page, ".origin", /From commit \w{10} by dev · start/);
+  await shows(await coveragePage(context, broken(), { at }), ".origin code", "agentcov html --origins");
 });
 
 test("the agent's own test runs are on the timeline, also after a bundle", async (context) => {

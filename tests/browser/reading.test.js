@@ -57,6 +57,8 @@ test("a linked line is in view in a narrow window", async (context) => {
   await shows(page, "[aria-selected=true]", "line 300 of a");
   const { y, height } = await page.locator("#line-300").boundingBox();
   assert.ok(y >= 0 && y + height <= viewport.height, `at ${y}`);
+  const call = await page.locator(".details h3").first().boundingBox();
+  assert.ok(call.y + call.height <= viewport.height, `its details are at ${call.y}`);
 });
 
 test("with --diff an unchanged line still has its calls, and an unread changed line stands out", async (context) => {

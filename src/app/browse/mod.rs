@@ -24,9 +24,9 @@ use crate::agents::stamp;
 use crate::coverage::{Coverage, EventLog, Filter, Recording, SeenLines};
 use crate::diagnose::find::Finding;
 use crate::diagnose::{Undone, undo};
-use crate::history::{Attribution, History, Origin};
+use crate::history::{Attribution, History};
 use crate::hook::inbox;
-use crate::model::{LineSet, RelPath, SessionId, Step, StepKind, Timestamp, TreeId, count_lines, hinted};
+use crate::model::{LineSet, RelPath, SessionId, StepKind, Timestamp, TreeId, count_lines, hinted};
 use crate::repo::Worktree;
 use crate::report::coverage_view::CoverageView;
 use crate::report::diff::{DiffScope, source_text};
@@ -74,13 +74,6 @@ pub enum CulpritState {
     Rewritten,
     /// The search has no undo.
     Unknown,
-}
-
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct LineOrigin {
-    lines: LineSet,
-    origin: Origin,
-    arrived_by: Option<Step>,
 }
 
 impl Viewer {
@@ -221,14 +214,12 @@ impl Viewer {
     }
 
     /// Who wrote each line of a file, as it was after a step.
-    pub fn origins(&self, session: &SessionId, step: u32, path: &RelPath) -> Result<Vec<LineOrigin>> {
+    pub fn origins(&self, session: &SessionId, step: u32, path: &RelPath) -> Result<Vec<Attribution>> {
         self.with_record(|Recording { worktree, store, snapshots }| {
             let (id, tree) = (step_row(store, session, step)?.id, tree_after(store, session, step)?);
             let count = snapshots.content(tree, path)?.and_then(|content| count_lines(&content));
             let all = LineSet::span(1, count.unwrap_or(0));
-            let attributions = History::new(worktree, store, snapshots)?.lines(path, tree, &all, Some(id))?;
-            let view = |Attribution { lines, origin, arrived_by }| LineOrigin { lines, origin, arrived_by };
-            Ok(attributions.into_iter().map(view).collect())
+            History::new(worktree, store, snapshots)?.lines(path, tree, &all, Some(id))
         })
     }
 

@@ -21,9 +21,10 @@ use super::guard::{Token, guard};
 use super::search::{SearchFailure, Searches};
 use crate::app::Workspace;
 use crate::app::backfill::{Backfilled, Selection, backfill};
-use crate::app::browse::{self, CulpritState, LineOrigin, Pulse, RewindRequest, RewindView, Viewer};
+use crate::app::browse::{self, CulpritState, Pulse, RewindRequest, RewindView, Viewer};
 use crate::app::find::Request;
 use crate::diagnose::find::FindOptions;
+use crate::history::Attribution;
 use crate::model::{RelPath, SessionId, hinted};
 use crate::report::diff::DiffScope;
 use crate::report::html::CoveragePage;
@@ -40,7 +41,7 @@ pub struct PageTypes<'a>(
     RewindRequest,
     RewindView,
     CulpritState,
-    LineOrigin,
+    Attribution,
     browse::ReviewView,
     Backfilled,
 );

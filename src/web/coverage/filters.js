@@ -79,7 +79,7 @@ export function callFilters({ sessions, tasks, calls }, names) {
     {
       key: "subagent",
       noun: "subagent",
-      label: "All agents",
+      label: "With subagents",
       choices: subagents.length ? [["-", "Main agent only"], ...subagents] : [],
       admits: (call, value) => (call.subagent ?? "-") === value,
     },

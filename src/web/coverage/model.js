@@ -191,3 +191,11 @@ export class Model {
     return ranges;
   }
 }
+
+/**
+ * @param {Api.LineSet | null | undefined} lines
+ * @param {number} line
+ */
+export function isAmong(lines, line) {
+  return lines?.some(({ start, end }) => start <= line && line <= end) ?? false;
+}

@@ -74,7 +74,7 @@ export class CoverageReport {
       const options = [["", label], ...choices].map(([value, text]) => el("option", { value }, text));
       const select = el(
         "select",
-        { name: key, "aria-label": label, disabled: !choices.length, onchange },
+        { name: key, "aria-label": label, hidden: !choices.length, onchange },
         options,
       );
       return { ...filter, select };

@@ -1,7 +1,7 @@
 // A file: its source with each line coloured, and who read the chosen line.
 
 import { amend } from "../shared/address.js";
-import { el, fill, lazyRows, pagedList } from "../shared/dom.js";
+import { el, fill, lazyRows, pagedList, prose } from "../shared/dom.js";
 import { codeOf, highlight } from "../shared/highlight.js";
 import { counted, HIDDEN_CHARACTER, number, percent } from "../shared/text.js";
 import { COUNTED, rangesOf } from "./model.js";
@@ -166,11 +166,14 @@ export class SourcePane {
       const isInView =
         row.offsetTop >= scrollTop && row.offsetTop + row.offsetHeight <= scrollTop + clientHeight;
       if (!isInView) this.code.scrollTop = row.offsetTop - clientHeight / 3;
-      // In a narrow window the page scrolls too, and the source begins below the fold.
-      const { top, bottom } = row.getBoundingClientRect();
-      if (top < 0 || bottom > innerHeight) this.code.scrollIntoView({ block: "start" });
     }
     this.describe();
+    // In a narrow window the page scrolls too, and the line or its details may be below the fold.
+    if (
+      row &&
+      (row.getBoundingClientRect().top < 0 || this.details.getBoundingClientRect().top > 0.7 * innerHeight)
+    )
+      this.element.scrollIntoView({ block: "start" });
     if (line && !row) this.details.prepend(el("p", { class: "notice" }, `This file has no line ${line}.`));
   }
 
@@ -227,7 +230,13 @@ export class SourcePane {
         el("span", { class: "figure" }, unread ? `${number(unread)} of ${number(lines)} unread` : "all read"),
       );
     const origin = line > 0 && this.context.originOf && el("div", { class: "event origin" });
-    if (origin) this.context.originOf?.(entry.path, line).then((parts) => fill(origin, parts));
+    if (origin) {
+      fill(origin, el("p", { class: "muted" }, "Looking for who wrote it…"));
+      this.context
+        .originOf?.(entry.path, line)
+        .catch((error) => [el("p", { class: "muted" }, prose(`Who wrote it is not known: ${error.message}`))])
+        .then((parts) => fill(origin, parts));
+    }
     fill(
       this.details,
       !line &&

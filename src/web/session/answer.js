@@ -1,10 +1,10 @@
 // A search: how it stands while it runs, and then its answer.
 
+import { originInWords } from "../coverage/origins.js";
 import { link, visit } from "../shared/address.js";
 import { blank, el, fill, prose } from "../shared/dom.js";
 import { counted } from "../shared/text.js";
 import { diffOfHunk, fileDiffs, showsAll } from "./diff.js";
-import { originInWords } from "./origins.js";
 import {
   badge,
   button,
@@ -308,7 +308,7 @@ export class SearchPane {
       fileDiffs(await this.guiltyFiles(cause), { hunks }),
       factList([
         origin
-          ? ["Origin", originInWords({ origin, arrived_by }, model)]
+          ? ["Origin", originInWords({ origin, arrived_by }, (step) => stepLink(step, model))]
           : ["Step", [stepLink(step, model), ` · ${step.summary}`]],
         ["Generated", generated && generatedFrom(generated, model)],
         [

@@ -8,6 +8,7 @@ import { agentTestInWords, agentTestSign, outcomeSign } from "./verdicts.js";
 
 const MIN_COLUMN_PIXELS = 4;
 const MIN_TICK_PIXELS = 56;
+const SIGN_PIXELS = 17;
 
 export class SessionChart {
   /** What the lanes were last drawn for. @type {unknown[]} */
@@ -68,6 +69,7 @@ export class SessionChart {
     return (
       steps.find((step) => step === model.culprit) ??
       steps.find((step) => model.verdictsOn(step).length) ??
+      steps.find((step) => model.agentTests.has(step)) ??
       steps.find((step) => model.outline.changed_files[step]) ??
       first
     );
@@ -123,13 +125,20 @@ export class SessionChart {
    */
   bars(values, moodOf = () => false) {
     const most = Math.max(...values);
-    return values.map((value, column) =>
-      el("i", {
-        class: "bar",
-        "data-mood": moodOf(column),
-        style: `height: ${value ? `max(1px, ${(100 * value) / most}%)` : 0}`,
-      }),
-    );
+    /** @type {(column: number) => string} */
+    const height = (column) => (values[column] ? `max(1px, ${(100 * values[column]) / most}%)` : "0px");
+    /** @type {(mood: string | false, style: string) => HTMLElement} */
+    const bar = (mood, style) => el("i", { class: "bar", "data-mood": mood, style });
+    const moods = values.map((_, column) => moodOf(column));
+    if (this.span === 1) return moods.map((mood, column) => bar(mood, `height: ${height(column)}`));
+    // Hundreds of elements would slow every frame, so bars that touch are one shape for each colour.
+    return [...new Set(moods)].map((mood) => {
+      const corners = moods.flatMap((own, column) => {
+        const top = own === mood ? `calc(100% - ${height(column)})` : "100%";
+        return [column, column + 1].map((edge) => `${(100 * edge) / values.length}% ${top}`);
+      });
+      return bar(mood, `clip-path: polygon(0 100%, ${corners}, 100% 100%)`);
+    });
   }
 
   probability() {
@@ -155,14 +164,19 @@ export class SessionChart {
     ];
   }
 
-  /** A sign for the last of the agent's own test runs in each column. */
+  /** The signs of the agent's own test runs. Where they would overlap, failures stay, and then later runs. */
   agentTests() {
-    const columns = new Map(
-      [...this.model.agentTests].map(([step, run]) => [Math.floor(step / this.span), run]),
+    const room = ((this.model.last + 1) * SIGN_PIXELS) / (this.plot.clientWidth || 1000);
+    const hasFailed = (/** @type {Api.TestRun} */ run) => Number(run.status === "failed");
+    const runs = [...this.model.agentTests].sort(
+      ([a, first], [b, second]) => hasFailed(second) - hasFailed(first) || b - a,
     );
-    return [...columns].map(([column, run]) =>
-      this.at(column * this.span, el("span", {}, agentTestSign(run))),
-    );
+    /** @type {typeof runs} */
+    const kept = [];
+    for (const run of runs) if (kept.every(([step]) => Math.abs(step - run[0]) >= room)) kept.push(run);
+    return kept
+      .sort(([a], [b]) => a - b)
+      .map(([step, run]) => this.at(step, el("span", {}, agentTestSign(run))));
   }
 
   ticks() {

@@ -1,10 +1,9 @@
 // The coverage report, as it stood after the chosen step.
 
+import { lineOrigins } from "../coverage/origins.js";
 import { CoverageReport } from "../coverage/report.js";
 import { el, fill, prose } from "../shared/dom.js";
-import { isAmong } from "./diff.js";
-import { originInWords } from "./origins.js";
-import { button, missingStep } from "./parts.js";
+import { button, missingStep, stepLink } from "./parts.js";
 import { oneAtATime } from "./source.js";
 
 export class CoveragePane {
@@ -24,13 +23,16 @@ export class CoveragePane {
     const covered = model.source
       .coveredSteps?.(model.id)
       .map((step) => el("a", { to: { step, view: "coverage" } }, `After step ${step}`));
-    const controls = covered ?? [mover("Earlier", -1), mover("Later", 1)];
+    this.movers = [mover("Earlier", -1), mover("Later", 1)];
+    const controls = covered ?? this.movers;
     this.element = el("div", { class: "covered" }, el("header", {}, this.caption, controls), this.report);
     this.draw = oneAtATime(() => this.load());
   }
 
   async load() {
     const { source, id, chosen, outline } = this.model;
+    this.movers[0].toggleAttribute("disabled", chosen <= 0);
+    this.movers[1].toggleAttribute("disabled", chosen >= this.model.last);
     if (this.model.isStepMissing) {
       this.close();
       fill(this.caption);
@@ -63,24 +65,17 @@ export class CoveragePane {
       );
   }
 
-  /**
-   * Describes the origin of a line after `step`. Each file's origins are fetched once, when first asked for.
-   * @param {number} step
-   * @returns {import("../coverage/parts.js").PaneContext["originOf"]}
-   */
+  /** @param {number} step */
   originsAt(step) {
     const { model } = this;
     const { origins } = model.source;
-    if (!origins) return undefined;
-    /** @type {Map<string, Promise<Api.LineOrigin[]>>} */
-    const files = new Map();
-    return async (path, line) => {
-      if (!files.has(path)) files.set(path, origins(model.id, step, path));
-      const written = (await files.get(path))?.find(({ lines }) => isAmong(lines, line));
-      if (!written) return [];
-      const author = written.origin.kind === "step" ? written.origin.step : undefined;
-      return [...originInWords(written, model), author?.prompt && el("blockquote", {}, author.prompt)];
-    };
+    return (
+      origins &&
+      lineOrigins(
+        (path) => origins(model.id, step, path),
+        (author) => stepLink(author, model),
+      )
+    );
   }
 
   /** Stops the report from listening to keys and to the address. */

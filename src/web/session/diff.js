@@ -1,5 +1,6 @@
 // Changed files side by side or, where there is no room for that, in one column.
 
+import { isAmong } from "../coverage/model.js";
 import { el, fill, pagedList } from "../shared/dom.js";
 import { codeOf, highlight } from "../shared/highlight.js";
 import { capitalised, counted, number } from "../shared/text.js";
@@ -15,6 +16,9 @@ import { badge, button } from "./parts.js";
  * @property {Api.KeptHunk[]} [hunks] The guilty ones.
  * @property {string[]} [notByAgent] The files to mark as holding edits that the agent did not make.
  * @property {(extent: import("./source.js").Extent) => Promise<FileDiff | undefined>} [more]
+ * @property {Folds} [folds] Where what the reader folds and unfolds is kept.
+ *
+ * @typedef {{has: (fold: string) => boolean, set: (fold: string, isSet: boolean) => void}} Folds
  */
 
 /** The lines of a longer block are paired in order. */
@@ -240,25 +244,25 @@ function diffLines(file, guilty, expand) {
 }
 
 /**
- * @param {Api.LineSet | null | undefined} lines
- * @param {number} line
- */
-export function isAmong(lines, line) {
-  return lines?.some(({ start, end }) => start <= line && line <= end) ?? false;
-}
-
-/**
  * @param {FileDiff} file
  * @param {DiffOptions} options
  */
-export function fileDiff(file, { hunks = [], notByAgent = [], more }) {
-  const element = el("details", { class: "diff", open: true });
+export function fileDiff(file, { hunks = [], notByAgent = [], more, folds }) {
+  const [closed, rest, whole] = ["closed", "rest", "whole"].map((how) => `${how}:${file.path}`);
+  const element = el("details", { class: "diff", open: !folds?.has(closed) });
+  // A click that opens or closes it comes before the change.
+  const onclick = () => folds?.set(closed, element.open);
+  /** @param {boolean} isWhole */
+  const unfold = async (isWhole) => {
+    const wanted = { path: file.path, whole: isWhole };
+    draw((await more?.(wanted)) ?? file, wanted);
+  };
   /** @type {(file: FileDiff, extent: import("./source.js").Extent) => void} */
   const draw = (file, extent) => {
     /** @param {number} [line] Given when the whole file is wanted. */
     const load = async (line) => {
-      const wanted = { path: file.path, whole: line !== undefined };
-      draw((await more?.(wanted)) ?? file, wanted);
+      folds?.set(line === undefined ? rest : whole, true);
+      await unfold(line !== undefined);
       element.querySelector("summary")?.focus({ preventScroll: true });
       for (const side of element.querySelectorAll(`[data-at="${line}"]`))
         side.scrollIntoView({ block: "center" });
@@ -294,7 +298,7 @@ export function fileDiff(file, { hunks = [], notByAgent = [], more }) {
       element,
       el(
         "summary",
-        {},
+        { onclick },
         el("code", {}, file.moved_from ? `${file.moved_from} → ${file.path}` : file.path),
         file.change !== "modify" && badge(file.change === "add" ? "new" : "deleted"),
         notByAgent.includes(file.path) && badge("has edits that were not the agent's", "unsure"),
@@ -316,6 +320,7 @@ export function fileDiff(file, { hunks = [], notByAgent = [], more }) {
     );
   };
   draw(file, {});
+  if (more && (folds?.has(whole) || folds?.has(rest))) unfold(folds.has(whole));
   return element;
 }
 
@@ -328,7 +333,12 @@ export function fileDiffs(files, options) {
   const isGuilty = (/** @type {FileDiff} */ file) =>
     Number(options.hunks?.some(({ path }) => path === file.path) ?? 0);
   const inOrder = [...files].sort((a, b) => isGuilty(b) - isGuilty(a));
-  const list = pagedList(inOrder, 60, (file) => el("li", {}, fileDiff(file, options)));
+  const list = pagedList(
+    inOrder,
+    60,
+    (file) => el("li", {}, fileDiff(file, options)),
+    options.folds && "files",
+  );
   const isInDoubt = files.some((file) => file.is_in_doubt);
   const unread = isInDoubt ? "not known to have been shown to the agent" : "never shown to the agent";
   return el(

@@ -54,8 +54,8 @@ export function sessionList({ sessions, searches }, actions, searching) {
         searching.includes(id)
           ? badge("Searching", "busy")
           : label && badge(search?.is_own_step ? `${label}: step ${search.culprit}` : label, mood),
-        figure(number(steps), "steps"),
-        figure(number(changing_steps), "edits"),
+        figure(number(steps), steps === 1 ? "step" : "steps"),
+        figure(number(changing_steps), changing_steps === 1 ? "edit" : "edits"),
         figure(spent ? compact(spent) : "–", "tokens"),
       ),
     );

@@ -20,17 +20,22 @@ export function reviewPane(actions, names) {
     value: base,
   });
   const result = el("div", { class: "review" });
-  const onsubmit = (/** @type {Event} */ event) => {
-    event.preventDefault();
-    visit(link({ base: input.value.trim() }));
-  };
-  const form = el("form", { onsubmit }, input, el("button", { class: "primary" }, "Review"));
-  if (base) {
-    fill(result, el("p", { class: "muted" }, "Working it out…"));
+  const load = () => {
+    fill(result, el("p", { class: "muted", role: "status" }, "Tracing who wrote each changed line…"));
     actions.review(base).then(
       (review) => fill(result, reviewParts(review, names)),
       (error) => fill(result, el("p", { class: "problem", role: "alert" }, prose(explanation(error)))),
     );
+  };
+  const onsubmit = (/** @type {Event} */ event) => {
+    event.preventDefault();
+    // The files may have changed since the same revision was reviewed.
+    if (base && input.value.trim() === base) load();
+    else visit(link({ base: input.value.trim() }));
+  };
+  const form = el("form", { onsubmit }, input, el("button", { class: "primary" }, "Review"));
+  if (base) {
+    load();
   } else {
     fill(
       result,

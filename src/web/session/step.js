@@ -1,6 +1,6 @@
 // One step: what was asked, what was run, what the model was shown, and what changed.
 
-import { amend } from "../shared/address.js";
+import { amend, asked, note } from "../shared/address.js";
 import { el, fill, pagedList, prose } from "../shared/dom.js";
 import { capitalised, counted } from "../shared/text.js";
 import { fileDiffs } from "./diff.js";
@@ -44,10 +44,23 @@ export class StepPane {
   shown = -1;
   /** The diffs, and what they show. They are kept while that stays the same, with whatever was unfolded. */
   diffs = { key: "", element: el("div") };
+  /** How they are folded, as the address has it. */
+  folded = "";
 
   /** @param {import("./model.js").SessionModel} model */
   constructor(model) {
     this.model = model;
+    /** @type {import("./diff.js").Folds} */
+    this.folds = {
+      has: (fold) => asked("diffs").split("\n").includes(fold),
+      set: (fold, isSet) => {
+        const others = asked("diffs")
+          .split("\n")
+          .filter((other) => other && other !== fold);
+        this.folded = [...others, ...(isSet ? [fold] : [])].join("\n");
+        note({ diffs: this.folded });
+      },
+    };
     // Whoever unfolds something here is reading it, so the next step must not take its place.
     const stopFollowing = (/** @type {any} */ event) =>
       model.rule && event.target.closest(".diff, .facts, .run") && amend({ step: this.shown });
@@ -68,6 +81,7 @@ export class StepPane {
       this.drawn = "";
       return fill(element, missingStep(model));
     }
+    if (this.folded !== asked("diffs")) [this.folded, this.drawn, this.diffs.key] = [asked("diffs"), "", ""];
     const runs = model.runsByStep.get(chosen) ?? [];
     const facts = [
       chosen,
@@ -201,7 +215,7 @@ export class StepPane {
     const hunks = model.causesIn(step.number).flatMap((cause) => cause.hunks);
     const key = JSON.stringify([step.id, hunks, files]);
     if (key !== this.diffs.key) {
-      const diffs = fileDiffs(files, { hunks, more: model.source.actions && more });
+      const diffs = fileDiffs(files, { hunks, more: model.source.actions && more, folds: this.folds });
       this.diffs = {
         key,
         element: el(

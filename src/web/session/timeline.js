@@ -7,7 +7,7 @@ import { badge } from "./parts.js";
 import { agentTestSign, outcomeSign } from "./verdicts.js";
 
 const STEP_ROW_PIXELS = 30;
-const SPARE_ROWS = 12;
+const SPARE_ROWS = 6;
 
 export class StepList {
   /** The step that was last scrolled to. @type {number | undefined} */
@@ -17,6 +17,8 @@ export class StepList {
   listed = [];
   /** The outline that the steps' texts were last asked for, and fetched for. @type {unknown[]} */
   textsOf = [];
+  /** What the rows in the page were made from. @type {unknown[]} */
+  painted = [];
 
   /**
    * @param {import("./model.js").SessionModel} model
@@ -184,22 +186,31 @@ export class StepList {
     this.model.loadRows(items.filter((item) => typeof item === "number"))?.then(() => this.paint());
     const chosen = this.model.isStepMissing ? -1 : this.model.chosen;
     this.rows.style.translate = `0 ${first * STEP_ROW_PIXELS}px`;
-    fill(
-      this.rows,
-      items.map((item) =>
-        typeof item === "number"
-          ? this.row(item, item === chosen)
-          : el("p", { class: "turn", title: item }, el("span", {}, item)),
-      ),
-    );
+    const wanted = [
+      items.join(),
+      this.model.outline,
+      this.model.search,
+      this.model.running,
+      ...items.map((item) => this.model.rows[Number(item)]),
+    ];
+    if (wanted.some((part, index) => part !== this.painted[index])) {
+      fill(
+        this.rows,
+        items.map((item) =>
+          typeof item === "number"
+            ? this.row(item)
+            : el("p", { class: "turn", title: item }, el("span", {}, item)),
+        ),
+      );
+    }
+    this.painted = wanted;
+    this.rows.querySelector("[aria-selected=true]")?.setAttribute("aria-selected", "false");
+    this.rows.querySelector(`#step-${chosen}`)?.setAttribute("aria-selected", "true");
     this.scroller.setAttribute("aria-activedescendant", items.includes(chosen) ? `step-${chosen}` : "");
   }
 
-  /**
-   * @param {number} step
-   * @param {boolean} isChosen
-   */
-  row(step, isChosen) {
+  /** @param {number} step */
+  row(step) {
     const { model } = this;
     const [row, files] = [model.rows[step], model.outline.changed_files[step]];
     const [role, tests] = [model.roleOf(step), model.agentTests.get(step)];
@@ -208,7 +219,7 @@ export class StepList {
       {
         id: `step-${step}`,
         role: "option",
-        "aria-selected": String(isChosen),
+        "aria-selected": "false",
         "data-step": step,
         "data-kind": row?.kind,
         "data-edit": files > 0,

@@ -10,6 +10,8 @@
  * @property {string | number} search The id of a stored search.
  * @property {string} filter Words that a listed step must have.
  * @property {string} edits Set when only steps that changed files are listed.
+ * @property {string} diffs How the step's diffs were folded and unfolded: lines such as `whole:a.py`.
+ * @property {string | number} files How many of those diffs are listed.
  * @property {string} path The file or folder of the coverage view.
  * @property {string | number} line
  * @property {string} mode How lines are coloured.
@@ -31,13 +33,14 @@ export function asked(key) {
 }
 
 /**
- * The address with `changes` made to it.
+ * The address with `changes` made to it. What was unfolded in one step does not carry to another.
  * @param {ViewChange} changes
  * @param {string} base The part after the `#`. By default, that of the present address.
  */
 export function link(changes, base = location.hash.slice(1)) {
   const parts = new URLSearchParams(base);
-  for (const [key, value] of Object.entries(changes)) {
+  const leavesStep = "step" in changes && String(changes.step) !== parts.get("step");
+  for (const [key, value] of Object.entries({ ...(leavesStep && { diffs: "", files: "" }), ...changes })) {
     if (value === "") parts.delete(key);
     else parts.set(key, String(value));
   }

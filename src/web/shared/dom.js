@@ -127,7 +127,7 @@ export function lazyRows(scroller, count, eager, makeRow) {
  * @param {Item[]} items
  * @param {number} page
  * @param {(item: Item) => HTMLElement} makeItem
- * @param {"unread" | "unknown" | "uncounted"} [key] Where the address keeps its length.
+ * @param {"unread" | "unknown" | "uncounted" | "files"} [key] Where the address keeps its length.
  */
 export function pagedList(items, page, makeItem, key) {
   const list = el("ul", { class: "list" });
