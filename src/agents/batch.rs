@@ -29,6 +29,8 @@ pub struct ParsedBatch {
 pub struct Outcome {
     /// The benchmark's name for the task.
     pub task: Option<String>,
+    /// The model that was configured, which a run without a reply names nowhere else.
+    pub model: Option<String>,
     /// How the run ended, in the harness's own word.
     pub status: Option<String>,
     pub dollars: Option<f64>,

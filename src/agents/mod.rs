@@ -38,6 +38,6 @@ pub use catalog::Catalog;
 pub use name::AgentName;
 pub use registry::{AGENTS, behind_mcp_client, common_payload, hook_event, named};
 pub use shared::folders::stamp;
-pub use shared::jsonl::lossy_json;
+pub use shared::jsonl::{has_extension, lossy_json};
 pub use transcript::{Transcript, Wanted};
 pub use words::{Words, call_with_words};

@@ -3,36 +3,28 @@
 use std::io::{self, Write};
 
 use super::table::{Cell, Column, TableWriter};
+use crate::model::text::spreadsheet_text;
 
-pub struct Csv<W>(W);
+pub struct Csv<W: Write>(csv::Writer<W>);
 
 impl<W: Write> Csv<W> {
     pub fn new(out: W, columns: &[Column]) -> io::Result<Self> {
-        let mut csv = Self(out);
-        csv.row(&Vec::from_iter(columns.iter().map(|(name, _)| Cell::from(*name))))?;
-        Ok(csv)
+        let mut table = csv::Writer::from_writer(out);
+        table.write_record(columns.iter().map(|(name, _)| name))?;
+        Ok(Self(table))
     }
 }
 
 impl<W: Write> TableWriter for Csv<W> {
     fn row(&mut self, cells: &[Cell]) -> io::Result<()> {
-        let out = &mut self.0;
-        for (index, cell) in cells.iter().enumerate() {
-            if index > 0 {
-                out.write_all(b",")?;
-            }
-            match cell {
-                Cell::Null => {}
-                Cell::Text(text) if text.contains([',', '"', '\n', '\r']) => {
-                    write!(out, "\"{}\"", text.replace('"', "\"\""))?;
-                }
-                Cell::Text(text) => out.write_all(text.as_bytes())?,
-                Cell::Integer(number) => write!(out, "{number}")?,
-                Cell::Real(number) => write!(out, "{number}")?,
-                Cell::Flag(flag) => write!(out, "{flag}")?,
-            }
-        }
-        out.write_all(b"\n")
+        let field = |cell: &Cell| match cell {
+            Cell::Null => String::new(),
+            Cell::Text(text) => spreadsheet_text(text),
+            Cell::Integer(number) => number.to_string(),
+            Cell::Real(number) => number.to_string(),
+            Cell::Flag(flag) => flag.to_string(),
+        };
+        Ok(self.0.write_record(cells.iter().map(field))?)
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {

@@ -1,13 +1,13 @@
 //! Reference patches: the lines that a right answer changes.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
+use crate::agents::has_extension;
 use crate::model::patch::parse_unified;
 use crate::model::{Change, Hunk, HunkLine, LineSet, hinted};
 
@@ -29,7 +29,7 @@ struct Instance {
 }
 
 const FORMS: &str =
-    "give a patch, a folder of TASK.patch or TASK.diff files, or JSON Lines with `instance_id` and `patch`";
+    "give a patch, a folder of TASK.patch or TASK.diff files, or JSON objects with `instance_id` and `patch`";
 
 impl Gold {
     pub fn load(path: &Path) -> Result<Self> {
@@ -37,9 +37,7 @@ impl Gold {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        let has_extension =
-            |path: &Path, wanted: &[&str]| wanted.iter().any(|one| path.extension() == Some(one.as_ref()));
-        let from_file = |path: &Path| Patch::parse(&String::from_utf8_lossy(&fs::read(path)?));
+        let from_file = |path: &Path| Patch::parse(&text_of(path)?);
         let mut tasks = BTreeMap::new();
         if path.is_dir() {
             for entry in fs::read_dir(path)? {
@@ -50,14 +48,16 @@ impl Gold {
                 }
             }
         } else if has_extension(path, &["jsonl", "json"]) {
-            for (line, number) in BufReader::new(File::open(path)?).lines().zip(1..) {
-                let line = line?;
-                if line.trim().is_empty() {
-                    continue;
-                }
-                let Instance { instance_id, patch } = serde_json::from_str(&line)
-                    .map_err(|_| hinted(format!("line {number} is not a task with a patch"), FORMS))?;
-                tasks.insert(instance_id.clone(), Patch::parse(&patch).context(instance_id)?);
+            let text = text_of(path)?;
+            let instances: serde_json::Result<Vec<Instance>> = if text.trim_start().starts_with('[') {
+                serde_json::from_str(&text)
+            } else {
+                serde_json::Deserializer::from_str(&text).into_iter().collect()
+            };
+            for Instance { instance_id, patch } in
+                instances.map_err(|error| hinted(error.to_string(), FORMS))?
+            {
+                tasks.insert(instance_id.trim().to_owned(), Patch::parse(&patch).context(instance_id)?);
             }
         } else {
             return from_file(path).map(Self::ForEveryRun);
@@ -80,11 +80,15 @@ impl Gold {
     }
 }
 
+fn text_of(path: &Path) -> Result<String> {
+    Ok(String::from_utf8_lossy(&fs::read(path)?).trim_start_matches('\u{feff}').to_owned())
+}
+
 impl Patch {
     fn parse(text: &str) -> Result<Self> {
         let mut files = BTreeMap::<String, LineSet>::new();
         for edit in parse_unified(text).ok_or_else(|| hinted("it is not a unified diff", FORMS))? {
-            let lines = files.entry(edit.path).or_default();
+            let lines = files.entry(edit.path.trim_start_matches("./").to_owned()).or_default();
             if let Change::Patch(hunks) = &edit.change {
                 hunks.iter().for_each(|hunk| add_changed_lines(hunk, lines));
             }

@@ -11,8 +11,8 @@ use parquet::schema::parser::parse_message_type;
 
 use super::table::{Cell, Column, TableWriter, Type};
 
-/// A row group is held in memory until it has this many rows.
-const GROUP_ROWS: usize = 20_000;
+/// A row group is held in memory until it has this many cells.
+const GROUP_CELLS: usize = 100_000;
 
 pub struct Parquet<W: Write + Send> {
     file: SerializedFileWriter<W>,
@@ -25,7 +25,9 @@ pub struct Parquet<W: Write + Send> {
 struct Values {
     /// For each row, 1 unless it is null.
     levels: Vec<i16>,
-    texts: Vec<ByteArray>,
+    /// All the texts, one after another, and where each ends.
+    text: Vec<u8>,
+    ends: Vec<usize>,
     integers: Vec<i64>,
     reals: Vec<f64>,
     flags: Vec<bool>,
@@ -56,7 +58,15 @@ impl<W: Write + Send> Parquet<W> {
             let values = std::mem::take(held);
             let levels = Some(&values.levels[..]);
             match kind {
-                Type::Text => column.typed::<ByteArrayType>().write_batch(&values.texts, levels, None),
+                Type::Text => {
+                    let (all, mut start) = (ByteArray::from(values.text), 0);
+                    let text = |&end: &usize| {
+                        let from = std::mem::replace(&mut start, end);
+                        all.slice(from, end - from)
+                    };
+                    let texts: Vec<_> = values.ends.iter().map(text).collect();
+                    column.typed::<ByteArrayType>().write_batch(&texts, levels, None)
+                }
                 Type::Integer => column.typed::<Int64Type>().write_batch(&values.integers, levels, None),
                 Type::Real => column.typed::<DoubleType>().write_batch(&values.reals, levels, None),
                 Type::Flag => column.typed::<BoolType>().write_batch(&values.flags, levels, None),
@@ -73,13 +83,16 @@ impl<W: Write + Send> TableWriter for Parquet<W> {
             values.levels.push((*cell != Cell::Null).into());
             match cell {
                 Cell::Null => {}
-                Cell::Text(text) => values.texts.push(text.as_str().into()),
+                Cell::Text(text) => {
+                    values.text.extend(text.as_bytes());
+                    values.ends.push(values.text.len());
+                }
                 Cell::Integer(number) => values.integers.push(*number),
                 Cell::Real(number) => values.reals.push(*number),
                 Cell::Flag(flag) => values.flags.push(*flag),
             }
         }
-        if self.held[0].levels.len() < GROUP_ROWS {
+        if self.held[0].levels.len() * self.columns.len() < GROUP_CELLS {
             Ok(())
         } else {
             self.end_group().map_err(io::Error::other)

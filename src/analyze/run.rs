@@ -17,7 +17,7 @@ use crate::model::{
     AccessKind, Action, Activity, Call, Change, Event, FileEdit, LineSet, Timestamp, Tokens, path,
 };
 use crate::secrets::redact;
-use crate::shell::{self, Reach};
+use crate::shell::{Parsed, Reach, SimpleCommand};
 
 const COMMAND_COLUMNS: usize = 500;
 
@@ -29,6 +29,8 @@ pub struct Rows {
     edits: Vec<[Cell; EDITS.len()]>,
     pub has_failed: bool,
     pub has_gold: bool,
+    /// It read or edited a file of its reference patch.
+    pub meets_gold: bool,
 }
 
 impl Rows {
@@ -41,9 +43,14 @@ impl Rows {
     }
 }
 
-/// `file` is the transcript's path as the user gave it.
-pub fn rows_of_run(file: &Path, transcript: &Transcript, gold: Option<&Gold>) -> Rows {
-    read(file, transcript, gold).unwrap_or_else(|error| failure(file, &transcript.session.0, &error))
+/// `file` is the transcript's path as the user gave it, and `first` its first batch if that has been read.
+pub fn rows_of_run(
+    file: &Path,
+    transcript: &Transcript,
+    first: Option<ParsedBatch>,
+    gold: Option<&Gold>,
+) -> Rows {
+    read(file, transcript, first, gold).unwrap_or_else(|error| failure(file, &transcript.session.0, &error))
 }
 
 /// For a file in which no run was found.
@@ -57,7 +64,15 @@ fn failure(file: &Path, session: &str, error: &anyhow::Error) -> Rows {
     for (cell, text) in run.iter_mut().zip([&*id, &*file.to_string_lossy(), &*redact(&error)]) {
         *cell = text.into();
     }
-    Rows { run, steps: Vec::new(), reads: Vec::new(), edits: Vec::new(), has_failed: true, has_gold: false }
+    Rows {
+        run,
+        steps: Vec::new(),
+        reads: Vec::new(),
+        edits: Vec::new(),
+        has_failed: true,
+        has_gold: false,
+        meets_gold: false,
+    }
 }
 
 /// Many runs of one task may share a session's name, but not a file as well.
@@ -67,9 +82,14 @@ fn run_id(file: &Path, session: &str) -> String {
     id
 }
 
-fn read(file: &Path, transcript: &Transcript, gold: Option<&Gold>) -> Result<Rows> {
+fn read(
+    file: &Path,
+    transcript: &Transcript,
+    first: Option<ParsedBatch>,
+    gold: Option<&Gold>,
+) -> Result<Rows> {
     let agent = agents::named(transcript.agent.as_str()).context("no reader for this agent")?;
-    let mut batch = agent.read(transcript, None)?;
+    let mut batch = first.map_or_else(|| agent.read(transcript, None), Ok)?;
     let outcome = std::mem::take(&mut batch.outcome);
     let (task, patch) = gold.and_then(|gold| gold.of(outcome.task.as_deref(), file)).unzip();
     let outcome = Outcome { task: outcome.task.or(task.flatten().map(str::to_owned)), ..outcome };
@@ -99,6 +119,7 @@ struct Run<'a> {
     prompts: FxHashSet<(Timestamp, String)>,
     requests: FxHashMap<String, Tokens>,
     models: BTreeSet<String>,
+    edits_gold: bool,
     test_runs: u32,
     skipped: u64,
     files_read: FxHashSet<String>,
@@ -131,18 +152,19 @@ impl Run<'_> {
     fn take_call(&mut self, activity: &Activity, call: &Call) {
         let step = self.steps.len() + 1;
         self.root.get_or_insert_with(|| path::join(&call.cwd, ""));
-        unchecked_accesses(call).iter().for_each(|access| self.take_read(step, access));
-        let (mut shown_command, mut runs_tests) = (None, false);
-        match &call.action {
-            Action::Edit(edits) if !call.failed => self.take_edits(step, call, edits),
-            Action::Shell { command } => {
-                let effects = shell::effects(command, &call.cwd);
-                self.take_edits(step, call, &effects.edits);
-                runs_tests =
-                    effects.reach == Reach::Unlikely && CommandKind::of(command) == CommandKind::Tests;
-                shown_command = Some(cut(&redact(command), COMMAND_COLUMNS).into_owned());
-            }
-            _ => {}
+        let command = if let Action::Shell { command } = &call.action { Some(command) } else { None };
+        let parsed = command.map(|command| Parsed::new(command, &call.cwd));
+        unchecked_accesses(call, parsed.as_ref()).iter().for_each(|access| self.take_read(step, access));
+        let mut runs_tests = false;
+        if let Some(parsed) = parsed {
+            let effects = parsed.effects();
+            self.take_edits(step, call, &effects.edits);
+            let is_runner = |program: &SimpleCommand| CommandKind::of_program(program) == CommandKind::Tests;
+            runs_tests = effects.reach != Reach::Nothing && parsed.commands().iter().any(is_runner);
+        } else if let Action::Edit(edits) = &call.action
+            && !call.failed
+        {
+            self.take_edits(step, call, edits);
         }
         self.test_runs += u32::from(runs_tests);
         self.steps.push([
@@ -153,7 +175,7 @@ impl Run<'_> {
             activity.thread.as_deref().into(),
             call.tool.as_str().into(),
             action_name(&call.action).into(),
-            shown_command.as_deref().into(),
+            command.map_or(Cell::Null, |command| Cell::Text(shown_command(command))),
             call.failed.into(),
             runs_tests.into(),
         ]);
@@ -186,6 +208,7 @@ impl Run<'_> {
             let name = if let Change::Copy { to } = &edit.change { to } else { &edit.path };
             let path = self.named(&path::join(&call.cwd, name));
             let is_gold = self.gold.as_ref().map(|gold| gold.patch.file(&path).is_some());
+            self.edits_gold |= is_gold == Some(true);
             let change = change_name(&edit.change);
             self.edits.push([
                 self.id.as_str().into(),
@@ -215,7 +238,7 @@ impl Run<'_> {
             transcript.agent.as_str().into(),
             transcript.session.0.as_str().into(),
             outcome.task.as_deref().into(),
-            (!models.is_empty()).then_some(models.as_str()).into(),
+            (!models.is_empty()).then_some(models.as_str()).or(outcome.model.as_deref()).into(),
             outcome.status.as_deref().into(),
             outcome.dollars.into(),
             tokens.map(|tokens| tokens.input).into(),
@@ -233,8 +256,17 @@ impl Run<'_> {
             gold.and_then(|gold| gold.all_step).into(),
             gold.and_then(|gold| gold.file_step).into(),
         ];
-        let has_gold = gold.is_some();
-        Rows { run, steps: self.steps, reads: self.reads, edits: self.edits, has_failed: false, has_gold }
+        let (has_gold, meets_gold) =
+            (gold.is_some(), self.edits_gold || gold.is_some_and(|gold| gold.file_step.is_some()));
+        Rows {
+            run,
+            steps: self.steps,
+            reads: self.reads,
+            edits: self.edits,
+            has_failed: false,
+            has_gold,
+            meets_gold,
+        }
     }
 }
 
@@ -279,6 +311,16 @@ impl<'a> GoldProgress<'a> {
         }
         true
     }
+}
+
+/// Only the lines that can be shown are searched for secrets, since a command may hold a whole file.
+fn shown_command(command: &str) -> String {
+    let from = command.ceil_char_boundary(COMMAND_COLUMNS);
+    let head = match command[from..].find('\n') {
+        Some(end) => redact(&command[..from + end]) + "…",
+        None => redact(command),
+    };
+    cut(&head, COMMAND_COLUMNS).into_owned()
 }
 
 fn action_name(action: &Action) -> &'static str {

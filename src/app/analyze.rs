@@ -3,11 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::OnceLock;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashSet;
 
-use crate::agents::{AGENTS, Transcript};
+use crate::agents::trajectory::{benchmark_run, harbor_trial};
+use crate::agents::{AGENTS, Transcript, has_extension};
 pub use crate::analyze::Format;
 use crate::analyze::{Gold, Rows, TABLES, rows_of_failure, rows_of_run, writer};
 use crate::model::hinted;
@@ -57,6 +59,8 @@ pub struct Analyzed {
     pub failures: usize,
     /// Runs for which a reference patch was found.
     pub with_gold: usize,
+    /// Those of them that read or edited one of its files.
+    pub meeting_gold: usize,
 }
 
 /// `progress` is given how many files are done, and how many there are.
@@ -73,14 +77,25 @@ pub fn analyze(request: &Request, mut progress: impl FnMut(usize, usize)) -> Res
         let (mut writers, mut analyzed) = (writers.collect::<Result<Vec<_>, _>>()?, Analyzed::default());
         for (batch, number) in own.chunks(AT_ONCE).zip(0..) {
             progress(number * AT_ONCE, own.len());
-            let found: Vec<_> =
-                parallel::map(batch, 1, |file| inputs.runs_in(file)).into_iter().flatten().collect();
-            for rows in
-                found.chunks(AT_ONCE).flat_map(|runs| parallel::map(runs, 1, |run| run.rows(gold.as_ref())))
+            let (mut done, mut waiting) = (Vec::new(), Vec::new());
+            for (file, found) in
+                batch.iter().zip(parallel::map(batch, 1, |file| inputs.read(file, gold.as_ref())))
             {
+                match found {
+                    Found::Rows(rows) => done.push(*rows),
+                    Found::Runs(runs) => waiting.extend(runs.into_iter().map(|run| (file, run))),
+                }
+            }
+            let read = |runs| {
+                parallel::map(runs, 1, |(file, run): &(&&PathBuf, _)| {
+                    rows_of_run(file, run, None, gold.as_ref())
+                })
+            };
+            for rows in done.into_iter().chain(waiting.chunks(AT_ONCE).flat_map(read)) {
                 analyzed.runs += usize::from(!rows.has_failed);
                 analyzed.failures += usize::from(rows.has_failed);
                 analyzed.with_gold += usize::from(rows.has_gold);
+                analyzed.meeting_gold += usize::from(rows.meets_gold);
                 for (writer, rows) in writers.iter_mut().zip(rows.by_table()) {
                     rows.into_iter().try_for_each(|row| writer.row(row))?;
                 }
@@ -119,13 +134,16 @@ fn part_path(request: &Request, table: &str) -> Result<PathBuf> {
 struct Inputs<'a> {
     /// Sorted, and spelled as the user gave them.
     files: Vec<PathBuf>,
-    absolute: FxHashSet<PathBuf>,
+    /// Few formats need it.
+    absolute: OnceLock<FxHashSet<PathBuf>>,
     named: FxHashSet<&'a PathBuf>,
 }
 
-struct Found<'a> {
-    file: &'a Path,
-    run: Result<Transcript>,
+enum Found {
+    /// Of the file's one run, or of its error.
+    Rows(Box<Rows>),
+    /// Still to be read.
+    Runs(Vec<Transcript>),
 }
 
 impl<'a> Inputs<'a> {
@@ -157,37 +175,40 @@ impl<'a> Inputs<'a> {
         files.sort_unstable();
         files.dedup();
         ensure!(!files.is_empty(), "there are no files in the paths given");
-        let absolute = files.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
-        Ok(Self { files, absolute, named: request.paths.iter().collect() })
+        let named: FxHashSet<_> = request.paths.iter().collect();
+        // The rest of a Harbor trial is its settings, and the inner agent's own log of the same run.
+        let trials: FxHashSet<_> =
+            files.iter().filter_map(|file| harbor_trial(file)).map(Path::to_owned).collect();
+        files.retain(|file| {
+            let is_in_trial = !trials.is_empty() && file.ancestors().any(|folder| trials.contains(folder));
+            !is_in_trial || harbor_trial(file).is_some() || named.contains(file)
+        });
+        Ok(Self { files, absolute: OnceLock::new(), named })
+    }
+
+    fn read(&self, file: &PathBuf, gold: Option<&Gold>) -> Found {
+        let read = || {
+            let path = std::path::absolute(file)?;
+            match benchmark_run(&path) {
+                Some((run, batch)) => Ok(Found::Rows(rows_of_run(file, &run, Some(batch), gold).into())),
+                None => self.runs_in(file, &path).map(Found::Runs),
+            }
+        };
+        read().unwrap_or_else(|error| Found::Rows(rows_of_failure(file, &error).into()))
     }
 
     /// A subagent's file leads to its parent's run, which is left to the parent's file if that is here too.
-    fn runs_in<'f>(&self, file: &'f PathBuf) -> Vec<Found<'f>> {
-        let identify = || {
-            let path = std::path::absolute(file)?;
-            for agent in AGENTS {
-                let mut runs = agent.identify(&path)?;
-                if !runs.is_empty() {
-                    runs.retain(|run| run.path == path || !self.absolute.contains(&run.path));
-                    return Ok(runs);
-                }
+    fn runs_in(&self, file: &PathBuf, path: &Path) -> Result<Vec<Transcript>> {
+        let all = || self.files.iter().flat_map(std::path::absolute).collect();
+        for agent in AGENTS {
+            let mut runs = agent.identify(path)?;
+            if !runs.is_empty() {
+                runs.retain(|run| run.path == path || !self.absolute.get_or_init(all).contains(&run.path));
+                return Ok(runs);
             }
-            let is_usual = USUAL_ENDINGS.iter().any(|ending| file.extension() == Some(ending.as_ref()));
-            let is_expected = is_usual || self.named.contains(file);
-            if is_expected { Err(anyhow!("not a transcript in a known format")) } else { Ok(Vec::new()) }
-        };
-        match identify() {
-            Ok(runs) => runs.into_iter().map(|run| Found { file, run: Ok(run) }).collect(),
-            Err(error) => vec![Found { file, run: Err(error) }],
         }
-    }
-}
-
-impl Found<'_> {
-    fn rows(&self, gold: Option<&Gold>) -> Rows {
-        match &self.run {
-            Ok(transcript) => rows_of_run(self.file, transcript, gold),
-            Err(error) => rows_of_failure(self.file, error),
-        }
+        let is_expected = has_extension(file, &USUAL_ENDINGS) || self.named.contains(file);
+        ensure!(!is_expected, "not a transcript in a known format");
+        Ok(Vec::new())
     }
 }

@@ -56,5 +56,8 @@ pub fn run(Args { paths, out, format, gold, shard }: Args) -> Result<ExitCode> {
     if request.gold.is_some() && analyzed.with_gold < analyzed.runs {
         output::warn(&format!("no reference patch for {}", count(analyzed.runs - analyzed.with_gold, "run")));
     }
+    if analyzed.with_gold > 0 && analyzed.meeting_gold == 0 {
+        output::warn("no run read or edited a file of its reference patch: check the paths in the patches");
+    }
     output::print(|out| writeln!(out, "Wrote {} to {}", count(analyzed.runs, "run"), request.out.display()))
 }

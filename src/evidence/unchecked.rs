@@ -1,12 +1,12 @@
 //! The lines that a call showed, judged by its text and output alone, for when the files are not at hand.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::claims::{claims, with_earlier_action};
 use super::excerpt::Excerpt;
 use super::output::{Mark, Row, leading_number, rows};
 use crate::model::{AccessKind, Action, Call, LineSet, path};
-use crate::shell::{Claim, Claims, Cut, Fidelity, Manner, is_glob};
+use crate::shell::{Claim, Claims, Cut, Fidelity, Manner, Parsed, is_glob};
 
 /// Lines that were never compared with their file.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,22 +32,37 @@ pub enum Basis {
     Named,
 }
 
-pub fn unchecked_accesses(call: &Call) -> Vec<UncheckedAccess> {
+/// `parsed` is the call's own command, if the caller has parsed it.
+pub fn unchecked_accesses(call: &Call, parsed: Option<&Parsed<'_>>) -> Vec<UncheckedAccess> {
     let text = call.output.text();
     if matches!(call.action, Action::Edit(_)) || text.is_some_and(|text| text.trim_ascii().is_empty()) {
         return Vec::new();
     }
     let is_part_of_earlier = call.output_of.is_some();
     let call = &*with_earlier_action(call);
-    let claims = claims(call);
-    let rows = rows(text.unwrap_or_default(), &[]);
+    let claims = parsed.filter(|_| !is_part_of_earlier).map_or_else(|| claims(call), Parsed::claims);
     let shows_files = |claim: &&Claim| claim.manner == Manner::Print && !claim.old;
     let (searches, prints): (Vec<_>, Vec<_>) =
         claims.claims.iter().filter(shows_files).partition(|claim| claim.search.is_some());
+    if searches.is_empty() && prints.is_empty() {
+        return Vec::new();
+    }
+    let rows = rows(text.unwrap_or_default(), &[]);
+    let complaints: Vec<_> = rows.iter().map(|row| row.text).filter(|row| is_complaint(row)).collect();
+    let is_shown = |name: &&String| {
+        let file = name.rsplit('/').next().unwrap_or_default();
+        !is_glob(name) && !complaints.iter().any(|complaint| complaint.contains(file))
+    };
 
     let mut found = search_hits(&searches, prints.is_empty(), &rows);
+    if found.is_empty() && prints.is_empty() && !call.failed && !claims.noisy && claims.echoed.is_empty() {
+        let names = unnumbered_hits(&searches, &rows);
+        let kind = AccessKind::SearchHit;
+        found.extend(names.iter().filter(is_shown).map(|name| UncheckedAccess { kind, ..named(name) }));
+    }
     if let (Some(text), [only], []) = (text, &prints[..], &searches[..])
         && !call.failed
+        && only.names.iter().all(|name| is_shown(&name))
         && let Some(read) = numbered(call, only, &rows)
             .or_else(|| if is_part_of_earlier { None } else { counted(call, &claims, text) })
     {
@@ -56,9 +71,9 @@ pub fn unchecked_accesses(call: &Call) -> Vec<UncheckedAccess> {
     let is_whole = !call.failed && !is_part_of_earlier && !rows.iter().any(|row| row.near_truncation);
     for claim in prints {
         let asked = if is_whole { asked_range(claim) } else { None };
-        found.extend(claim.names.iter().filter(|name| !is_glob(name)).map(|name| match &asked {
+        found.extend(claim.names.iter().filter(is_shown).map(|name| match &asked {
             Some(lines) => read(name, Basis::Asked, lines.clone()),
-            None => read(name, Basis::Named, LineSet::default()),
+            None => named(name),
         }));
     }
     found
@@ -66,6 +81,20 @@ pub fn unchecked_accesses(call: &Call) -> Vec<UncheckedAccess> {
 
 fn read(path: &str, basis: Basis, lines: LineSet) -> UncheckedAccess {
     UncheckedAccess { path: path.to_owned(), kind: AccessKind::Read, basis, lines }
+}
+
+fn named(path: &str) -> UncheckedAccess {
+    read(path, Basis::Named, LineSet::default())
+}
+
+/// A program's word that it could not open a file. Some formats keep no exit code.
+fn is_complaint(row: &str) -> bool {
+    [": No such file or directory", ": Is a directory", ": Permission denied"]
+        .iter()
+        .any(|end| row.ends_with(end))
+        && row
+            .split_once(": ")
+            .is_some_and(|(program, _)| program.bytes().all(|byte| byte.is_ascii_lowercase()))
 }
 
 /// Rows that count up one by one are numbered lines, where they are most of the output. A file's own
@@ -102,16 +131,44 @@ fn asked_range(claim: &Claim) -> Option<LineSet> {
     (!lines.is_empty()).then_some(lines)
 }
 
+/// The one file or folder that all the searches are given.
+fn only_name<'a>(searches: &[&'a Claim]) -> Option<&'a String> {
+    let name = searches.first()?.names.first()?;
+    let is_only = searches.iter().all(|claim| claim.names.iter().eq([name]) && !claim.is_blind());
+    (is_only && !is_glob(name)).then_some(name)
+}
+
+/// The files of a search that printed no line numbers: those that label its rows, or else the one searched.
+fn unnumbered_hits(searches: &[&Claim], rows: &[Row<'_>]) -> BTreeSet<String> {
+    let labelled = |row: &Row<'_>| {
+        let (label, _) =
+            row.text.split_once(':').filter(|(label, _)| is_a_path(label) && !row.near_truncation)?;
+        searches.iter().find_map(|claim| {
+            let file = path::join(claim.cwd.as_deref()?, label);
+            // In a search of one file, a row is a line of it, whatever it begins with.
+            let is_inside = |name: &String| {
+                path::below(&file, name).is_some_and(|rest| !rest.is_empty() || claim.names.len() > 1)
+            };
+            (claim.names.iter().any(is_inside) && label.contains(['.', '/'])).then_some(file)
+        })
+    };
+    let files: BTreeSet<_> = rows.iter().filter_map(labelled).collect();
+    let is_a_file = |name: &&String| name.rsplit('/').next().is_some_and(|last| last.contains('.'));
+    if files.is_empty() {
+        only_name(searches).filter(is_a_file).cloned().into_iter().collect()
+    } else {
+        files
+    }
+}
+
 /// Rows of the form `path:12:text` and, when one file was searched and nothing else printed, `12:text`.
 fn search_hits(searches: &[&Claim], is_alone: bool, rows: &[Row<'_>]) -> Vec<UncheckedAccess> {
     let Some(cwd) = searches.first().map(|claim| claim.cwd.as_deref()) else { return Vec::new() };
     if searches.iter().any(|claim| claim.renumbered || claim.cwd.as_deref() != cwd) {
         return Vec::new();
     }
-    let only_file = match searches {
-        [Claim { names, .. }] if is_alone && names.len() == 1 && !is_glob(&names[0]) => Some(&names[0]),
-        _ => None,
-    };
+    let only_file = only_name(searches).filter(|_| is_alone);
+    let has_context = searches.iter().filter_map(|claim| claim.search.as_ref()).any(|search| search.context);
     let rows = || rows.iter().filter(|row| !row.near_truncation);
     let mut hit_files: Vec<&str> = rows().filter_map(|row| Some(labelled_hit(row.text)?.0)).collect();
     hit_files.dedup();
@@ -124,6 +181,16 @@ fn search_hits(searches: &[&Claim], is_alone: bool, rows: &[Row<'_>]) -> Vec<Unc
         let place = match (only_file.zip(row.number), row.mark) {
             (Some((name, number)), Mark::Colon) => Some((name.clone(), number, AccessKind::SearchHit)),
             (Some((name, number)), Mark::Dash) => Some((name.clone(), number, AccessKind::SearchContext)),
+            // Numbered by `nl` or `cat -n` before the search, so nothing tells a hit from its context.
+            (Some((name, number)), _)
+                if row.text.as_bytes().get(6) == Some(&b'\t') && row.text.starts_with(' ') =>
+            {
+                Some((
+                    name.clone(),
+                    number,
+                    if has_context { AccessKind::SearchContext } else { AccessKind::SearchHit },
+                ))
+            }
             _ => labelled_hit(row.text)
                 .map(|(name, number)| (name.to_owned(), number, AccessKind::SearchHit))
                 .or_else(|| hit_files.iter().find_map(in_context)),
@@ -139,8 +206,11 @@ fn search_hits(searches: &[&Claim], is_alone: bool, rows: &[Row<'_>]) -> Vec<Unc
 fn labelled_hit(text: &str) -> Option<(&str, u32)> {
     let (name, rest) = text.split_once(':')?;
     let (number, rest) = leading_number(rest)?;
-    let is_a_path = name.contains(char::is_alphabetic) && !name.contains(char::is_whitespace);
-    (is_a_path && rest.starts_with(':')).then_some((name, number))
+    (is_a_path(name) && rest.starts_with(':')).then_some((name, number))
+}
+
+fn is_a_path(label: &str) -> bool {
+    label.contains(char::is_alphabetic) && !label.contains(char::is_whitespace)
 }
 
 #[cfg(test)]
@@ -150,7 +220,8 @@ mod tests {
 
     fn shown(command: &str, output: &str) -> Vec<String> {
         let (action, output) = (Action::Shell { command: command.into() }, Output::Seen(output.into()));
-        let accesses = unchecked_accesses(&Call { cwd: "/p".into(), action, output, ..Call::default() });
+        let accesses =
+            unchecked_accesses(&Call { cwd: "/p".into(), action, output, ..Call::default() }, None);
         let describe = |access: &UncheckedAccess| {
             let lines: Vec<_> = access.lines.lines().collect();
             format!("{} {:?} {:?} {lines:?}", access.path, access.kind, access.basis)
@@ -177,5 +248,23 @@ mod tests {
             ["/p/src/a-1.py SearchHit Numbered [3]", "/p/src/a-1.py SearchContext Numbered [2]"]
         );
         assert_eq!(shown("grep -n x a", "3:x\n"), ["/p/a SearchHit Numbered [3]"]);
+        assert_eq!(shown("grep -n x a\ngrep -n y a", "3:x\n9:y\n"), ["/p/a SearchHit Numbered [3, 9]"]);
+        assert_eq!(
+            shown("nl -ba a | grep -A1 x", "     3\tx\n     4\ty\n"),
+            ["/p/a SearchContext Numbered [3, 4]"]
+        );
+    }
+
+    #[test]
+    fn a_search_without_numbers_names_its_files() {
+        assert_eq!(shown("cat a.py | grep -A1 x", "else:\nx\n"), ["/p/a.py SearchHit Named []"]);
+        assert_eq!(shown("grep x ids.tsv", "7\tx\n"), ["/p/ids.tsv SearchHit Named []"]);
+        assert_eq!(shown("grep -r x src", "src/a.py:x\nsrc/a.py:x\n"), ["/p/src/a.py SearchHit Named []"]);
+    }
+
+    #[test]
+    fn a_file_that_could_not_be_opened_was_not_read() {
+        assert_eq!(shown("cat a.py", "cat: a.py: No such file or directory\n"), [""; 0]);
+        assert_eq!(shown("cat a.py b.py", "cat: a.py: Permission denied\nx\n"), ["/p/b.py Read Named []"]);
     }
 }

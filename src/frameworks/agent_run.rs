@@ -25,7 +25,7 @@ pub struct ShellCall<'a> {
 
 /// `None` unless the call ran tests in a folder that `locate` finds in the project.
 pub fn test_run(call: ShellCall<'_>, locate: impl Fn(&str) -> Option<RelPath>) -> Option<TestRun> {
-    if !pattern!(r"\b(?:py\.?test|unittest|[tn]ox|jest|vitest|mocha|ava|rspec|phpunit|ctest|nextest|tests?|t)(?:[\s:;&|)]|$)").is_match(call.command) {
+    if !pattern!(r"\b(?:py\.?test|unittest|[tn]ox|jest|vitest|mocha|ava|rspec|phpunit|ctest|nextest|runtests\.py|tests?|t)(?:[\s:;&|)]|$)").is_match(call.command) {
         return None;
     }
     let programs = shell::commands(call.command, call.cwd);

@@ -56,7 +56,7 @@ impl CommandKind {
         }
     }
 
-    pub(super) fn of_program(command: &SimpleCommand) -> Self {
+    pub fn of_program(command: &SimpleCommand) -> Self {
         let (program, arguments) = (command.program(), command.arguments());
         let mut tasks = arguments
             .iter()
@@ -72,13 +72,19 @@ impl CommandKind {
             ["make", "gradle", "gradlew", "mvn"].contains(&program) && tasks.next().is_some();
         let is_django_test =
             command.words.windows(2).any(|pair| pair[0].ends_with("manage.py") && pair[1] == "test");
+        // Django's and SymPy's own, among others. The system's `test` compares values.
+        let is_own_runner = command.words.iter().take(2).enumerate().any(|(index, word)| {
+            (index == 0 || program.starts_with("python"))
+                && (word.rsplit('/').next() == Some("runtests.py")
+                    || word.trim_start_matches("./") == "bin/test")
+        });
         match task {
             Some(_) if has_more_tasks => Self::Other,
             Some(task) if TEST_TASKS.contains(&task) => Self::Tests,
             Some(task) if CHECK_TASKS.contains(&task) => Self::Check,
             _ if TEST_RUNNERS.contains(&program) => Self::Tests,
             _ if program == "node" && arguments.iter().any(|word| word == "--test") => Self::Tests,
-            _ if is_django_test => Self::Tests,
+            _ if is_django_test || is_own_runner => Self::Tests,
             _ if CHECKERS.contains(&program) => Self::Check,
             _ if BYSTANDERS.contains(&program) => Self::Bystander,
             _ => Self::Other,
@@ -99,6 +105,9 @@ mod tests {
             ("cd app && python3 -m pytest -q 2>&1 | tail -5", Tests),
             ("cargo test --offline tax", Tests),
             ("node --test", Tests),
+            ("python3 tests/runtests.py queries", Tests),
+            ("./bin/test sympy/core", Tests),
+            ("cat tests/runtests.py", Other),
             ("ruff check --fix", Other),
             ("make test deploy", Other),
             ("(pytest; git push)", Other),

@@ -46,6 +46,20 @@ pub fn brief(text: &str, most: usize) -> Cow<'_, str> {
     cut_end(&line, most, "...", |_| 1).into_owned().into()
 }
 
+/// A spreadsheet runs a cell that starts with one of `=+-@`. Where it splits cells at semicolons or
+/// tabs, one can also start in the middle of our text.
+pub fn spreadsheet_text(text: &str) -> String {
+    let (mut safe, mut is_at_start) = (String::with_capacity(text.len()), true);
+    for letter in text.chars().map(|letter| if letter.is_control() { ' ' } else { letter }) {
+        if is_at_start && "=+-@＝＋－＠".contains(letter) {
+            safe.push('\'');
+        }
+        safe.push(letter);
+        is_at_start = ";,".contains(letter) || is_at_start && (letter.is_whitespace() || letter == '"');
+    }
+    safe
+}
+
 /// Whether a terminal or a browser would act on `c`, or reorder the text around it, instead of showing it.
 pub fn is_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

@@ -11,6 +11,7 @@ use anyhow::Result;
 use super::GitState;
 use crate::coverage::breakdown::{self, FunctionRows, LineCounts};
 use crate::coverage::{Coverage, LeftOutReason};
+use crate::model::text::spreadsheet_text;
 
 /// The same columns serve every section, so that a spreadsheet can filter one table.
 const CSV_COLUMNS: [&str; 8] =
@@ -193,20 +194,6 @@ pub fn markdown_text(text: &str) -> String {
         escaped.push(if letter.is_control() { ' ' } else { letter });
     }
     escaped.replace("://", "\\://").replace("www.", "www\\.")
-}
-
-/// A spreadsheet runs a cell that starts with one of `=+-@`. Where it splits cells at semicolons or
-/// tabs, one can also start in the middle of our text.
-fn spreadsheet_text(text: &str) -> String {
-    let (mut safe, mut is_at_start) = (String::with_capacity(text.len()), true);
-    for letter in text.chars().map(|letter| if letter.is_control() { ' ' } else { letter }) {
-        if is_at_start && "=+-@＝＋－＠".contains(letter) {
-            safe.push('\'');
-        }
-        safe.push(letter);
-        is_at_start = ";,".contains(letter) || is_at_start && (letter.is_whitespace() || letter == '"');
-    }
-    safe
 }
 
 #[cfg(test)]

@@ -17,7 +17,10 @@ const SEARCH_VALUES: &str = "e f m A B C d D g t T M j regexp file max-count con
 
 /// What `command`, begun in the folder `cwd`, says that it prints.
 pub fn claims(command: &str, cwd: &str) -> Claims {
-    let script = Script::parse(command, cwd);
+    claims_of(&Script::parse(command, cwd), command, cwd)
+}
+
+pub(super) fn claims_of(script: &Script, command: &str, cwd: &str) -> Claims {
     let mut all = Claims::default();
     let passes_on = |command: &Command| {
         is_one_of(command.program(), "echo printf cat diff")
@@ -36,7 +39,7 @@ pub fn claims(command: &str, cwd: &str) -> Claims {
             }
             role => role,
         };
-        let Some((filters, captured)) = filters(&script, command) else { continue };
+        let Some((filters, captured)) = filters(script, command) else { continue };
         match source {
             Role::Prints(mut claim) if !captured || shows_captures => {
                 claim.certain = command.certain && !captured;
@@ -46,7 +49,7 @@ pub fn claims(command: &str, cwd: &str) -> Claims {
                     all.noisy = true;
                 }
             }
-            Role::Reports if !captured => match printed(&script, command) {
+            Role::Reports if !captured => match printed(script, command) {
                 Some(text) if filters.is_empty() => all.echoed.push_str(&text),
                 _ => all.noisy = true,
             },

@@ -47,7 +47,10 @@ impl SimpleCommand {
 
 /// The programs that `text`, begun in the folder `cwd`, can run, in order.
 pub fn commands(text: &str, cwd: &str) -> Vec<SimpleCommand> {
-    let script = Script::parse(text, cwd);
+    commands_of(&Script::parse(text, cwd))
+}
+
+pub(super) fn commands_of(script: &Script) -> Vec<SimpleCommand> {
     script.commands.iter().filter(|command| !command.words.is_empty()).map(SimpleCommand::new).collect()
 }
 

@@ -85,6 +85,108 @@ fn shards_share_a_folder_and_each_replaces_only_its_own_part() {
     ");
 }
 
+/// These columns of a CSV table in the folder `t`. The cells must hold no comma.
+fn columns(place: &Place, table: &str, numbers: &str) -> String {
+    place.sh(&format!("tail -qn +2 t/{table}/* | cut -d, -f{numbers}"))
+}
+
+#[test]
+fn reference_patches_count_however_they_were_saved() {
+    let place = with_runs();
+    let task = json!({"instance_id": "shop-1", "patch": GOLD});
+    for (name, text) in [
+        ("spaces.patch", GOLD.replace('\n', "  \n")),
+        ("windows.patch", format!("\u{feff}{}", GOLD.replace('\n', "\r\n"))),
+        ("dots.patch", GOLD.replace("a/a", "./a").replace("b/a", "./a")),
+        ("TASKS.JSONL", format!("\u{feff}{task}\n\n")),
+        ("array.json", format!("{:#}", json!([task]))),
+    ] {
+        place.write(name, text);
+        place.ok(&[
+            "agentcov",
+            "analyze",
+            "runs/shop-1.json",
+            "--out",
+            "t",
+            "--format",
+            "csv",
+            "--gold",
+            name,
+        ]);
+        assert_eq!(columns(&place, "runs", "19-"), "1,1,2,2,1\n", "{name}");
+    }
+    place.write("other.patch", GOLD.replace("a.py", "b.py"));
+    insta::assert_snapshot!(place.shown(&["agentcov", "analyze", "runs/shop-1.json", "--out", "u", "--gold", "other.patch"]), @r"
+    Wrote 1 run to u
+    --- stderr
+    warning: no run read or edited a file of its reference patch: check the paths in the patches
+    ");
+}
+
+#[test]
+fn a_harbor_trial_is_one_run_with_its_task_and_reward() {
+    let place = Place::new();
+    let bash =
+        |command: &str| json!({"tool_calls": [{"function_name": "bash", "arguments": {"command": command}}]});
+    let steps = [bash("mkdir -p out && python tests/runtests.py"), bash("=1+1")];
+    let run = json!({"schema_version": "ATIF-v1.6", "session_id": "s", "agent": {"model_name": "m"}, "steps": steps});
+    let result = json!({"task_name": "shop-1", "verifier_result": {"rewards": {"reward": 1.0}}});
+    let own_log = json!({"trajectory_format": "mini-swe-agent-1", "messages": []});
+    for (name, content) in [
+        ("agent/trajectory.json", run),
+        ("agent/mini-swe-agent.trajectory.json", own_log),
+        ("config.json", json!({})),
+        ("result.json", result),
+    ] {
+        place.write(format!("jobs/trial/{name}"), content.to_string());
+    }
+    place.ok(&["agentcov", "analyze", "jobs", "--out", "t", "--format", "csv"]);
+    assert_eq!(
+        columns(&place, "runs", "2,3,6-8,15"),
+        "jobs/trial/agent/trajectory.json,,shop-1,m,reward 1,1\n"
+    );
+    // No time is made up, and no cell is a formula.
+    assert_eq!(columns(&place, "steps", "4,8"), ",mkdir -p out && python tests/runtests.py\n,'=1+1\n");
+}
+
+#[test]
+fn a_name_in_capitals_is_read_like_any_other() {
+    let place = Place::new();
+    let step = json!({"tool_name": "bash", "tool_args": {"command": "ls"}});
+    place.write("runs/A.JSONL", format!("{{damaged\n{step}\n"));
+    place.write("runs/B.JSON", "{}");
+    place.ok(&["agentcov", "analyze", "runs", "--out", "t", "--format", "csv"]);
+    assert_eq!(
+        columns(&place, "runs", "2,3,14"),
+        "runs/B.JSON,not a transcript in a known format,\nruns/A.JSONL,,1\n"
+    );
+}
+
+#[test]
+#[ignore = "needs Java, and a python3 that has pyspark"]
+fn spark_reads_the_shards_of_a_folder_as_one_table() {
+    let place = with_runs();
+    // There are four files, so the last shard has no rows.
+    for shard in ["0/5", "1/5", "2/5", "3/5", "4/5"] {
+        place.ok(&["agentcov", "analyze", "runs", "--out", "t", "--gold", "gold", "--shard", shard]);
+    }
+    let script = "
+import os
+os.environ['SPARK_LOCAL_IP'] = '127.0.0.1'
+from pyspark.sql import SparkSession
+spark = SparkSession.builder.master('local[1]').config(map={
+    'spark.driver.host': '127.0.0.1', 'spark.driver.bindAddress': '127.0.0.1', 'spark.ui.enabled': 'false',
+    'spark.sql.shuffle.partitions': '1', 'spark.local.dir': os.path.abspath('spark'),
+}).getOrCreate()
+tables = {name: spark.read.parquet(f't/{name}') for name in ['runs', 'steps', 'reads', 'edits']}
+print(len(tables['runs'].inputFiles()), [table.count() for table in tables.values()])
+seen = tables['reads'].where('gold').join(tables['runs'], 'run_id').select('task', 'path', 'start', 'end', 'gold_first_step')
+print([tuple(row) for row in seen.collect()])
+spark.stop()
+";
+    assert_eq!(place.ok(&["python3", "-c", script]), "5 [3, 5, 3, 1]\n[('shop-1', 'a.py', 7, 9, 2)]\n");
+}
+
 #[test]
 #[ignore = "needs a python3 that has duckdb"]
 fn duckdb_reads_the_same_rows_from_parquet_as_from_csv() {

@@ -14,6 +14,7 @@ use serde_json::value::RawValue;
 
 use super::agent::sessions_in;
 use super::shared::jsonl::{self, Lines};
+use super::shared::loose::Loose;
 use super::shared::results::between;
 use super::shared::stream::Sink;
 use super::shared::tools::{items, text};
@@ -168,7 +169,7 @@ struct Instance<'a> {
     instance_id: Value,
     /// Null after an error, but always there.
     #[serde(borrow)]
-    history: &'a RawValue,
+    history: Loose<'a, &'a RawValue>,
     #[serde(rename = "test_result")]
     _test_result: serde::de::IgnoredAny,
     #[serde(default)]
@@ -186,8 +187,8 @@ struct Instance<'a> {
 impl Instance<'_> {
     /// The oldest files hold pairs of an action and its observation.
     fn events(&self) -> impl Iterator<Item = Value> {
-        let history: Vec<&RawValue> = serde_json::from_str(self.history.get()).unwrap_or_default();
-        history.into_iter().flat_map(|entry| match serde_json::from_str(entry.get()).unwrap_or_default() {
+        let history = if let Loose::List(entries) = &self.history { &entries[..] } else { &[] };
+        history.iter().flat_map(|entry| match serde_json::from_str(entry.get()).unwrap_or_default() {
             Value::Array(pair) => pair,
             event => vec![event],
         })
@@ -239,6 +240,7 @@ fn read_instance(transcript: &Transcript, out: &mut Sink) -> Result<Outcome> {
     let verdict = instance.report["resolved"].as_bool().map(|is| if is { "resolved" } else { "unresolved" });
     Ok(Outcome {
         task: Some(instance.instance_id.to_string().trim_matches('"').to_owned()),
+        model: None,
         status: verdict.or(instance.error.is_string().then_some("error")).map(str::to_owned),
         dollars: instance.metrics["accumulated_cost"].as_f64(),
     })

@@ -98,6 +98,7 @@ pub fn end(call: &mut Call, event: &Value) {
             _ => {}
         }
     }
+    call.action = editor::unless_listing(std::mem::take(&mut call.action), &shown);
     call.output = Output::Seen(shown);
 }
 

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::jsonl::{MAX_RECORD_BYTES, lossy_json};
+use super::pruned::Keep;
 use super::stream::Sink;
 use crate::agents::ParsedBatch;
 use crate::model::{Activity, Event, hinted};
@@ -22,7 +23,9 @@ const OPENING_BYTES: u64 = 256 << 10;
 pub fn opening(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(OPENING_BYTES).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim_start().to_owned())
+    // The strict check is several times faster than the lossy conversion.
+    let text = str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
+    Ok(text.trim_start_matches('\u{feff}').trim_start().to_owned())
 }
 
 /// Whether JSON text has all of `keys`, at any depth.
@@ -41,7 +44,11 @@ pub fn bytes(path: &Path) -> Result<Vec<u8>> {
 }
 
 pub fn json(path: &Path) -> Result<Value> {
-    serde_json::from_str(lossy_json(&bytes(path)?).trim_start_matches('\u{feff}')).map_err(|error| {
+    json_parts(path, Keep::All)
+}
+
+pub fn json_parts(path: &Path, keep: Keep) -> Result<Value> {
+    keep.of(lossy_json(&bytes(path)?).trim_start_matches('\u{feff}')).map_err(|error| {
         let message = format!("{} is not complete JSON: {error}", path.display());
         hinted(message, "if the agent is still writing it, try again")
     })

@@ -57,3 +57,10 @@ pub fn only_edit(action: &mut Action) -> Option<&mut FileEdit> {
         _ => None,
     }
 }
+
+/// The editor's `view` of a folder lists it, and reads no file.
+pub fn unless_listing(action: Action, shown: &str) -> Action {
+    let is_listing =
+        matches!(action, Action::Read { .. }) && shown.starts_with("Here's the files and directories");
+    if is_listing { Action::Inert } else { action }
+}

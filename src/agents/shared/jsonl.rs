@@ -59,7 +59,7 @@ impl Lines {
 /// The file's uncompressed bytes from `offset` on.
 pub fn open_at(path: &Path, offset: u64) -> io::Result<Box<dyn Read>> {
     let file = |offset| Reopening { path: path.to_owned(), offset };
-    if path.extension().is_none_or(|extension| extension != "zst") {
+    if !has_extension(path, &["zst"]) {
         return Ok(Box::new(file(offset)));
     }
     let mut decoder =
@@ -84,7 +84,12 @@ impl Read for Reopening {
 }
 
 pub fn has_jsonl_extension(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "jsonl")
+    has_extension(path, &["jsonl"])
+}
+
+/// In either case.
+pub fn has_extension(path: &Path, wanted: &[&str]) -> bool {
+    path.extension().is_some_and(|extension| wanted.iter().any(|one| extension.eq_ignore_ascii_case(one)))
 }
 
 /// Shows `look` the file's first records, `limit` at most, until it has its answer.

@@ -10,6 +10,7 @@ pub mod loose;
 pub mod pairing;
 pub mod payload;
 pub mod printed;
+pub mod pruned;
 pub mod results;
 pub mod stream;
 pub mod tools;

@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::agents::trajectory::benchmark_run;
 use crate::model::Change;
 
 /// The story of a file, without its ids.
@@ -12,8 +13,20 @@ fn told(reading: &ParsedBatch) -> Vec<String> {
     story(reading).iter().map(bare).collect()
 }
 
+/// Also checks that reading it in one pass, where that is possible, gives the same.
 fn document(file: &Value) -> ParsedBatch {
-    read(&Home::new().write("run.json", format!("{file:#}")))
+    let home = Home::new();
+    let path = home.write("run.json", format!("{file:#}"));
+    let reading = read(&path);
+    if let Some((transcript, at_once)) = benchmark_run(&path) {
+        let all = |batch: &ParsedBatch| (story(batch), tokens(batch), batch.outcome.clone());
+        let found = identify(&path);
+        assert_eq!(
+            (transcript.session, transcript.cwd, all(&at_once)),
+            (found.session, found.cwd, all(&reading))
+        );
+    }
+    reading
 }
 
 #[test]
@@ -101,6 +114,47 @@ fn one_capture_of_a_terminal_is_shared_out_among_its_commands() {
         ["s:0.0: $ cd lib => ", "s:0.1: $ cat a.py => one\n", "s:0.2: opaque => ?", "[x] > Help."]
     );
     assert_eq!(calls(&reading)[1].cwd, "/repo/lib");
+}
+
+#[test]
+fn a_line_that_the_terminal_wrapped_is_one_line() {
+    let long = "x".repeat(160);
+    let call = json!({"function_name": "bash_command", "arguments": {"keystrokes": "cat a.py\n"}});
+    let screen = format!("root@box:/repo# cat a.py\n{long}\ny\nz\nroot@box:/repo#\n");
+    let step = json!({"tool_calls": [call], "observation": {"results": [{"content": screen}]}});
+    let reading = document(&json!({"schema_version": "ATIF-v1.6", "steps": [step]}));
+    assert_eq!(calls(&reading)[0].output.text(), Some(&*format!("{long}y\nz\n")));
+}
+
+#[test]
+fn mini_swe_agent_is_known_behind_a_long_submission() {
+    let reply = |command: &str| {
+        let usage = json!({"prompt_tokens": 9, "completion_tokens": 2, "prompt_tokens_details": {"cached_tokens": 4}});
+        let extra = json!({"actions": [{"command": command}], "response": {"model": "m", "usage": usage, "choices": []}});
+        json!({"role": "assistant", "extra": extra})
+    };
+    let result = json!({"role": "tool", "content": "<returncode>0</returncode>\n<output>\nx\n</output>"});
+    let reading = document(&json!({
+        "info": {"exit_status": "Submitted", "submission": "+\n".repeat(200_000)},
+        "messages": [reply("ls"), result, reply("pwd"), result, {"role": "exit"}],
+        "trajectory_format": "mini-swe-agent-1.1",
+    }));
+    assert_eq!(told(&reading), ["$ ls => x\n", "$ pwd => x\n"]);
+    assert_eq!(tokens(&reading).iter().sum::<u64>(), 2 * (9 + 2 + 4));
+}
+
+#[test]
+fn swe_agents_editor_reads_no_folder_no_missing_file_and_no_gap_in_an_outline() {
+    let view = |path: &str, observation: &str| json!({"action": format!("str_replace_editor view {path}"), "observation": observation});
+    let note = "<NOTE>This file is too large to display entirely.</NOTE>";
+    let reading = document(&json!({"trajectory": [
+        view("/repo", "Here's the files and directories up to 2 levels deep in /repo:\n/repo/a.py"),
+        view("/repo/b.py", "The path /repo/b.py does not exist."),
+        view("/repo/a.py", &format!("{note}\n1 def a():\n2 ... eliding lines 2-8 ...\n9 b = 1")),
+    ]}));
+    let calls = calls(&reading);
+    assert_eq!((&calls[0].action, calls[1].failed), (&Action::Inert, true));
+    assert_eq!(calls[2].output.text(), Some(&*format!("{note}\n1 def a():\n9 b = 1")));
 }
 
 #[test]

@@ -8,10 +8,10 @@ use serde_json::Value;
 use super::format::{About, Format, owned};
 use super::{mini, tools};
 use crate::agents::Transcript;
-use crate::agents::shared::clock;
 use crate::agents::shared::results::completion_tokens;
 use crate::agents::shared::stream::Sink;
 use crate::agents::shared::tools::{items, result_text, text, unwrapped};
+use crate::agents::shared::{clock, editor};
 use crate::model::{Action, Call, Output};
 
 pub const FORMAT: Format = Format { fits, about, read };
@@ -20,6 +20,9 @@ pub const FORMAT: Format = Format { fits, about, read };
 static PROMPT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?m)[\w.-]+@[\w.-]+:([/~][^\n#$]*)[#$](?: (.*))?$").expect("the pattern is valid")
 });
+
+/// The width of Terminus's terminal.
+const COLUMNS: usize = 160;
 
 fn fits(file: &Value) -> bool {
     text(&file["schema_version"]).starts_with("ATIF-")
@@ -48,7 +51,10 @@ fn read(file: &Value, transcript: &Transcript, out: &mut Sink) {
         out.set_model(step["model_name"].as_str().unwrap_or(text(&file["agent"]["model_name"])));
         out.usage(format!("{}:{name}:{index}", transcript.session), completion_tokens(&step["metrics"]));
         let (calls, results) = (items(&step["tool_calls"]), items(&step["observation"]["results"]));
-        let mut screen = results.first().map_or("", |result| text(&result["content"]));
+        let is_terminal = calls.iter().any(|call| unwrapped(&call["arguments"])["keystrokes"].is_string());
+        let screen =
+            results.first().filter(|_| is_terminal).map(|result| unwrap_rows(text(&result["content"])));
+        let mut screen = screen.as_deref().unwrap_or_default();
         for (nth, given) in calls.iter().enumerate() {
             let (id, tool, input) = (
                 format!("{name}:{index}.{nth}"),
@@ -72,7 +78,9 @@ fn read(file: &Value, transcript: &Transcript, out: &mut Sink) {
             let result = named.or(in_place).map(result_text);
             let (shown, failed) =
                 result.map(|result| mini::unwrap(&result).unwrap_or((result, false))).unzip();
-            let call = out.begin(id, tool, "", tools::action(tool, &input));
+            let action =
+                editor::unless_listing(tools::action(tool, &input), shown.as_deref().unwrap_or_default());
+            let call = out.begin(id, tool, "", action);
             out.call(Call {
                 output: shown.map_or(Output::NotRecorded, Output::Seen),
                 failed: failed == Some(true),
@@ -84,6 +92,16 @@ fn read(file: &Value, transcript: &Transcript, out: &mut Sink) {
         out.thread = Some(owned(child, &["trajectory_id"]).unwrap_or_else(|| format!("{name}/{index}")));
         read(child, transcript, out);
     }
+}
+
+/// Joins each row that fills the terminal to the next, which holds the rest of its line.
+fn unwrap_rows(screen: &str) -> String {
+    let mut lines = String::with_capacity(screen.len());
+    for row in screen.split_inclusive('\n') {
+        let is_full = row.len() > COLUMNS && row.chars().count() == COLUMNS + 1;
+        lines.push_str(if is_full { row.trim_end_matches('\n') } else { row });
+    }
+    lines
 }
 
 /// Takes from `screen` what followed the prompt at which `keys` were typed, and notes its folder.

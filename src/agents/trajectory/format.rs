@@ -25,3 +25,8 @@ pub struct Format {
 pub fn owned(object: &Value, keys: &[&str]) -> Option<String> {
     string(object, keys).filter(|found| !found.is_empty()).map(str::to_owned)
 }
+
+/// Whether a step is past the instructions and the task.
+pub fn is_reply(step: &Value) -> bool {
+    step["role"] != "system" && step["role"] != "user"
+}

@@ -2,6 +2,7 @@
 //! can write, and those of mini-swe-agent, SWE-agent and Harbor (ATIF).
 
 mod atif;
+mod benchmark;
 mod format;
 mod generic;
 mod mini;
@@ -17,13 +18,14 @@ use serde_json::Value;
 use super::shared::stream::{self, Sink};
 use super::shared::tools::items;
 use super::shared::{clock, document, jsonl};
-use super::{Agent, AgentName, Catalog, Outcome, ParsedBatch, Transcript, Wanted};
-use format::Format;
+use super::{Agent, AgentName, Catalog, ParsedBatch, Transcript, Wanted};
+pub use benchmark::harbor_trial;
+use format::{About, Format, is_reply};
 pub use generic::{Metadata, Step, Trajectory};
 
 /// A file with none of these keys near its start is not parsed.
-const SIGNATURE_KEYS: [&str; 6] =
-    ["trajectory", "mini_version", "schema_version", "role", "steps", "environment"];
+const SIGNATURE_KEYS: [&str; 7] =
+    ["trajectory", "mini_version", "exit_status", "schema_version", "role", "steps", "environment"];
 
 pub struct Trajectories;
 
@@ -59,24 +61,12 @@ impl Agent for Trajectories {
                 let Some(format) = FORMATS.iter().find(|format| (format.fits)(&file)) else {
                     return Ok(Vec::new());
                 };
-                let list = ["steps", "trajectory", "messages"]
-                    .iter()
-                    .map(|key| &file[key])
-                    .find(|list| list.is_array());
-                let steps = items(list.unwrap_or(&file));
-                let first_reply =
-                    steps.iter().position(|step| step["role"] != "system" && step["role"] != "user");
-                ((format.about)(&file), steps.get(..=first_reply.unwrap_or(0)).unwrap_or_default().into())
+                ((format.about)(&file), first_steps(&file))
             }
         };
-        let id = about.id.unwrap_or_else(|| name_for(path, &first));
-        let started = about.started.unwrap_or_else(|| clock::created(path));
-        Ok(vec![Transcript {
-            cwd: about.cwd,
-            commit: about.commit,
-            started,
-            ..Transcript::new(AgentName::Trajectory, id, path)
-        }])
+        let transcript = transcript(path, about, &first);
+        let started = if transcript.started.is_known() { transcript.started } else { clock::created(path) };
+        Ok(vec![Transcript { started, ..transcript }])
     }
 
     fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<ParsedBatch> {
@@ -85,23 +75,50 @@ impl Agent for Trajectories {
         if first_step(path)?.is_some() || is_unfinished() {
             return stream::read(vec![(path.clone(), generic::Steps::new(transcript))], cursor);
         }
-        let (file, mut out) = (document::json(path)?, Sink::default());
-        out.at = transcript.started;
-        if let Some(format) = FORMATS.iter().find(|format| (format.fits)(&file)) {
-            (format.read)(&file, transcript, &mut out);
-        }
-        Ok(ParsedBatch { outcome: outcome(&file), ..document::reading(out, vec![path.clone()], cursor)? })
+        read_document(&document::json(path)?, transcript, cursor)
     }
 }
 
-fn outcome(file: &Value) -> Outcome {
-    let (info, owned) = (&file["info"], |value: &Value| value.as_str().map(str::to_owned));
-    let dollars = info["model_stats"]["instance_cost"].as_f64();
-    Outcome {
-        task: owned(&file["instance_id"]),
-        status: owned(&info["exit_status"]),
-        dollars: dollars.or_else(|| file["final_metrics"]["total_cost_usd"].as_f64()),
+/// The run in a file of SWE-agent, mini-swe-agent or Harbor, identified and read in one pass. Its times
+/// are unknown unless the file gives them. `None` for any other file, which is left to [`Agent::identify`].
+pub fn benchmark_run(path: &Path) -> Option<(Transcript, ParsedBatch)> {
+    if !jsonl::has_extension(path, &["json", "traj"]) {
+        return None;
     }
+    let file = document::json_parts(path, benchmark::USED).ok().filter(Value::is_object)?;
+    let format = [atif::FORMAT, swe::FORMAT, mini::FORMAT].into_iter().find(|format| (format.fits)(&file))?;
+    let transcript = transcript(path, (format.about)(&file), &first_steps(&file));
+    let batch = read_document(&file, &transcript, None).ok()?;
+    Some((transcript, batch))
+}
+
+fn transcript(path: &Path, about: About, first: &Value) -> Transcript {
+    let id = about.id.unwrap_or_else(|| name_for(path, first));
+    Transcript {
+        cwd: about.cwd,
+        commit: about.commit,
+        started: about.started.unwrap_or_default(),
+        ..Transcript::new(AgentName::Trajectory, id, path)
+    }
+}
+
+fn read_document(file: &Value, transcript: &Transcript, cursor: Option<&str>) -> Result<ParsedBatch> {
+    let (path, mut out) = (&transcript.path, Sink::default());
+    out.at = transcript.started;
+    if let Some(format) = FORMATS.iter().find(|format| (format.fits)(file)) {
+        (format.read)(file, transcript, &mut out);
+    }
+    Ok(ParsedBatch {
+        outcome: benchmark::outcome(file, path),
+        ..document::reading(out, vec![path.clone()], cursor)?
+    })
+}
+
+/// The steps up to the first reply.
+fn first_steps(file: &Value) -> Value {
+    let list = ["steps", "trajectory", "messages"].iter().map(|key| &file[key]).find(|list| list.is_array());
+    let steps = items(list.unwrap_or(file));
+    steps.get(..=steps.iter().position(is_reply).unwrap_or(0)).unwrap_or_default().into()
 }
 
 /// The first step, if the file is the generic format as JSON Lines.

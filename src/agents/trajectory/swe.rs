@@ -13,7 +13,12 @@ use crate::model::{Action, Call, Change, FileEdit, Output, Replacement, Tokens, 
 
 pub const FORMAT: Format = Format { fits, about, read };
 
-const REFUSALS: [&str; 5] = [
+const REFUSALS: [&str; 10] = [
+    "The path ",
+    "The parent directory ",
+    "File already exists at",
+    "Parameter `",
+    "Invalid `",
     "Your proposed edit has introduced",
     "Your edit was not applied",
     "No replacement was performed",
@@ -58,7 +63,13 @@ fn read(file: &Value, transcript: &Transcript, out: &mut Sink) {
             open = path::join(&cwd, file);
         }
         let (tool, action) = action(command, &open);
-        let failed = matches!(action, Action::Edit(_))
+        let action = editor::unless_listing(action, &shown);
+        if shown.starts_with("<NOTE>This file is too large") {
+            // An outline of the file, in which each gap has the number of its first line.
+            shown =
+                shown.split_inclusive('\n').filter(|line| !line.contains(" ... eliding lines ")).collect();
+        }
+        let failed = matches!(action, Action::Edit(_) | Action::Read { .. })
             && REFUSALS.iter().any(|refusal| shown.trim_start().starts_with(refusal));
         if failed {
             // The code as it would have looked comes first, and is no part of the file.

@@ -127,7 +127,8 @@ impl FileDiff {
 
 /// The path in a `---` or `+++` header, less its time and git's prefix; `None` for no file.
 fn name(field: &str) -> Option<String> {
-    let path = unquote(field.split(['\t', '\r']).next()?);
+    // Git ends a name that has spaces with a tab, so without one they are no part of it.
+    let path = unquote(field.split_once('\t').map_or(field.trim_end(), |(name, _)| name));
     let bare = path.strip_prefix("a/").or_else(|| path.strip_prefix("b/")).unwrap_or(&path);
     (path != "/dev/null").then(|| bare.to_owned())
 }
