@@ -29,21 +29,21 @@ pub mod store;
 
 pub mod frameworks;
 
-pub mod analyze;
+mod analyze;
 
-pub mod ingest;
+mod ingest;
 
-pub mod history;
+mod history;
 
 pub mod coverage;
 
 pub mod review;
 
-pub mod runner;
+mod runner;
 
 pub mod diagnose;
 
-pub mod rewind;
+mod rewind;
 
 mod web;
 
@@ -51,7 +51,7 @@ pub mod report;
 
 pub mod bundle;
 
-pub mod exchange;
+mod exchange;
 
 pub mod app;
 

@@ -18,7 +18,7 @@ use crate::model::{SessionId, Timestamp};
 use crate::repo::Worktree;
 use crate::runner::Cancel;
 use crate::secrets::redact;
-use crate::sys::folder::if_present;
+use crate::sys::folder::{self, Replace, if_present};
 
 const PROGRESS: &str = "jsonl";
 const STOP: &str = "stop";
@@ -133,11 +133,10 @@ fn folder(worktree: &Worktree) -> PathBuf {
 
 /// The file gets its name only once it is locked.
 fn create_locked(path: &Path) -> Result<File> {
-    let folder = path.with_file_name("");
-    fs::create_dir_all(&folder)?;
-    let file = tempfile::NamedTempFile::new_in(folder)?;
-    file.as_file().lock()?;
-    Ok(file.persist(path)?)
+    fs::create_dir_all(path.with_file_name(""))?;
+    Ok(folder::replace(path, Replace::default().private(), |file| {
+        file.lock().and_then(|()| file.try_clone())
+    })?)
 }
 
 fn read(path: &Path) -> Result<Option<RunningSearch>> {

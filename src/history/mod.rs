@@ -17,7 +17,7 @@ pub mod text;
 mod trace;
 mod writer;
 
-pub use branch::{Branch, BranchFile, BranchHunk};
+pub use branch::{Branch, BranchHunk};
 pub use origin::{Attribution, CommitInfo, Origin, OriginKind, Provenance};
 pub use questions::History;
 pub use writer::Writer;

@@ -14,6 +14,6 @@ mod write;
 
 pub use journal::{Journal, JournalEntry, RewindKind};
 pub use plan::{Plan, Planner, first_seen};
-pub use refusal::{Refusal, RefusalKind, refusals};
+pub use refusal::{Refusal, refusals};
 pub use replacement::{FileReplacement, Obstacle, Version};
 pub use write::{carry_out, copy_out};

@@ -37,7 +37,6 @@ mod setup_command;
 mod tests;
 mod verdict;
 
-pub use executor::{Executor, Job};
 pub use memory::{Memory, digest};
 pub use mentions::{files_in_command, files_in_failure};
 pub use pool::{IdleSandbox, Pool};

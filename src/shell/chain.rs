@@ -2,7 +2,7 @@
 
 use tree_sitter::Node;
 
-use super::script::syntax_tree;
+use super::syntax::syntax_tree;
 
 /// The links of a command that is one chain of `&&` and nothing else. Any other command is one link.
 pub fn and_links(text: &str) -> Vec<&str> {

@@ -18,6 +18,7 @@ mod prints;
 mod programs;
 mod script;
 mod split;
+mod syntax;
 #[cfg(test)]
 mod tests;
 mod word;

@@ -1,11 +1,11 @@
 //! Parses shell text into the flat list of simple commands that it can run.
 
-use std::cell::Cell;
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 
-use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
+use tree_sitter::Node;
 
 use super::command::{Command, Input, Redirect, Sink, is_one_of};
+use super::syntax::{children, close_heredoc, syntax_tree};
 use super::word::{Context, Expander, Substitution, UNKNOWN, Variables, Word, has_reserved, leading_name};
 use crate::model::path;
 
@@ -16,10 +16,6 @@ const MOST_COMMANDS: usize = 1024;
 /// `MOST_GROWTH` times its own length.
 const FREE_BYTES: usize = 1 << 20;
 const MOST_GROWTH: usize = 32;
-/// The parser reports every hundred operations; recovering from errors can take it very many.
-const MOST_PARSER_REPORTS: usize = 400;
-/// After an error, the parser may read to the end of the text from every place in it.
-const MOST_READINGS: usize = 16;
 
 const KEYWORDS: &str = "if then else elif fi for select while until do done case esac function coproc \
                         export declare typeset local readonly unset { } ! [[";
@@ -110,63 +106,6 @@ struct Link<'t> {
     node: Option<Node<'t>>,
     redirects: Vec<Node<'t>>,
     negated: bool,
-}
-
-fn children(node: Node<'_>) -> Vec<Node<'_>> {
-    node.children(&mut node.walk()).collect()
-}
-
-pub(super) fn syntax_tree(text: &str) -> Option<Tree> {
-    let mut parser = Parser::new();
-    parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
-    let (mut reports, bytes_left) = (0, Cell::new(4 * FREE_BYTES + MOST_READINGS * text.len()));
-    let mut progress = |_: &ParseState| {
-        reports += 1;
-        if reports > MOST_PARSER_REPORTS || bytes_left.get() == 0 {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
-    };
-    // In small pieces, so that reading the same text again is seen.
-    let mut piece = |at: usize, _| {
-        let piece = text.as_bytes().get(at..text.len().min(at + 64)).unwrap_or_default();
-        bytes_left.set(bytes_left.get().saturating_sub(piece.len()));
-        if bytes_left.get() == 0 { &[] } else { piece }
-    };
-    let options = ParseOptions::new().progress_callback(&mut progress);
-    let tree = parser.parse_with_options(&mut piece, None, Some(options))?;
-    (bytes_left.get() > 0).then_some(tree)
-}
-
-/// See `split::value_offsets`.
-pub fn value_offsets_in(text: &str, variable: &str) -> Vec<usize> {
-    let Some(tree) = syntax_tree(text) else { return Vec::new() };
-    let start = format!("{variable}=");
-    let is_env = |node: Node<'_>| {
-        node.child_by_field_name("name")
-            .is_some_and(|name| text[name.byte_range()].rsplit('/').next() == Some("env"))
-    };
-    let (mut offsets, mut pending) = (Vec::new(), vec![tree.root_node()]);
-    while let Some(node) = pending.pop() {
-        for child in children(node) {
-            let assigns = child.kind() == "variable_assignment" || (node.kind() == "command" && is_env(node));
-            if assigns && text[child.byte_range()].starts_with(&start) {
-                offsets.push(child.start_byte() + start.len());
-            }
-            pending.push(child);
-        }
-    }
-    offsets.sort_unstable();
-    offsets
-}
-
-/// The shell ends a heredoc at the end of the text if nothing else does; the grammar does not.
-fn close_heredoc(text: &str) -> Option<String> {
-    let delimiter =
-        leading_name(text.lines().next()?.split_once("<<")?.1.trim_start_matches([' ', '\'', '"']));
-    let is_open = !delimiter.is_empty() && text.lines().all(|line| line != delimiter);
-    is_open.then(|| format!("{}\n{delimiter}", text.strip_suffix('\n').unwrap_or(text)))
 }
 
 impl Walker {

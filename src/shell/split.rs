@@ -2,7 +2,8 @@
 
 use super::command::{Command, Input, resolve};
 use super::programs::launched;
-use super::script::{Script, value_offsets_in};
+use super::script::Script;
+use super::syntax::{children, syntax_tree};
 use super::word::{UNKNOWN, Word};
 use crate::model::path;
 
@@ -116,7 +117,27 @@ pub fn mentions(text: &str, cwd: &str) -> Vec<Mention> {
 /// The byte offsets in `text` at which a value given to `variable` begins, in order. It covers
 /// `NAME=value` alone, before a command, and after `export` or `env`.
 pub fn value_offsets(text: &str, variable: &str) -> Vec<usize> {
-    if text.contains(variable) { value_offsets_in(text, variable) } else { Vec::new() }
+    if !text.contains(variable) {
+        return Vec::new();
+    }
+    let Some(tree) = syntax_tree(text) else { return Vec::new() };
+    let start = format!("{variable}=");
+    let is_env = |node: tree_sitter::Node<'_>| {
+        node.child_by_field_name("name")
+            .is_some_and(|name| text[name.byte_range()].rsplit('/').next() == Some("env"))
+    };
+    let (mut offsets, mut pending) = (Vec::new(), vec![tree.root_node()]);
+    while let Some(node) = pending.pop() {
+        for child in children(node) {
+            let assigns = child.kind() == "variable_assignment" || (node.kind() == "command" && is_env(node));
+            if assigns && text[child.byte_range()].starts_with(&start) {
+                offsets.push(child.start_byte() + start.len());
+            }
+            pending.push(child);
+        }
+    }
+    offsets.sort_unstable();
+    offsets
 }
 
 #[cfg(test)]
