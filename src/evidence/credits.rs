@@ -79,8 +79,7 @@ impl<'a> Credits<'a> {
         if let Some(known) = self.sources.get(path) {
             return known.clone();
         }
-        let source =
-            self.files.content(path).and_then(|content| TextFile::new(path.clone(), content)).map(Rc::new);
+        let source = self.files.text(path);
         self.sources.insert(path.clone(), source.clone());
         source
     }

@@ -31,6 +31,7 @@ pub use self::credits::Evidence;
 use self::credits::{Credits, Named};
 pub use self::excerpt::{Excerpt, ReadContent, read_content};
 pub use self::files::Files;
+pub use self::source::TextFile;
 use self::target::{ClaimedFile, CompiledClaim};
 pub use self::unchecked::{Basis, UncheckedAccess, unchecked_accesses};
 use crate::model::{AccessKind, Action, Call, Confidence, Output};

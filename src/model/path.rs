@@ -122,6 +122,9 @@ pub fn join(cwd: &str, path: &str) -> String {
     } else {
         whole
     };
+    if is_normal(&whole) {
+        return whole;
+    }
     let anchored = usize::from(is_absolute(&whole) && !whole.starts_with('/'));
     let mut names: Vec<&str> = Vec::new();
     for name in whole.split('/') {
@@ -133,6 +136,13 @@ pub fn join(cwd: &str, path: &str) -> String {
         }
     }
     [if whole.starts_with('/') { "/" } else { "" }, &names.join("/")].concat()
+}
+
+/// Whether `join` has nothing to remove: no name is empty or begins with a dot. Most paths are so.
+fn is_normal(path: &str) -> bool {
+    let starts_oddly =
+        path.as_bytes().windows(2).fold(false, |odd, pair| odd | matches!(pair, [b'/', b'/' | b'.']));
+    !starts_oddly && !path.starts_with('.') && !path.ends_with('/')
 }
 
 /// The folders above a path made by `join`, nearest first, less the root.

@@ -1,7 +1,7 @@
 //! One simple command, as the shell would run it.
 
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::word::{UNKNOWN, Word};
 use crate::model::path;
@@ -26,7 +26,7 @@ pub enum Input {
     Terminal,
     File(Word),
     /// A heredoc or a here-string.
-    Text(Rc<Word>),
+    Text(Arc<Word>),
     Pipe(usize),
 }
 

@@ -1,6 +1,7 @@
 //! Parses shell text into the flat list of simple commands that it can run.
 
 use std::ops::Range;
+use std::sync::{Arc, LazyLock};
 
 use tree_sitter::Node;
 
@@ -8,6 +9,7 @@ use super::command::{Command, Input, Redirect, Sink, is_one_of};
 use super::syntax::{children, close_heredoc, syntax_tree};
 use super::word::{Context, Expander, Substitution, UNKNOWN, Variables, Word, has_reserved, leading_name};
 use crate::model::path;
+use crate::sys::memo::Memo;
 
 const LONGEST_TEXT: usize = 1 << 19;
 const DEEPEST: usize = 120;
@@ -36,8 +38,22 @@ pub struct Script {
     pub assigned: Vec<(String, String)>,
 }
 
+/// An import asks several questions of each command, and parsing costs more than any of them. The key is
+/// the text and the folder.
+static PARSED: LazyLock<Memo<(String, String), Arc<Script>>> = LazyLock::new(|| Memo::new(24 << 20));
+
 impl Script {
-    pub fn parse(text: &str, cwd: &str) -> Self {
+    pub fn parse(text: &str, cwd: &str) -> Arc<Self> {
+        let key = (text.to_owned(), cwd.to_owned());
+        PARSED.get(&key).unwrap_or_else(|| {
+            let (script, bytes) = Self::walk(text, cwd);
+            PARSED.keep(key, Arc::new(script), bytes)
+        })
+    }
+
+    /// Also gives roughly how much memory the script takes.
+    fn walk(text: &str, cwd: &str) -> (Self, usize) {
+        let room = FREE_BYTES + MOST_GROWTH * text.len();
         let mut walker = Walker {
             script: Self::default(),
             shell: Shell { cwd: path::join(cwd, ""), ..Shell::default() },
@@ -45,7 +61,7 @@ impl Script {
             pipes: 0,
             depth: 0,
             steps: 0,
-            room: FREE_BYTES + MOST_GROWTH * text.len(),
+            room,
             most_printed: 0,
         };
         walker.text(text, &Flow { certain: true, decisive: true, ..Flow::default() });
@@ -53,7 +69,9 @@ impl Script {
         if walker.script.is_unparsed || walker.windows {
             walker.script.commands.iter_mut().for_each(|command| command.certain = false);
         }
-        walker.script
+        let size = |command: &Command| size_of::<Command>() + cwd.len() + size_of_val(&*command.words);
+        let bytes = text.len() + room - walker.room + walker.script.commands.iter().map(size).sum::<usize>();
+        (walker.script, bytes)
     }
 }
 

@@ -30,8 +30,11 @@ pub(super) struct Commit {
     pub authored: Timestamp,
 }
 
-/// A tree's entries by name, and whether each is a folder.
-type Listing = FxHashMap<Box<[u8]>, (ObjectId, bool)>;
+/// An entry of a tree, and whether it is a folder.
+type Item = (ObjectId, bool);
+
+/// A tree's entries by name.
+type Listing = FxHashMap<Box<[u8]>, Item>;
 
 /// What has been read of the repository. The sessions of one project mostly ask for the same things.
 pub struct RepoCache {
@@ -68,7 +71,9 @@ pub(super) struct Commits<'a> {
     began: Timestamp,
     cache: &'a RepoCache,
     near: OnceCell<Vec<Commit>>,
-    blobs: RefCell<FxHashMap<RelPath, Rc<[Option<ObjectId>]>>>,
+    children: OnceCell<FxHashMap<ObjectId, Vec<Commit>>>,
+    /// For each file or folder asked about, what each of the near commits has there.
+    by_commit: RefCell<FxHashMap<RelPath, Rc<[Option<Item>]>>>,
 }
 
 impl<'a> Commits<'a> {
@@ -80,7 +85,8 @@ impl<'a> Commits<'a> {
             began,
             cache,
             near: OnceCell::new(),
-            blobs: RefCell::default(),
+            children: OnceCell::new(),
+            by_commit: RefCell::default(),
         }
     }
 
@@ -214,26 +220,64 @@ impl<'a> Commits<'a> {
         })
     }
 
+    /// The near commits whose first parent is `parent`, oldest first.
+    pub fn children_of(&self, parent: ObjectId) -> &[Commit] {
+        let children = self.children.get_or_init(|| {
+            let mut children: FxHashMap<_, Vec<_>> = FxHashMap::default();
+            for (parent, commit) in self.near().iter().filter_map(|commit| Some((commit.parent?, commit))) {
+                children.entry(parent).or_default().push(*commit);
+            }
+            children
+        });
+        children.get(&parent).map_or(&[], Vec::as_slice)
+    }
+
+    fn inside(&self, (id, is_folder): Item, name: &str) -> Option<Item> {
+        is_folder.then(|| self.listing(id)?.get(name.as_bytes()).copied())?
+    }
+
     pub fn blob_at(&self, commit: &Commit, path: &RelPath) -> Option<ObjectId> {
-        let inside = |(id, is_folder): (ObjectId, bool), name: &str| {
-            is_folder.then(|| self.listing(id)?.get(name.as_bytes()).copied())?
-        };
-        let (id, is_folder) = path.as_str().split('/').try_fold((commit.tree, true), inside)?;
+        let mut names = path.as_str().split('/');
+        let (id, is_folder) =
+            names.try_fold((commit.tree, true), |folder, name| self.inside(folder, name))?;
         (!is_folder).then_some(id)
     }
 
     /// Each commit that has the file, with its blob there, oldest first.
     pub fn versions_of(&self, path: &RelPath) -> Vec<(Commit, ObjectId)> {
-        let look_up = || self.near().iter().map(|commit| self.blob_at(commit, path)).collect();
-        let blobs = self.blobs.borrow_mut().entry(path.clone()).or_insert_with(look_up).clone();
-        self.near().iter().zip(blobs.iter()).filter_map(|(commit, blob)| Some((*commit, (*blob)?))).collect()
+        let blob = |(commit, item): (&Commit, &Option<Item>)| match item {
+            Some((blob, false)) => Some((*commit, *blob)),
+            _ => None,
+        };
+        self.near().iter().zip(self.in_each_commit(path).iter()).filter_map(blob).collect()
     }
 
-    pub fn content(&self, blob: ObjectId) -> Option<Vec<u8>> {
-        let content = self.cache.contents.get(&blob).or_else(|| {
+    /// Works down from the folder's answer, which the files in it share.
+    fn in_each_commit(&self, path: &RelPath) -> Rc<[Option<Item>]> {
+        if let Some(known) = self.by_commit.borrow().get(path) {
+            return known.clone();
+        }
+        let items: Rc<[_]> = match path.parent() {
+            None => self.near().iter().map(|commit| Some((commit.tree, true))).collect(),
+            Some(folder) => {
+                let folders = self.in_each_commit(&folder);
+                let unchanged = folders.chunk_by(|a, b| a == b).flat_map(|same| {
+                    std::iter::repeat_n(
+                        same[0].and_then(|folder| self.inside(folder, path.name())),
+                        same.len(),
+                    )
+                });
+                unchanged.collect()
+            }
+        };
+        self.by_commit.borrow_mut().insert(path.clone(), items.clone());
+        items
+    }
+
+    pub fn content(&self, blob: ObjectId) -> Option<Arc<[u8]>> {
+        self.cache.contents.get(&blob).or_else(|| {
             let found = self.git.0.find_blob(blob).ok()?;
             Some(self.cache.contents.keep(blob, found.data.as_slice().into(), found.data.len()))
-        });
-        Some(content?.to_vec())
+        })
     }
 }

@@ -1,7 +1,9 @@
 //! The versions that each file went through. A repair can still revise them.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::rc::Rc;
 
 use anyhow::Result;
 use gix::bstr::ByteSlice;
@@ -9,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::inputs::Inputs;
 use super::slot::{Slot, Window};
+use crate::evidence::TextFile;
 use crate::ingest::timeline::{Causes, State};
 use crate::model::{Before, Cause, Change, Entry, RelPath, StateQuality, Timestamp, TreeId};
 use crate::snapshot::FileChange;
@@ -76,6 +79,14 @@ pub struct SlotState {
     pub by_jobs: Vec<(usize, RelPath)>,
 }
 
+/// What one call's output has asked about the files. That output is matched again for each version of a
+/// file that might explain it, and the other files stay the same meanwhile.
+#[derive(Default)]
+pub(super) struct Lookups {
+    pub located: FxHashMap<Box<str>, Option<RelPath>>,
+    pub texts: FxHashMap<RelPath, Option<Rc<TextFile>>>,
+}
+
 pub(super) struct FileVersions<'a> {
     pub inputs: &'a Inputs<'a>,
     base: TreeId,
@@ -93,13 +104,26 @@ pub(super) struct FileVersions<'a> {
     pub resets: Vec<(Slot, TreeId)>,
     /// The missed changes that created or deleted a file. Two of them may be one move.
     pub appeared_or_gone: Vec<Unexplained>,
+    /// Emptied whenever a version changes, and before each call.
+    pub lookups: RefCell<Lookups>,
 }
 
 impl<'a> FileVersions<'a> {
     pub fn new(inputs: &'a Inputs<'a>, base: TreeId) -> Self {
-        let (versions, suspects, doubts, guessed, unlogged_moves, resets, appeared_or_gone) =
+        let (versions, suspects, doubts, guessed, unlogged_moves, resets, appeared_or_gone, lookups) =
             Default::default();
-        Self { inputs, base, versions, suspects, doubts, guessed, unlogged_moves, resets, appeared_or_gone }
+        Self {
+            inputs,
+            base,
+            versions,
+            suspects,
+            doubts,
+            guessed,
+            unlogged_moves,
+            resets,
+            appeared_or_gone,
+            lookups,
+        }
     }
 
     pub fn base(&self) -> TreeId {
@@ -111,6 +135,7 @@ impl<'a> FileVersions<'a> {
     }
 
     pub fn versions_mut(&mut self, path: &RelPath) -> &mut Vec<Version<'a>> {
+        self.lookups.take();
         self.versions.entry(path.clone()).or_default()
     }
 

@@ -1,8 +1,10 @@
 //! Measures how well a file's content explains a call's output.
 
+use std::rc::Rc;
+
 use super::files::FileVersions;
 use super::inputs::Content;
-use crate::evidence::{self, Evidence, Files, ReadContent};
+use crate::evidence::{self, Evidence, Files, ReadContent, TextFile};
 use crate::model::RelPath;
 
 /// Greater is better.
@@ -47,7 +49,12 @@ pub(super) struct Supposed<'r> {
 /// A snapshot store that fails here fails again, and is reported, when the call's accesses are worked out.
 impl Files for Supposed<'_> {
     fn locate(&self, path: &str) -> Option<RelPath> {
-        self.files.locate_file(path).ok()?
+        if let Some(known) = self.files.lookups.borrow().located.get(path) {
+            return known.clone();
+        }
+        let file = self.files.locate_file(path).ok()?;
+        self.files.lookups.borrow_mut().located.insert(path.into(), file.clone());
+        file
     }
 
     fn content(&self, path: &RelPath) -> Content {
@@ -55,6 +62,14 @@ impl Files for Supposed<'_> {
             Some((supposed, content)) if supposed == path => content.clone(),
             _ => self.files.inputs.content(self.files.latest(path).ok()?).ok()?,
         }
+    }
+
+    fn text(&self, path: &RelPath) -> Option<Rc<TextFile>> {
+        let cut_into_lines = || TextFile::new(path.clone(), self.content(path)?).map(Rc::new);
+        if self.instead.is_some_and(|(supposed, _)| supposed == path) {
+            return cut_into_lines();
+        }
+        self.files.lookups.borrow_mut().texts.entry(path.clone()).or_insert_with(cut_into_lines).clone()
     }
 
     fn list(&self, folder: &RelPath) -> Vec<RelPath> {

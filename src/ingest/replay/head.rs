@@ -130,11 +130,10 @@ impl<'a> HeadTracker<'a> {
         // likely it was too if the same person made it, and made no other.
         while let (Some(head), Some(commits)) = (self.head, &self.inputs.commits) {
             let since = self.inputs.began.max(head.commit.committed);
-            let children: Vec<_> =
-                commits.near().iter().filter(|commit| commit.parent == Some(head.commit.id)).collect();
+            let children = commits.children_of(head.commit.id);
             let (mut ours, mut is_guess) = (None, false);
             let recent = children.iter().filter(|child| (since..until).contains(&child.committed));
-            for child in recent.filter_map(|child| self.import(**child)) {
+            for child in recent.filter_map(|child| self.import(*child)) {
                 for change in self.inputs.snapshots.diff(head.tree, child.tree)? {
                     ours = ours.or((files.latest(&change.path)? == change.after).then_some(child));
                 }

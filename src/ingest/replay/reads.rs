@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::AddAssign;
+use std::sync::Arc;
 
 use anyhow::Result;
 use gix::ObjectId;
@@ -78,6 +79,7 @@ impl ReadChecker {
         if writes.reach == Reach::Anything || !writes.edits.is_empty() {
             return Ok(reads);
         }
+        files.lookups.take();
         for Shown { path, agrees, is_read } in self.shown_by(files, index)? {
             if files.latest(&path)?.is_none() && !files.inputs.rules.covers(&path) {
                 continue;
@@ -139,8 +141,8 @@ impl ReadChecker {
         let old = inputs.content(ours)?;
         // An earlier repair for this call may have corrected this file too.
         let Some(poor) = Fit::of(files, index, path, &old).filter(|fit| !fit.agrees) else { return Ok(true) };
-        let explains = |files: &FileVersions<'a>, content: &[u8]| {
-            Fit::of(files, index, path, &Some(content.into()))
+        let explains = |files: &FileVersions<'a>, content: &Arc<[u8]>| {
+            Fit::of(files, index, path, &Some(content.clone()))
                 .is_some_and(|fit| fit.agrees && fit.lines > poor.lines)
         };
         let mut truth = find_version(files, git, index, path, explains)?;
@@ -158,7 +160,7 @@ impl ReadChecker {
             let spliced: Vec<_> = [old]
                 .into_iter()
                 .chain(later)
-                .filter_map(|base| excerpt.spliced_into(base.as_ref()))
+                .filter_map(|base| excerpt.spliced_into(base.as_ref()).map(Arc::from))
                 .collect();
             truth = spliced.iter().find(|content| explains(files, content)).or(spliced.first()).cloned();
         }

@@ -1,6 +1,8 @@
 //! Looks for the version of a file that explains a read, or that an edit was made to. The candidates are
 //! nearby commits, later records with the edits in between undone, and the file's history.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use gix::ObjectId;
 use rustc_hash::FxHashSet;
@@ -26,12 +28,15 @@ pub(super) fn find_version<'a>(
     git: &mut HeadTracker<'a>,
     index: usize,
     path: &RelPath,
-    explains: impl Fn(&FileVersions<'a>, &[u8]) -> bool,
-) -> Result<Option<Vec<u8>>> {
+    explains: impl Fn(&FileVersions<'a>, &Arc<[u8]>) -> bool,
+) -> Result<Option<Arc<[u8]>>> {
     let (inputs, now) = (files.inputs, files.inputs.calls[index].at);
     let later = |files: &FileVersions<'a>, git: &HeadTracker<'a>| {
         anyhow::Ok(
-            later_versions(files, git, index, path)?.into_iter().find(|content| explains(files, content)),
+            later_versions(files, git, index, path)?
+                .into_iter()
+                .map(Arc::from)
+                .find(|content| explains(files, content)),
         )
     };
     let Some(commits) = &inputs.commits else { return later(files, git) };
@@ -45,9 +50,9 @@ pub(super) fn find_version<'a>(
     for (_, blob) in &versions {
         if tried.len() < MAX_CANDIDATES && tried.insert(*blob) {
             let stored = commits.content(*blob);
-            let redone = stored.as_ref().and_then(|stored| files.redo(path, stored));
+            let redone = stored.iter().filter_map(|stored| files.redo(path, stored).map(Arc::from));
             if let Some(content) =
-                [stored, redone].into_iter().flatten().find(|content| explains(files, content))
+                stored.clone().into_iter().chain(redone).find(|content| explains(files, content))
             {
                 if !may_have_moved {
                     return Ok(Some(content));
@@ -104,7 +109,7 @@ fn later_records(
     }
     let next = next_commit_of(inputs, git, path, inputs.time_of(Slot::before_call(index)));
     if let Some((commits, (commit, blob))) = inputs.commits.as_ref().zip(next) {
-        records.extend(commits.content(blob).map(|content| (commit.authored, content)));
+        records.extend(commits.content(blob).map(|content| (commit.authored, content.to_vec())));
     }
     if !git.is_committed_since(path) {
         let content = inputs.content(inputs.snapshots.entry(inputs.end_tree, path)?)?;

@@ -160,6 +160,8 @@ fn replay_independent_runs(
             }
         }
     }
+    // The longest go first, so that no core is left alone with one at the end.
+    work.sort_by_key(|(_, _, run, ..)| std::cmp::Reverse(run.calls.len()));
     let snapshots = context.snapshots;
     let done = parallel::map(&work, 1, |(lane, index, run, context, start, end)| {
         anyhow::Ok((

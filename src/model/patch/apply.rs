@@ -7,7 +7,7 @@
 use std::cell::Cell;
 
 use crate::model::hunk::{BOM, uses_crlf};
-use crate::model::{Hunk, HunkLine};
+use crate::model::{Hunk, HunkLine, split_lines};
 
 /// In a file of alike lines each hunk nearly fits everywhere, and the work is the product of their sizes.
 const MOST_COMPARISONS: usize = 30_000_000;
@@ -57,7 +57,7 @@ fn patch(hunks: &[Hunk], content: &[u8], unique: bool) -> Option<Vec<u8>> {
         |line| matches!(line, HunkLine::Context(text) | HunkLine::Removed(text) if text.starts_with(BOM)),
     );
     let body = if names_mark { content } else { content.strip_prefix(BOM.as_bytes()).unwrap_or(content) };
-    let file: Vec<&[u8]> = body.split_inclusive(|&byte| byte == b'\n').collect();
+    let file: Vec<&[u8]> = split_lines(body).collect();
     let lines = Lines { all: &file, comparisons: Cell::new(0) };
     let mut placed = place(hunks, &lines, unique)?;
     if lines.comparisons.get() > MOST_COMPARISONS {
@@ -196,7 +196,8 @@ fn loose_matches(file: &Lines<'_>, wanted: &[&str], from: usize, at_end: bool) -
 }
 
 fn exact(line: &[u8], text: &str) -> bool {
-    matches!(line.strip_prefix(text.as_bytes()), Some(b"" | b"\n" | b"\r\n"))
+    // Most lines are ruled out by their length alone.
+    line.len() <= text.len() + 2 && matches!(line.strip_prefix(text.as_bytes()), Some(b"" | b"\n" | b"\r\n"))
 }
 
 /// The ASCII character that a model types for a typographic one.
