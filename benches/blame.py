@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Time `blame` in a large record, beside `git blame -w -M` of a file with a long history.
+"""Time `blame`, `review` and `unread --by function` in a large record.
 
 The project has a file that many commits change before the record begins. Then each session works and
-commits. The goal is twice git's time for that file, or 100 ms if that is more.
+commits. The goal for `blame` is twice the time of `git blame -w -M` for that file, or 100 ms if that is
+more. The other two are compared with `summary`.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from work import Work, make_project
 
 OLD_FILE = "src/old.py"
 GOAL_RATIO, GOAL_SECONDS = 2, 0.1
+REVIEWED_FILES = 50
 
 
 def add_long_history(place: Place, commits: int, luck: random.Random) -> None:
@@ -38,6 +40,19 @@ def add_long_history(place: Place, commits: int, luck: random.Random) -> None:
 
 def median_seconds(place: Place, *words: object) -> float:
     return statistics.median(place.seconds(*words) for _ in range(7))
+
+
+def beside_summary(place: Place) -> None:
+    commits = 1
+    while len(place.run("git", "diff", "--name-only", f"HEAD~{commits}").split()) < REVIEWED_FILES:
+        commits += 1
+    files = len(place.run("git", "diff", "--name-only", f"HEAD~{commits}").split())
+    rows = [(f"`review` of {files} files", ["review", f"HEAD~{commits}..."], 3),
+            ("`unread --by function` again", ["unread", "--by", "function"], 2)]
+    print("\n| Work | ms | `summary`, ms | Ours over `summary` | Goal |\n| --- | --- | --- | --- | --- |")
+    for label, words, goal in rows:
+        ours, summary = median_seconds(place, "agentcov", *words), median_seconds(place, "agentcov", "summary")
+        print(f"| {label} | {ours * 1000:,.0f} | {summary * 1000:,.0f} | {ours / summary:.1f} | {goal} |")
 
 
 def main() -> None:
@@ -74,6 +89,7 @@ def main() -> None:
             steps = {part["origin"]["step"]["id"] for part in ranges if part["origin"]["kind"] == "step"}
             times = [median_seconds(place, "agentcov", "blame", name), median_seconds(place, "git", "blame", "-w", "-M", name), goal]
             print(f"| {label} | {len(steps):,} | {' | '.join(f'{seconds * 1000:,.0f}' for seconds in times)} |")
+        beside_summary(place)
 
 
 if __name__ == "__main__":

@@ -12,9 +12,12 @@ use super::writer::{ShellCall, Writer};
 use crate::model::{BlobId, Cause, RelPath, StepId, StepKind, TreeId};
 use crate::snapshot::{FileChange, SnapshotStore};
 use crate::store::{ChangeRow, Moment, Store};
+use crate::sys::parallel;
 
 /// Of the changes that added one line, only this many of the latest are tried as its source.
 const SOURCES_PER_LINE: usize = 3;
+/// How many changes a thread takes at a time. Neighbours share their objects.
+const BATCH: usize = 64;
 
 /// What one step did to one file.
 pub(super) struct Change {
@@ -33,6 +36,7 @@ impl Change {
 /// The changes of one path, oldest first.
 struct PathHistory {
     changes: Vec<Rc<Change>>,
+    has_all_blobs: Cell<bool>,
     /// For each line that was ever added, the indices of the changes that added it, in order.
     adders: OnceCell<FxHashMap<u64, Vec<usize>>>,
 }
@@ -63,7 +67,8 @@ impl<'a> Changes<'a> {
             row.moved_from = self.unseen_rename(row)?;
         }
         let changes = rows.into_iter().map(change).collect();
-        let history = Rc::new(PathHistory { changes, adders: OnceCell::new() });
+        let history =
+            Rc::new(PathHistory { changes, has_all_blobs: Cell::new(false), adders: OnceCell::new() });
         self.by_path.borrow_mut().insert(path.clone(), history.clone());
         Ok(history)
     }
@@ -119,9 +124,23 @@ impl<'a> Changes<'a> {
         if let Some(blobs) = change.blobs.get() {
             return Ok(*blobs);
         }
-        let before = self.blob_at(change.row.tree_before, change.old_path())?;
-        let after = self.blob_at(change.row.tree_after, &change.row.path)?;
-        Ok(*change.blobs.get_or_init(|| [before, after]))
+        let blobs = blobs_of(self.snapshots, &change.row)?;
+        Ok(*change.blobs.get_or_init(|| blobs))
+    }
+
+    /// Looks up the blobs of every change to `path` in parallel, for a caller that may need them all.
+    pub fn load_blobs(&self, path: &RelPath) -> Result<()> {
+        let (history, snapshots) = (self.history(path)?, self.snapshots);
+        if !history.has_all_blobs.replace(true) {
+            let rows: Vec<_> = history.changes.iter().map(|change| &change.row).collect();
+            for (change, blobs) in
+                history.changes.iter().zip(parallel::map(&rows, BATCH, |row| blobs_of(snapshots, row)))
+            {
+                let blobs = blobs?;
+                change.blobs.get_or_init(|| blobs);
+            }
+        }
+        Ok(())
     }
 
     pub fn blob_at(&self, tree: TreeId, path: &RelPath) -> Result<Option<BlobId>> {
@@ -130,10 +149,7 @@ impl<'a> Changes<'a> {
 
     /// An absent file is empty, and so is a large content that upkeep has dropped.
     pub fn text(&self, blob: Option<BlobId>) -> Result<Arc<[u8]>> {
-        match blob {
-            Some(blob) if !self.snapshots.was_dropped(blob)? => self.snapshots.blob(blob),
-            _ => Ok(Arc::default()),
-        }
+        text_of(self.snapshots, blob)
     }
 
     pub fn texts(&self, change: &Change) -> Result<[Arc<[u8]>; 2]> {
@@ -178,10 +194,17 @@ impl<'a> Changes<'a> {
             return Ok(adders);
         }
         let mut adders: FxHashMap<u64, Vec<usize>> = FxHashMap::default();
-        for (index, change) in history.changes.iter().enumerate() {
-            let [old, new] = self.texts(change)?;
-            for line in Comparison::new(&old, &new).hunks.iter().flat_map(|hunk| &hunk.added) {
-                let indices = adders.entry(line_key(line.text, Tolerance::Formatter)).or_default();
+        let blobs = history.changes.iter().map(|change| self.blobs(change)).collect::<Result<Vec<_>>>()?;
+        let snapshots = self.snapshots;
+        let added = parallel::map(&blobs, BATCH, |&[before, after]| {
+            let (old, new) = (text_of(snapshots, before)?, text_of(snapshots, after)?);
+            let comparison = Comparison::new(&old, &new);
+            let lines = comparison.hunks.iter().flat_map(|hunk| &hunk.added);
+            anyhow::Ok(Vec::from_iter(lines.map(|line| line_key(line.text, Tolerance::Formatter))))
+        });
+        for (index, keys) in added.into_iter().enumerate() {
+            for key in keys? {
+                let indices = adders.entry(key).or_default();
                 if indices.last() != Some(&index) {
                     indices.push(index);
                 }
@@ -237,5 +260,17 @@ impl<'a> Changes<'a> {
             }
         }
         Ok(false)
+    }
+}
+
+fn blobs_of(snapshots: &SnapshotStore, row: &ChangeRow) -> Result<[Option<BlobId>; 2]> {
+    let before = snapshots.entry(row.tree_before, row.moved_from.as_ref().unwrap_or(&row.path))?;
+    Ok([before, snapshots.entry(row.tree_after, &row.path)?].map(|entry| Some(entry?.blob)))
+}
+
+fn text_of(snapshots: &SnapshotStore, blob: Option<BlobId>) -> Result<Arc<[u8]>> {
+    match blob {
+        Some(blob) if !snapshots.was_dropped(blob)? => snapshots.blob(blob),
+        _ => Ok(Arc::default()),
     }
 }

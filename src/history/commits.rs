@@ -64,6 +64,8 @@ impl Commits {
         git.0
             .objects
             .set_pack_cache(|| Box::new(gix::odb::pack::cache::lru::StaticLinkedList::<64>::new(32 << 20)));
+        // The files of one question share their commits' upper trees.
+        git.0.object_cache_size(32 << 20);
         let (reflog, branches, commits, entries, versions) = Default::default();
         Self { git, reflog, branches, commits, entries, versions }
     }

@@ -13,7 +13,7 @@ use super::task::earlier_task;
 use super::text::Comparison;
 use super::trace::{self, Finding};
 use super::writer::Writer;
-use crate::model::{LineSet, RelPath, Step, StepId, TreeId, split_lines};
+use crate::model::{LineSet, RelPath, Step, StepId, TreeId};
 use crate::repo::{Git, Worktree};
 use crate::snapshot::SnapshotStore;
 use crate::store::{Moment, Store};
@@ -52,9 +52,8 @@ impl<'a> History<'a> {
                 self.now.clone()
             }
         };
-        // Every line is traced, since a blank one may take its origin from the one before.
-        let all = LineSet::span(1, split_lines(&changes.text(Some(blob))?).count() as u32);
-        let mut findings = trace::trace(&self.sources, self.sources.locate(path, blob, &moment)?, &all)?;
+        let traced = trace::with_neighbours_of_blanks(&changes.text(Some(blob))?, lines);
+        let mut findings = trace::trace(&self.sources, self.sources.locate(path, blob, &moment)?, &traced)?;
         findings.retain(|line, _| lines.contains(*line));
         self.attributions(findings)
     }

@@ -332,6 +332,7 @@ impl Search<'_, '_> {
 
     fn same_content(&mut self) -> Result<()> {
         let Version { moment, path, blob, .. } = self.version;
+        self.sources.changes.load_blobs(path)?;
         if let Some(earlier) = self.sources.earlier_version(path, *blob, moment)? {
             let matches =
                 self.open.lines().map(|line| Match { new: line.number, old: line.number }).collect();

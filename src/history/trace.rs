@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::sources::{Author, Lead, Source, Sources, Version};
 use super::text::{Comparison, Match};
 use super::writer::Writer;
-use crate::model::{BlobId, LineSet, RelPath, StepId, Timestamp};
+use crate::model::{BlobId, LineSet, RelPath, StepId, Timestamp, split_lines};
 use crate::store::Moment;
 
 #[derive(Clone, Debug)]
@@ -57,6 +57,28 @@ pub(super) fn trace(
         }
     }
     Ok(findings)
+}
+
+/// The lines of `text` to trace for an answer about `asked`. A blank line may take its origin from the
+/// lines before it or, at the top of the file, from those after it.
+pub(super) fn with_neighbours_of_blanks(text: &[u8], asked: &LineSet) -> LineSet {
+    let is_blank: Vec<_> = split_lines(text).map(|line| line.trim_ascii().is_empty()).collect();
+    let (mut traced, mut last_with_text) = (LineSet::default(), None);
+    for (line, blank) in (1..).zip(&is_blank) {
+        if !blank {
+            last_with_text = Some(line);
+        }
+        if asked.contains(line) {
+            let first_with_text =
+                || is_blank.iter().position(|blank| !blank).unwrap_or(is_blank.len() - 1) as u32 + 1;
+            match last_with_text {
+                Some(before) => traced.add(before, line),
+                None if traced.is_empty() => traced.add(1, first_with_text()),
+                None => {}
+            }
+        }
+    }
+    traced
 }
 
 impl Walk<'_, '_> {
@@ -133,5 +155,23 @@ impl Walk<'_, '_> {
         if self.findings.get(&line).is_none_or(|other| rank(other) < rank(&finding)) {
             self.findings.insert(line, finding);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_blank_line_is_traced_with_the_nearest_text() {
+        let traced = |text: &str, asked: &[u32]| {
+            let asked = asked.iter().copied().collect();
+            Vec::from_iter(with_neighbours_of_blanks(text.as_bytes(), &asked).lines())
+        };
+        let text = "\n\na\nb\n \n\nc\n";
+        assert_eq!(traced(text, &[4, 7, 9]), [4, 7]);
+        assert_eq!(traced(text, &[6]), [4, 5, 6]);
+        assert_eq!(traced(text, &[2]), [1, 2, 3]);
+        assert_eq!(traced("\n\n", &[1]), [1, 2]);
     }
 }
