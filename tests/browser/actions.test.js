@@ -63,7 +63,7 @@ test("a search is seen and stopped from another session, whoever started it", as
   const page = await dashboard(context, place, { at: "session=s1" });
   await shows(page, ".gist", "Not searched yet");
   await search(page, "sleep 600");
-  await shows(page, ".gist", "Testing the last state");
+  await shows(page, ".gist", "Testing the latest snapshot");
   await page.goto(`${page.url().split("#")[0]}#session=s2`);
   await shows(page, ".elsewhere", /running in session “Tidy up a.py”.*sleep 600/);
   await press(page, "Stop");

@@ -68,7 +68,7 @@ test("a diff is side by side, marks what was never shown, and is one column when
   await page.waitForFunction(() => document.documentElement.scrollWidth <= innerWidth);
 });
 
-test("a search shows how it stands, marks the guilty line, and its revert is shown first and can be undone", async (context) => {
+test("a search shows how it stands, marks the blamed line, and its revert is shown first and can be undone", async (context) => {
   const place = broken();
   const page = await dashboard(context, place);
   await shows(page, ".gist", "Not searched yet");
@@ -89,7 +89,7 @@ test("a search shows how it stands, marks the guilty line, and its revert is sho
   ]);
   assert.equal(await page.locator(".run").count(), place.read("../runs").length);
   await page.keyboard.press("g");
-  await shows(page, "#step-3[aria-selected=true]", "guilty");
+  await shows(page, "#step-3[aria-selected=true]", "blamed");
   // The search also tries the start with the last a.py, which says nothing of step 0 as it was.
   assert.equal(await page.locator("#step-0 .sign").getAttribute("aria-label"), "passes");
 
@@ -113,8 +113,8 @@ test("two causes are both shown and marked, and the chart points at the first", 
   place.call("sed 's/line 30 /broken /' a.py > new && mv new a.py");
   place.run(["agentbisect", "find", "! grep -q broken *.py"]);
   const page = await dashboard(context, place);
-  await shows(page, "#step-5", "guilty");
-  await shows(page, "#step-3", "guilty");
+  await shows(page, "#step-5", "blamed");
+  await shows(page, "#step-3", "blamed");
   const heights = await page
     .locator("[data-lane=probability] .bar")
     .evaluateAll((bars) => bars.map((bar) => bar.offsetHeight));

@@ -15,7 +15,7 @@ import {
   texts,
 } from "./support.js";
 
-test("a change too long to show has both sides, and its guilty line first", async (context) => {
+test("a change too long to show has both sides, and its blamed line first", async (context) => {
   const place = new Place({ "a.py": numbered("a", 5000) });
   place.call("sed -e 's/line/row/' -e 's/row 4900 /broken /' a.py > new && mv new a.py");
   const page = await report(context, place, ["find", TEST]);
@@ -112,7 +112,7 @@ test("the link to a culprit in an earlier session keeps the answer", async (cont
   place.call("echo more >> notes.txt", { session_id: "s2" });
   const page = await report(context, place, ["find", TEST]);
   await page.getByRole("link", { name: "step 3 of session “Tidy up a.py”" }).first().click();
-  await shows(page, "#step-3[aria-selected=true]", "guilty");
+  await shows(page, "#step-3[aria-selected=true]", "blamed");
   await page.getByRole("link", { name: "Search" }).click();
   await shows(page, ".answer h2", "Step 3 broke it");
   assert.equal(await page.getByRole("button", { name: "Find the break…" }).count(), 0);

@@ -89,7 +89,7 @@ export function searchDialog(ask, session, command, begun) {
     el(
       "p",
       { class: "muted" },
-      "It runs in a shell, as you, on copies of this session's states in a sandbox. None of your files is changed.",
+      "It runs in a shell, as you, on copies of this session's snapshots in a sandbox. None of your files is changed.",
     ),
     el(
       "details",

@@ -33,7 +33,7 @@ const MAX_LINES_AROUND = 60;
 function endsOf({ good_step, bad_step }) {
   return [
     good_step === null ? "the start" : `step ${good_step}`,
-    bad_step === null ? "the last state" : `step ${bad_step}`,
+    bad_step === null ? "the latest snapshot" : `step ${bad_step}`,
   ];
 }
 
@@ -71,7 +71,7 @@ export function gist({ running, search, id }) {
     const doing = { search: searching, reduce: "Narrowing it down to lines", verify: "Checking the answer" }[
       purpose
     ];
-    return ["busy", runs ? doing : "Testing the last state", `${counted(runs, "run")} so far`];
+    return ["busy", runs ? doing : "Testing the latest snapshot", `${counted(runs, "run")} so far`];
   }
   if (!search) return ["", "Not searched yet", ""];
   const { culprit, classification, confidence, range } = search.finding;
@@ -167,7 +167,7 @@ export class SearchPane {
       el(
         "p",
         {},
-        "Give a test command. It is run on this session's states in a sandbox, until one step and its guilty lines are left. Your files are left alone.",
+        "Give a test command. It is run on this session's snapshots in a sandbox, until one step and its blamed lines are left. Your files are left alone.",
       ),
       source.actions && button("Find the break…", () => source.actions?.search(id), "primary"),
     );
@@ -264,7 +264,7 @@ export class SearchPane {
         ["Trace", traced],
         ["Spent since", tokens_since && `Tokens: ${tokensInWords(tokens_since)}`],
         ["Pinned", codeLines(finding.pinned)],
-        ["Also red", codeLines(finding.unexplained)],
+        ["Also fails", codeLines(finding.unexplained)],
         [
           "Command",
           [

@@ -198,12 +198,12 @@ function diffLines(file, guilty, expand) {
         style: `--indent: ${indent}`,
       },
       el("span", { class: "place", title: isUnread && unreadLabel }, String(at)),
-      el("span", { class: "mark", title: isGuilty && "A guilty line" }, block.new ? "−+"[side] : ""),
+      el("span", { class: "mark", title: isGuilty && "A blamed line" }, block.new ? "−+"[side] : ""),
       codeOf(
         stressed(tokens[side](done[side] + index), start, text.length - end),
         other === undefined ? 0 : start,
       ),
-      isGuilty && (side === 1 || other === undefined) && el("b", { class: "tag" }, "guilty"),
+      isGuilty && (side === 1 || other === undefined) && el("b", { class: "tag" }, "blamed"),
     );
   };
 
@@ -290,7 +290,7 @@ export function fileDiff(file, { hunks = [], notByAgent = [], more, folds }) {
               (row) => !row.matches(".gap"),
             ),
           ),
-        el("p", { class: "gap" }, "Above, the guilty lines. Below, the whole change from its start."),
+        el("p", { class: "gap" }, "Above, the blamed lines. Below, the whole change from its start."),
       ];
     element.classList.toggle("two-sided", file.removed > 0 && file.added > 0);
     element.style.setProperty("--digits", String(digits));

@@ -142,7 +142,7 @@ export class SessionModel {
    */
   roleOf(step) {
     const causes = this.causesIn(step);
-    if (causes.some(({ origin }) => !origin?.commit)) return "guilty";
+    if (causes.some(({ origin }) => !origin?.commit)) return "blamed";
     const carried = this.causes.some(
       ({ arrived_by }) => arrived_by?.session === this.id && arrived_by.number === step,
     );

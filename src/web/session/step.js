@@ -110,13 +110,13 @@ export class StepPane {
         : el(
             "p",
             { class: "empty" },
-            prose("This report holds only the steps near the break. `agentbisect ui` shows them all."),
+            prose("This report holds only the steps near the break. `agentcov ui` shows them all."),
           ),
       runs.length > 0 &&
         el(
           "section",
           { class: "card" },
-          el("h3", {}, "Test runs on this state"),
+          el("h3", {}, "Test runs on this snapshot"),
           pagedList(runs, 10, (run) => runItem(run, model)),
         ),
     );

@@ -79,7 +79,7 @@ export class StepList {
     const keys = Object.entries({
       "j k": "move",
       "/": "filter",
-      g: "guilty",
+      g: "blamed",
       ...(isLive && { f: "find" }),
     }).flatMap(([key, effect]) => [el("kbd", {}, key), effect]);
     this.element = el(
@@ -224,7 +224,7 @@ export class StepList {
         "data-kind": row?.kind,
         "data-edit": files > 0,
         "data-subagent": Boolean(row?.subagent),
-        "data-guilty": role === "guilty",
+        "data-guilty": role === "blamed",
         style: `--digits: ${String(model.last).length}`,
       },
       el("span", { class: "place" }, String(step)),
