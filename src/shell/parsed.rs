@@ -7,7 +7,8 @@ use super::script::Script;
 use super::split::{SimpleCommand, commands_of};
 use super::writes::effects_of;
 
-/// Each method gives what the function of its name does.
+/// Each method gives what the function of its name does. Nothing is cached, so memory does not grow with
+/// the number of commands.
 pub struct Parsed<'a> {
     text: &'a str,
     cwd: &'a str,
@@ -16,7 +17,7 @@ pub struct Parsed<'a> {
 
 impl<'a> Parsed<'a> {
     pub fn new(text: &'a str, cwd: &'a str) -> Self {
-        Self { text, cwd, script: Script::parse(text, cwd) }
+        Self { text, cwd, script: Script::walk(text, cwd).0 }
     }
 
     pub fn claims(&self) -> Claims {

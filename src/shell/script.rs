@@ -52,7 +52,7 @@ impl Script {
     }
 
     /// Also gives roughly how much memory the script takes.
-    fn walk(text: &str, cwd: &str) -> (Self, usize) {
+    pub(super) fn walk(text: &str, cwd: &str) -> (Self, usize) {
         let room = FREE_BYTES + MOST_GROWTH * text.len();
         let mut walker = Walker {
             script: Self::default(),
