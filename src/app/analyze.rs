@@ -16,8 +16,6 @@ use crate::model::hinted;
 use crate::sys::folder::{Replace, replace};
 use crate::sys::parallel;
 
-/// How many files, and then how many runs, are in memory at once.
-const AT_ONCE: usize = 64;
 /// In a folder, a file with another ending that is not a transcript is passed over without a row.
 const USUAL_ENDINGS: [&str; 4] = ["json", "jsonl", "traj", "zst"];
 
@@ -75,32 +73,26 @@ pub fn analyze(request: &Request, mut progress: impl FnMut(usize, usize)) -> Res
         let writers =
             files.into_iter().zip(TABLES).map(|(file, (_, columns))| writer(request.format, file, columns));
         let (mut writers, mut analyzed) = (writers.collect::<Result<Vec<_>, _>>()?, Analyzed::default());
-        for (batch, number) in own.chunks(AT_ONCE).zip(0..) {
-            progress(number * AT_ONCE, own.len());
-            let (mut done, mut waiting) = (Vec::new(), Vec::new());
-            for (file, found) in
-                batch.iter().zip(parallel::map(batch, 1, |file| inputs.read(file, gold.as_ref())))
-            {
-                match found {
-                    Found::Rows(rows) => done.push(*rows),
-                    Found::Runs(runs) => waiting.extend(runs.into_iter().map(|run| (file, run))),
+        let mut write = |rows: Rows| {
+            analyzed.runs += usize::from(!rows.has_failed);
+            analyzed.failures += usize::from(rows.has_failed);
+            analyzed.with_gold += usize::from(rows.has_gold);
+            analyzed.meeting_gold += usize::from(rows.meets_gold);
+            let mut tables = writers.iter_mut().zip(rows.by_table());
+            tables.try_for_each(|(writer, rows)| rows.into_iter().try_for_each(|row| writer.row(row)))
+        };
+        let (gold, mut done) = (gold.as_ref(), 0);
+        let take = |file: &&PathBuf, found| {
+            progress(done, own.len());
+            done += 1;
+            match found {
+                Found::Rows(rows) => write(*rows),
+                Found::Runs(runs) => {
+                    parallel::stream(&runs, |run| rows_of_run(file, run, None, gold), |_, rows| write(rows))
                 }
             }
-            let read = |runs| {
-                parallel::map(runs, 1, |(file, run): &(&&PathBuf, _)| {
-                    rows_of_run(file, run, None, gold.as_ref())
-                })
-            };
-            for rows in done.into_iter().chain(waiting.chunks(AT_ONCE).flat_map(read)) {
-                analyzed.runs += usize::from(!rows.has_failed);
-                analyzed.failures += usize::from(rows.has_failed);
-                analyzed.with_gold += usize::from(rows.has_gold);
-                analyzed.meeting_gold += usize::from(rows.meets_gold);
-                for (writer, rows) in writers.iter_mut().zip(rows.by_table()) {
-                    rows.into_iter().try_for_each(|row| writer.row(row))?;
-                }
-            }
-        }
+        };
+        parallel::stream(&own, |file| inputs.read(file, gold), take)?;
         writers.into_iter().try_for_each(|writer| writer.finish())?;
         Ok(analyzed)
     };
@@ -142,7 +134,7 @@ struct Inputs<'a> {
 enum Found {
     /// Of the file's one run, or of its error.
     Rows(Box<Rows>),
-    /// Still to be read.
+    /// None or several, still to be read.
     Runs(Vec<Transcript>),
 }
 
@@ -189,10 +181,14 @@ impl<'a> Inputs<'a> {
     fn read(&self, file: &PathBuf, gold: Option<&Gold>) -> Found {
         let read = || {
             let path = std::path::absolute(file)?;
-            match benchmark_run(&path) {
-                Some((run, batch)) => Ok(Found::Rows(rows_of_run(file, &run, Some(batch), gold).into())),
-                None => self.runs_in(file, &path).map(Found::Runs),
-            }
+            let (run, batch) = match benchmark_run(&path) {
+                Some((run, batch)) => (run, Some(batch)),
+                None => match <[_; 1]>::try_from(self.runs_in(file, &path)?) {
+                    Ok([only]) => (only, None),
+                    Err(runs) => return Ok(Found::Runs(runs)),
+                },
+            };
+            Ok(Found::Rows(rows_of_run(file, &run, batch, gold).into()))
         };
         read().unwrap_or_else(|error| Found::Rows(rows_of_failure(file, &error).into()))
     }

@@ -14,7 +14,9 @@ use crate::repo::Worktree;
 use crate::report::audit::Audit;
 use crate::report::coverage_view::CoverageView;
 use crate::report::json::Detail;
-use crate::report::{Counts, GitState, gcov, html, json, lcov, replace, search_page, secrets};
+use crate::report::{
+    Counts, GitState, STANDARD_OUTPUT, gcov, html, json, lcov, replace, search_page, secrets,
+};
 use crate::secrets::Filter;
 
 const JSON_FILE: &str = "coverage.json";
@@ -44,7 +46,8 @@ pub fn write(workspace: &Workspace, query: &Query, format: Format, out: Option<&
     let worktree = &workspace.worktree;
     let path = match (format, out) {
         (Format::Html(_), Some(out))
-            if !out.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("html")) =>
+            if out != Path::new(STANDARD_OUTPUT)
+                && !out.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("html")) =>
         {
             worktree.root.join(out).join("index.html")
         }

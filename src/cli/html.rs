@@ -10,8 +10,9 @@ use crate::app::reports::{self, Format, PageExtras};
 /// Write read coverage as one web page that works offline, and print where.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A file ending in .html, or a folder that gets an index.html [default: agentcov-html].
-    #[arg(long, value_name = "PATH")]
+    /// A file ending in .html, a folder that gets an index.html, or `-` for standard output
+    /// [default: agentcov-html].
+    #[arg(long, value_name = "PATH", value_parser = output::destination())]
     out: Option<PathBuf>,
     /// List the functions of each file, and how much of each was read. Every file is parsed for this.
     #[arg(long)]
@@ -30,5 +31,5 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
         Format::Html(PageExtras { functions: args.functions, origins: args.origins }),
         args.out.as_deref(),
     )?;
-    output::print_exact(format!("{}\n", path.display()).as_bytes())
+    output::written_to(&path)
 }

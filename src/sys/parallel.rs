@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc;
 use std::thread;
 
 /// `work` applied to every item, in order. Threads take `batch` items at a time, and none is started
@@ -31,6 +32,30 @@ pub fn ahead<'a, T: Sync, R: Send>(
             take(item, result);
         }
     });
+}
+
+/// As `ahead`, for very many short items: each thread lasts, and takes every Nth. Few results are held
+/// at a time, and the first error of `take` ends the work.
+pub fn stream<T: Sync, R: Send, E>(
+    items: &[T],
+    work: impl Fn(&T) -> R + Sync,
+    mut take: impl FnMut(&T, R) -> Result<(), E>,
+) -> Result<(), E> {
+    /// How far a thread may get ahead of one that has a long item.
+    const LEAD: usize = 32;
+    let (threads, work) = (cores().min(items.len()), &work);
+    thread::scope(|scope| {
+        let start = |first| {
+            let (sender, results) = mpsc::sync_channel(LEAD);
+            let mut own = items.iter().skip(first).step_by(threads);
+            scope.spawn(move || own.all(|item| sender.send(work(item)).is_ok()));
+            results
+        };
+        let lanes: Vec<_> = (0..threads).map(start).collect();
+        // A lane ends early only by a panic, which the scope passes on.
+        let results = lanes.iter().cycle().map_while(|lane| lane.recv().ok());
+        items.iter().zip(results).try_for_each(|(item, result)| take(item, result))
+    })
 }
 
 /// `work` applied to every run of `batch` items, in order.
@@ -65,4 +90,18 @@ fn cores() -> usize {
 
 fn joined<R>(thread: thread::ScopedJoinHandle<'_, R>) -> R {
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_stream_keeps_its_order_and_stops_at_an_error() {
+        let (items, mut taken) = (Vec::from_iter(0..1000), Vec::new());
+        let take = |item: &i32, double| {
+            taken.push(double);
+            if *item < 500 { Ok(()) } else { Err(*item) }
+        };
+        assert_eq!(super::stream(&items, |item| item * 2, take), Err(500));
+        assert_eq!(taken, Vec::from_iter((0..=1000).step_by(2)));
+    }
 }

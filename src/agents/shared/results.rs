@@ -1,5 +1,6 @@
 //! Pieces of the text and the counts that come back from tools and models.
 
+use memchr::memmem;
 use serde_json::Value;
 
 use super::loose::Whole;
@@ -7,7 +8,8 @@ use crate::model::Tokens;
 
 /// What lies between `open` and the last `close` after it.
 pub fn between<'a>(text: &'a str, open: &str, close: &str) -> Option<&'a str> {
-    Some(text.split_once(open)?.1.rsplit_once(close)?.0)
+    let rest = &text[memmem::find(text.as_bytes(), open.as_bytes())? + open.len()..];
+    Some(&rest[..memmem::rfind(rest.as_bytes(), close.as_bytes())?])
 }
 
 /// What follows the first `marker`, or all of `text` if it has none.

@@ -57,6 +57,7 @@ export function lineOrigins(load, nameStep) {
     const written = (await files.get(path))?.find(({ lines }) => isAmong(lines, line));
     if (!written) return [];
     const author = written.origin.kind === "step" ? written.origin.step : undefined;
-    return [...originInWords(written, nameStep), author?.prompt && el("blockquote", {}, author.prompt)];
+    const [who, carrier] = originInWords(written, nameStep);
+    return [who, author?.prompt && el("blockquote", {}, author.prompt), carrier];
   };
 }

@@ -71,9 +71,13 @@ function reviewParts({ headline, findings, changes }, names) {
         "p",
         { class: "lead" },
         el("b", {}, reason || capitalised(who)),
-        el("span", { class: "muted" }, `${who} · ${counted(lines, "line")}`),
+        el("span", { class: "muted" }, reason && `${who} · `, counted(lines, "line")),
       ),
-      el("code", {}, places.join(", ")),
+      el(
+        "div",
+        { class: "places" },
+        pagedList(places, 6, (place) => el("li", {}, el("code", {}, place))),
+      ),
     );
   return [
     el("p", {}, headline),
