@@ -97,8 +97,7 @@ pub(super) fn automatic(worktree: &Worktree) -> (Vec<(Format, PathBuf)>, Vec<Str
             "lcov" => reports.push((Format::Lcov(Counts::Full), folder.join(LCOV_FILE))),
             "gcov" => reports.push((Format::Gcov(Counts::Full), folder.join("gcov"))),
             "html" => reports.push((Format::Html(PageExtras::default()), folder.join("agentcov.html"))),
-            _ => warnings
-                .push(format!("auto_reports has {name:?}, which is none of json, lcov, gcov and html")),
+            _ => warnings.push(format!("auto_reports has {name:?}, which is not json, lcov, gcov or html")),
         }
     }
     (reports, warnings)

@@ -7,7 +7,7 @@ use super::filters::Filters;
 use super::output;
 use crate::app::reports::{self, Format, PageExtras};
 
-/// Write read coverage as one web page that works offline, and print where.
+/// Write read coverage as one web page that works offline.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// A file ending in .html, a folder that gets an index.html, or `-` for standard output
@@ -17,7 +17,7 @@ pub struct Args {
     /// List the functions of each file, and how much of each was read. Every file is parsed for this.
     #[arg(long)]
     functions: bool,
-    /// Say who wrote each line. This takes as long as `blame` of every file.
+    /// Show who wrote each line. This takes as long as running `blame` on every file.
     #[arg(long)]
     origins: bool,
     #[command(flatten)]

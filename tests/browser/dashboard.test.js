@@ -134,7 +134,7 @@ test("a fork whose files changed after it was shown is shown again, and not made
   await shows(page, "dialog .added", "Leave line 10 alone");
   place.call("echo 'precious = 1' >> a.py");
   await press(page, "Fork");
-  await shows(page, "dialog [role=alert]", "no longer as it was shown");
+  await shows(page, "dialog [role=alert]", "has changed since the preview");
   await shows(page, "dialog .removed", "precious");
   assert.match(place.read("a.py"), /precious/);
 

@@ -272,7 +272,10 @@ fn what_is_applied_is_what_was_shown_or_nothing() {
     let before = place.contents();
     fork["plan"] = shown["plan"].clone();
     assert!(
-        server.post("rewind", &fork, 400)["error"].as_str().unwrap().contains("no longer as it was shown")
+        server.post("rewind", &fork, 400)["error"]
+            .as_str()
+            .unwrap()
+            .contains("has changed since the preview")
     );
     assert_eq!(place.contents(), before);
 

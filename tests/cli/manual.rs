@@ -230,7 +230,7 @@ fn both_names_accept_every_command_and_the_help_groups_them_by_job() {
     See what was read and written:
       summary                 Print how much of the project was read
       unread                  List the lines that no agent read
-      html                    Write read coverage as one web page that works offline, and print where
+      html                    Write read coverage as one web page that works offline
       report                  Write read coverage as LCOV, JSON, gcov, Markdown or CSV
       blame                   Show who wrote each line of a file: the step and its prompt, or the commit
       why                     Show who wrote a file or a line and which steps read it, with their commands and prompts

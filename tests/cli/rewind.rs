@@ -241,13 +241,13 @@ fn an_unknown_state_is_refused_unless_forced_and_an_inferred_one_is_said_to_be()
     insta::assert_snapshot!(place.shown(&["agentbisect", "fork", "1"]), @r"
     --- stderr
     agentbisect: error: the files of step 1 are unknown: a change is missing from the record
-    hint: choose another from `agentbisect steps`, or add --force
+    hint: choose another from `agentcov steps`, or add --force
     --- exit 2
     ");
     insta::assert_snapshot!(place.shown(&["agentbisect", "revert", "2"]), @r"
     --- stderr
     agentbisect: error: the files of step 1 are unknown: a change is missing from the record
-    hint: choose another from `agentbisect steps`, or add --force
+    hint: choose another from `agentcov steps`, or add --force
     --- exit 2
     ");
     fork(&place, &["1", "--force"]);
@@ -306,7 +306,7 @@ fn after_a_search_revert_undoes_only_the_bug_and_a_fork_tells_the_next_agent_of_
     insta::assert_snapshot!(place.shown(&["agentbisect", "revert"]), @r#"
     --- stderr
     agentbisect: error: no search has been made
-    hint: run `agentbisect find "TEST COMMAND"` first, or name a step
+    hint: run `agentcov find "TEST COMMAND"` first, or name a step
     --- exit 2
     "#);
     place.shell_call("notes", "echo x > notes");

@@ -18,7 +18,7 @@ fn folds_case(place: &Place) -> bool {
     takes_for_one(place, "a", "A")
 }
 
-/// `given` where the disk takes it for `real`, so that an agent's mistake would pass.
+/// `given` where the disk treats it as the same name as `real`, so that an agent's mistake would pass.
 fn misspelled<'a>(place: &Place, real: &'a str, given: &'a str) -> &'a str {
     if takes_for_one(place, real, given) { given } else { real }
 }
@@ -89,7 +89,10 @@ fn a_file_in_no_state_is_not_overwritten_under_another_spelling() {
     step(&place, "git rm -q NOTES; echo /notes > .gitignore; echo mine > notes");
     let forked = place.json(&["agentbisect", "fork", "0", "--json"]);
     assert_eq!(place.read("notes"), "mine\n");
-    assert_eq!(forked["left_alone"].to_string().contains("takes it for notes"), folds_case(&place));
+    assert_eq!(
+        forked["left_alone"].to_string().contains("treats it as the same name as notes"),
+        folds_case(&place)
+    );
 }
 
 /// Commits files without the disk having to hold them.
@@ -117,7 +120,7 @@ fn of_two_names_that_the_disk_takes_for_one_a_fork_writes_one_and_says_so() {
         assert!(into.error().contains("MARK.h and mark.h are one name") && !place.home.join("copy").exists());
         assert_eq!(
             forked["left_alone"][0]["message"],
-            "mark.h cannot be written, since this disk takes it for MARK.h"
+            "mark.h cannot be written, since this disk treats it as the same name as MARK.h"
         );
     } else {
         assert_eq!([place.read("mark.h"), place.read("../copy/mark.h")], ["lower\n"; 2]);

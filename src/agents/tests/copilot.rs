@@ -74,5 +74,5 @@ fn a_session_in_a_layout_that_we_do_not_know_is_reported() {
     let catalog = Catalog::default();
     let found = named("copilot").unwrap().discover(home.path(), Wanted::Project("/shop".as_ref()), &catalog);
     let [problem] = &catalog.problems()[..] else { panic!("{:?}", catalog.problems()) };
-    assert!(found.len() == 1 && problem.contains("t/events.jsonl was not read: its layout"), "{problem}");
+    assert!(found.len() == 1 && problem.contains("t/events.jsonl was not read: this version"), "{problem}");
 }

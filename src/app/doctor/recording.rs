@@ -33,7 +33,7 @@ pub(super) fn settings(worktree: &Worktree, error: Option<&anyhow::Error>) -> Ch
     } else if !unknown.is_empty() {
         Check::new(NAME, Level::Warning, "some have no effect")
     } else {
-        Check::new(NAME, Level::Ok, "sound")
+        Check::new(NAME, Level::Ok, "valid")
     };
     check.details.extend(unknown.iter().map(ToString::to_string));
     check

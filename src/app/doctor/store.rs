@@ -90,7 +90,7 @@ fn database(name: &str, workspace: &Workspace) -> Result<Check> {
         "move {} away, and run `agentcov backfill`",
         workspace.worktree.repository.database_file().display()
     );
-    Ok(Check::listing(name, Level::Problem, ["sound", "damaged"], workspace.store.faults()?, &hint))
+    Ok(Check::listing(name, Level::Problem, ["intact", "damaged"], workspace.store.faults()?, &hint))
 }
 
 fn old_contents(name: &str, workspace: &Workspace) -> Result<Check> {
@@ -105,7 +105,7 @@ fn old_contents(name: &str, workspace: &Workspace) -> Result<Check> {
 
 fn snapshots(name: &str, workspace: &Workspace) -> Result<Check> {
     let mut reach = Reachable::new(&workspace.snapshots)?;
-    let sound = format!("{} objects, all sound", reach.check(&gc::roots::all(workspace)?)?);
+    let sound = format!("{} objects, all intact", reach.check(&gc::roots::all(workspace)?)?);
     let missing = reach.faults.missing.iter().map(|id| format!("{id} is missing"));
     Ok(Check::listing(
         name,

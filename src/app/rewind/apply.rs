@@ -18,7 +18,7 @@ pub fn undo(workspace: &mut Workspace, verb: RewindKind, options: &Options) -> R
     let rewound = workspace.update(|ingest| {
         let plan = Planner::new(ingest.worktree, ingest.snapshots, options.force)
             .undo(verb, options.session.as_deref())?;
-        let overwrites = "later edits are overwritten; the same command once more brings them back";
+        let overwrites = "later edits are overwritten; run the same command again to bring them back";
         let warnings = Vec::from_iter(plan.rewind.is_forced.then(|| overwrites.to_owned()));
         conclude(ingest, plan, warnings, options)
     })?;
@@ -43,7 +43,7 @@ pub(super) fn refuse_unnamed_import(
         return Err(hinted(
             format!("session {session} was imported, and its files may not be this project's"),
             format!(
-                "add `--session {}` to go on, and --dry-run to look first",
+                "add `--session {}` to continue, or --dry-run to preview it",
                 shell_words::quote(&session.0)
             ),
         ));
@@ -58,7 +58,7 @@ pub(super) fn doubts(steps: &[&Step], force: bool) -> Result<Vec<String>> {
         let unknown = format!("the files of step {number} are unknown: a change is missing from the record");
         match state {
             StateQuality::Unknown if !force => {
-                return Err(hinted(unknown, "choose another from `agentbisect steps`, or add --force"));
+                return Err(hinted(unknown, "choose another from `agentcov steps`, or add --force"));
             }
             StateQuality::Unknown => warnings.push(unknown),
             StateQuality::Inferred => warnings.push(format!(
@@ -88,8 +88,8 @@ pub(super) fn conclude(
     };
     let plan = digest(&serde_json::to_vec(&rewind.replacements)?)?;
     if options.only_plan.as_ref().is_some_and(|shown| *shown != plan) {
-        let message = format!("the {} is no longer as it was shown, so nothing was changed", rewind.label);
-        return Err(hinted(message, "look at it again"));
+        let message = format!("the {} has changed since the preview, so nothing was changed", rewind.label);
+        return Err(hinted(message, "preview it again"));
     }
     let changes = rewind.replacements.iter().map(|replacement| FileChange {
         path: replacement.path.clone(),

@@ -15,7 +15,7 @@ use crate::snapshot::FileChange;
 pub struct Options {
     /// By default the latest that changed files.
     pub session: Option<String>,
-    /// Say what would change, and change nothing.
+    /// Only report what would change.
     pub dry_run: bool,
     /// Go on despite a refusal, an unknown state, or others' edits in the way, which are stored first.
     pub force: bool,

@@ -42,7 +42,7 @@ fn plan_step(
     if number == 0 && step.files.is_empty() {
         return Err(hinted(
             "step 0 is the start, and changed nothing",
-            "run `agentbisect fork 0` to go back to it",
+            "run `agentcov fork 0` to go back to it",
         ));
     }
     // After a gap, the session's previous step lacks what other sessions did meanwhile.
@@ -59,7 +59,7 @@ fn plan_culprit(
     session: Option<&SessionId>,
     search: Option<i64>,
 ) -> Result<(Plan, Vec<String>)> {
-    let hint = "run `agentbisect find \"TEST COMMAND\"` first, or name a step";
+    let hint = "run `agentcov find \"TEST COMMAND\"` first, or name a step";
     let found = match (search, session) {
         (Some(id), _) => ingest.store.search::<Found>(id)?,
         (None, Some(session)) => ingest.store.last_search(session)?,

@@ -238,8 +238,9 @@ async fn begin_search(State(app): State<App>, Json(asked): Json<NewSearch>) -> R
     reply(app, move |app| {
         let timeout = timeout.map(|seconds| {
             let limit = Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero());
-            limit
-                .ok_or_else(|| hinted(format!("{seconds} is no time limit"), "give seconds, or leave it out"))
+            limit.ok_or_else(|| {
+                hinted(format!("{seconds} is not a time limit"), "give seconds, or leave it out")
+            })
         });
         let request = Request {
             command,

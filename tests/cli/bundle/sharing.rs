@@ -131,7 +131,7 @@ fn a_session_that_joins_a_project_counts_only_where_it_is_named() {
     insta::assert_snapshot!(colleague.shown(&["agentbisect", "revert"]).replace(id, "ID"), @r"
     --- stderr
     agentbisect: error: session ID was imported, and its files may not be this project's
-    hint: add `--session ID` to go on, and --dry-run to look first
+    hint: add `--session ID` to continue, or --dry-run to preview it
     --- exit 2
     ");
     colleague.ok(&["agentbisect", "fork", "2", "--session", id]);
@@ -152,7 +152,7 @@ fn a_guest_that_is_the_only_session_can_be_read_but_is_not_applied_unnamed() {
     insta::assert_snapshot!(fork, @r"
     --- stderr
     agentbisect: error: session s1 was imported, and its files may not be this project's
-    hint: add `--session s1` to go on, and --dry-run to look first
+    hint: add `--session s1` to continue, or --dry-run to preview it
     --- exit 2
     ");
     assert_eq!(colleague.read("calc.py"), "mine\n");
@@ -166,7 +166,7 @@ fn a_search_from_a_bundle_is_never_applied() {
     insta::assert_snapshot!(colleague.shown(&["agentbisect", "revert"]), @r#"
     --- stderr
     agentbisect: error: the last search came in a bundle, and was not checked here
-    hint: run `agentbisect find "TEST COMMAND"` first, or name a step
+    hint: run `agentcov find "TEST COMMAND"` first, or name a step
     --- exit 2
     "#);
     assert_eq!(colleague.contents(), sender.contents());

@@ -119,7 +119,7 @@ fn hooks_that_name_their_event_record_and_write_the_automatic_reports() {
     }
     let notes = hook(&place, &["stop"], "");
     insta::assert_snapshot!(place.stable(&notes), @r#"
-    warning: auto_reports has "pdf", which is none of json, lcov, gcov and html
+    warning: auto_reports has "pdf", which is not json, lcov, gcov or html
     wrote ~/shop/.agentcov/coverage.json
     wrote ~/shop/.agentcov/reports/agentcov.info
     wrote ~/shop/.agentcov/reports/gcov

@@ -291,7 +291,7 @@ fn a_new_worktree_that_begins_broken_names_the_step_that_broke_its_branch() {
     insta::assert_snapshot!(place.shown(&["agentbisect", "revert"]), @r#"
     --- stderr
     agentbisect: error: no search has been made
-    hint: run `agentbisect find "TEST COMMAND"` first, or name a step
+    hint: run `agentcov find "TEST COMMAND"` first, or name a step
     --- exit 2
     "#);
 }

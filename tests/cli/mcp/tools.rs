@@ -180,7 +180,7 @@ fn bad_arguments_and_conflicts_are_errors_that_change_nothing() {
     hint: it undoes the last revert
 
     error: no search has been made
-    hint: run `agentbisect find "TEST COMMAND"` first, or name a step
+    hint: run `agentcov find "TEST COMMAND"` first, or name a step
 
     {"advice":null,"applied":false,"conflicts":[{"message":"tax.py:1 changed again since","path":"tax.py"}],"files":[],"folder":"~/shop","label":"revert of step 2","left_alone":[],"patch":"","prompt":null,"prompt_file":null,"refusals":[],"remarks":["Nothing was changed, since other work is in the way. Make the change by hand."],"resume":null,"schema_version":1,"session":"s1","verb":"revert","warnings":[]}
 
