@@ -24,7 +24,7 @@ const MAX_MEMBERS: usize = 1000;
 /// A bundle may grow to the first of these plus so many times its own size, and never past the last.
 const FREE_BYTES: u64 = 1 << 30;
 const MAX_RATIO: u64 = 200;
-const MAX_BYTES: u64 = 16 << 30;
+pub(super) const MAX_BYTES: u64 = 16 << 30;
 const BUFFER_BYTES: usize = 1 << 16;
 
 /// Counts and hashes what passes through it.
@@ -123,14 +123,22 @@ pub(super) struct Archive {
 impl Archive {
     pub fn open(path: &Path) -> Result<Self> {
         let found = fs::metadata(path)?;
-        let (mut members, size) = if found.is_dir() {
+        if found.is_dir() {
             let sizes = PARTS.iter().filter_map(|name| path.join(name).metadata().ok());
-            (Members::Folder(path.into()), sizes.fold(0, |all: u64, file| all.saturating_add(file.len())))
+            Self::of(Members::Folder(path.into()), sizes.fold(0, |all: u64, file| all.saturating_add(file.len())))
         } else if found.is_file() {
-            (Members::in_zip(path)?, found.len())
+            Self::in_file(File::open(path)?)
         } else {
-            return Err(hinted("it is neither a file nor a folder", "save the bundle as a file first"));
-        };
+            Err(hinted("it is neither a file nor a folder", "save the bundle as a file first"))
+        }
+    }
+
+    pub fn in_file(file: File) -> Result<Self> {
+        let size = file.metadata()?.len();
+        Self::of(Members::in_zip(file)?, size)
+    }
+
+    fn of(mut members: Members, size: u64) -> Result<Self> {
         let manifest = members.manifest()?;
         let allowance = size.saturating_mul(MAX_RATIO).saturating_add(FREE_BYTES).min(MAX_BYTES);
         let archive = Self { members, manifest, allowance };
@@ -212,11 +220,11 @@ impl<R: Read> Read for Damage<R> {
 
 impl Members {
     /// File managers put the members in a folder, and add files of their own. Neither matters.
-    fn in_zip(path: &Path) -> Result<Self> {
-        let zip = ZipArchive::new(BufReader::new(File::open(path)?)).map_err(|error| {
-            let mut start = [0; 2];
-            let began_as_zip = File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
-            if began_as_zip && start == *b"PK" {
+    fn in_zip(file: File) -> Result<Self> {
+        let mut start = [0; 2];
+        let began_as_zip = crate::sys::os::read_exact_at(&file, &mut start, 0).is_ok() && start == *b"PK";
+        let zip = ZipArchive::new(BufReader::new(file)).map_err(|error| {
+            if began_as_zip {
                 invalid_bundle(format!("the zip file is cut short or damaged ({error})"))
             } else {
                 invalid_bundle("it is not a zip file")

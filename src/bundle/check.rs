@@ -1,21 +1,19 @@
 //! Reads a whole bundle and stores none of it, to check that it is valid and within the limits.
 
-use std::io::{self, BufRead, Read};
+use std::fs::File;
 use std::path::Path;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::archive::{Archive, within};
+use super::contents::each_content;
 use super::error::invalid_bundle;
-use super::format::{self, CONTENTS, Manifest, PROMPTS, REQUESTS, SEARCHES, STATES, STEPS};
+use super::format::{self, CONTENTS, MAX_RECORDS, Manifest, PROMPTS, REQUESTS, SEARCHES, STATES, STEPS};
 use super::paths;
 use crate::model::text::{brief, digest};
 use crate::model::{RelPath, Timestamp};
-use crate::snapshot::MAX_FILE_BYTES;
 
-/// Of each kind: contents, states, prompts, steps and requests.
-pub(super) const MAX_RECORDS: usize = 2_000_000;
 /// The files and folders of one state.
 const MAX_ENTRIES: u64 = 1_000_000;
 pub(super) const MAX_SEARCHES: usize = 20;
@@ -35,13 +33,20 @@ pub struct ValidBundle {
 impl ValidBundle {
     /// `path` is a zip file, or the folder that one was unpacked to.
     pub fn open(path: &Path) -> Result<Self> {
-        let mut archive = Archive::open(path)?;
+        Self::check(Archive::open(path)?)
+    }
+
+    pub fn in_file(zip: File) -> Result<Self> {
+        Self::check(Archive::in_file(zip)?)
+    }
+
+    fn check(mut archive: Archive) -> Result<Self> {
         check_manifest(&archive.manifest)?;
         let mut validator = Validator { allowance: archive.allowance, ..Validator::default() };
         archive.part(CONTENTS, |contents| {
-            each_content(contents, |size, content| {
-                validator.contents.push(size);
-                Ok(io::copy(content, &mut io::sink()).map(drop)?)
+            each_content(contents, |content| {
+                validator.contents.push(content.size.try_into()?);
+                Ok(())
             })
         })?;
         archive.records(STATES, MAX_RECORDS, |state| validator.add_state(&state))?;
@@ -64,31 +69,6 @@ impl ValidBundle {
         let Manifest { session, parts, .. } = self.manifest();
         digest(&serde_json::to_vec(&(session, parts))?)
     }
-}
-
-/// Gives `take` the size and the bytes of each content, which it must read to their end.
-pub(super) fn each_content(
-    contents: &mut dyn BufRead,
-    mut take: impl FnMut(u32, &mut dyn Read) -> Result<()>,
-) -> Result<()> {
-    let cut_short = || invalid_bundle("the last content is cut short");
-    for _ in 0..=MAX_RECORDS {
-        if contents.fill_buf()?.is_empty() {
-            return Ok(());
-        }
-        let mut size = [0; 4];
-        contents.read_exact(&mut size).map_err(|_| cut_short())?;
-        let size = u32::from_be_bytes(size);
-        if u64::from(size) > MAX_FILE_BYTES {
-            return Err(invalid_bundle(format!("a file is larger than {} MiB", MAX_FILE_BYTES >> 20)));
-        }
-        let mut content = contents.take(size.into());
-        take(size, &mut content)?;
-        if content.limit() > 0 {
-            return Err(cut_short());
-        }
-    }
-    Err(invalid_bundle(format!("there are more than {MAX_RECORDS} contents")))
 }
 
 pub(super) fn path(path: &str) -> Result<RelPath> {
@@ -114,9 +94,9 @@ pub(super) fn plain_name(name: &str) -> String {
     name[..name.floor_char_boundary(MAX_ID_BYTES)].into()
 }
 
-/// Both names are printed, and end up in commands that users copy.
-fn check_manifest(Manifest { session, agent, .. }: &Manifest) -> Result<()> {
-    if [session, agent].iter().any(|name| plain_name(name) != **name) {
+/// The names are printed, and end up in commands that users copy.
+fn check_manifest(Manifest { session, agent, forked_from, .. }: &Manifest) -> Result<()> {
+    if [session, agent].into_iter().chain(forked_from).any(|name| plain_name(name) != *name) {
         return Err(invalid_bundle(
             "the name of its session or agent is empty, too long or not safe in a command",
         ));
@@ -250,7 +230,8 @@ impl Validator {
                 return Err(invalid_bundle("the snapshots of its steps are out of order"));
             }
         }
-        step.changes.iter().try_for_each(|change| path(&change.path).map(drop))?;
+        let moved = step.no_longer_captured.iter().chain(&step.newly_captured);
+        step.changes.iter().map(|change| &change.path).chain(moved).try_for_each(|name| path(name).map(drop))?;
         for call in &step.calls {
             call.prompt.into_iter().chain(call.task).try_for_each(|at| among(self.prompts, at, "prompt"))?;
             call.unresolved.iter().flat_map(|read| &read.path).try_for_each(|name| path(name).map(drop))?;
@@ -282,7 +263,7 @@ impl Validator {
                 )));
             }
             among(self.tally.states, cause.before, "state")?;
-            steps.extend(cause.written_by.iter().chain([&cause.step]));
+            steps.extend(cause.written_by.iter().chain([&cause.step]).chain(&cause.arrived_by));
             files.extend(cause.hunks.iter().map(|hunk| &hunk.path));
         }
         steps.into_iter().try_for_each(|step| among(self.steps, step, "step"))?;

@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io::Write;
 
 use anyhow::Result;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::archive::{MAX_RECORD_BYTES, Writer, write_record};
 use super::check::{MAX_SEARCHES, plain_name};
 use super::choices::FileChoices;
+use super::contents::ContentWriter;
 use super::format::{self, CONTENTS, PROMPTS, REQUESTS, SEARCHES, STATES, STEPS};
 use super::paths;
 use super::searches::Packing;
@@ -17,9 +18,9 @@ use crate::coverage::Recording;
 use crate::diagnose::find::Finding;
 use crate::ingest::Causes;
 use crate::model::{
-    BlobId, Entry, FileMode, LineAccess, RelPath, Session, StepId, StepKind, Timestamp, TreeId,
+    BlobId, Entry, FileMode, LineAccess, RelPath, Session, StepId, StepKind, TestId, Timestamp, TreeId,
 };
-use crate::snapshot::{FileChange, SnapshotStore};
+use crate::snapshot::{FileChange, LargeReader, Move, SnapshotStore, WorkingCopy};
 use crate::store::{NewStep, PromptKey, Store, WholeCall};
 
 /// A larger change is spread over several states, so that no line is long.
@@ -53,7 +54,7 @@ pub fn export(record: Recording<'_>, session: &Session, choices: &FileChoices, f
         let mut out = Writer::new(file);
         let mut export =
             Exporter { snapshots, secrets, contents: FxHashMap::default(), prompts: FxHashMap::default() };
-        out.part(CONTENTS, |out| export.write_contents(out, &list, &shown))?;
+        let has_differences = out.part(CONTENTS, |out| export.write_contents(out, &list, &shown))?;
         let states = out.part(STATES, |out| export.write_states(out, &list))?;
         out.part(PROMPTS, |out| {
             store.prompt_rows(&session.id)?.into_iter().zip(0..).try_for_each(|((key, prompt), place)| {
@@ -65,8 +66,18 @@ pub fn export(record: Recording<'_>, session: &Session, choices: &FileChoices, f
             })
         })?;
         out.part(STEPS, |out| {
+            let working_copy = WorkingCopy::new(snapshots, worktree);
+            let (left, entered) = (working_copy.moves(Move::Left)?, working_copy.moves(Move::Entered)?);
+            let mut last = None;
             steps.iter().zip(&list.of_step).try_for_each(|((id, step), state)| {
-                write_record(out, &export.step(store, *id, step, state.map(|state| states[state]))?)
+                let mut record = export.step(store, *id, step, state.map(|state| states[state]))?;
+                if let Some(now) = step.tree.map(|tree| (tree, step.at))
+                    && let Some(before) = last.replace(now)
+                {
+                    record.no_longer_captured = export.admitted(left.between(before, now)?);
+                    record.newly_captured = export.admitted(entered.between(now, before)?);
+                }
+                write_record(out, &record)
             })
         })?;
         out.part(REQUESTS, |out| {
@@ -109,10 +120,11 @@ pub fn export(record: Recording<'_>, session: &Session, choices: &FileChoices, f
         };
         out.finish(format::Manifest {
             format: format::FORMAT.into(),
-            version: format::VERSION,
+            version: if has_differences { format::VERSION } else { 1 },
             written_by: concat!("agentcov ", env!("CARGO_PKG_VERSION")).into(),
             session: plain_name(&session.id.0),
             agent: session.agent.clone(),
+            forked_from: session.forked_from.as_ref().map(|parent| plain_name(&parent.0)),
             left_out: left_out.into_iter().map(listed).collect(),
             parts: Default::default(),
         })?;
@@ -172,12 +184,17 @@ impl Exporter<'_> {
         !self.secrets.left_out.contains_key(path) && paths::safe_path(path.as_str()).is_ok()
     }
 
+    fn admitted(&self, paths: Vec<RelPath>) -> Vec<String> {
+        paths.iter().filter(|path| self.admits(path)).map(RelPath::to_string).collect()
+    }
+
+    /// Returns whether any content was written as a difference.
     fn write_contents(
         &mut self,
         out: &mut dyn Write,
         list: &StateList,
         shown: &[(RelPath, BlobId)],
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let changes = list.states.iter().flat_map(|(_, changes)| changes);
         let files = changes.filter_map(|change| Some((&change.path, change.after?)));
         let files =
@@ -186,15 +203,15 @@ impl Exporter<'_> {
         files.retain(|(path, _)| self.admits(path));
         // The versions of one file compress well side by side.
         files.sort_by_key(|(path, _)| *path);
-        for (_, blob) in files {
-            let next = u32::try_from(self.contents.len())?;
-            if *self.contents.entry(blob).or_insert(next) == next {
-                let content = self.snapshots.blob(blob)?;
-                out.write_all(&u32::try_from(content.len())?.to_be_bytes())?;
-                out.write_all(&content)?;
-            }
-        }
-        Ok(())
+        let mut seen = FxHashSet::default();
+        let ids = files.into_iter().map(|(_, blob)| blob.0).filter(|id| seen.insert(*id));
+        let (large, small): (Vec<_>, Vec<_>) = ids.partition(|id| self.snapshots.is_large(*id));
+        let (mut out, mut reader) = (ContentWriter::new(out), LargeReader::new(self.snapshots)?);
+        let large = reader.group(&large);
+        small.iter().try_for_each(|id| out.whole(&self.snapshots.blob(BlobId(*id))?))?;
+        large.iter().try_for_each(|id| out.version(reader.read(*id)?))?;
+        self.contents = small.into_iter().chain(large).map(BlobId).zip(0..).collect();
+        Ok(out.has_differences)
     }
 
     /// Gives the place in the part of each state of `list`.
@@ -248,6 +265,8 @@ impl Exporter<'_> {
             writes_unnamed: span.writes_unnamed,
             by_other_sessions: step.kind == StepKind::OtherSession,
             changes: changes.collect(),
+            no_longer_captured: Vec::new(),
+            newly_captured: Vec::new(),
         })
     }
 
@@ -269,6 +288,13 @@ impl Exporter<'_> {
             reason: read.reason,
         });
         let prompt = |key: Option<PromptKey>| self.prompts.get(&key?).copied();
+        let failing = |test: &TestId| {
+            Some(format::FailingTest {
+                framework: serde_json::to_value(test.framework).ok()?.as_str()?.into(),
+                unit: self.secrets.scrub(&test.unit),
+                name: self.secrets.scrub(&test.name),
+            })
+        };
         format::Call {
             id: call.id,
             tool: call.tool,
@@ -287,6 +313,7 @@ impl Exporter<'_> {
                 status: run.status.into(),
                 passed: run.passed,
                 failed: run.failed,
+                failing: run.failing.iter().filter_map(failing).collect(),
             }),
         }
     }

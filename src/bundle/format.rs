@@ -1,4 +1,4 @@
-//! Version 1 of the format. Every later program must read it, so these types stand apart from the
+//! The format. Every later program must read all of its versions, so these types stand apart from the
 //! store's and change only by gaining optional fields.
 //!
 //! Times are nanoseconds since the Unix epoch. Prompts, contents, states and steps are named by their
@@ -13,10 +13,12 @@ use crate::diagnose::{self, find};
 use crate::{model, runner};
 
 pub const FORMAT: &str = "agentbisect-bundle";
-pub const VERSION: u32 = 1;
+/// Version 2 adds only differences between large contents. A bundle that has none is of version 1.
+pub const VERSION: u32 = 2;
+/// Of each kind: contents, states, prompts, steps and requests.
+pub(super) const MAX_RECORDS: usize = 2_000_000;
 
 pub const MANIFEST: &str = "manifest.json";
-/// Each content is its length, as four bytes with the highest first, and then its bytes.
 pub const CONTENTS: &str = "contents.bin";
 pub const STATES: &str = "states.jsonl";
 pub const PROMPTS: &str = "prompts.jsonl";
@@ -52,6 +54,9 @@ pub struct Manifest {
     pub written_by: String,
     pub session: String,
     pub agent: String,
+    /// The session whose conversation this one began with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<String>,
     /// The files that no state, read or search holds.
     pub left_out: Vec<LeftOut>,
     /// The other members, by name.
@@ -122,6 +127,12 @@ pub struct Step {
     /// What made each change, where the step's kind and quality do not say it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<CausedChange>,
+    /// Files that its state lacks although they were still on disk, since they had become too large or ignored.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub no_longer_captured: Vec<String>,
+    /// Files that the state before lacks although they were on disk already.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub newly_captured: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -163,6 +174,18 @@ pub struct Tests {
     pub status: TestStatus,
     pub passed: u32,
     pub failed: u32,
+    /// The first of the tests that the output names as failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failing: Vec<FailingTest>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct FailingTest {
+    /// Such as "pytest". A reader skips the tests of a framework that it does not know.
+    pub framework: String,
+    /// The test's file, module, package or binary.
+    pub unit: String,
+    pub name: String,
 }
 
 /// Lines that a call showed or wrote.
@@ -241,6 +264,9 @@ pub struct Cause {
     /// Who wrote the lines. Unless it is a step, `step` is only where they first showed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,
+    /// The step that carried the lines in without writing them, such as a merge.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arrived_by: Option<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

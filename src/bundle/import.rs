@@ -1,17 +1,22 @@
 //! Adds a checked bundle to a store, whole or not at all.
 
-use anyhow::Result;
+use std::rc::Rc;
 
-use super::check::{self, MAX_RECORDS, MAX_SEARCHES, ValidBundle, named};
-use super::format::{self, CONTENTS, PROMPTS, REQUESTS, SEARCHES, STATES, STEPS};
+use anyhow::Result;
+use serde::Deserialize;
+use serde::de::IntoDeserializer;
+
+use super::check::{self, MAX_SEARCHES, ValidBundle, named};
+use super::contents::{Bases, LARGE_BYTES, each_content};
+use super::format::{self, CONTENTS, MAX_RECORDS, PROMPTS, REQUESTS, SEARCHES, STATES, STEPS};
 use super::searches;
 use crate::diagnose::find::Finding;
 use crate::ingest::{Causes, Destination, Ingest, TimelineWriter, guest_timeline};
 use crate::model::{
-    BlobId, Cause, Entry, FileMode, LineAccess, LineSet, RelPath, SessionId, StepId, TestRun, Timestamp,
+    BlobId, Cause, Entry, FileMode, FrameworkId, LineAccess, LineSet, RelPath, SessionId, StepId, TestId, TestRun, Timestamp,
     Tokens, TreeId, Unresolved,
 };
-use crate::snapshot::SnapshotStore;
+use crate::snapshot::{LargeWriter, Move, SnapshotStore, WorkingCopy};
 use crate::store::{CallSpan, Import, NewStep, PromptKey, PromptRow, SessionKey, States, Store, WholeCall};
 use crate::sys::parallel;
 
@@ -46,6 +51,10 @@ pub fn import<T: serde::Serialize>(
 
     store.transaction(|| {
         let key = store.session_key(session, &archive.manifest.agent)?;
+        if let Some(parent) = &archive.manifest.forked_from {
+            store.note_fork(key, &SessionId(parent.clone()))?;
+        }
+        let working_copy = WorkingCopy::new(snapshots, ingest.worktree);
         let worktree = if is_guest { guest_timeline(session) } else { ingest.worktree.id.clone() };
         let mut timeline = TimelineWriter::new(store, snapshots);
         let mut rows = Rows { store, session: key, contents, prompts: Vec::new() };
@@ -65,6 +74,13 @@ pub fn import<T: serde::Serialize>(
                 if step.by_other_sessions { Causes::all(Cause::Guess) } else { Causes::presumed(&new) };
             for change in step.changes {
                 causes.set(&check::path(&change.path)?, change.cause.into(), change.since.map(Timestamp));
+            }
+            // These logs belong to the worktree, so a guest's entries would apply to the project's own sessions.
+            if !is_guest {
+                for (direction, paths) in [(Move::Left, step.no_longer_captured), (Move::Entered, step.newly_captured)] {
+                    let paths = paths.iter().map(|path| check::path(path)).collect::<Result<Vec<_>>>()?;
+                    working_copy.log_move_at(new.at, direction, &paths)?;
+                }
             }
             let span = CallSpan { began: step.began.map(Timestamp), writes_unnamed: step.writes_unnamed };
             let id = timeline.push(Destination { session: key, worktree: &worktree }, new, span, &causes)?;
@@ -103,21 +119,38 @@ fn store_contents(
     stored: &mut Vec<BlobId>,
 ) -> Result<()> {
     let (mut batch, mut bytes) = (Vec::new(), 0);
-    let mut store = |batch: Vec<Vec<u8>>| {
-        let blobs = parallel::map(&batch, 32, |content| snapshots.put_blob(content));
-        blobs.into_iter().try_for_each(|blob| blob.map(|blob| stored.push(blob)))
+    let store = |batch: Vec<Vec<u8>>| -> Result<Vec<_>> {
+        parallel::map(&batch, 32, |content| snapshots.put_blob(content)).into_iter().collect()
     };
-    check::each_content(part, |size, content| {
-        let mut whole = Vec::with_capacity(size as usize);
-        bytes += content.read_to_end(&mut whole)?;
-        batch.push(whole);
-        if bytes > BATCH_BYTES {
+    // A difference is stored as one, so it takes no more of the disk than it takes in the member.
+    let (mut large, mut bases) = (LargeWriter::new(snapshots), Bases::<(BlobId, Rc<Vec<u8>>)>::new());
+    each_content(part, |mut content| {
+        let base = content.base.and_then(|base| bases.get(base));
+        let whole = content.rebuild(base.map_or(&[], |(_, base)| base));
+        if bytes > BATCH_BYTES || whole.len() >= LARGE_BYTES {
             bytes = 0;
-            store(std::mem::take(&mut batch))?;
+            stored.extend(store(std::mem::take(&mut batch))?);
         }
+        if whole.len() < LARGE_BYTES {
+            bytes += whole.len();
+            batch.push(whole);
+            return Ok(());
+        }
+        let blob = match base {
+            Some((blob, base)) => large.put_version(&whole, (*blob, base.len()), &content.copied)?,
+            None => large.put(&whole)?,
+        };
+        bases.push(Some((blob, Rc::new(whole))), content.base);
+        stored.push(blob);
         Ok(())
     })?;
-    store(batch)
+    stored.extend(store(batch)?);
+    large.finish().map(drop)
+}
+
+fn failing_test(format::FailingTest { framework, unit, name }: format::FailingTest) -> Option<TestId> {
+    let framework: Result<_, serde::de::value::Error> = FrameworkId::deserialize(framework.into_deserializer());
+    Some(TestId { framework: framework.ok()?, unit, name })
 }
 
 fn entry(snapshots: &SnapshotStore, contents: &[BlobId], change: &format::Change) -> Result<Option<Entry>> {
@@ -170,7 +203,7 @@ impl Rows<'_> {
             task: prompt(call.task)?,
             hook_at: call.hook_at.map(Timestamp),
             transcript_at: call.transcript_at.map(Timestamp),
-            tests: call.tests.map(|format::Tests { command, status, passed, failed }| TestRun {
+            tests: call.tests.map(|format::Tests { command, status, passed, failed, failing }| TestRun {
                 command,
                 folder: RelPath::root(),
                 // A command from a bundle is never run.
@@ -179,7 +212,7 @@ impl Rows<'_> {
                 exit_code: None,
                 passed,
                 failed,
-                failing: Vec::new(),
+                failing: failing.into_iter().filter_map(failing_test).collect(),
             }),
             accesses: call.reads.into_iter().map(access).collect::<Result<_>>()?,
             unresolved: call.unresolved.into_iter().map(unresolved).collect::<Result<_>>()?,

@@ -6,6 +6,7 @@
 mod archive;
 mod check;
 mod choices;
+mod contents;
 mod error;
 mod export;
 pub mod format;

@@ -126,6 +126,7 @@ impl Packing<'_> {
             failures: self.texts(&cause.failures),
             written_by: cause.written_by.iter().filter_map(self.number).take(MAX_NAMED_STEPS).collect(),
             had_read: cause.had_read.map(pair),
+            arrived_by: cause.arrived_by.as_ref().and_then(self.number),
             origin: cause.origin.as_ref().map(|origin| format::Origin {
                 kind: origin.kind.into(),
                 exact: origin.exact,
@@ -192,7 +193,7 @@ pub(super) fn unpack(
                 .origin
                 .map(|packed| step(cause.step).map(|step| origin(packed, step)))
                 .transpose()?,
-            arrived_by: None,
+            arrived_by: cause.arrived_by.map(step).transpose()?,
             generated: None,
             patch: cause.patch,
             hunks: cause.hunks.into_iter().map(hunk).collect::<Result<_>>()?,

@@ -16,7 +16,7 @@ use super::paths;
 use crate::model::{BlobId, Entry, FileMode, RelPath};
 use crate::repo::Worktree;
 use crate::secrets::{Filter, MAX_SECRET_FILE_BYTES, holds_secret, is_secret_file, unmistakable_values};
-use crate::snapshot::{Rename, SnapshotStore, secret_files};
+use crate::snapshot::{LargeReader, Rename, SnapshotStore, secret_files};
 use crate::sys::parallel;
 
 const BY_NAME: &str = "is named like a file of secrets";
@@ -148,30 +148,47 @@ impl<'a> SecretScan<'a> {
         let values = AhoCorasick::new(
             texts.iter().flat_map(|text| unmistakable_values(text)).collect::<FxHashSet<_>>(),
         )?;
-        let reason = |(path, entries): &(&RelPath, &FxHashSet<Entry>)| -> Result<Option<&'static str>> {
-            if let Err(fault) = paths::safe_path(path.as_str()) {
-                return Ok(Some(fault));
-            } else if self.choices.excludes(path) {
-                return Ok(Some("was excluded"));
+        let reason_in = |path: &RelPath, entry: &Entry, content: &[u8]| {
+            if entry.mode == FileMode::Link
+                && let Err(fault) = paths::link_target(path, str::from_utf8(content).unwrap_or_default())
+            {
+                return Some(fault);
             }
+            (!self.choices.includes(path) && (values.is_match(content) || holds_secret(content))).then_some(BY_CONTENT)
+        };
+        // Also gives the file's large versions, which are read afterwards, one at a time.
+        let scan = |(path, entries): &(&RelPath, &FxHashSet<Entry>)| -> Result<(Option<&'static str>, Vec<Entry>)> {
+            if let Err(fault) = paths::safe_path(path.as_str()) {
+                return Ok((Some(fault), Vec::new()));
+            } else if self.choices.excludes(path) {
+                return Ok((Some("was excluded"), Vec::new()));
+            }
+            let mut large = Vec::new();
             for entry in *entries {
-                let content = self.snapshots.blob(entry.blob)?;
-                if entry.mode == FileMode::Link
-                    && let Err(fault) = paths::link_target(path, str::from_utf8(&content).unwrap_or_default())
-                {
-                    return Ok(Some(fault));
-                } else if !self.choices.includes(path)
-                    && (values.is_match(&*content) || holds_secret(&content))
-                {
-                    return Ok(Some(BY_CONTENT));
+                if self.snapshots.is_large(entry.blob.0) {
+                    large.push(*entry);
+                } else if let Some(reason) = reason_in(path, entry, &self.snapshots.blob(entry.blob)?) {
+                    return Ok((Some(reason), Vec::new()));
                 }
             }
-            Ok(None)
+            Ok((None, large))
         };
         let open: Vec<(&'a RelPath, _)> =
             self.versions.iter().filter(|(path, _)| !self.left_out.contains_key(*path)).collect();
-        for ((path, _), reason) in open.iter().zip(parallel::map(&open, 16, reason)) {
-            self.left_out.extend(reason?.map(|reason| (RelPath::clone(path), reason)));
+        let mut large = BTreeMap::<_, Vec<_>>::new();
+        for ((path, _), scanned) in open.iter().zip(parallel::map(&open, 16, scan)) {
+            let (reason, entries) = scanned?;
+            self.left_out.extend(reason.map(|reason| (RelPath::clone(path), reason)));
+            entries.into_iter().for_each(|entry| large.entry(entry.blob.0).or_default().push((*path, entry)));
+        }
+        let mut reader = LargeReader::new(self.snapshots)?;
+        for id in reader.in_order(&Vec::from_iter(large.keys().copied())) {
+            for (path, entry) in &large[&id] {
+                if !self.left_out.contains_key(*path) {
+                    let reason = reason_in(path, entry, &reader.read(id)?);
+                    self.left_out.extend(reason.map(|reason| (RelPath::clone(path), reason)));
+                }
+            }
         }
         Ok(())
     }

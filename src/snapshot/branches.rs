@@ -11,7 +11,8 @@ use gix::objs::{CommitRefIter, Kind};
 use rustc_hash::FxHashSet;
 
 use super::object::HASH;
-use super::prune::{files_in, is_draft};
+use super::pack_file::files_in;
+use super::prune::is_draft;
 use super::store::SnapshotStore;
 use crate::model::{SessionId, Timestamp, TreeId};
 use crate::sys::disk::sync_folder;

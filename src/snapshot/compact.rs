@@ -12,8 +12,9 @@ use gix::ObjectId;
 use rustc_hash::FxHashSet;
 
 use super::durable::Packer;
+use super::large::{self, LargeReader};
 use super::object::HASH;
-use super::prune::files_in;
+use super::pack_file::{PackFile, SMALL_PACK_BYTES, files_in, has_extension, modified};
 use super::store::SnapshotStore;
 use crate::sys::disk::bytes_in;
 
@@ -21,7 +22,6 @@ use crate::sys::disk::bytes_in;
 const LOOSE_BYTES: u64 = 2 << 20;
 /// Every pack slows the search for an object, and starts its delta chains again.
 const MAX_SMALL_PACKS: usize = 24;
-const SMALL_PACK_BYTES: u64 = 4 << 20;
 /// No writer takes this long, so an unfinished file of this age was left by a kill.
 const ABANDONED: Duration = Duration::from_secs(3600);
 
@@ -45,46 +45,70 @@ impl SnapshotStore {
             fs::remove_file(file).ok();
         }
         self.check_reads();
-        let mut loose: Vec<_> = gix::odb::loose::Store::at(&objects, HASH).iter().flatten().collect();
+        let (large, mut loose): (Vec<_>, Vec<_>) = self.loose_ids().partition(|id| self.is_large(*id));
         if loose.iter().map(|id| bytes_in(&self.loose_file(id))).sum::<u64>() > LOOSE_BYTES {
             // In order of creation, each version of a file comes after the most similar one.
             loose.sort_by_cached_key(|id| modified(&self.loose_file(id)));
             let (unreadable, _) = self.repack(&loose)?;
-            for id in loose.iter().filter(|id| !unreadable.contains(*id)) {
-                fs::remove_file(self.loose_file(id)).ok();
-            }
+            self.remove_loose(&loose, |id| unreadable.contains(id));
         }
-        let is_small = |index: &PathBuf| bytes_in(&index.with_extension("pack")) < SMALL_PACK_BYTES;
-        let mut small: Vec<_> = files_in(&packs)?
-            .into_iter()
-            .filter(|file| has_extension(file, "idx"))
-            .filter(is_small)
-            .collect();
+        let is_small =
+            |index: &Path| !large::is_index(index) && bytes_in(&index.with_extension("pack")) < SMALL_PACK_BYTES;
+        let small = PackFile::all_in(&packs, is_small)?;
         if small.len() > MAX_SMALL_PACKS && self.alone(|| Ok(()))?.is_some() {
-            small.sort_by_cached_key(|index| modified(index));
-            self.merge_packs(&small)?;
+            let mut seen = FxHashSet::default();
+            let ids = Vec::from_iter(small.iter().flat_map(PackFile::ids).filter(|id| seen.insert(*id)));
+            let (unreadable, written) = self.repack(&ids)?;
+            self.remove_packs(&small, &written, |id| unreadable.contains(id))?;
         }
-        Ok(())
+        self.pack_large(&large)
     }
 
-    fn merge_packs(&self, indexes: &[PathBuf]) -> Result<()> {
-        let read = |file| {
-            let mut entries: Vec<_> = gix::odb::pack::index::File::at(file, HASH).ok()?.iter().collect();
-            entries.sort_unstable_by_key(|entry| entry.pack_offset);
-            Some((file, Vec::from_iter(entries.into_iter().map(|entry| entry.oid))))
-        };
-        let (packs, mut seen): (Vec<_>, _) =
-            (indexes.iter().filter_map(read).collect(), FxHashSet::default());
-        let ids: Vec<_> =
-            packs.iter().flat_map(|(_, ids)| ids).copied().filter(|id| seen.insert(*id)).collect();
-        let (unreadable, written) = self.repack(&ids)?;
+    fn loose_ids(&self) -> impl Iterator<Item = ObjectId> {
+        gix::odb::loose::Store::at(self.dir.join("objects"), HASH).iter().flatten()
+    }
+
+    /// Moves large loose contents into the packs that hold their other versions.
+    fn pack_large(&self, loose: &[ObjectId]) -> Result<()> {
+        let mut reader = LargeReader::new(self)?;
+        if loose.is_empty() && !reader.has_duplicates() {
+            return Ok(());
+        }
+        let mut old = reader.packs_to_join(loose);
+        // A pack that could not be removed afterwards would only be duplicated.
+        if !old.is_empty() && self.alone(|| Ok(()))?.is_none() {
+            old.clear();
+        }
+        let ids = Vec::from_iter(old.iter().flat_map(PackFile::ids).chain(loose.iter().copied()));
+        let packed = reader.pack(&ids, &self.dir.join("objects/pack"))?;
+        let is_unreadable = |id: &ObjectId| packed.unreadable.contains_key(id);
+        self.remove_loose(loose, is_unreadable);
+        self.remove_packs(&old, &packed.indexes, is_unreadable)
+    }
+
+    fn remove_loose(&self, packed: &[ObjectId], is_unreadable: impl Fn(&ObjectId) -> bool) {
+        for id in packed.iter().filter(|id| !is_unreadable(id)) {
+            fs::remove_file(self.loose_file(id)).ok();
+        }
+    }
+
+    /// Removes the `old` packs, whose readable objects have been copied to those with the indexes `new`.
+    fn remove_packs(
+        &self,
+        old: &[PackFile],
+        new: &[PathBuf],
+        is_unreadable: impl Fn(&ObjectId) -> bool,
+    ) -> Result<()> {
+        let is_copied = |pack: &&PackFile| !new.contains(&pack.index) && !pack.ids().any(|id| is_unreadable(&id));
+        let copied = Vec::from_iter(old.iter().filter(is_copied));
+        if copied.is_empty() {
+            return Ok(());
+        }
         // Another command may know a pack by its index, and have yet to open it.
         self.alone(|| {
-            for (index, ids) in &packs {
-                if !written.contains(index) && !ids.iter().any(|id| unreadable.contains(id)) {
-                    fs::remove_file(index)?;
-                    fs::remove_file(index.with_extension("pack")).ok();
-                }
+            for pack in copied {
+                fs::remove_file(&pack.index)?;
+                fs::remove_file(pack.index.with_extension("pack")).ok();
             }
             Ok(())
         })
@@ -112,12 +136,4 @@ fn is_abandoned(file: &Path) -> bool {
         || name.starts_with("tmp_")
         || has_extension(file, "pack") && !file.with_extension("idx").exists();
     is_unfinished && modified(file).and_then(|at| at.elapsed().ok()).is_some_and(|age| age > ABANDONED)
-}
-
-fn has_extension(file: &Path, extension: &str) -> bool {
-    file.extension().is_some_and(|end| end == extension)
-}
-
-fn modified(file: &Path) -> Option<std::time::SystemTime> {
-    file.metadata().ok()?.modified().ok()
 }

@@ -3,6 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::matching::{Anchors, Match, matches};
 use super::object::Object;
 use crate::sys::parallel;
 
@@ -10,8 +11,6 @@ use crate::sys::parallel;
 const SMALLEST: usize = 96;
 /// Reading an object applies at most this many deltas.
 const MAX_DEPTH: usize = 12;
-/// A shorter match takes more bytes as a copy instruction than as itself.
-const SHORTEST_COPY: usize = 8;
 /// Objects that share one of this many marks are tried against each other.
 const MARKS: usize = 4;
 
@@ -36,8 +35,9 @@ pub(super) fn find(objects: &[&Object]) -> Vec<Option<Delta>> {
         let most_similar =
             alike.iter().copied().filter(|&one| one != index).max_by_key(|&one| (votes(one), one));
         let base = most_similar.map(|base| if chains[base].0 < MAX_DEPTH { base } else { chains[base].1 });
-        let delta = base.map(|base| Delta { base, instructions: encode(&objects[base].data, &object.data) });
-        let delta = delta.filter(|delta| delta.instructions.len() < object.data.len() / 2);
+        let delta = base.and_then(|base| {
+            Some(Delta { base, instructions: if_much_smaller(&objects[base].data, &object.data)? })
+        });
         chains.push(
             delta.as_ref().map_or((0, index), |delta| (chains[delta.base].0 + 1, chains[delta.base].1)),
         );
@@ -46,63 +46,64 @@ pub(super) fn find(objects: &[&Object]) -> Vec<Option<Delta>> {
     deltas
 }
 
-/// Places about 32 bytes apart, each with a hash of the bytes before it. They are chosen by those
-/// bytes, so an edit moves only the ones next to it.
-fn anchors(data: &[u8]) -> impl Iterator<Item = (usize, u32)> {
-    let mut hash = 0u32;
-    data.iter().enumerate().filter_map(move |(at, &byte)| {
-        hash = (hash << 1).wrapping_add((u32::from(byte) + 1).wrapping_mul(0x9e37_79b1));
-        (hash >> 27 == 0).then_some((at + 1, hash))
-    })
-}
-
 /// The least anchors under several orderings. Objects that share most anchors share most of these.
 fn marks(data: &[u8]) -> [u32; MARKS] {
     const ORDERINGS: [u32; MARKS] = [0x85eb_ca6b, 0xc2b2_ae35, 0x27d4_eb2f, 0x1656_67b1];
-    anchors(data).fold([u32::MAX; MARKS], |least, (_, hash)| {
-        std::array::from_fn(|which| least[which].min((hash + 1).wrapping_mul(ORDERINGS[which])))
+    Anchors::DENSE.of(data).fold([u32::MAX; MARKS], |least, (_, hash)| {
+        std::array::from_fn(|which| least[which].min((hash as u32 + 1).wrapping_mul(ORDERINGS[which])))
     })
 }
 
-fn encode(base: &[u8], target: &[u8]) -> Vec<u8> {
+/// The instructions that make `target` from `base`, if they take less than half of its size.
+pub(super) fn if_much_smaller(base: &[u8], target: &[u8]) -> Option<Vec<u8>> {
+    Some(encode(base.len(), target, &matches(base, target))).filter(|delta| delta.len() < target.len() / 2)
+}
+
+pub(super) fn encode(base_size: usize, target: &[u8], matches: &[Match]) -> Vec<u8> {
     let mut out = Vec::new();
-    for mut size in [base.len(), target.len()] {
+    for mut size in [base_size, target.len()] {
         while size > 0x7f {
             out.push(size as u8 | 0x80);
             size >>= 7;
         }
         out.push(size as u8);
     }
-    // Most changes are in one place, and then only that place is looked into.
-    let head = common_start(base, target);
-    let tail = common_end(&base[head..], &target[head..]);
-    let (old, new) = (&base[head..base.len() - tail], &target[head..target.len() - tail]);
-    copy(&mut out, 0, head);
-    let places: FxHashMap<u32, usize> = anchors(old).map(|(at, hash)| (hash, at)).collect();
     let mut done = 0;
-    for (at, hash) in anchors(new) {
-        if at < done {
-            continue;
-        }
-        let Some(&from) = places.get(&hash) else { continue };
-        let (back, on) = (common_end(&old[..from], &new[done..at]), common_start(&old[from..], &new[at..]));
-        if back + on >= SHORTEST_COPY {
-            insert(&mut out, &new[done..at - back]);
-            copy(&mut out, head + from - back, back + on);
-            done = at + on;
-        }
+    for &Match { at, from, length } in matches {
+        insert(&mut out, &target[done..at]);
+        copy(&mut out, from, length);
+        done = at + length;
     }
-    insert(&mut out, &new[done..]);
-    copy(&mut out, base.len() - tail, tail);
+    insert(&mut out, &target[done..]);
     out
 }
 
-fn common_start(one: &[u8], other: &[u8]) -> usize {
-    one.iter().zip(other).take_while(|(a, b)| a == b).count()
-}
-
-fn common_end(one: &[u8], other: &[u8]) -> usize {
-    one.iter().rev().zip(other.iter().rev()).take_while(|(a, b)| a == b).count()
+/// Follows the instructions that `encode` wrote. `None` if they do not fit `base`.
+pub(super) fn apply(base: &[u8], mut instructions: &[u8]) -> Option<Vec<u8>> {
+    let mut sizes = [0, 0];
+    for size in &mut sizes {
+        let length = instructions.iter().take(4).position(|byte| *byte < 0x80)? + 1;
+        let digits = instructions.split_off(..length)?;
+        *size = digits.iter().rev().fold(0, |size, digit| size << 7 | usize::from(digit & 0x7f));
+    }
+    let mut out = Vec::with_capacity(sizes[1]);
+    while let Some(&flags) = instructions.split_off_first() {
+        let piece = if flags < 0x80 {
+            instructions.split_off(..usize::from(flags))?
+        } else {
+            let mut bytes = [0; 8];
+            for bit in (0..7).filter(|bit| flags & 1 << bit != 0) {
+                bytes[bit] = *instructions.split_off_first()?;
+            }
+            let both = u64::from_le_bytes(bytes);
+            base.get(both as u32 as usize..)?.get(..(both >> 32) as usize)?
+        };
+        if out.len() + piece.len() > sizes[1] {
+            return None;
+        }
+        out.extend_from_slice(piece);
+    }
+    (sizes == [base.len(), out.len()]).then_some(out)
 }
 
 fn insert(out: &mut Vec<u8>, bytes: &[u8]) {
@@ -133,6 +134,7 @@ mod tests {
 
     use super::super::SnapshotStore;
     use super::super::durable::Packer;
+    use super::super::samples::{assert_git_finds_no_fault, edited, noise, repetitive};
 
     /// Packs the contents, and has a fresh snapshot store and git read them back. Gives the pack's size.
     fn round_trip(contents: &[Vec<u8>]) -> u64 {
@@ -148,16 +150,8 @@ mod tests {
         packer.finish().unwrap();
         let packed = SnapshotStore::open(to.path()).unwrap();
         assert!(blobs.iter().zip(contents).all(|(blob, content)| *packed.blob(*blob).unwrap() == **content));
-        let mut git = std::process::Command::new("git");
-        let checked = git.arg("--git-dir").arg(to.path()).args(["fsck", "--full"]).output().unwrap();
-        assert!(checked.status.success(), "{checked:?}");
+        assert_git_finds_no_fault(to.path());
         packed.sizes().unwrap().values().sum()
-    }
-
-    fn noise(seed: u64, bytes: usize) -> Vec<u8> {
-        let mut noise = vec![0; bytes];
-        fastrand::Rng::with_seed(seed).fill(&mut noise);
-        noise
     }
 
     #[test]
@@ -179,6 +173,21 @@ mod tests {
         let mut out = Vec::new();
         super::copy(&mut out, 0x100, 0x100_0001);
         assert_eq!(out, [0xf2, 1, 0xff, 0xff, 0xff, 0x99, 0xff, 1, 2]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(200))]
+
+        #[test]
+        fn a_delta_gives_its_target_back_and_a_cut_one_gives_nothing(
+            seed: u64, size in prop_oneof![0..300usize, 0..100_000usize], edits in 0..12usize, is_repetitive: bool,
+        ) {
+            let base = if is_repetitive { repetitive(seed, size) } else { noise(seed, size) };
+            let target = edited(&base, seed, edits);
+            let delta = super::encode(base.len(), &target, &super::matches(&base, &target));
+            prop_assert!(super::apply(&base, &delta) == Some(target));
+            prop_assert!(super::apply(&base, &delta[..seed as usize % delta.len()]).is_none());
+        }
     }
 
     proptest! {

@@ -8,8 +8,10 @@ use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
 
+use super::large::LargeReader;
 use super::object::Object;
-use super::pack::{self, Durability};
+use super::pack;
+use super::pack_file::Durability;
 use super::store::{MAX_UNWRITTEN_BYTES, SnapshotStore};
 use crate::model::BlobId;
 use crate::sys::folder::{self, Replace};
@@ -25,19 +27,25 @@ impl SnapshotStore {
     /// Makes these contents survive a power cut, and proves that they can be read back.
     pub fn keep_durably(&self, blobs: impl IntoIterator<Item = BlobId>) -> Result<()> {
         self.check_reads();
-        let blobs = std::collections::BTreeSet::from_iter(blobs);
+        let ids = std::collections::BTreeSet::from_iter(blobs.into_iter().map(|blob| blob.0));
+        let (large, small): (Vec<_>, Vec<_>) = ids.iter().partition(|id| self.is_large(**id));
         // A new pack needs a few syncs in all, while the existing files would need one each.
-        let mut packer = Packer::new(&self.dir.join("objects/pack"));
-        blobs.iter().try_for_each(|blob| packer.add(self.object(blob.0)?))?;
+        let folder = self.dir.join("objects/pack");
+        let mut packer = Packer::new(&folder);
+        small.into_iter().try_for_each(|id| packer.add(self.object(id)?))?;
         packer.finish()?;
+        if !large.is_empty() {
+            let packed = LargeReader::new(self)?.pack(&large, &folder)?;
+            packed.unreadable.into_values().try_for_each(Err)?;
+        }
         self.flush()?;
-        blobs.iter().try_for_each(|blob| self.stored(blob.0).map(drop))
+        ids.into_iter().try_for_each(|id| self.stored(id).map(drop))
     }
 }
 
 /// Writes objects to packs of bounded size, and syncs each before starting the next.
 pub(super) struct Packer {
-    folder: std::path::PathBuf,
+    pub folder: std::path::PathBuf,
     waiting: Vec<Object>,
     bytes: usize,
     /// The index of each pack so far.

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -16,7 +16,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::dropped::DroppedList;
 use super::durable::Packer;
+use super::large::LargeReader;
 use super::object::{HASH, Object};
+use super::pack_file::{PackFile, files_in};
 use super::rules::is_unfinished;
 use super::store::{NEXT_OBJECTS, SnapshotStore, finish_swap};
 use crate::model::TreeId;
@@ -78,8 +80,9 @@ impl<'a> Reachable<'a> {
     pub fn add(&mut self, roots: &Roots) -> Vec<ObjectId> {
         let handle = self.snapshots.objects.to_handle_arc();
         let mentioned = roots.mentioned.iter().filter(|id| !self.seen.contains(*id) && handle.exists(id));
-        let mut waiting: Vec<_> = roots.named.iter().chain(mentioned).copied().collect();
-        let mut new = Vec::new();
+        let unseen = roots.named.iter().filter(|id| !self.seen.contains(*id)).chain(mentioned);
+        let (mut new, mut waiting): (Vec<_>, Vec<_>) = unseen.partition(|id| self.snapshots.is_large(**id));
+        new.retain(|id| self.seen.insert(*id));
         while let Some(id) = waiting.pop() {
             // Git knows the empty tree without holding it.
             if !self.seen.insert(id) || id == TreeId::empty().0 && !handle.exists(&id) {
@@ -110,29 +113,34 @@ impl<'a> Reachable<'a> {
     /// Reads and hashes the objects that `roots` newly lead to, and returns their number.
     pub fn check(&mut self, roots: &Roots) -> Result<usize> {
         let mut count = 0;
-        self.read(roots, |_| {
+        let large = self.read_small(roots, |_| {
             count += 1;
             Ok(())
         })?;
+        let mut reader = LargeReader::new(self.snapshots)?;
+        for id in reader.in_order(&large) {
+            count += usize::from(self.record_fault(id, reader.read(id)).is_some());
+        }
         Ok(count)
     }
 
-    fn read(&mut self, roots: &Roots, mut each: impl FnMut(Object) -> Result<()>) -> Result<()> {
-        let snapshots = self.snapshots;
-        // Only small objects are read ahead, to bound memory.
-        let read_ahead =
-            |id: &ObjectId| snapshots.object(*id).ok().filter(|object| object.data.len() < 256 << 10);
-        for ids in self.add(roots).chunks(1024) {
-            for (id, small) in ids.iter().zip(parallel::map(ids, 32, read_ahead)) {
-                self.record_fault(*id, small.map_or_else(|| snapshots.object(*id), Ok))
-                    .map_or(Ok(()), &mut each)?;
+    /// Reads the objects that `roots` newly lead to, except the large ones, which it returns.
+    fn read_small(&mut self, roots: &Roots, mut each: impl FnMut(Object) -> Result<()>) -> Result<Vec<ObjectId>> {
+        let (snapshots, mut large) = (self.snapshots, Vec::new());
+        let read = |id: &ObjectId| (!snapshots.is_large(*id)).then(|| snapshots.object(*id));
+        for ids in self.add(roots).chunks(512) {
+            for (&id, object) in ids.iter().zip(parallel::map(ids, 32, read)) {
+                match object {
+                    Some(object) => self.record_fault(id, object).map_or(Ok(()), &mut each)?,
+                    None => large.push(id),
+                }
             }
         }
-        Ok(())
+        Ok(large)
     }
 
     /// Returns the object if it could be read, and otherwise notes the fault.
-    fn record_fault(&mut self, id: ObjectId, object: Result<Object>) -> Option<Object> {
+    fn record_fault<T>(&mut self, id: ObjectId, object: Result<T>) -> Option<T> {
         if object.is_err() {
             let is_empty = self.snapshots.loose_file(&id).metadata().is_ok_and(|file| file.len() == 0);
             let is_there = !is_empty && self.snapshots.objects.to_handle_arc().exists(&id);
@@ -183,8 +191,14 @@ impl<'a> Pruning<'a> {
     }
 
     pub fn keep(&mut self, roots: &Roots) -> Result<()> {
-        self.reach.read(roots, |object| self.packer.add(object))?;
-        self.packer.finish()
+        let large = self.reach.read_small(roots, |object| self.packer.add(object))?;
+        self.packer.finish()?;
+        if !large.is_empty() {
+            for (id, error) in LargeReader::new(self.reach.snapshots)?.pack(&large, &self.packer.folder)?.unreadable {
+                self.reach.record_fault::<()>(id, Err(error));
+            }
+        }
+        Ok(())
     }
 
     pub fn faults(&self) -> &Faults {
@@ -253,14 +267,6 @@ pub(super) fn is_draft(file: &Path) -> bool {
         || file.file_name().is_some_and(|name| is_unfinished(&name.to_string_lossy()))
 }
 
-/// A folder that does not exist has none.
-pub(super) fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let list =
-        || if_present(fs::read_dir(folder))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect();
-    let files: std::io::Result<_> = list();
-    files.with_context(|| format!("cannot list {}", folder.display()))
-}
-
 impl SnapshotStore {
     /// Does `work` while no other process has the store open. `None` if that does not happen soon.
     pub(super) fn alone<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
@@ -283,21 +289,8 @@ impl SnapshotStore {
         for id in gix::odb::loose::Store::at(&objects, HASH).iter().flatten() {
             sizes.insert(id, self.loose_file(&id).metadata().map_or(0, |file| file.len()));
         }
-        for file in files_in(&objects.join("pack"))?
-            .into_iter()
-            .filter(|file| file.extension().is_some_and(|end| end == "idx"))
-        {
-            let index = gix::odb::pack::index::File::at(&file, HASH);
-            let (Ok(index), Ok(pack)) = (index, file.with_extension("pack").metadata()) else { continue };
-            let mut entries: Vec<_> = index.iter().collect();
-            entries.sort_unstable_by_key(|entry| entry.pack_offset);
-            let ends = entries.iter().skip(1).map(|next| next.pack_offset).chain([pack.len()]);
-            sizes.extend(
-                entries
-                    .iter()
-                    .zip(ends)
-                    .map(|(entry, end)| (entry.oid, end.saturating_sub(entry.pack_offset))),
-            );
+        for pack in PackFile::all_in(&objects.join("pack"), |_| true)? {
+            sizes.extend(pack.entries.iter().map(|entry| (entry.id, entry.range.end - entry.range.start)));
         }
         Ok(sizes)
     }

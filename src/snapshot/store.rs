@@ -12,10 +12,12 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use anyhow::{Context, Result};
 use gix::ObjectId;
 use gix::objs::{Exists, Find, Kind};
+use gix::odb::Header;
 use rustc_hash::FxHashMap;
 
 use super::folder::Folder;
-use super::object::{HASH, Object};
+use super::object::{HASH, LARGE_BYTES, Object};
+use super::pack_file::Durability;
 use super::{loose, pack};
 use crate::model::{BlobId, TreeId, hinted};
 use crate::repo::Lock;
@@ -30,11 +32,13 @@ pub(super) const PACK_FROM: usize = 32;
 /// Where `gc` builds the next folder of objects.
 pub(super) const NEXT_OBJECTS: &str = "objects-next";
 
+type Handle = gix::odb::store::Handle<Arc<gix::odb::Store>>;
+
 pub struct SnapshotStore {
     pub(super) dir: PathBuf,
     pub(super) objects: Arc<gix::odb::Store>,
     /// Handles are not `Sync`, so each reader borrows one.
-    handles: Mutex<Vec<gix::odb::store::Handle<Arc<gix::odb::Store>>>>,
+    handles: Mutex<Vec<Handle>>,
     unwritten: Mutex<Batch>,
     /// Recently read or written objects, which are often read next.
     pub(super) blobs: Memo<BlobId, Arc<[u8]>>,
@@ -75,19 +79,13 @@ impl SnapshotStore {
             }
             let in_use = Lock::share(&dir.join("in-use"))?;
             finish_swap(dir);
-            let slots = gix::odb::store::init::Slots::AsNeededByDiskState { multiplier: 2.0, minimum: 256 };
-            let options =
-                gix::odb::store::init::Options { slots, current_dir: Some(dir.into()), ..Default::default() };
-            Ok((
-                in_use,
-                gix::odb::Store::at_opts(dir.join("objects"), HASH, &mut std::iter::empty(), options)?,
-            ))
+            Ok((in_use, open_objects(dir)?))
         };
         let (in_use, objects) =
             open().with_context(|| format!("cannot open the snapshots in {}", dir.display()))?;
         Ok(Self {
             dir: dir.into(),
-            objects: Arc::new(objects),
+            objects,
             in_use,
             dropped: OnceLock::new(),
             handles: Mutex::default(),
@@ -125,16 +123,41 @@ impl SnapshotStore {
     }
 
     pub(super) fn stored(&self, id: ObjectId) -> Result<Object> {
+        let (kind, data) = self.with_handle(|handle| self.read_through(handle, id))?;
+        Ok(Object { id, kind, data: data.into() })
+    }
+
+    /// As `read`, but maps the object's pack into memory only for this call.
+    pub(super) fn read_unmapped(&self, id: ObjectId) -> Result<Vec<u8>> {
+        if let Some(object) = locked(&self.unwritten).get(id) {
+            return Ok(object.data.to_vec());
+        }
+        Ok(self.read_through(&open_objects(&self.dir)?.to_handle_arc(), id)?.1)
+    }
+
+    /// Whether this is a file's content of `LARGE_BYTES` or more. False if that cannot be read.
+    pub fn is_large(&self, id: ObjectId) -> bool {
+        if let Some(object) = locked(&self.unwritten).get(id) {
+            return object.is_large();
+        }
+        let header = self.with_handle(|handle| handle.try_header(&id));
+        matches!(header, Ok(Some(header)) if header.kind() == Kind::Blob && header.size() >= LARGE_BYTES as u64)
+    }
+
+    fn with_handle<T>(&self, work: impl FnOnce(&Handle) -> T) -> T {
         let handle = locked(&self.handles).pop().unwrap_or_else(|| self.objects.to_handle_arc());
-        let mut buffer = Vec::new();
-        let found = handle.try_find(&id, &mut buffer);
-        let found =
-            found.map(|found| found.map(|found| Object { id, kind: found.kind, data: found.data.into() }));
+        let done = work(&handle);
         locked(&self.handles).push(handle);
+        done
+    }
+
+    fn read_through(&self, handle: &Handle, id: ObjectId) -> Result<(Kind, Vec<u8>)> {
+        let mut buffer = Vec::new();
+        let found = handle.try_find(&id, &mut buffer).map(|found| found.map(|found| (found.kind, found.data.len())));
         let fault = |what: String| {
             hinted(format!("object {id} {what}"), "run `agentbisect doctor` to check the store")
         };
-        let Some(object) = found.map_err(|error| fault(format!("is damaged: {error}")))? else {
+        let Some((kind, size)) = found.map_err(|error| fault(format!("is damaged: {error}")))? else {
             if self.dropped_list()?.contains_key(&id) {
                 return Err(hinted(
                     format!(
@@ -145,12 +168,11 @@ impl SnapshotStore {
             }
             return Err(fault("is missing from the snapshots".into()));
         };
-        if self.checks_reads.load(Ordering::Relaxed)
-            && gix::objs::compute_hash(HASH, object.kind, &object.data)? != id
-        {
+        buffer.truncate(size);
+        if self.checks_reads.load(Ordering::Relaxed) && gix::objs::compute_hash(HASH, kind, &buffer)? != id {
             return Err(fault("is damaged: it holds other bytes".into()));
         }
-        Ok(object)
+        Ok((kind, buffer))
     }
 
     pub(super) fn loose_file(&self, id: &ObjectId) -> PathBuf {
@@ -199,13 +221,19 @@ impl SnapshotStore {
             Vec::from_iter(objects.iter().map(|object| !present(&object.id) || remove_if_damaged(&object.id)))
         });
         let new = unwritten.in_order.iter().zip(are_new.concat()).filter(|(_, is_new)| *is_new);
-        let new: Vec<&Object> = new.map(|(object, _)| object).collect();
-        let written = if new.len() >= PACK_FROM {
-            pack::write(&self.dir.join("objects/pack"), &new, pack::Durability::Eventual).map(drop)
-        } else {
-            loose::write(&self.dir.join("objects"), &new)
+        // Large contents stay out of ordinary packs, so that upkeep can move each one to its other versions.
+        let (large, new): (Vec<&Object>, Vec<_>) =
+            new.map(|(object, _)| object).partition(|object| object.is_large());
+        let write = || {
+            let folder = self.dir.join("objects");
+            parallel::map_batches(&large, 1, |large| loose::write(&folder, large)).into_iter().collect::<Result<()>>()?;
+            if new.len() >= PACK_FROM {
+                pack::write(&folder.join("pack"), &new, Durability::Eventual).map(drop)
+            } else {
+                loose::write(&folder, &new)
+            }
         };
-        written.with_context(|| format!("cannot write to the snapshots in {}", self.dir.display()))?;
+        write().with_context(|| format!("cannot write to the snapshots in {}", self.dir.display()))?;
         if new.len() >= PACK_FROM {
             // A miss makes the store look at its folder of packs again.
             self.objects.to_handle_arc().exists(&new[0].id);
@@ -216,6 +244,12 @@ impl SnapshotStore {
         }
         Ok(())
     }
+}
+
+fn open_objects(dir: &Path) -> Result<Arc<gix::odb::Store>> {
+    let slots = gix::odb::store::init::Slots::AsNeededByDiskState { multiplier: 2.0, minimum: 256 };
+    let options = gix::odb::store::init::Options { slots, current_dir: Some(dir.into()), ..Default::default() };
+    Ok(Arc::new(gix::odb::Store::at_opts(dir.join("objects"), HASH, &mut std::iter::empty(), options)?))
 }
 
 /// Completes the swap of the object folders, if a kill interrupted it between its two renames.

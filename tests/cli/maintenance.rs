@@ -386,6 +386,30 @@ fn upkeep_drops_the_largest_old_contents_and_no_evidence() {
 }
 
 #[test]
+fn similar_versions_are_packed_before_any_is_dropped_and_then_go_only_together() {
+    let place = Place::with(&[(".agentcov.toml", "max_store_bytes = 2000000")]);
+    let version = |seed, number: u8| [noise(seed, 900_000), vec![number]].concat();
+    for number in 0..4 {
+        write_in(&place, "old", "kept", version(1, number));
+    }
+    write_in(&place, "latest", "c", "1");
+    age(&place, "old", 20);
+    assert_eq!(gc(&place, &[])["contents"]["files"], 0);
+
+    for number in 0..3 {
+        write_in(&place, "past", "gone", version(2, number));
+    }
+    write_in(&place, "past", "gone", "");
+    write_in(&place, "latest", "c", "2");
+    age(&place, "past", 10);
+    // The first version of `kept` is as large and is not needed, but dropping it would free nothing.
+    place.write(".agentcov.toml", "max_store_bytes = 1000");
+    assert_eq!(gc(&place, &[])["contents"]["files"], 3);
+    place.ok(&["agentbisect", "fork", "1", "--session", "old", "--into", "../first"]);
+    assert!(fs::read(place.home.join("first/kept")).unwrap() == version(1, 0));
+}
+
+#[test]
 fn a_budget_that_cannot_be_met_costs_no_session_and_no_recent_content() {
     let place = Place::with(&[(".agentcov.toml", "max_store_bytes = 1000")]);
     write_in(&place, "old", "a", "1");

@@ -20,8 +20,8 @@ use crate::diagnose::find::Classification;
 use crate::ingest::Ingest;
 use crate::model::{SCHEMA_VERSION, Session, SessionId, Source, StepKind, TreeId, hinted};
 use crate::repo::{Config, Tracked, Worktree};
-use crate::snapshot::{BUNDLE_ENDING, UNFINISHED_PREFIX};
-use crate::sys::disk;
+use crate::snapshot::BUNDLE_ENDING;
+use crate::sys::folder::{self, Replace};
 
 #[derive(Clone, Debug, Default)]
 pub struct ExportOptions {
@@ -85,17 +85,17 @@ pub fn export(workspace: &mut Workspace, options: &ExportOptions) -> Result<Expo
     }
     let session = workspace.session(Some(&session.id.0))?;
 
-    let write = || -> Result<_> {
-        let folder = file.parent().unwrap_or(&file);
-        fs::create_dir_all(folder)?;
-        let unfinished = tempfile::Builder::new().prefix(UNFINISHED_PREFIX).tempfile_in(folder)?;
-        let searches = bundle::export(workspace.recording(), &session, &choices, unfinished.as_file())?;
+    let fill = |zip: &mut fs::File| -> Result<_> {
+        let searches = bundle::export(workspace.recording(), &session, &choices, zip)?;
         // Only the sender can fix a bundle that nobody could import.
-        let checked = ValidBundle::open(unfinished.path()).map_err(|error| {
+        let checked = ValidBundle::in_file(zip.try_clone()?).map_err(|error| {
             hinted(format!("it could not be imported: {error:#}"), "leave the cause out with --exclude")
         })?;
-        disk::sync(unfinished.as_file())?;
-        Ok((unfinished.persist(&file)?.metadata()?.len(), searches, checked.manifest().left_out.clone()))
+        Ok((zip.metadata()?.len(), searches, checked.manifest().left_out.clone()))
+    };
+    let write = || {
+        fs::create_dir_all(file.parent().unwrap_or(&file))?;
+        folder::replace(&file, Replace::default().durable().mode(0o600), fill)
     };
     let (bytes, searches, left_out) = write().with_context(|| format!("cannot write {}", file.display()))?;
     Ok(Exported { schema_version: SCHEMA_VERSION, file, bytes, session, searches, left_out })

@@ -16,7 +16,7 @@ use super::roots;
 use super::sessions::{Sessions, states_of};
 use crate::app::Workspace;
 use crate::model::{BlobId, RelPath, TreeId, count_lines};
-use crate::snapshot::{DroppedList, Reachable, Roots};
+use crate::snapshot::{DroppedList, LargeReader, Reachable, Roots};
 
 /// Dropping a smaller content costs a state more than it saves the store.
 const MIN_STORED_BYTES: u64 = 16 << 10;
@@ -51,31 +51,36 @@ pub(super) fn choose(workspace: &Workspace, sessions: &Sessions, wanted_bytes: u
         return Ok(chosen);
     }
     let (sizes, needed) = (snapshots.sizes()?, needed(workspace, sessions)?);
-    let mut candidates = Vec::new();
-    for (blob, paths) in old_contents(workspace, sessions)? {
-        match sizes.get(&blob.0) {
-            Some(&size) if size >= MIN_STORED_BYTES && !needed.contains(&blob.0) => {
-                candidates.push((size, blob, paths))
-            }
-            _ => {}
-        }
-    }
-    candidates.sort_by_key(|(size, blob, _)| (Reverse(*size), blob.0));
-
+    let (mut old, mut reader) = (old_contents(workspace, sessions)?, LargeReader::new(snapshots)?);
     let (accessed, changed) = (store.paths_with_line_accesses()?, store.paths_changed_by_calls()?);
+    old.retain(|blob, paths| !needed.contains(&blob.0) && paths.is_disjoint(&accessed));
+
+    // Dropping a first version alone would free nothing, since the next would be stored whole in its place.
+    let mut groups = FxHashMap::from_iter(old.keys().map(|blob| (blob.0, vec![blob.0])));
+    let firsts = reader.first_versions();
+    for later in reader.in_order(&Vec::from_iter(firsts.keys().copied())) {
+        groups.entry(firsts[&later]).and_modify(|group| group.push(later));
+    }
+    let size_of = |id: &ObjectId| sizes.get(id).copied().unwrap_or(0);
+    let mut groups = Vec::from_iter(groups.into_values().map(|group| (group.iter().map(size_of).sum::<u64>(), group)));
+    groups.retain(|(size, group)| *size >= MIN_STORED_BYTES && group.iter().all(|id| old.contains_key(&BlobId(*id))));
+    groups.sort_by_key(|(size, group)| (Reverse(*size), group[0]));
+
     let mut freed = 0;
-    for (size, blob, paths) in candidates {
+    for (size, group) in groups {
         if freed >= wanted_bytes {
             break;
         }
-        if !paths.is_disjoint(&accessed) {
-            continue;
-        }
         // A damaged object is left for the repacking to report.
-        let Ok(content) = snapshots.blob(blob) else { continue };
-        if count_lines(&content).is_none() || content.len() >= MIN_TEXT_BYTES && paths.is_disjoint(&changed) {
-            tracing::debug!(%blob, size, "dropping an old content: the store is over its budget");
-            chosen.insert(blob.0, size);
+        let has_no_lines_to_follow = |id: &ObjectId| {
+            reader.read(*id).is_ok_and(|content| {
+                count_lines(&content).is_none()
+                    || content.len() >= MIN_TEXT_BYTES && old[&BlobId(*id)].is_disjoint(&changed)
+            })
+        };
+        if !chosen.contains_key(&group[0]) && group.iter().all(has_no_lines_to_follow) {
+            tracing::debug!(blob = %group[0], versions = group.len(), size, "dropping: the store is over its budget");
+            chosen.extend(group.iter().map(|id| (*id, size_of(id))));
             freed += size;
         }
     }

@@ -116,6 +116,10 @@ pub(super) fn collect(worktree: &Worktree, options: &Options) -> Result<Collecte
 fn drop_and_repack(worktree: &Worktree, options: &Options, collected: &mut Collected) -> Result<()> {
     let (mut workspace, ()) = Workspace::open_without_upkeep(worktree.clone(), |_| Ok(()))?;
     collected.bytes_before = bytes_in(&worktree.repository.store_dir());
+    if collected.bytes_before > collected.max_bytes && !options.dry_run {
+        // Nothing is dropped for room that packing would free. A damaged store or a full disk is reported below.
+        workspace.snapshots.compact().ok();
+    }
     let days = options.keep_days.unwrap_or(worktree.config.keep_days);
     let oldest = if options.keep_sessions {
         Timestamp(i64::MIN)

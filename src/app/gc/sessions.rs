@@ -8,7 +8,7 @@ use gix::ObjectId;
 use super::roots;
 use crate::app::Workspace;
 use crate::model::{Session, Source, Timestamp};
-use crate::snapshot::{Reachable, Roots};
+use crate::snapshot::{LargeReader, Reachable, Roots};
 use crate::sys::disk::bytes_in;
 
 pub(super) const DAY: i64 = 24 * 3600;
@@ -54,9 +54,15 @@ impl Sessions {
         oldest: Timestamp,
         max_bytes: u64,
     ) -> Result<(Vec<Session>, u64)> {
-        let (sizes, mut reachable) = (workspace.snapshots.sizes()?, Reachable::new(&workspace.snapshots)?);
-        let mut size_of =
-            |named| reachable.add(&Roots::named(named)).iter().filter_map(|id| sizes.get(id)).sum::<u64>();
+        let snapshots = &workspace.snapshots;
+        let (mut sizes, mut reachable) = (snapshots.sizes()?, Reachable::new(snapshots)?);
+        // Any version of a large file costs a whole copy, if it is the first that is kept.
+        let firsts = LargeReader::new(snapshots)?.first_versions();
+        let mut size_of = |named| {
+            let ids = reachable.add(&Roots::named(named));
+            let with_firsts = ids.iter().chain(ids.iter().filter_map(|id| firsts.get(id)));
+            with_firsts.filter_map(|id| sizes.remove(id)).sum::<u64>()
+        };
         // The database's size is shared out by steps, which is close enough.
         let rows = |session: &Session| u64::from(session.steps) + 1;
         let all_rows: u64 =

@@ -149,10 +149,34 @@ fn a_bundle_that_would_expand_past_the_limits_is_refused() {
 }
 
 #[test]
+fn differences_that_do_not_fit_or_would_expand_past_the_limits_are_refused() {
+    const SIZE: u32 = 256 << 10;
+    let numbers = |numbers: &[u32]| Vec::from_iter(numbers.iter().flat_map(|number| number.to_be_bytes()));
+    let whole = |size: u32| [numbers(&[size]), vec![0; size as usize]].concat();
+    let difference = |size: u32, base: u8, pieces: &[u32]| [numbers(&[size | 1 << 31]), vec![base], numbers(pieces)].concat();
+    let copy = difference(SIZE, 0, &[0, 0, SIZE]);
+    let trial = Trial::new();
+    for (words, contents) in [
+        ("no base", [Vec::new(), copy.clone()]),
+        ("no base", [whole(1000), difference(SIZE, 0, &[0, 0, 1000])]),
+        ("no base", [whole(SIZE), difference(SIZE, 2, &[0, 0, SIZE])]),
+        ("no base", [whole(SIZE), copy.repeat(33)]),
+        ("does not fit", [whole(SIZE), difference(SIZE, 0, &[0, 1, SIZE])]),
+        ("does not fit", [whole(SIZE), difference(SIZE, 0, &[0, 0, 0])]),
+        ("does not fit", [whole(SIZE), difference(SIZE, 0, &[u32::MAX])]),
+        ("does not fit", [whole(SIZE), difference(SIZE, 0, &[0, 0, 100, 0, 0, SIZE])]),
+        ("cut short", [whole(SIZE), difference(SIZE, 0, &[0, 0, 100])]),
+        ("past 16.00 GiB", [whole(SIZE), difference(64 << 20, 1, &[0, 0, SIZE].repeat(256)).repeat(256)]),
+    ] {
+        trial.refuses(words, |members| members.forge("contents.bin", contents.concat()));
+    }
+}
+
+#[test]
 fn a_newer_version_and_other_zip_files_are_told_apart() {
     let trial = Trial::new();
-    trial.refuses("format 2, from a newer agentcov", |members| {
-        members.edit_manifest(|manifest| *manifest = json!({"format": "agentbisect-bundle", "version": 2}));
+    trial.refuses("format 3, from a newer agentcov", |members| {
+        members.edit_manifest(|manifest| *manifest = json!({"format": "agentbisect-bundle", "version": 3}));
     });
     for (name, words) in [
         (".agentbisect/current_session.json", "Python AgentBisect"),

@@ -154,3 +154,17 @@ fn hashes_ids_and_files_are_never_rewritten() {
     assert_eq!([colleague.read("settings.py"), sender.read("settings.py")], [source; 2]);
     assert_eq!(sender.read("../rollout.jsonl"), transcript);
 }
+
+#[test]
+fn a_secret_in_one_version_of_a_large_file_leaves_the_whole_file_out() {
+    // Neither version's new bytes are a token on their own.
+    let rows = crate::support::numbered("row", 30_000);
+    let sender = sender(&[("table", &format!("{rows}ghp_Zx81Kq0pLm3N\n{rows}"))]);
+    sender.write("table", format!("{rows}ghp_Zx81Kq0pLm3Nv7Bc5Tw9Yd2Fh6Js4Ru8Ae1G\n{rows}"));
+    sender.shell_call("seen", "touch marker");
+    sender.write("table", format!("{rows}{rows}"));
+    sender.ok(&["agentcov", "refresh"]);
+    let (bundle, told) = export(&sender, &[]);
+    assert_eq!(left_out(&told), ["table"]);
+    assert!(!holds(&Members::of(&bundle).0["contents.bin"], "row_1"));
+}

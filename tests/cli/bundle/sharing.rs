@@ -236,3 +236,63 @@ fn origins_survive_a_bundle_and_another_sessions_work_is_not_called_a_persons() 
         blame["ranges"].as_array().unwrap()[1..].iter().map(|range| &range["origin"]["kind"]).collect();
     assert_eq!(kinds, ["step", "unknown", "step"]);
 }
+
+#[test]
+fn versions_of_a_large_file_take_about_one_copy_in_the_bundle_and_in_both_stores() {
+    const SIZE: usize = 600_000;
+    let sender = sender(&[]);
+    sender.write("data", crate::maintenance::noise(1, SIZE));
+    sender.shell_call("copy", "cp data other; echo differs >> other");
+    for version in 1..8 {
+        sender.shell_call(&format!("c{version}"), &format!("printf changed | dd of=data bs=7 seek={version}000 conv=notrunc"));
+    }
+    sender.ok(&["agentcov", "refresh"]);
+    let (colleague, (bundle, _)) = (Place::new(), export(&sender, &[]));
+    import(&colleague, &bundle);
+
+    assert!(bundle.metadata().unwrap().len() < SIZE as u64 * 11 / 10);
+    let contents_at = |place: &Place, step: u32| {
+        place.sh(&format!("agentbisect fork {step} --into ../at{step} >/dev/null; cd ../at{step}; cksum data other"))
+    };
+    for place in [&sender, &colleague] {
+        let bytes = place.sh("find .agentcov/store/shadow_git/objects -type f -exec cat {} + | wc -c");
+        assert!(bytes.trim().parse::<usize>().unwrap() < SIZE * 11 / 10, "{bytes}");
+    }
+    assert_eq!(colleague.contents(), sender.contents());
+    for step in [6, 9] {
+        assert_eq!(contents_at(&colleague, step), contents_at(&sender, step));
+    }
+}
+
+#[test]
+fn a_file_that_grew_too_large_is_not_taken_for_deleted() {
+    let sender = sender(&[("log", "short\n")]);
+    sender.shell_call("grow", "dd if=/dev/null of=log bs=1 seek=70000000");
+    sender.shell_call("shrink", "echo again > log");
+    let colleague = Place::new();
+    import(&colleague, &export(&sender, &[]).0);
+    assert_eq!(colleague.ok(&["agentbisect", "diff", "5"]), "");
+    colleague.ok(&["agentbisect", "fork", "5"]);
+    assert_eq!(colleague.read("log"), "again\n");
+}
+
+#[test]
+fn failing_tests_the_carrying_step_and_a_forks_parent_survive_a_bundle() {
+    let sender = sender(&[]);
+    sender.shell_call("mend", "cp calc.py ../broken; printf 'def total(a, b):\\n    return a + b\\n' > calc.py");
+    let output = "FAILED test_calc.py::test_total - assert -1 == 5\n=== 1 failed in 0.01s ===\n";
+    let call = json!({"tool_name": "Bash", "tool_use_id": "test", "tool_input": {"command": "pytest"}, "tool_response": output});
+    sender.fire("codex", "PostToolUse", call);
+    sender.shell_call("again", "cp ../broken calc.py");
+    find(&sender, TEST, &[]);
+    sender.sql("UPDATE sessions SET forked_from = 'parent'");
+    sender.sql(
+        "UPDATE searches SET result = json_set(result, '$.culprit.arrived_by', result -> '$.last_good_step')",
+    );
+
+    let colleague = Place::new();
+    assert_eq!(import(&colleague, &export(&sender, &[]).0)["session"]["forked_from"], "parent");
+    assert!(colleague.ok(&["agentbisect", "show", "6"]).contains("test_calc.py::test_total"));
+    let search: Value = serde_json::from_slice(&Members::of(&export(&colleague, &[]).0).0["searches.jsonl"]).unwrap();
+    assert!(search["last_good_step"].is_u64() && search["causes"][0]["arrived_by"] == search["last_good_step"]);
+}

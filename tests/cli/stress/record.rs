@@ -13,7 +13,8 @@ under_each_fault!(
     hooks_lose_no_acknowledged_call,
     ingest_takes_each_call_once,
     backfill_rebuilds_every_state,
-    gc_and_upkeep_keep_every_state
+    gc_and_upkeep_keep_every_state,
+    large_versions_outlive_gc_and_upkeep
 );
 
 const HOOK: [&str; 1] = ["agentcov-codex-hook"];
@@ -166,5 +167,27 @@ fn make_upkeep_due(place: &Place, round: u32) {
             snapshots.put_blob(format!("{round} {batch} {object}").as_bytes()).unwrap();
         }
         snapshots.flush().unwrap();
+    }
+}
+
+/// Each round adds a version of a large file, which upkeep moves into the pack of the earlier ones.
+fn large_versions_outlive_gc_and_upkeep(fault: Fault) {
+    let mut saboteur = Saboteur::new(fault, 4);
+    while saboteur.wants_more() {
+        let place = &shop();
+        let version = |number: u8| [crate::maintenance::noise(0, 270_000), vec![number]].concat();
+        for round in 0..4 {
+            place.write("large", version(round));
+            place.ok(&["agentbisect", "snapshot"]);
+            saboteur.run(place, &["agentcov", if round % 2 == 0 { "upkeep" } else { "gc" }], "");
+            assert_sound(place);
+        }
+        place.ok(&["agentcov", "gc"]);
+        let store = agentcov::snapshot::SnapshotStore::open(&place.root.join(".agentcov/store/shadow_git")).unwrap();
+        assert!(store.sizes().unwrap().values().sum::<u64>() < 320_000);
+        for number in 0..4 {
+            let id = gix::objs::compute_hash(gix::hash::Kind::Sha1, gix::objs::Kind::Blob, &version(number)).unwrap();
+            assert!(*store.blob(agentcov::model::BlobId(id)).unwrap() == version(number));
+        }
     }
 }
