@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import random
 import shutil
 import statistics
@@ -41,7 +42,7 @@ class Case:
     def __init__(self, place: Place, project: str, steps: int, luck: random.Random) -> None:
         self.place, self.names = place, make_project(place, project, luck)
         self.work = Work(place, self.names, luck)
-        self.work.write_transcript(steps, {steps * 2 // 5: BUG})
+        self.transcript = self.work.write_transcript(steps, {steps * 2 // 5: BUG})
         self.file = place.run("git", "diff", "--name-only", "-S", BUG).strip()
         self.test = f"! grep -q PLANTED_BUG {self.file}"
         self.step = steps * 2 // 5 + 1
@@ -58,12 +59,18 @@ def recording(case: Case) -> Rows:
     yield from case.often("agentbisect", "backfill", label="`backfill` again")
     for command in ("sessions", "steps", "status"):
         yield from case.often("agentbisect", command)
+    yield from case.often("agentbisect", "sessions", "--grep", "handling")
     yield from case.often("agentbisect", "diff", 0, case.step, label="`diff`")
+    yield from case.often("agentbisect", "show", case.step, label="`show`")
+    yield from case.often("agentcov", "analyze", case.transcript, "--out", case.place.home / "tables", label="`analyze`")
 
 
 def coverage(case: Case) -> Rows:
     for words in (["summary"], ["unread"], ["blind-edits"], ["html"], *(["report", "--format", f] for f in ("lcov", "json", "gcov"))):
         yield from case.often("agentcov", *words)
+    yield from case.once("`unread --by function`", "agentcov", "unread", "--by", "function")
+    yield from case.often("agentcov", "unread", "--by", "function", label="`unread --by function` again")
+    yield from case.often("agentcov", "review", "HEAD")
     yield from case.often("agentcov", "why", case.file, label="`why`")
     yield from case.often("agentcov", "blame", case.file, label="`blame`")
     ranges = case.place.home / "ranges.json"
@@ -87,6 +94,7 @@ def searching(case: Case) -> Rows:
 def mcp(case: Case) -> Rows:
     step = case.step
     quick: dict[str, object] = {"status": {}, "steps": {}, "get_diff": {"step_number": step}, "coverage": {}, "unread": {},
+                                "blame": {"path": case.file}, "blind_edits": {},
                                 "snapshot": {"summary": "More"}, "bisect": {"test_command": case.test}}
     changing: dict[str, object] = {"revert": {}, "rewind": {"target_step": step}}
     with served(case.place, "mcp") as pipes:
@@ -103,7 +111,8 @@ def dashboard(case: Case) -> Rows:
     session: dict[str, object] = {"session": case.work.id}
     step = session | {"step": case.step}
     views = {"pulse": {}, "overview": {}, "outline": session, "steps": session | {"from": case.step, "count": 100},
-             "step": step, "coverage": step, "source": step | {"path": case.file}}
+             "step-texts": session | {"from": 0}, "prompts": session, "step": step, "coverage": step,
+             "source": step | {"path": case.file}, "origins": step | {"path": case.file}, "review": {"base": "HEAD"}}
     with served(case.place, "ui", "--port", "0") as pipes:
         page = Dashboard(pipes)
         for endpoint, fields in views.items():
@@ -114,6 +123,11 @@ def dashboard(case: Case) -> Rows:
         while page.ask("GET", "pulse", {}) and page.answer["search"]["is_running"]:
             time.sleep(0.05)
         yield "Dashboard: a search", Cost(time.perf_counter() - start)
+        page.ask("GET", "outline", session)
+        latest = {"id": max(search["id"] for search in page.answer["searches"])}
+        for endpoint in ("search", "culprit"):
+            yield f"Dashboard: `{endpoint}`", page.ask("GET", endpoint, latest)
+        yield "Dashboard: `backfill`", page.ask("POST", "backfill", {})
         revert = session | {"action": "revert"}
         yield "Dashboard: a revert's preview", page.ask("POST", "rewind", revert)
         yield "Dashboard: the revert", page.ask("POST", "rewind", revert | {"plan": page.answer["plan"]})
@@ -123,6 +137,12 @@ def sharing(case: Case) -> Rows:
     bundle = case.place.home / "session.bisect.zip"
     yield from case.once("`bundle export`", "agentbisect", "bundle", "export", "--output", bundle)
     yield from case.once("`bundle import`", "agentbisect", "bundle", "import", bundle, case.place.home / "theirs")
+    exported, clone = case.place.home / "sessions.agentcov", case.place.home / "clone"
+    yield from case.once("`export`", "agentcov", "export", "--output", exported)
+    yield from case.once("`export --format agent-trace`", "agentcov", "export", "--format", "agent-trace",
+                         "--output", case.place.home / "trace.json")
+    shutil.copytree(case.place.root, clone, symlinks=True, ignore=shutil.ignore_patterns(".agentcov"))
+    yield from case.once("`import` of that export, in a new clone", "agentcov", "--root", clone, "import", exported)
 
 
 def hooks(case: Case) -> Rows:
@@ -147,7 +167,10 @@ def hooks(case: Case) -> Rows:
 def upkeep(case: Case) -> Rows:
     yield from case.once("`setup --write`", "agentbisect", "setup", "--agent", "codex", "--agent", "claude-code", "--write")
     yield from case.often("sh", "-c", "agentbisect doctor; test $? -le 1", label="`doctor`")
-    yield from case.once("`gc`", "agentbisect", "gc")
+    # Files that have reached the disk take longer to remove, and in a small case they would not have yet.
+    os.sync()
+    yield from case.once("`gc`, removing a sandbox", "agentbisect", "gc")
+    yield from case.often("agentbisect", "gc", label="`gc` again")
 
 
 def commits(case: Case) -> Rows:

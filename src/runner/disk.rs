@@ -1,11 +1,14 @@
 //! File operations inside a sandbox. None follows a link, since a test may have put one anywhere.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::time::SystemTime;
 
-use crate::sys::os;
+use crate::sys::folder::Folder;
+use crate::sys::{os, parallel};
 
 /// Removes whatever is at `path`, read-only folders included.
 pub(super) fn remove(path: &Path) -> io::Result<()> {
@@ -18,6 +21,30 @@ pub(super) fn remove(path: &Path) -> io::Result<()> {
         }),
         _ => fs::remove_file(path),
     }
+}
+
+/// As `remove`, for a folder of many files. Some disks make each removal wait, so many are made at once.
+pub(super) fn remove_large(path: &Path) -> io::Result<()> {
+    let mut levels = BTreeMap::<_, Vec<_>>::new();
+    for entry in walkdir::WalkDir::new(path).follow_root_links(false).min_depth(1).into_iter().flatten() {
+        levels.entry(Reverse(entry.depth())).or_default().push(entry);
+    }
+    let remove_all = |entries: &[walkdir::DirEntry]| {
+        let top = Folder::open(path).ok()?;
+        for siblings in entries.chunk_by(|one, next| one.path().parent() == next.path().parent()) {
+            let folder = top.folder(siblings[0].path().parent()?.strip_prefix(path).ok()?).ok()?;
+            for entry in siblings {
+                let name = entry.file_name();
+                if entry.file_type().is_dir() { folder.remove_empty_folder(name) } else { folder.remove_file(name) }.ok();
+            }
+        }
+        Some(())
+    };
+    for entries in levels.values() {
+        parallel::map_waiting(entries, 32, remove_all);
+    }
+    // This takes what read-only folders kept, and reports what cannot be removed.
+    remove(path)
 }
 
 /// Leaves a writable folder at `path`, whose parent must be one.

@@ -8,13 +8,14 @@ use std::time::Duration;
 use anyhow::Result;
 use rustc_hash::FxHashSet;
 
+use super::bulk::BulkWriter;
 use super::rules::Rules;
-use super::scan;
+use super::scan::{self, Unread};
 use super::stat_cache::{self, ItemKind, SkipReason, StatCache, Stored};
 use super::store::SnapshotStore;
 use super::uncaptured::Move;
 use super::working_copy::LockedWorkingCopy;
-use crate::model::{Entry, FileMode, RelPath, TreeId, count_lines};
+use crate::model::{BlobId, Entry, FileMode, RelPath, TreeId, count_lines};
 use crate::sys::disk::open_file;
 use crate::sys::folder::if_present;
 use crate::sys::names::Folding;
@@ -25,6 +26,8 @@ use crate::sys::stat::Top;
 /// Written by a scan that went over the budget, so that the next hooks do not walk the tree again.
 const OVER_BUDGET_FILE: &str = "over-budget";
 const RETRY_OVER_BUDGET: Duration = Duration::from_secs(600);
+/// From this many files on, their contents are not held in memory.
+const BULK_FROM: usize = 512;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Capture {
@@ -48,14 +51,22 @@ pub enum NoStates {
 impl SnapshotStore {
     /// Stores the file or link at `path`, even if it is ignored. `None` when it cannot be read.
     pub fn put_file(&self, path: &Path) -> Result<Option<Entry>> {
-        Ok(self.store_file(path)?.map(Stored::entry))
+        Ok(store_file(path, &mut Vec::new(), &mut |content| self.put_blob(content))?.map(Stored::entry))
     }
 
-    fn store_file(&self, path: &Path) -> Result<Option<Stored>> {
-        let Some((mode, content)) = read_file(path) else { return Ok(None) };
-        let blob = <[u8; 20]>::try_from(self.put_blob(&content)?.0.as_bytes())?.into();
-        Ok(Some(Stored { mode, blob, lines: count_lines(&content) }))
+    fn store_files(&self, bulk: &BulkWriter<'_>, root: &Path, files: &[Unread]) -> Result<Vec<Option<Stored>>> {
+        if files.len() < BULK_FROM {
+            let store = |file: &Unread| store_file(&file.path.on_disk(root), &mut Vec::new(), &mut |content| self.put_blob(content));
+            return parallel::map(files, 32, store).into_iter().collect();
+        }
+        bulk.map(files, |file, buffer, put| store_file(&file.path.on_disk(root), buffer, put))
     }
+}
+
+fn store_file(path: &Path, content: &mut Vec<u8>, put: &mut dyn FnMut(&[u8]) -> Result<BlobId>) -> Result<Option<Stored>> {
+    let Some(mode) = read_file(path, content) else { return Ok(None) };
+    let blob = <[u8; 20]>::try_from(put(content)?.0.as_bytes())?.into();
+    Ok(Some(Stored { mode, blob, lines: count_lines(content) }))
 }
 
 impl LockedWorkingCopy<'_> {
@@ -82,20 +93,23 @@ impl LockedWorkingCopy<'_> {
             let late = scan.unread.iter().filter(|file| file.changed > since);
             self.late_changes.replace(late.map(|file| (file.path.clone(), file.changed)).collect());
         }
-        let stored = parallel::map(&scan.unread, 32, |file| snapshots.store_file(&file.path.on_disk(root)));
+        let bulk = BulkWriter::new(snapshots);
+        let stored = snapshots.store_files(&bulk, root, &scan.unread)?;
         let mut changes: Vec<_> = scan.dropped.into_iter().map(|path| (path, None)).collect();
         let mut entered = Vec::new();
-        for (file, stored) in scan.unread.into_iter().zip(stored) {
-            let listing = &mut scan.cache.listings[file.listing];
-            if let Some((stored, index)) = stored?.zip(listing.position(file.path.name())) {
-                listing.items[index].kind = ItemKind::File { signature: file.signature, stored };
-                if file.was_uncaptured {
-                    entered.push(file.path.clone());
+        let tree = bulk.finish_during(|| {
+            for (file, stored) in scan.unread.into_iter().zip(stored) {
+                let listing = &mut scan.cache.listings[file.listing];
+                if let Some((stored, index)) = stored.zip(listing.position(file.path.name())) {
+                    listing.items[index].kind = ItemKind::File { signature: file.signature, stored };
+                    if file.was_uncaptured {
+                        entered.push(file.path.clone());
+                    }
+                    changes.push((file.path, Some(stored.entry())));
                 }
-                changes.push((file.path, Some(stored.entry())));
             }
-        }
-        let tree = snapshots.edit_tree(scan.cache.tree().unwrap_or(TreeId::empty()), &changes)?;
+            snapshots.edit_tree(scan.cache.tree().unwrap_or(TreeId::empty()), &changes)
+        })?;
         let capture = Capture { tree, skipped: scan.cache.skipped() };
         tracing::debug!(%tree, changed = changes.len(), skipped = capture.skipped.len(), "captured the worktree");
         if scan.cache_changed {
@@ -182,15 +196,16 @@ impl LockedWorkingCopy<'_> {
     }
 }
 
-/// `None` if it cannot be read, which a capture reports as `SkipReason::Unreadable`.
-fn read_file(path: &Path) -> Option<(FileMode, Vec<u8>)> {
+/// Replaces `content`. `None` if the file cannot be read, which a capture reports as `SkipReason::Unreadable`.
+fn read_file(path: &Path, content: &mut Vec<u8>) -> Option<FileMode> {
     let Ok(mut file) = open_file(path) else {
-        return Some((FileMode::Link, os::into_bytes(fs::read_link(path).ok()?)));
+        *content = os::into_bytes(fs::read_link(path).ok()?);
+        return Some(FileMode::Link);
     };
     let found = file.metadata().ok().filter(fs::Metadata::is_file)?;
-    let mut content = Vec::with_capacity(usize::try_from(found.len()).ok()? + 1);
+    content.clear();
+    content.reserve_exact(usize::try_from(found.len()).ok()? + 1);
     // With `take`, the size is not looked up a second time.
-    file.by_ref().take(u64::MAX).read_to_end(&mut content).ok()?;
-    let mode = if os::is_executable(&found) { FileMode::Executable } else { FileMode::Regular };
-    Some((mode, content))
+    file.by_ref().take(u64::MAX).read_to_end(content).ok()?;
+    Some(if os::is_executable(&found) { FileMode::Executable } else { FileMode::Regular })
 }

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use gix::ObjectId;
+use gix::objs::Kind;
 use gix::zlib::Compression;
 use gix::zlib::stream::deflate::Compress;
 
-use super::object::Object;
 use super::pack;
 
 /// Compressing a file of this size would save one disk block at most.
@@ -23,10 +23,10 @@ pub(super) fn path(objects: &Path, id: &ObjectId) -> PathBuf {
     objects.join(&hex[..2]).join(&hex[2..])
 }
 
-pub(super) fn write(folder: &Path, objects: &[&Object]) -> Result<()> {
+pub(super) fn write<'a>(folder: &Path, objects: impl IntoIterator<Item = (ObjectId, Kind, &'a [u8])>) -> Result<()> {
     let mut compressor = None;
-    for Object { id, kind, data } in objects {
-        let header = gix::objs::encode::loose_header(*kind, data.len() as u64);
+    for (id, kind, data) in objects {
+        let header = gix::objs::encode::loose_header(kind, data.len() as u64);
         let whole = [&header[..], data].concat();
         let mut encoded = Vec::new();
         match u16::try_from(whole.len()) {
@@ -39,7 +39,7 @@ pub(super) fn write(folder: &Path, objects: &[&Object]) -> Result<()> {
         // All drafts are in one folder, where upkeep finds those that a kill leaves behind.
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
         draft.write_all(&encoded)?;
-        let file = path(folder, id);
+        let file = path(folder, &id);
         match draft.persist(&file) {
             Err(failed) if failed.error.kind() == ErrorKind::NotFound => {
                 fs::create_dir_all(file.parent().unwrap_or(folder))?;

@@ -5,6 +5,7 @@
 //! setting changes them. Capturing starts no process and never writes the user's files.
 
 mod branches;
+mod bulk;
 mod capture;
 mod checkout;
 mod compact;

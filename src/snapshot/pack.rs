@@ -14,6 +14,8 @@ use super::object::Object;
 use super::pack_file::{Durability, PackWriter, Placed};
 use crate::sys::parallel;
 
+pub(super) const PREFIX: &str = "pack-";
+
 /// Returns the index's file.
 pub(super) fn write(folder: &Path, objects: &[&Object], durability: Durability) -> Result<PathBuf> {
     // One capture is mostly files, with no two versions of any, so deltas would not pay. A history
@@ -35,12 +37,12 @@ pub(super) fn write(folder: &Path, objects: &[&Object], durability: Durability) 
         |batch| encode(batch),
         |_, batch| {
             if outcome.is_ok() {
-                outcome = batch.and_then(|(bytes, entries)| pack.add(&bytes, entries));
+                outcome = batch.and_then(|batch| pack.add(&batch.bytes, batch.placed));
             }
         },
     );
     outcome?;
-    pack.finish("pack-", durability)
+    pack.finish(PREFIX, durability)
 }
 
 fn header_of(kind: Kind) -> Header {
@@ -52,19 +54,33 @@ fn header_of(kind: Kind) -> Header {
     }
 }
 
-/// The entries one after another, and where each begins.
-pub(super) fn encode(entries: &[(ObjectId, Header, &[u8])]) -> Result<(Vec<u8>, Vec<Placed>)> {
+pub(super) fn encode(entries: &[(ObjectId, Header, &[u8])]) -> Result<Encoder> {
     let size: usize = entries.iter().map(|(_, _, data)| data.len()).sum();
     // Source code compresses to about half, and growing the buffer would cost as much as compressing.
-    let (mut bytes, mut placed) = (Vec::with_capacity(size / 2), Vec::new());
-    let mut compressor = Compress::new(Compression::BEST_SPEED);
-    for &(id, header, data) in entries {
-        let offset = bytes.len();
-        header.write_to(data.len() as u64, &mut bytes)?;
-        deflate(&mut compressor, data, &mut bytes)?;
-        placed.push(Placed { id, checksum: crc32fast::hash(&bytes[offset..]), offset: offset.try_into()? });
+    let mut encoder = Encoder::new(size / 2);
+    entries.iter().try_for_each(|&(id, header, data)| encoder.add(id, header, data))?;
+    Ok(encoder)
+}
+
+/// Entries of a pack, one after another in memory.
+pub(super) struct Encoder {
+    pub bytes: Vec<u8>,
+    pub placed: Vec<Placed>,
+    compressor: Compress,
+}
+
+impl Encoder {
+    pub fn new(capacity: usize) -> Self {
+        Self { bytes: Vec::with_capacity(capacity), placed: Vec::new(), compressor: Compress::new(Compression::BEST_SPEED) }
     }
-    Ok((bytes, placed))
+
+    pub fn add(&mut self, id: ObjectId, header: Header, data: &[u8]) -> Result<()> {
+        let offset = self.bytes.len();
+        header.write_to(data.len() as u64, &mut self.bytes)?;
+        deflate(&mut self.compressor, data, &mut self.bytes)?;
+        self.placed.push(Placed { id, checksum: crc32fast::hash(&self.bytes[offset..]), offset: offset.try_into()? });
+        Ok(())
+    }
 }
 
 /// Appends `data` to `out` as one zlib stream.

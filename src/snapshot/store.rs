@@ -209,35 +209,48 @@ impl SnapshotStore {
         self.write_out(&mut locked(&self.unwritten))
     }
 
-    fn write_out(&self, unwritten: &mut Batch) -> Result<()> {
+    /// As `existence_check`, but says whether the object has to be written.
+    pub(super) fn absence_check(&self) -> impl Fn(&ObjectId) -> bool {
         // A power cut can leave an object's file empty. It must not keep a good copy from being written.
         let remove_if_damaged = |id: &ObjectId| {
             let file = self.loose_file(id);
             let is_damaged = || self.checks_reads.load(Ordering::Relaxed) && self.stored(*id).is_err();
             file.metadata().is_ok_and(|file| file.len() == 0 || is_damaged()) && fs::remove_file(file).is_ok()
         };
+        let is_present = self.existence_check();
+        move |id| !is_present(id) || remove_if_damaged(id)
+    }
+
+    pub(super) fn cannot_write(&self) -> String {
+        format!("cannot write to the snapshots in {}", self.dir.display())
+    }
+
+    pub(super) fn look_for_new_packs(&self) {
+        // Any miss has that effect.
+        self.objects.to_handle_arc().exists(&HASH.null());
+    }
+
+    fn write_out(&self, unwritten: &mut Batch) -> Result<()> {
         let are_new = parallel::map_batches(&unwritten.in_order, 512, |objects| {
-            let present = self.existence_check();
-            Vec::from_iter(objects.iter().map(|object| !present(&object.id) || remove_if_damaged(&object.id)))
+            let is_missing = self.absence_check();
+            Vec::from_iter(objects.iter().map(|object| is_missing(&object.id)))
         });
         let new = unwritten.in_order.iter().zip(are_new.concat()).filter(|(_, is_new)| *is_new);
         // Large contents stay out of ordinary packs, so that upkeep can move each one to its other versions.
         let (large, new): (Vec<&Object>, Vec<_>) =
             new.map(|(object, _)| object).partition(|object| object.is_large());
-        let write = || {
-            let folder = self.dir.join("objects");
-            parallel::map_batches(&large, 1, |large| loose::write(&folder, large)).into_iter().collect::<Result<()>>()?;
-            if new.len() >= PACK_FROM {
-                pack::write(&folder.join("pack"), &new, Durability::Eventual).map(drop)
-            } else {
-                loose::write(&folder, &new)
-            }
+        let folder = self.dir.join("objects");
+        let write_loose = |objects: &[&Object]| {
+            loose::write(&folder, objects.iter().map(|object| (object.id, object.kind, &*object.data)))
         };
-        write().with_context(|| format!("cannot write to the snapshots in {}", self.dir.display()))?;
-        if new.len() >= PACK_FROM {
-            // A miss makes the store look at its folder of packs again.
-            self.objects.to_handle_arc().exists(&new[0].id);
-        }
+        let write = || {
+            parallel::map_batches(&large, 1, write_loose).into_iter().collect::<Result<()>>()?;
+            if new.len() < PACK_FROM {
+                return write_loose(&new);
+            }
+            pack::write(&folder.join("pack"), &new, Durability::Eventual).map(|_| self.look_for_new_packs())
+        };
+        write().with_context(|| self.cannot_write())?;
         for blob in std::mem::take(unwritten).in_order.into_iter().filter(|object| object.kind == Kind::Blob)
         {
             self.cache(BlobId(blob.id), blob.data);
@@ -261,6 +274,6 @@ pub(super) fn finish_swap(dir: &Path) {
 }
 
 /// The data in these mutexes is valid between any two statements, so poisoning can be ignored.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

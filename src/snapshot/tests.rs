@@ -7,6 +7,7 @@ use std::process::Command;
 
 use proptest::prelude::*;
 
+use super::samples::assert_git_finds_no_fault;
 use super::store::PACK_FROM;
 use super::*;
 use crate::model::{FileMode, RelPath, Timestamp, TreeId};
@@ -335,4 +336,48 @@ fn a_moved_file_is_a_rename_while_half_of_it_is_the_same() {
     let renames =
         scratch.snapshots.renames(&scratch.snapshots.diff(before, scratch.capture().tree).unwrap()).unwrap();
     assert_eq!(renames.iter().map(|r| (r.from.as_str(), r.to.as_str())).collect::<Vec<_>>(), [("a", "c")]);
+}
+
+#[test]
+fn many_files_at_once_are_each_stored_once_and_can_be_read_straight_away() {
+    let scratch = Scratch::with_git();
+    for number in 0..700 {
+        scratch.write(&format!("f{}/{number}.txt", number % 7), &"line\n".repeat(number % 650));
+    }
+    scratch.write("large", &"row\n".repeat(100_000));
+    symlink("large", scratch.worktree.root.join("link")).unwrap();
+    scratch.snapshots.put_blob(b"line\n").unwrap();
+    scratch.snapshots.flush().unwrap();
+    let tree = scratch.capture().tree;
+    scratch.snapshots.check_reads();
+    for (path, entry) in scratch.snapshots.files(tree).unwrap() {
+        scratch.snapshots.blob(entry.blob).unwrap_or_else(|error| panic!("{path}: {error}"));
+    }
+    assert_git_finds_no_fault(scratch.snapshots.dir());
+    // The first content, the large one and eight folders are loose.
+    assert!(scratch.git(&["--git-dir=../snapshots", "count-objects", "-v"]).contains("in-pack: 650\n"));
+    scratch.git(&["add", "-A"]);
+    assert_eq!(scratch.git(&["write-tree"]).trim(), tree.to_string());
+}
+
+#[test]
+fn secret_files_are_found_whether_or_not_the_last_capture_listed_their_folder() {
+    let mut scratch = Scratch::with_git();
+    scratch.worktree.create_store().unwrap();
+    scratch.snapshots = SnapshotStore::open(&scratch.worktree.repository.snapshots_dir()).unwrap();
+    let found = || {
+        let mut names = Vec::from_iter(secret_files(&scratch.worktree).unwrap().iter().map(|(path, _)| path.to_string()));
+        names.sort();
+        names
+    };
+    scratch.write(".gitignore", ".env\nbuild\n");
+    for name in ["a/.env", "a/b/code", "build/.env", "build/deep/.env"] {
+        scratch.write(name, "KEY=value");
+    }
+    assert_eq!(found(), ["a/.env", "build/.env"]);
+    scratch.names();
+    assert_eq!(found(), ["a/.env", "build/.env"]);
+    scratch.write("a/b/id_rsa", "key");
+    scratch.write(".gitignore", ".env\n");
+    assert_eq!(found(), ["a/.env", "a/b/id_rsa", "build/.env", "build/deep/.env"]);
 }

@@ -54,7 +54,16 @@ impl Store {
         }
         // SQLite does not wait for another process that is also changing the journal mode.
         let _alone = Lock::wait(&path.with_extension("migration-lock"))?;
+        let is_empty = self.0.pragma_query_value(None, "page_count", |row| row.get::<_, i64>(0))? == 0;
+        if is_empty {
+            // There is nothing to roll back to, and a journal file would make the first command wait for the disk.
+            self.0.pragma_update(None, "journal_mode", "MEMORY")?;
+        }
         self.0.pragma_update(None, "journal_mode", "WAL")?;
+        if is_empty {
+            // If a power cut loses the new tables, the next command creates them again.
+            self.0.pragma_update(None, "synchronous", "OFF")?;
+        }
         self.transaction(|| {
             pending()?.iter().try_for_each(|script| self.0.execute_batch(script))?;
             Ok(self.0.pragma_update(None, "user_version", u32::try_from(migrations.len())?)?)

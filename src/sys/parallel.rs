@@ -60,6 +60,15 @@ pub fn stream<T: Sync, R: Send, E>(
 
 /// `work` applied to every run of `batch` items, in order.
 pub fn map_batches<T: Sync, R: Send>(items: &[T], batch: usize, work: impl Fn(&[T]) -> R + Sync) -> Vec<R> {
+    map_batches_on(cores, items, batch, work)
+}
+
+/// As `map_batches`, for work that mostly waits for the disk, and so gains from more threads than cores.
+pub fn map_waiting<T: Sync, R: Send>(items: &[T], batch: usize, work: impl Fn(&[T]) -> R + Sync) -> Vec<R> {
+    map_batches_on(|| 16, items, batch, work)
+}
+
+fn map_batches_on<T: Sync, R: Send>(threads: fn() -> usize, items: &[T], batch: usize, work: impl Fn(&[T]) -> R + Sync) -> Vec<R> {
     if items.len() <= batch {
         return vec![work(items)];
     }
@@ -69,7 +78,7 @@ pub fn map_batches<T: Sync, R: Send>(items: &[T], batch: usize, work: impl Fn(&[
         let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         turns.map_while(|index| Some((index, work(batches.get(index)?)))).collect::<Vec<_>>()
     };
-    let threads = cores().min(batches.len());
+    let threads = threads().min(batches.len());
     let mut done = thread::scope(|scope| {
         let others: Vec<_> = (1..threads).map(|_| scope.spawn(take_turns)).collect();
         let mut done = take_turns();
@@ -80,6 +89,15 @@ pub fn map_batches<T: Sync, R: Send>(items: &[T], batch: usize, work: impl Fn(&[
     });
     done.sort_unstable_by_key(|(index, _)| *index);
     done.into_iter().map(|(_, result)| result).collect()
+}
+
+/// Does the first on another thread, while this one does the second.
+pub fn both<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> (A, B) {
+    thread::scope(|scope| {
+        let other = scope.spawn(first);
+        let second = second();
+        (joined(other), second)
+    })
 }
 
 fn cores() -> usize {

@@ -78,12 +78,12 @@ impl LargeWriter {
     }
 
     pub(super) fn add_whole(&mut self, id: ObjectId, content: &[u8]) -> Result<()> {
-        self.add_encoded(id, None, &pack::encode(&[(id, Header::Blob, content)])?.0)
+        self.add_encoded(id, None, &pack::encode(&[(id, Header::Blob, content)])?.bytes)
     }
 
     pub(super) fn add_delta(&mut self, id: ObjectId, base: ObjectId, instructions: &[u8]) -> Result<()> {
-        let (entry, _) = pack::encode(&[(id, Header::RefDelta { base_id: base }, instructions)])?;
-        self.add_encoded(id, Some(base), &entry)
+        let entry = pack::encode(&[(id, Header::RefDelta { base_id: base }, instructions)])?;
+        self.add_encoded(id, Some(base), &entry.bytes)
     }
 
     /// `entry` is a header and compressed data. A delta's `base` must be in the open pack.

@@ -292,7 +292,7 @@ fn failing_tests_the_carrying_step_and_a_forks_parent_survive_a_bundle() {
 
     let colleague = Place::new();
     assert_eq!(import(&colleague, &export(&sender, &[]).0)["session"]["forked_from"], "parent");
-    assert!(colleague.ok(&["agentbisect", "show", "6"]).contains("test_calc.py::test_total"));
+    assert!(colleague.ok(&["agentbisect", "steps"]).contains("test_calc.py::test_total"));
     let search: Value = serde_json::from_slice(&Members::of(&export(&colleague, &[]).0).0["searches.jsonl"]).unwrap();
     assert!(search["last_good_step"].is_u64() && search["causes"][0]["arrived_by"] == search["last_good_step"]);
 }
