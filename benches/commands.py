@@ -123,7 +123,7 @@ def dashboard(case: Case) -> Rows:
         while page.ask("GET", "pulse", {}) and page.answer["search"]["is_running"]:
             time.sleep(0.05)
         yield "Dashboard: a search", Cost(time.perf_counter() - start)
-        page.ask("GET", "outline", session)
+        page.ask("GET", "overview", {})
         latest = {"id": max(search["id"] for search in page.answer["searches"])}
         for endpoint in ("search", "culprit"):
             yield f"Dashboard: `{endpoint}`", page.ask("GET", endpoint, latest)

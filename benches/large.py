@@ -15,9 +15,11 @@ from pathlib import Path
 from place import Cost, Place, scratch
 from work import WORDS, Work, hook, make_project
 
-CASES = ["1:200", "8:60:3", "60:20"]
+CASES = ["1:199", "8:59:3", "60:19"]
 VERSIONS_IN_A_TURN = 5
 MAX_COPIES = 1.5
+# Upkeep leaves this much in small loose objects.
+SLACK_BYTES = 2 << 20
 MAX_PEAK_BYTES = 500e6
 
 
@@ -25,10 +27,11 @@ def row(luck: random.Random) -> bytes:
     return f"{luck.getrandbits(40)},{luck.choice(WORDS)},{luck.choice(WORDS)},{luck.random():.6f},{luck.randrange(9999)}\n".encode()
 
 
-def record(work: Work, files: list[Path], versions: int) -> None:
+def record(work: Work, files: list[Path], versions: range) -> None:
+    """A turn that the last version does not complete is left open."""
     place, luck = work.place, work.luck
     program = hook(place, "claude")
-    for version in range(versions):
+    for version in versions:
         if version % VERSIONS_IN_A_TURN == 0:
             work.fire(program, "UserPromptSubmit", prompt="Correct the data.")
         call = {"tool_name": "Bash", "tool_use_id": f"call_{version}", "tool_input": {"command": "./correct.sh"}}
@@ -43,7 +46,7 @@ def record(work: Work, files: list[Path], versions: int) -> None:
             place.settle()
 
 
-def measure(place: Place, megabytes: float, versions: int, count: int, luck: random.Random) -> Iterator[tuple[str, int, Cost]]:
+def measure(place: Place, megabytes: float, versions: int, count: int, luck: random.Random) -> Iterator[tuple[str, int, Cost | None]]:
     """Each piece of work, with the bytes that it leaves and its cost."""
     def objects(project: Path) -> int:
         return 1024 * int(place.run("du", "-sk", project / ".agentcov/store/shadow_git").split()[0])
@@ -56,11 +59,13 @@ def measure(place: Place, megabytes: float, versions: int, count: int, luck: ran
     work = Work(place, make_project(place, "50", luck), luck)
     cost = place.cost("agentbisect", "status")
     yield "first snapshot", objects(place.root), cost
-    record(work, files, versions)
-    cost = place.cost("agentcov", "refresh")
-    yield "the session, with no `gc`", objects(place.root), cost
+    whole_turns = (versions - 1) // VERSIONS_IN_A_TURN * VERSIONS_IN_A_TURN
+    record(work, files, range(whole_turns))
+    place.run("agentcov", "refresh")
+    yield "whole turns, with no `gc`", objects(place.root), None
+    record(work, files, range(whole_turns, versions))
     cost = place.cost("agentbisect", "gc")
-    yield "`gc`", objects(place.root), cost
+    yield "`gc` during the last turn", objects(place.root), cost
     bundle, theirs = place.home / "session.bisect.zip", place.home / "theirs"
     cost = place.cost("agentbisect", "bundle", "export", "--output", bundle)
     yield "`bundle export`", bundle.stat().st_size, cost
@@ -86,8 +91,9 @@ def main() -> int:
             copy = 0
             for work, size, cost in measure(place, float(megabytes), int(versions), int(count), random.Random(args.seed)):
                 copy = copy or size
-                print(f"| {case} | {work} | {size / 1e6:.1f} | {size / copy:.2f} | {cost.seconds:.2f} | {cost.peak_bytes / 1e6:.0f} |", flush=True)
-                is_within &= size <= MAX_COPIES * copy and cost.peak_bytes < MAX_PEAK_BYTES
+                spent = f"{cost.seconds:.2f} | {cost.peak_bytes / 1e6:.0f}" if cost else "|"
+                print(f"| {case} | {work} | {size / 1e6:.1f} | {size / copy:.2f} | {spent} |", flush=True)
+                is_within &= size <= MAX_COPIES * copy + SLACK_BYTES and (not cost or cost.peak_bytes < MAX_PEAK_BYTES)
     return int(not is_within)
 
 

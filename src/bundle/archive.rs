@@ -125,7 +125,10 @@ impl Archive {
         let found = fs::metadata(path)?;
         if found.is_dir() {
             let sizes = PARTS.iter().filter_map(|name| path.join(name).metadata().ok());
-            Self::of(Members::Folder(path.into()), sizes.fold(0, |all: u64, file| all.saturating_add(file.len())))
+            Self::of(
+                Members::Folder(path.into()),
+                sizes.fold(0, |all: u64, file| all.saturating_add(file.len())),
+            )
         } else if found.is_file() {
             Self::in_file(File::open(path)?)
         } else {

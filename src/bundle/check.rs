@@ -231,7 +231,11 @@ impl Validator {
             }
         }
         let moved = step.no_longer_captured.iter().chain(&step.newly_captured);
-        step.changes.iter().map(|change| &change.path).chain(moved).try_for_each(|name| path(name).map(drop))?;
+        step.changes
+            .iter()
+            .map(|change| &change.path)
+            .chain(moved)
+            .try_for_each(|name| path(name).map(drop))?;
         for call in &step.calls {
             call.prompt.into_iter().chain(call.task).try_for_each(|at| among(self.prompts, at, "prompt"))?;
             call.unresolved.iter().flat_map(|read| &read.path).try_for_each(|name| path(name).map(drop))?;

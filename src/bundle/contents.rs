@@ -44,7 +44,10 @@ impl<T: Clone> Bases<T> {
     }
 
     pub fn get(&self, base: Base) -> Option<&T> {
-        self.both.as_ref().filter(|_| base == Base::LastWhole || self.depth < MAX_DEPTH).map(|both| &both[base as usize])
+        self.both
+            .as_ref()
+            .filter(|_| base == Base::LastWhole || self.depth < MAX_DEPTH)
+            .map(|both| &both[base as usize])
     }
 
     /// Notes the next content, which is whole if it has no `base`. A small one is `None`.
@@ -76,9 +79,12 @@ impl<'a> ContentWriter<'a> {
         if content.len() < LARGE_BYTES {
             return self.whole(&content);
         }
-        let base = [Base::Previous, Base::LastWhole].into_iter().find_map(|base| Some((base, self.bases.get(base)?)));
+        let base = [Base::Previous, Base::LastWhole]
+            .into_iter()
+            .find_map(|base| Some((base, self.bases.get(base)?)));
         let difference = base.map(|(base, old)| (base, old, whole_lines(&content, matches(old, &content))));
-        let difference = difference.filter(|(.., parts)| parts.iter().map(|part| part.length).sum::<usize>() > content.len() / 2);
+        let difference = difference
+            .filter(|(.., parts)| parts.iter().map(|part| part.length).sum::<usize>() > content.len() / 2);
         let Some((base, old, parts)) = difference else {
             write_bytes(self.out, &content)?;
             self.bases.push(Some(content), None);
@@ -90,7 +96,10 @@ impl<'a> ContentWriter<'a> {
         let end = (!is_end_copied).then_some(Match { at: content.len(), from: 0, length: 0 });
         let mut done = 0;
         for Match { at, from, length } in parts.into_iter().chain(end) {
-            ensure!(content[at..][..length] == old[from..][..length], "a difference would not give its content back");
+            ensure!(
+                content[at..][..length] == old[from..][..length],
+                "a difference would not give its content back"
+            );
             write_bytes(self.out, &content[done..at])?;
             write_number(self.out, from)?;
             write_number(self.out, length)?;
@@ -109,7 +118,11 @@ fn whole_lines(content: &[u8], matches: Vec<Match>) -> Vec<Match> {
         let (end, reach) = (at + length, length.min(MAX_CONTEXT));
         let start = (at..at + reach).find(is_boundary).unwrap_or(at + reach);
         let end = (end - reach..=end).rfind(is_boundary).unwrap_or(end - reach);
-        (end >= start + SHORTEST_COPY).then(|| Match { at: start, from: from + (start - at), length: end - start })
+        (end >= start + SHORTEST_COPY).then(|| Match {
+            at: start,
+            from: from + (start - at),
+            length: end - start,
+        })
     };
     matches.into_iter().filter_map(shorten).collect()
 }
@@ -152,7 +165,10 @@ impl Content {
 }
 
 /// Checks each content against the limits, and gives it to `take`. None is rebuilt here.
-pub(super) fn each_content(member: &mut dyn BufRead, mut take: impl FnMut(Content) -> Result<()>) -> Result<()> {
+pub(super) fn each_content(
+    member: &mut dyn BufRead,
+    mut take: impl FnMut(Content) -> Result<()>,
+) -> Result<()> {
     let (mut sizes, mut total) = (Bases::new(), 0);
     for _ in 0..=MAX_RECORDS {
         if member.fill_buf()?.is_empty() {
@@ -182,7 +198,8 @@ fn read_content(member: &mut dyn BufRead, sizes: &Bases<usize>) -> Result<Conten
     let [code] = read_array(member)?;
     content.base = [Base::Previous, Base::LastWhole].into_iter().find(|base| *base as u8 == code);
     let base_size = content.base.and_then(|base| sizes.get(base)).filter(|_| content.size >= LARGE_BYTES);
-    let base_size = *base_size.ok_or_else(|| invalid_bundle("a difference has no base that it may use"))? as u64;
+    let base_size =
+        *base_size.ok_or_else(|| invalid_bundle("a difference has no base that it may use"))? as u64;
     let misfit = || invalid_bundle("a piece of a difference does not fit its content or its base");
     let mut left = size;
     while left > 0 {
@@ -234,7 +251,8 @@ mod tests {
     fn read(mut member: &[u8]) -> Result<Vec<Vec<u8>>> {
         let (mut contents, mut places) = (Vec::<Vec<u8>>::new(), Bases::<usize>::new());
         each_content(&mut member, |mut content| {
-            let whole = content.rebuild(content.base.map_or(&[], |base| &contents[*places.get(base).unwrap()]));
+            let whole =
+                content.rebuild(content.base.map_or(&[], |base| &contents[*places.get(base).unwrap()]));
             assert_eq!(whole.len(), content.size);
             places.push(Some(contents.len()), content.base);
             contents.push(whole);

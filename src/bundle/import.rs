@@ -13,8 +13,8 @@ use super::searches;
 use crate::diagnose::find::Finding;
 use crate::ingest::{Causes, Destination, Ingest, TimelineWriter, guest_timeline};
 use crate::model::{
-    BlobId, Cause, Entry, FileMode, FrameworkId, LineAccess, LineSet, RelPath, SessionId, StepId, TestId, TestRun, Timestamp,
-    Tokens, TreeId, Unresolved,
+    BlobId, Cause, Entry, FileMode, FrameworkId, LineAccess, LineSet, RelPath, SessionId, StepId, TestId,
+    TestRun, Timestamp, Tokens, TreeId, Unresolved,
 };
 use crate::snapshot::{LargeWriter, Move, SnapshotStore, WorkingCopy};
 use crate::store::{CallSpan, Import, NewStep, PromptKey, PromptRow, SessionKey, States, Store, WholeCall};
@@ -77,7 +77,9 @@ pub fn import<T: serde::Serialize>(
             }
             // These logs belong to the worktree, so a guest's entries would apply to the project's own sessions.
             if !is_guest {
-                for (direction, paths) in [(Move::Left, step.no_longer_captured), (Move::Entered, step.newly_captured)] {
+                for (direction, paths) in
+                    [(Move::Left, step.no_longer_captured), (Move::Entered, step.newly_captured)]
+                {
                     let paths = paths.iter().map(|path| check::path(path)).collect::<Result<Vec<_>>>()?;
                     working_copy.log_move_at(new.at, direction, &paths)?;
                 }
@@ -149,7 +151,8 @@ fn store_contents(
 }
 
 fn failing_test(format::FailingTest { framework, unit, name }: format::FailingTest) -> Option<TestId> {
-    let framework: Result<_, serde::de::value::Error> = FrameworkId::deserialize(framework.into_deserializer());
+    let framework: Result<_, serde::de::value::Error> =
+        FrameworkId::deserialize(framework.into_deserializer());
     Some(TestId { framework: framework.ok()?, unit, name })
 }
 

@@ -154,25 +154,27 @@ impl<'a> SecretScan<'a> {
             {
                 return Some(fault);
             }
-            (!self.choices.includes(path) && (values.is_match(content) || holds_secret(content))).then_some(BY_CONTENT)
+            (!self.choices.includes(path) && (values.is_match(content) || holds_secret(content)))
+                .then_some(BY_CONTENT)
         };
         // Also gives the file's large versions, which are read afterwards, one at a time.
-        let scan = |(path, entries): &(&RelPath, &FxHashSet<Entry>)| -> Result<(Option<&'static str>, Vec<Entry>)> {
-            if let Err(fault) = paths::safe_path(path.as_str()) {
-                return Ok((Some(fault), Vec::new()));
-            } else if self.choices.excludes(path) {
-                return Ok((Some("was excluded"), Vec::new()));
-            }
-            let mut large = Vec::new();
-            for entry in *entries {
-                if self.snapshots.is_large(entry.blob.0) {
-                    large.push(*entry);
-                } else if let Some(reason) = reason_in(path, entry, &self.snapshots.blob(entry.blob)?) {
-                    return Ok((Some(reason), Vec::new()));
+        let scan =
+            |(path, entries): &(&RelPath, &FxHashSet<Entry>)| -> Result<(Option<&'static str>, Vec<Entry>)> {
+                if let Err(fault) = paths::safe_path(path.as_str()) {
+                    return Ok((Some(fault), Vec::new()));
+                } else if self.choices.excludes(path) {
+                    return Ok((Some("was excluded"), Vec::new()));
                 }
-            }
-            Ok((None, large))
-        };
+                let mut large = Vec::new();
+                for entry in *entries {
+                    if self.snapshots.is_large(entry.blob.0) {
+                        large.push(*entry);
+                    } else if let Some(reason) = reason_in(path, entry, &self.snapshots.blob(entry.blob)?) {
+                        return Ok((Some(reason), Vec::new()));
+                    }
+                }
+                Ok((None, large))
+            };
         let open: Vec<(&'a RelPath, _)> =
             self.versions.iter().filter(|(path, _)| !self.left_out.contains_key(*path)).collect();
         let mut large = BTreeMap::<_, Vec<_>>::new();

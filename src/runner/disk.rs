@@ -35,7 +35,12 @@ pub(super) fn remove_large(path: &Path) -> io::Result<()> {
             let folder = top.folder(siblings[0].path().parent()?.strip_prefix(path).ok()?).ok()?;
             for entry in siblings {
                 let name = entry.file_name();
-                if entry.file_type().is_dir() { folder.remove_empty_folder(name) } else { folder.remove_file(name) }.ok();
+                if entry.file_type().is_dir() {
+                    folder.remove_empty_folder(name)
+                } else {
+                    folder.remove_file(name)
+                }
+                .ok();
             }
         }
         Some(())

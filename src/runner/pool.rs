@@ -166,7 +166,8 @@ impl IdleSandbox {
         let Some(lease) = Lease::try_take(self.folder.clone())? else { return Ok(false) };
         // Without its record, whatever an interruption leaves of it is not trusted.
         disk::remove(&lease.record())?;
-        disk::remove_large(&lease.folder).with_context(|| format!("cannot remove {}", self.folder.display()))?;
+        disk::remove_large(&lease.folder)
+            .with_context(|| format!("cannot remove {}", self.folder.display()))?;
         Ok(true)
     }
 }

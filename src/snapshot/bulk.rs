@@ -45,7 +45,8 @@ impl<'a> BulkWriter<'a> {
         work: impl Fn(&T, &mut Vec<u8>, &mut dyn FnMut(&[u8]) -> Result<BlobId>) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         let batches = parallel::map_batches(items, BATCH, |items| {
-            let (is_missing, mut encoder, mut buffer) = (self.snapshots.absence_check(), Encoder::new(0), Vec::new());
+            let (is_missing, mut encoder, mut buffer) =
+                (self.snapshots.absence_check(), Encoder::new(0), Vec::new());
             let mut put = |content: &[u8]| {
                 let id = gix::objs::compute_hash(HASH, Kind::Blob, content)?;
                 if !locked(&self.seen).insert(id) || !is_missing(&id) {
@@ -60,7 +61,8 @@ impl<'a> BulkWriter<'a> {
             let done: Result<Vec<R>> = items.iter().map(|item| work(item, &mut buffer, &mut put)).collect();
             self.append(encoder).and(done)
         });
-        let batches = batches.into_iter().collect::<Result<Vec<_>>>().with_context(|| self.snapshots.cannot_write())?;
+        let batches =
+            batches.into_iter().collect::<Result<Vec<_>>>().with_context(|| self.snapshots.cannot_write())?;
         Ok(batches.into_iter().flatten().collect())
     }
 

@@ -54,16 +54,27 @@ impl SnapshotStore {
         Ok(store_file(path, &mut Vec::new(), &mut |content| self.put_blob(content))?.map(Stored::entry))
     }
 
-    fn store_files(&self, bulk: &BulkWriter<'_>, root: &Path, files: &[Unread]) -> Result<Vec<Option<Stored>>> {
+    fn store_files(
+        &self,
+        bulk: &BulkWriter<'_>,
+        root: &Path,
+        files: &[Unread],
+    ) -> Result<Vec<Option<Stored>>> {
         if files.len() < BULK_FROM {
-            let store = |file: &Unread| store_file(&file.path.on_disk(root), &mut Vec::new(), &mut |content| self.put_blob(content));
+            let store = |file: &Unread| {
+                store_file(&file.path.on_disk(root), &mut Vec::new(), &mut |content| self.put_blob(content))
+            };
             return parallel::map(files, 32, store).into_iter().collect();
         }
         bulk.map(files, |file, buffer, put| store_file(&file.path.on_disk(root), buffer, put))
     }
 }
 
-fn store_file(path: &Path, content: &mut Vec<u8>, put: &mut dyn FnMut(&[u8]) -> Result<BlobId>) -> Result<Option<Stored>> {
+fn store_file(
+    path: &Path,
+    content: &mut Vec<u8>,
+    put: &mut dyn FnMut(&[u8]) -> Result<BlobId>,
+) -> Result<Option<Stored>> {
     let Some(mode) = read_file(path, content) else { return Ok(None) };
     let blob = <[u8; 20]>::try_from(put(content)?.0.as_bytes())?.into();
     Ok(Some(Stored { mode, blob, lines: count_lines(content) }))

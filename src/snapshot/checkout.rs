@@ -31,7 +31,8 @@ impl SnapshotStore {
     }
 
     fn write_entry(&self, top: &Path, path: &RelPath, entry: Entry) -> Result<()> {
-        let content = self.blob(entry.blob)?;
+        let id = entry.blob.0;
+        let content = if self.is_large(id) { self.read_unmapped(id)?.into() } else { self.blob(entry.blob)? };
         let folder = Folder::open(top)?.create_folder(path.parent().unwrap_or_default().as_str())?;
         let (name, target) = (path.name(), path.on_disk(top));
         let old_kind = folder.kind_of(name)?;

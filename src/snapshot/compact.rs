@@ -52,8 +52,9 @@ impl SnapshotStore {
             let (unreadable, _) = self.repack(&loose)?;
             self.remove_loose(&loose, |id| unreadable.contains(id));
         }
-        let is_small =
-            |index: &Path| !large::is_index(index) && bytes_in(&index.with_extension("pack")) < SMALL_PACK_BYTES;
+        let is_small = |index: &Path| {
+            !large::is_index(index) && bytes_in(&index.with_extension("pack")) < SMALL_PACK_BYTES
+        };
         let small = PackFile::all_in(&packs, is_small)?;
         if small.len() > MAX_SMALL_PACKS && self.alone(|| Ok(()))?.is_some() {
             let mut seen = FxHashSet::default();
@@ -99,7 +100,8 @@ impl SnapshotStore {
         new: &[PathBuf],
         is_unreadable: impl Fn(&ObjectId) -> bool,
     ) -> Result<()> {
-        let is_copied = |pack: &&PackFile| !new.contains(&pack.index) && !pack.ids().any(|id| is_unreadable(&id));
+        let is_copied =
+            |pack: &&PackFile| !new.contains(&pack.index) && !pack.ids().any(|id| is_unreadable(&id));
         let copied = Vec::from_iter(old.iter().filter(is_copied));
         if copied.is_empty() {
             return Ok(());

@@ -23,7 +23,10 @@ pub(super) fn path(objects: &Path, id: &ObjectId) -> PathBuf {
     objects.join(&hex[..2]).join(&hex[2..])
 }
 
-pub(super) fn write<'a>(folder: &Path, objects: impl IntoIterator<Item = (ObjectId, Kind, &'a [u8])>) -> Result<()> {
+pub(super) fn write<'a>(
+    folder: &Path,
+    objects: impl IntoIterator<Item = (ObjectId, Kind, &'a [u8])>,
+) -> Result<()> {
     let mut compressor = None;
     for (id, kind, data) in objects {
         let header = gix::objs::encode::loose_header(kind, data.len() as u64);

@@ -84,7 +84,10 @@ impl Anchors {
         if bytes < WIDE_WINDOW_FROM {
             return Self::DENSE;
         }
-        Self { window: 64, spacing: (bytes / MAX_ANCHORS).next_power_of_two().ilog2().max(Self::DENSE.spacing) }
+        Self {
+            window: 64,
+            spacing: (bytes / MAX_ANCHORS).next_power_of_two().ilog2().max(Self::DENSE.spacing),
+        }
     }
 
     /// Each place with its hash, whose highest bits are zero.

@@ -71,14 +71,22 @@ pub(super) struct Encoder {
 
 impl Encoder {
     pub fn new(capacity: usize) -> Self {
-        Self { bytes: Vec::with_capacity(capacity), placed: Vec::new(), compressor: Compress::new(Compression::BEST_SPEED) }
+        Self {
+            bytes: Vec::with_capacity(capacity),
+            placed: Vec::new(),
+            compressor: Compress::new(Compression::BEST_SPEED),
+        }
     }
 
     pub fn add(&mut self, id: ObjectId, header: Header, data: &[u8]) -> Result<()> {
         let offset = self.bytes.len();
         header.write_to(data.len() as u64, &mut self.bytes)?;
         deflate(&mut self.compressor, data, &mut self.bytes)?;
-        self.placed.push(Placed { id, checksum: crc32fast::hash(&self.bytes[offset..]), offset: offset.try_into()? });
+        self.placed.push(Placed {
+            id,
+            checksum: crc32fast::hash(&self.bytes[offset..]),
+            offset: offset.try_into()?,
+        });
         Ok(())
     }
 }

@@ -114,7 +114,9 @@ fn flushed(out: BufWriter<Hashing<NamedTempFile>>) -> io::Result<Hashing<NamedTe
 }
 
 /// Ends the file with the hash of what it holds.
-fn with_checksum(Hashing { hash, inner: mut file }: Hashing<NamedTempFile>) -> Result<(NamedTempFile, ObjectId)> {
+fn with_checksum(
+    Hashing { hash, inner: mut file }: Hashing<NamedTempFile>,
+) -> Result<(NamedTempFile, ObjectId)> {
     let checksum = hash.try_finalize()?;
     file.write_all(checksum.as_bytes())?;
     Ok((file, checksum))
@@ -170,7 +172,8 @@ impl PackFile {
 
     pub fn read(&self, range: Range<u64>) -> Option<Vec<u8>> {
         let mut bytes = vec![0; usize::try_from(range.end - range.start).ok()?];
-        os::read_exact_at(&File::open(self.index.with_extension("pack")).ok()?, &mut bytes, range.start).ok()?;
+        os::read_exact_at(&File::open(self.index.with_extension("pack")).ok()?, &mut bytes, range.start)
+            .ok()?;
         Some(bytes)
     }
 }

@@ -125,7 +125,11 @@ impl<'a> Reachable<'a> {
     }
 
     /// Reads the objects that `roots` newly lead to, except the large ones, which it returns.
-    fn read_small(&mut self, roots: &Roots, mut each: impl FnMut(Object) -> Result<()>) -> Result<Vec<ObjectId>> {
+    fn read_small(
+        &mut self,
+        roots: &Roots,
+        mut each: impl FnMut(Object) -> Result<()>,
+    ) -> Result<Vec<ObjectId>> {
         let (snapshots, mut large) = (self.snapshots, Vec::new());
         let read = |id: &ObjectId| (!snapshots.is_large(*id)).then(|| snapshots.object(*id));
         for ids in self.add(roots).chunks(512) {
@@ -194,7 +198,9 @@ impl<'a> Pruning<'a> {
         let large = self.reach.read_small(roots, |object| self.packer.add(object))?;
         self.packer.finish()?;
         if !large.is_empty() {
-            for (id, error) in LargeReader::new(self.reach.snapshots)?.pack(&large, &self.packer.folder)?.unreadable {
+            for (id, error) in
+                LargeReader::new(self.reach.snapshots)?.pack(&large, &self.packer.folder)?.unreadable
+            {
                 self.reach.record_fault::<()>(id, Err(error));
             }
         }

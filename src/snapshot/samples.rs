@@ -23,7 +23,8 @@ pub fn edited(content: &[u8], seed: u64, count: usize) -> Vec<u8> {
             let start = [0, content.len(), random.usize(..=content.len())][random.usize(..8).min(2)];
             start..content.len().min(start + random.usize(..200))
         });
-        let added = if random.bool() { content[copied].to_vec() } else { noise(random.u64(..), copied.len()) };
+        let added =
+            if random.bool() { content[copied].to_vec() } else { noise(random.u64(..), copied.len()) };
         content.splice(removed, added);
     }
     content

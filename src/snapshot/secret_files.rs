@@ -56,7 +56,9 @@ pub fn secret_files(worktree: &Worktree) -> Result<Vec<(RelPath, Vec<u8>)>> {
     let mut level = vec![Folder { path: RelPath::root(), is_ignored: false }];
     let mut found = Vec::new();
     while !level.is_empty() {
-        let listings = parallel::map(&level, 64, |folder| list(&worktree.root, folder, known.get(folder.path.as_str()).copied()));
+        let listings = parallel::map(&level, 64, |folder| {
+            list(&worktree.root, folder, known.get(folder.path.as_str()).copied())
+        });
         level.clear();
         for listing in listings {
             let Listing { folders, secret_files, .. } = listing?;
@@ -66,8 +68,12 @@ pub fn secret_files(worktree: &Worktree) -> Result<Vec<(RelPath, Vec<u8>)>> {
                     unless_hidden(read_small(&file)).with_context(|| format!("cannot read {path}"))?;
                 found.extend(content.flatten().map(|content| (path, content)));
             }
-            let searched = folders.into_iter().filter(|(path, _)| is_project && !rules.is_never_captured(path));
-            level.extend(searched.map(|(path, may_be_ignored)| Folder { is_ignored: may_be_ignored && rules.ignores(&path, true), path }));
+            let searched =
+                folders.into_iter().filter(|(path, _)| is_project && !rules.is_never_captured(path));
+            level.extend(searched.map(|(path, may_be_ignored)| Folder {
+                is_ignored: may_be_ignored && rules.ignores(&path, true),
+                path,
+            }));
         }
     }
     Ok(found)
@@ -83,14 +89,17 @@ fn stat_cache_of(worktree: &Worktree) -> Option<Vec<u8>> {
 /// `known` is how the last capture found the folder. It is used only if no name there has changed since.
 fn list(root: &std::path::Path, folder: &Folder, known: Option<&stat_cache::Listing<'_>>) -> Result<Listing> {
     let (mut listing, on_disk) = (Listing::default(), folder.path.on_disk(root));
-    let is_current = |known: &&stat_cache::Listing<'_>| Stat::of(&on_disk).is_some_and(|stat| Signature::of(&stat) == known.signature);
+    let is_current = |known: &&stat_cache::Listing<'_>| {
+        Stat::of(&on_disk).is_some_and(|stat| Signature::of(&stat) == known.signature)
+    };
     if let Some(known) = known.filter(is_current) {
         for item in &known.items {
             let is_folder = matches!(item.kind, ItemKind::Folder | ItemKind::Excluded { is_folder: true });
             listing.add(&folder.path, &item.name, is_folder, item.ignored);
         }
     } else {
-        let entries = unless_hidden(on_disk.read_dir()).with_context(|| format!("cannot list {}", folder.path))?;
+        let entries =
+            unless_hidden(on_disk.read_dir()).with_context(|| format!("cannot list {}", folder.path))?;
         let limit = if folder.is_ignored { MAX_IGNORED_ENTRIES } else { usize::MAX };
         for entry in entries.into_iter().flatten().take(limit) {
             let entry = entry?;

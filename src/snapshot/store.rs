@@ -153,10 +153,10 @@ impl SnapshotStore {
 
     fn read_through(&self, handle: &Handle, id: ObjectId) -> Result<(Kind, Vec<u8>)> {
         let mut buffer = Vec::new();
-        let found = handle.try_find(&id, &mut buffer).map(|found| found.map(|found| (found.kind, found.data.len())));
-        let fault = |what: String| {
-            hinted(format!("object {id} {what}"), "run `agentbisect doctor` to check the store")
-        };
+        let found =
+            handle.try_find(&id, &mut buffer).map(|found| found.map(|found| (found.kind, found.data.len())));
+        let fault =
+            |what: String| hinted(format!("object {id} {what}"), "run `agentcov doctor` to check the store");
         let Some((kind, size)) = found.map_err(|error| fault(format!("is damaged: {error}")))? else {
             if self.dropped_list()?.contains_key(&id) {
                 return Err(hinted(
@@ -261,7 +261,8 @@ impl SnapshotStore {
 
 fn open_objects(dir: &Path) -> Result<Arc<gix::odb::Store>> {
     let slots = gix::odb::store::init::Slots::AsNeededByDiskState { multiplier: 2.0, minimum: 256 };
-    let options = gix::odb::store::init::Options { slots, current_dir: Some(dir.into()), ..Default::default() };
+    let options =
+        gix::odb::store::init::Options { slots, current_dir: Some(dir.into()), ..Default::default() };
     Ok(Arc::new(gix::odb::Store::at_opts(dir.join("objects"), HASH, &mut std::iter::empty(), options)?))
 }
 

@@ -366,7 +366,8 @@ fn secret_files_are_found_whether_or_not_the_last_capture_listed_their_folder() 
     scratch.worktree.create_store().unwrap();
     scratch.snapshots = SnapshotStore::open(&scratch.worktree.repository.snapshots_dir()).unwrap();
     let found = || {
-        let mut names = Vec::from_iter(secret_files(&scratch.worktree).unwrap().iter().map(|(path, _)| path.to_string()));
+        let mut names =
+            Vec::from_iter(secret_files(&scratch.worktree).unwrap().iter().map(|(path, _)| path.to_string()));
         names.sort();
         names
     };

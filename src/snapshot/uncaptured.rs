@@ -47,7 +47,9 @@ impl Moves<'_> {
     ) -> Result<Vec<RelPath>> {
         let (earlier, later) = (from_time.min(to_time), from_time.max(to_time));
         let mut paths = Vec::new();
-        for path in self.captures.iter().filter(|(at, _)| earlier < *at && *at <= later).flat_map(|(_, paths)| paths) {
+        for path in
+            self.captures.iter().filter(|(at, _)| earlier < *at && *at <= later).flat_map(|(_, paths)| paths)
+        {
             if self.snapshots.entry(from, path)?.is_some() && self.snapshots.entry(to, path)?.is_none() {
                 paths.push(path.clone());
             }
@@ -85,7 +87,11 @@ impl<'a> WorkingCopy<'a> {
 
     /// The files of the state `from` that the state `to` lacks only because they were not captured
     /// then. Each state comes with the time of its step, and either may be the earlier one.
-    pub fn uncaptured_between(&self, from: (TreeId, Timestamp), to: (TreeId, Timestamp)) -> Result<Vec<RelPath>> {
+    pub fn uncaptured_between(
+        &self,
+        from: (TreeId, Timestamp),
+        to: (TreeId, Timestamp),
+    ) -> Result<Vec<RelPath>> {
         self.moves(if from.1 <= to.1 { Move::Left } else { Move::Entered })?.between(from, to)
     }
 
@@ -98,6 +104,9 @@ impl<'a> WorkingCopy<'a> {
         // A line that does not parse was cut short by a kill, before its capture was published.
         let lines = text.split(|&byte| byte == b'\n');
         let captures = lines.filter_map(|line| serde_json::from_slice::<(i64, Vec<RelPath>)>(line).ok());
-        Ok(Moves { snapshots: self.snapshots, captures: captures.map(|(at, paths)| (Timestamp(at), paths)).collect() })
+        Ok(Moves {
+            snapshots: self.snapshots,
+            captures: captures.map(|(at, paths)| (Timestamp(at), paths)).collect(),
+        })
     }
 }

@@ -68,7 +68,12 @@ pub fn map_waiting<T: Sync, R: Send>(items: &[T], batch: usize, work: impl Fn(&[
     map_batches_on(|| 16, items, batch, work)
 }
 
-fn map_batches_on<T: Sync, R: Send>(threads: fn() -> usize, items: &[T], batch: usize, work: impl Fn(&[T]) -> R + Sync) -> Vec<R> {
+fn map_batches_on<T: Sync, R: Send>(
+    threads: fn() -> usize,
+    items: &[T],
+    batch: usize,
+    work: impl Fn(&[T]) -> R + Sync,
+) -> Vec<R> {
     if items.len() <= batch {
         return vec![work(items)];
     }

@@ -62,8 +62,11 @@ pub(super) fn choose(workspace: &Workspace, sessions: &Sessions, wanted_bytes: u
         groups.entry(firsts[&later]).and_modify(|group| group.push(later));
     }
     let size_of = |id: &ObjectId| sizes.get(id).copied().unwrap_or(0);
-    let mut groups = Vec::from_iter(groups.into_values().map(|group| (group.iter().map(size_of).sum::<u64>(), group)));
-    groups.retain(|(size, group)| *size >= MIN_STORED_BYTES && group.iter().all(|id| old.contains_key(&BlobId(*id))));
+    let mut groups =
+        Vec::from_iter(groups.into_values().map(|group| (group.iter().map(size_of).sum::<u64>(), group)));
+    groups.retain(|(size, group)| {
+        *size >= MIN_STORED_BYTES && group.iter().all(|id| old.contains_key(&BlobId(*id)))
+    });
     groups.sort_by_key(|(size, group)| (Reverse(*size), group[0]));
 
     let mut freed = 0;

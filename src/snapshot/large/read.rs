@@ -65,7 +65,9 @@ impl<'a> LargeReader<'a> {
         let packs = PackFile::all_in(&snapshots.dir.join("objects/pack"), is_index)?;
         let mut copies = FxHashMap::<_, Vec<_>>::default();
         for (number, pack) in packs.iter().enumerate() {
-            pack.ids().enumerate().for_each(|(place, id)| copies.entry(id).or_default().push((number, place)));
+            pack.ids()
+                .enumerate()
+                .for_each(|(place, id)| copies.entry(id).or_default().push((number, place)));
         }
         let cached = std::fs::read(snapshots.dir.join(SKETCHES)).unwrap_or_default();
         let sketches = postcard::from_bytes(&cached).unwrap_or_default();
@@ -174,6 +176,7 @@ impl<'a> LargeReader<'a> {
         for copy in chain.into_iter().rev() {
             content = Rc::new(delta::apply(&content, &self.entry(copy)?.decompress()?)?);
         }
-        Rc::into_inner(content).filter(|content| gix::objs::compute_hash(HASH, Kind::Blob, content).ok() == Some(id))
+        Rc::into_inner(content)
+            .filter(|content| gix::objs::compute_hash(HASH, Kind::Blob, content).ok() == Some(id))
     }
 }

@@ -33,12 +33,15 @@ impl LargeReader<'_> {
         let all = Vec::from_iter(self.packs.iter().flat_map(PackFile::ids).chain(loose.iter().copied()));
         let families = self.families(&self.in_order(&all));
         let packs_of = |id: &ObjectId| self.copies.get(id).into_iter().flatten().map(|(pack, _)| *pack);
-        let mut joined = BTreeSet::from_iter((0..self.packs.len()).filter(|pack| self.packs[*pack].bytes < SMALL_PACK_BYTES));
+        let mut joined = BTreeSet::from_iter(
+            (0..self.packs.len()).filter(|pack| self.packs[*pack].bytes < SMALL_PACK_BYTES),
+        );
         let loose = BTreeSet::from_iter(loose);
         for Version { item, parent } in families.into_iter().flatten() {
             let own = packs_of(&item).next();
             let parents = parent.and_then(|parent| packs_of(&parent).next());
-            let parents = parents.filter(|pack| Some(*pack) != own && self.packs[*pack].bytes < FULL_BYTES.into());
+            let parents =
+                parents.filter(|pack| Some(*pack) != own && self.packs[*pack].bytes < FULL_BYTES.into());
             if parents.is_some() || packs_of(&item).count() > 1 || loose.contains(&item) {
                 joined.extend(packs_of(&item).chain(parents));
             }

@@ -62,7 +62,9 @@ impl Trial {
             assert!(*store.blob(*blob).unwrap() == **content && *reader.read(blob.0).unwrap() == *content);
         }
         assert_git_finds_no_fault(self.folder.path());
-        let files = walkdir::WalkDir::new(self.folder.path()).into_iter().map(|file| file.unwrap().metadata().unwrap());
+        let files = walkdir::WalkDir::new(self.folder.path())
+            .into_iter()
+            .map(|file| file.unwrap().metadata().unwrap());
         files.filter(|file| file.is_file()).map(|file| file.len()).sum::<u64>() as f64 / SIZE as f64
     }
 }

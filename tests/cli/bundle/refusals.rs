@@ -153,7 +153,9 @@ fn differences_that_do_not_fit_or_would_expand_past_the_limits_are_refused() {
     const SIZE: u32 = 256 << 10;
     let numbers = |numbers: &[u32]| Vec::from_iter(numbers.iter().flat_map(|number| number.to_be_bytes()));
     let whole = |size: u32| [numbers(&[size]), vec![0; size as usize]].concat();
-    let difference = |size: u32, base: u8, pieces: &[u32]| [numbers(&[size | 1 << 31]), vec![base], numbers(pieces)].concat();
+    let difference = |size: u32, base: u8, pieces: &[u32]| {
+        [numbers(&[size | 1 << 31]), vec![base], numbers(pieces)].concat()
+    };
     let copy = difference(SIZE, 0, &[0, 0, SIZE]);
     let trial = Trial::new();
     for (words, contents) in [

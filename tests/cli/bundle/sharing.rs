@@ -244,7 +244,10 @@ fn versions_of_a_large_file_take_about_one_copy_in_the_bundle_and_in_both_stores
     sender.write("data", crate::maintenance::noise(1, SIZE));
     sender.shell_call("copy", "cp data other; echo differs >> other");
     for version in 1..8 {
-        sender.shell_call(&format!("c{version}"), &format!("printf changed | dd of=data bs=7 seek={version}000 conv=notrunc"));
+        sender.shell_call(
+            &format!("c{version}"),
+            &format!("printf changed | dd of=data bs=7 seek={version}000 conv=notrunc"),
+        );
     }
     sender.ok(&["agentcov", "refresh"]);
     let (colleague, (bundle, _)) = (Place::new(), export(&sender, &[]));
@@ -252,7 +255,9 @@ fn versions_of_a_large_file_take_about_one_copy_in_the_bundle_and_in_both_stores
 
     assert!(bundle.metadata().unwrap().len() < SIZE as u64 * 11 / 10);
     let contents_at = |place: &Place, step: u32| {
-        place.sh(&format!("agentbisect fork {step} --into ../at{step} >/dev/null; cd ../at{step}; cksum data other"))
+        place.sh(&format!(
+            "agentbisect fork {step} --into ../at{step} >/dev/null; cd ../at{step}; cksum data other"
+        ))
     };
     for place in [&sender, &colleague] {
         let bytes = place.sh("find .agentcov/store/shadow_git/objects -type f -exec cat {} + | wc -c");
@@ -279,7 +284,10 @@ fn a_file_that_grew_too_large_is_not_taken_for_deleted() {
 #[test]
 fn failing_tests_the_carrying_step_and_a_forks_parent_survive_a_bundle() {
     let sender = sender(&[]);
-    sender.shell_call("mend", "cp calc.py ../broken; printf 'def total(a, b):\\n    return a + b\\n' > calc.py");
+    sender.shell_call(
+        "mend",
+        "cp calc.py ../broken; printf 'def total(a, b):\\n    return a + b\\n' > calc.py",
+    );
     let output = "FAILED test_calc.py::test_total - assert -1 == 5\n=== 1 failed in 0.01s ===\n";
     let call = json!({"tool_name": "Bash", "tool_use_id": "test", "tool_input": {"command": "pytest"}, "tool_response": output});
     sender.fire("codex", "PostToolUse", call);
@@ -293,6 +301,9 @@ fn failing_tests_the_carrying_step_and_a_forks_parent_survive_a_bundle() {
     let colleague = Place::new();
     assert_eq!(import(&colleague, &export(&sender, &[]).0)["session"]["forked_from"], "parent");
     assert!(colleague.ok(&["agentbisect", "steps"]).contains("test_calc.py::test_total"));
-    let search: Value = serde_json::from_slice(&Members::of(&export(&colleague, &[]).0).0["searches.jsonl"]).unwrap();
-    assert!(search["last_good_step"].is_u64() && search["causes"][0]["arrived_by"] == search["last_good_step"]);
+    let search: Value =
+        serde_json::from_slice(&Members::of(&export(&colleague, &[]).0).0["searches.jsonl"]).unwrap();
+    assert!(
+        search["last_good_step"].is_u64() && search["causes"][0]["arrived_by"] == search["last_good_step"]
+    );
 }

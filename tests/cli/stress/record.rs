@@ -183,10 +183,12 @@ fn large_versions_outlive_gc_and_upkeep(fault: Fault) {
             assert_sound(place);
         }
         place.ok(&["agentcov", "gc"]);
-        let store = agentcov::snapshot::SnapshotStore::open(&place.root.join(".agentcov/store/shadow_git")).unwrap();
+        let store =
+            agentcov::snapshot::SnapshotStore::open(&place.root.join(".agentcov/store/shadow_git")).unwrap();
         assert!(store.sizes().unwrap().values().sum::<u64>() < 320_000);
         for number in 0..4 {
-            let id = gix::objs::compute_hash(gix::hash::Kind::Sha1, gix::objs::Kind::Blob, &version(number)).unwrap();
+            let id = gix::objs::compute_hash(gix::hash::Kind::Sha1, gix::objs::Kind::Blob, &version(number))
+                .unwrap();
             assert!(*store.blob(agentcov::model::BlobId(id)).unwrap() == version(number));
         }
     }
