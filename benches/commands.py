@@ -110,6 +110,7 @@ def mcp(case: Case) -> Rows:
 def dashboard(case: Case) -> Rows:
     session: dict[str, object] = {"session": case.work.id}
     step = session | {"step": case.step}
+    views: dict[str, dict[str, object]]
     views = {"pulse": {}, "overview": {}, "outline": session, "steps": session | {"from": case.step, "count": 100},
              "step-texts": session | {"from": 0}, "prompts": session, "step": step, "coverage": step,
              "source": step | {"path": case.file}, "origins": step | {"path": case.file}, "review": {"base": "HEAD"}}

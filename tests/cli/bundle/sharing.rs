@@ -288,7 +288,7 @@ fn failing_tests_the_carrying_step_and_a_forks_parent_survive_a_bundle() {
         "mend",
         "cp calc.py ../broken; printf 'def total(a, b):\\n    return a + b\\n' > calc.py",
     );
-    let output = "FAILED test_calc.py::test_total - assert -1 == 5\n=== 1 failed in 0.01s ===\n";
+    let output = "=== short test summary info ===\nFAILED test_calc.py::test_total - assert -1 == 5\n=== 1 failed in 0.01s ===\n";
     let call = json!({"tool_name": "Bash", "tool_use_id": "test", "tool_input": {"command": "pytest"}, "tool_response": output});
     sender.fire("codex", "PostToolUse", call);
     sender.shell_call("again", "cp ../broken calc.py");
