@@ -152,6 +152,22 @@ test("the agent's own test runs are on the timeline, also after a bundle", async
   }
 });
 
+test("where test runs are too close to show on the chart, a failure is the one that stays", async (context) => {
+  const place = new Place({
+    "test_a.py": "import unittest\nclass T(unittest.TestCase):\n    def test_a(self): pass\n",
+  });
+  const others = Array.from({ length: 120 }, (_, index) => `echo ${index}`);
+  place.transcript("long", [
+    "python3 -m unittest no_such_test | tail",
+    "python3 -m unittest | tail",
+    ...others,
+  ]);
+  place.sh("agentcov backfill --all");
+  const page = await dashboard(context, place, { at: "step=2", viewport: { width: 390, height: 700 } });
+  await shows(page, "#step-2 .sign", "✓");
+  assert.deepEqual(await texts(page, "[data-lane=own] .sign"), ["✕"]);
+});
+
 test("a break that a merge brought in is put on its commit, not on the step", async (context) => {
   const place = new Place({ "a.py": numbered("a", 20) });
   place.sh(

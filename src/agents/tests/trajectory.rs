@@ -127,6 +127,14 @@ fn a_line_that_the_terminal_wrapped_is_one_line() {
 }
 
 #[test]
+fn keys_typed_into_an_open_heredoc_are_no_command() {
+    let call = json!({"function_name": "bash_command", "arguments": {"keystrokes": "cat a.py\n"}});
+    let step = json!({"tool_calls": [call], "observation": {"results": [{"content": ">\n> cat a.py\n>\n"}]}});
+    let reading = document(&json!({"schema_version": "ATIF-v1.6", "steps": [step]}));
+    assert_eq!(calls(&reading)[0].action, Action::Opaque);
+}
+
+#[test]
 fn mini_swe_agent_is_known_behind_a_long_submission() {
     let reply = |command: &str| {
         let usage = json!({"prompt_tokens": 9, "completion_tokens": 2, "prompt_tokens_details": {"cached_tokens": 4}});

@@ -63,8 +63,11 @@ fn read(file: &Value, transcript: &Transcript, out: &mut Sink) {
             );
             if let Some(keys) = input["keystrokes"].as_str() {
                 let shown = typed(keys, &mut screen, &mut shell);
-                // Keys that did not go to a prompt went to some program.
-                let action = if shown.is_some() || keys.contains(' ') {
+                // Keys that did not go to a prompt went to some program, or into an open quote or heredoc.
+                let continues = || {
+                    screen.contains(&format!("\n> {}", keys.lines().next().unwrap_or_default().trim_end()))
+                };
+                let action = if shown.is_some() || keys.contains(' ') && !continues() {
                     Action::Shell { command: keys.trim_end().to_owned() }
                 } else {
                     Action::Opaque

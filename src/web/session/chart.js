@@ -9,6 +9,7 @@ import { agentTestInWords, agentTestSign, outcomeSign } from "./verdicts.js";
 const MIN_COLUMN_PIXELS = 4;
 const MIN_TICK_PIXELS = 56;
 const SIGN_PIXELS = 17;
+const LEAST_BAR_PERCENT = 4;
 
 export class SessionChart {
   /** What the lanes were last drawn for. @type {unknown[]} */
@@ -125,19 +126,21 @@ export class SessionChart {
    */
   bars(values, moodOf = () => false) {
     const most = Math.max(...values);
-    /** @type {(column: number) => string} */
-    const height = (column) => (values[column] ? `max(1px, ${(100 * values[column]) / most}%)` : "0px");
+    /** In percent. @type {(column: number) => number} */
+    const height = (column) =>
+      values[column] && Math.max(LEAST_BAR_PERCENT, Math.round((100 * values[column]) / most));
     /** @type {(mood: string | false, style: string) => HTMLElement} */
     const bar = (mood, style) => el("i", { class: "bar", "data-mood": mood, style });
     const moods = values.map((_, column) => moodOf(column));
-    if (this.span === 1) return moods.map((mood, column) => bar(mood, `height: ${height(column)}`));
+    if (this.span === 1) return moods.map((mood, column) => bar(mood, `height: ${height(column)}%`));
     // Hundreds of elements would slow every frame, so bars that touch are one shape for each colour.
     return [...new Set(moods)].map((mood) => {
-      const corners = moods.flatMap((own, column) => {
-        const top = own === mood ? `calc(100% - ${height(column)})` : "100%";
-        return [column, column + 1].map((edge) => `${(100 * edge) / values.length}% ${top}`);
+      const tops = [100, ...moods.map((own, column) => (own === mood ? 100 - height(column) : 100)), 100];
+      const corners = tops.slice(1).flatMap((top, edge) => {
+        const left = ((100 * edge) / values.length).toFixed(2);
+        return top === tops[edge] ? [] : [`${left}% ${tops[edge]}%`, `${left}% ${top}%`];
       });
-      return bar(mood, `clip-path: polygon(0 100%, ${corners}, 100% 100%)`);
+      return bar(mood, `clip-path: polygon(${["0 100%", ...corners]})`);
     });
   }
 
