@@ -158,7 +158,7 @@ fn a_name_in_capitals_is_read_like_any_other() {
     place.ok(&["agentcov", "analyze", "runs", "--out", "t", "--format", "csv"]);
     assert_eq!(
         columns(&place, "runs", "2,3,14"),
-        "runs/B.JSON,not a transcript in a known format,\nruns/A.JSONL,,1\n"
+        "runs/A.JSONL,,1\nruns/B.JSON,not a transcript in a known format,\n"
     );
 }
 

@@ -87,6 +87,8 @@ fn a_report_goes_where_it_is_asked_to_and_never_through_a_link() {
     for out in ["-", "/dev/stdout"] {
         assert_eq!(place.ok(&["agentcov", "report", "--out", out]), place.read("agentcov.info"));
     }
+    let page = place.ok(&["agentcov", "html", "--out", "-"]);
+    assert!(page.starts_with("<!doctype html>") && page.ends_with("</html>\n"));
     assert!(!place.root.join("-").exists());
     insta::assert_snapshot!(place.shown(&["agentcov", "report", "--out", "lib"]), @r"
     --- stderr
