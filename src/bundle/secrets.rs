@@ -19,7 +19,7 @@ use crate::secrets::{Filter, MAX_SECRET_FILE_BYTES, holds_secret, is_secret_file
 use crate::snapshot::{LargeReader, Rename, SnapshotStore, secret_files};
 use crate::sys::parallel;
 
-const BY_NAME: &str = "is named like a file of secrets";
+const BY_NAME: &str = "is named like a secret file";
 const COPY: &str = "is a copy of a secret file";
 const BY_CONTENT: &str = "holds a secret";
 

@@ -102,7 +102,7 @@ pub fn file_diffs(
             )
         };
         if [&source.path, &change.path].iter().any(|path| is_secret_file(path.as_str())) {
-            diff.notes.push("It is named like a file of secrets, so its text is left out.");
+            diff.notes.push("It is named like a secret file, so its text is left out.");
         } else if was_dropped(source.before)? || was_dropped(change.after)? {
             diff.notes.push("Its old content was dropped to save space.");
         } else if diffs.len() >= MAX_FILES || room == 0 {

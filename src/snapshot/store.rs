@@ -170,7 +170,7 @@ impl SnapshotStore {
         };
         buffer.truncate(size);
         if self.checks_reads.load(Ordering::Relaxed) && gix::objs::compute_hash(HASH, kind, &buffer)? != id {
-            return Err(fault("is damaged: it holds other bytes".into()));
+            return Err(fault("is damaged: its content does not match its id".into()));
         }
         Ok((kind, buffer))
     }

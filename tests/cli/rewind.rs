@@ -173,7 +173,7 @@ fn a_missing_emptied_or_swapped_object_stops_a_fork_before_the_first_write() {
         place.ok(&["sh", "-c", damage, needed.to_str().unwrap(), other.to_str().unwrap()]);
         let before = place.contents();
         for words in [&["fork", "0"][..], &["revert", "1"], &["fork", "0", "--into", "../copy"]] {
-            assert!(place.run(&[&["agentbisect"], words].concat()).error().contains("agentbisect doctor"));
+            assert!(place.run(&[&["agentbisect"], words].concat()).error().contains("agentcov doctor"));
         }
         assert_eq!((place.contents(), place.home.join("copy").exists()), (before, false));
     }

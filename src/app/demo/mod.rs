@@ -59,7 +59,7 @@ pub fn prepare(language: Language) -> Result<(PathBuf, Request)> {
             "install it, or choose the other --lang",
         ));
     }
-    let folder = tempfile::Builder::new().prefix("agentbisect-demo-").tempdir()?;
+    let folder = tempfile::Builder::new().prefix("agentcov-demo-").tempdir()?;
     let top = folder.path().canonicalize()?;
     let root = top.join("shop");
     fs::create_dir(&root)?;
