@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -25,6 +25,8 @@ class Place:
 
     home: Path
     programs: Path
+    # What a toolchain needs to work outside its own home, such as RUSTUP_HOME.
+    variables: dict[str, str] = field(default_factory=dict)
 
     @property
     def root(self) -> Path:
@@ -34,7 +36,7 @@ class Place:
     def env(self) -> dict[str, str]:
         who = {f"GIT_{role}_{key}": "dev" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
         return who | {"HOME": str(self.home), "TMPDIR": str(self.home), "LANG": "C.UTF-8", "GIT_CONFIG_NOSYSTEM": "1",
-                      "PATH": f"{self.programs}{os.pathsep}{os.environ['PATH']}", "OPENBLAS_NUM_THREADS": "1"}
+                      "PATH": f"{self.programs}{os.pathsep}{os.environ['PATH']}", "OPENBLAS_NUM_THREADS": "1"} | self.variables
 
     def run(self, *words: object, stdin: str = "", check: bool = True) -> str:
         done = subprocess.run([str(word) for word in words], cwd=self.root, env=self.env, input=stdin,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import random
 import shutil
+import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -24,7 +25,7 @@ SHAPES = ["def {0}_{1}_{3}({2}):", "    {0} = {1}.get({2!r}, {3})", "    if {0} 
           "    for {0} in {1}.{2}s[:{3}]:", "        yield {0}", "    # The {0} of a {1} needs its {2} ({3}).", ""]
 
 
-def make_project(place: Place, source: str, luck: random.Random) -> list[str]:
+def make_project(place: Place, source: str, luck: random.Random, most_lines: int = sys.maxsize) -> list[str]:
     """A repository of one commit: a copy of the folder `source`, or that many generated files. Gives their names."""
     if source.isdigit():
         folders = [Path("src")]
@@ -33,7 +34,7 @@ def make_project(place: Place, source: str, luck: random.Random) -> list[str]:
                 folders.append(luck.choice(folders[:len(folders) // 6 + 1]) / f"{luck.choice(WORDS)}{len(folders)}")
             file = place.root / luck.choice(folders) / f"{luck.choice(WORDS)}_{number}.py"
             file.parent.mkdir(parents=True, exist_ok=True)
-            length = 5 + int(luck.lognormvariate(4.4, 1))
+            length = min(most_lines, 5 + int(luck.lognormvariate(4.4, 1)))
             lines = (luck.choice(SHAPES).format(*luck.choices(WORDS, k=3), luck.randrange(9999)) for _ in range(length))
             file.write_text("\n".join(lines) + "\n")
     else:
