@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::environment::{ENVIRONMENT_COPIES, Environment};
@@ -28,11 +29,15 @@ use crate::sys::names::Folding;
 use crate::sys::os;
 use crate::sys::parallel;
 use crate::sys::stat::Top;
+use crate::sys::watch::Watcher;
 
 /// The parts of a repository of which one changes with any commit, stash, checkout, branch or tag.
 const GIT_PARTS: [&str; 3] = [".git", ".git/refs/heads", ".git/refs/tags"];
 
 const CLOCK_TICK: Duration = Duration::from_millis(12);
+
+/// With fewer files than this, a `stat` of each takes less time than a test takes to start.
+pub(super) const FEWEST_WATCHED: usize = 5_000;
 
 /// What a sandbox holds. It is on disk only between leases, so its absence marks a crash.
 #[derive(Default, Serialize, Deserialize)]
@@ -55,6 +60,8 @@ pub(super) struct Sandbox {
     /// `None` until the first move, since the last lease may have had another snapshot store.
     tree: Option<TreeId>,
     repositories: BTreeMap<RelPath, [Signature; 3]>,
+    /// Spares a large project a `stat` of every file before each run. It covers every folder, or is `None`.
+    watcher: Option<Watcher>,
     /// False while a move is under way, and so after one that failed.
     is_consistent: bool,
 }
@@ -83,6 +90,7 @@ impl Sandbox {
             contents,
             tree: None,
             repositories: BTreeMap::new(),
+            watcher: None,
             is_consistent: true,
         })
     }
@@ -123,6 +131,7 @@ impl Sandbox {
             first: self.tree.is_none(),
             to_write: BTreeSet::new(),
             touched: BTreeSet::new(),
+            written_in: self.watcher.as_mut().and_then(Watcher::take_written),
         };
         let changes = match self.tree {
             Some(from) => {
@@ -131,6 +140,14 @@ impl Sandbox {
             None => work.contents.changes_to(snapshots.files(tree)?),
         };
         let moved = work.run(changes, &cwd, snapshots, &mut self.repositories);
+        let Move { touched, first, .. } = work;
+        let Contents { files, folders, .. } = &self.contents;
+        // A launcher may run the test on another machine.
+        if first && files.len() >= FEWEST_WATCHED && setup.launcher.is_none() {
+            self.watcher = Watcher::new(folders.len());
+        }
+        let mut unwatched = folders.keys().filter(|&folder| first || touched.contains(folder));
+        self.watcher.take_if(|watcher| moved.is_err() || !unwatched.all(|folder| watcher.add(root, folder)));
         if moved.is_err() && !setup.cancel.is_cancelled() {
             // It would be made afresh anyway, and may be what has filled the disk.
             let _ = disk::remove(&self.lease.folder);
@@ -269,6 +286,8 @@ struct Move<'a> {
     to_write: BTreeSet<RelPath>,
     /// The folders whose `stat` must be taken again.
     touched: BTreeSet<RelPath>,
+    /// The folders whose files may have been written since the last move. `None` for all.
+    written_in: Option<FxHashSet<RelPath>>,
 }
 
 impl Move<'_> {
@@ -283,7 +302,16 @@ impl Move<'_> {
         if self.first {
             self.remove_setup_outputs()?;
         }
-        let held: Vec<_> = self.contents.files.iter().collect();
+        // Any other change to a file, such as its removal, shows in its folder's `stat`.
+        let suspects: Option<FxHashSet<&str>> = self
+            .written_in
+            .as_ref()
+            .map(|written| written.iter().chain(&self.touched).map(RelPath::as_str).collect());
+        let is_suspect = |path: &RelPath| {
+            let folder = path.as_str().rsplit_once('/').map_or("", |(folder, _)| folder);
+            suspects.as_ref().is_none_or(|suspects| suspects.contains(folder))
+        };
+        let held: Vec<_> = self.contents.files.iter().filter(|(path, _)| is_suspect(path)).collect();
         let changed = parallel::map_batches(&held, 512, |batch| {
             let top = self.top.for_thread();
             let changed = batch.iter().filter(|(path, (_, kept))| signature(&top, path.as_str()) != *kept);

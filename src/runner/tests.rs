@@ -122,6 +122,36 @@ fn a_run_sees_ignored_files_and_whatever_it_damages_is_put_back() {
 }
 
 #[test]
+fn damage_is_put_back_in_a_project_so_large_that_its_folders_are_watched() {
+    let here = Scratch::new();
+    let names = Vec::from_iter((0..sandbox::FEWEST_WATCHED).map(|n| format!("many/{}/{n}", n % 50)));
+    let mut files = Vec::from_iter(names.iter().map(|name| (name.as_str(), "")));
+    files.extend([("top", "1\n"), ("a/in/f", "2\n"), ("b/in/f", "3\n")]);
+    let present = here.tree(&files);
+    files.push(("new/f", "4\n"));
+    let later = here.tree(&files);
+    here.present(&files[files.len() - 4..files.len() - 1]);
+    let script = "cat top a/in/f b/in/f new/f; test -x a/in/f && echo mode; . ~/damage";
+    let mut log = here.log(here.setup(script), present);
+    outputs(&mut log, &[present]).unwrap();
+    for damage in [
+        "echo 9 > new/f; echo 9 > top",
+        "chmod +x a/in/f",
+        "python3 -c \"import mmap; f = open('b/in/f', 'r+b'); mmap.mmap(f.fileno(), 0)[0] = 57\"",
+        "mv a c; mv b a; mv c b",
+        "echo 9 > a/in/f",
+        "rm -r b/in; echo 9 > other; mv other a/in/f",
+        "echo 9 > b/in/f",
+        // More writes than the kernel keeps.
+        "for n in $(seq 9000); do echo > x; echo > y; done; echo 9 > new/f",
+        "",
+    ] {
+        fs::write(here.home.join("damage"), damage).unwrap();
+        assert_eq!(outputs(&mut log, &[later]).unwrap(), ["1\n2\n3\n4\n"], "before {damage}");
+    }
+}
+
+#[test]
 fn a_later_search_rewrites_nothing_but_what_changed() {
     let here = Scratch::new();
     let present = here.present(&[("a", "1\n")]);

@@ -11,6 +11,7 @@ pub mod os;
 pub mod parallel;
 pub mod process;
 pub mod stat;
+pub mod watch;
 
 /// The folder, below the home, in which desktop programs keep their settings; `None` where they
 /// follow the XDG rules.
