@@ -69,7 +69,7 @@ class Search:
 def find(place: Place, command: str, call: str, line: str, *options: object) -> Search:
     """Checks that it names the call and only that line, and that the undo was seen to work."""
     start = time.perf_counter()
-    printed = place.run("agentbisect", "find", "--json", *options, command, check=False)
+    printed = place.run("agentcov", "find", "--json", *options, command, check=False)
     search = Search(time.perf_counter() - start, json.loads(printed))
     culprit = search.result["culprit"]
     if not (culprit and culprit["step"]["tool_use_id"] == call and culprit["undo_fixes"]
@@ -179,9 +179,10 @@ class Race:
         after_red = self.find(flip, "second")
         theirs = failing + self.git_bisect()
         ratios = theirs / nothing_known.seconds, theirs / after_red.seconds
-        print("| Break | Failing run | That and `git bisect run` | `find`, nothing known | Faster | After that run | Faster |")
-        print("|" + " --- |" * 7)
-        print(f"| {self.place_of(flip)} | {failing:.1f} s | {theirs:.1f} s | {nothing_known} | {ratios[0]:.1f}x | {after_red} | {ratios[1]:.1f}x |")
+        print("| Break | Passing run | Failing run | That and `git bisect run` | `find`, nothing known | Faster | After that run | Faster |")
+        print("|" + " --- |" * 8)
+        times = " | ".join(f"{seconds:.1f} s" for seconds in (nothing_known.result["runs"][-1]["seconds"], failing, theirs))
+        print(f"| {self.place_of(flip)} | {times} | {nothing_known} | {ratios[0]:.1f}x | {after_red} | {ratios[1]:.1f}x |")
         return ratios[0] >= GOAL_NOTHING_KNOWN and ratios[1] >= GOAL_AFTER_A_RED_RUN
 
 

@@ -1,4 +1,4 @@
-//! `go test`. Tests are selected through `GOFLAGS`, and each package is a suite.
+//! `go test`. Tests are selected through `GOFLAGS` and packages by `plugins/go.sh`. Each package is a suite.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::failure::Failure;
 use super::framework::Framework;
-use super::plugins::{Plugins, Variables, append};
+use super::plugins::{Plugins, Variables, append, intercept};
 use super::results::{Completion, Results, Suite};
 use super::selection::{Granularity, Selection};
 use super::text::{pattern, runs, sections};
@@ -58,11 +58,22 @@ impl Framework for Go {
     }
 
     /// A subtest runs with its whole parent. `-v` makes the tests that pass say so.
-    fn select(&self, selection: &Selection, _plugins: Plugins<'_>, variables: &mut Variables) {
+    fn select(&self, selection: &Selection, plugins: Plugins<'_>, variables: &mut Variables) {
         let names: BTreeSet<&str> =
             selection.names(self.id()).filter_map(|name| name.split('/').next()).collect();
-        if !names.is_empty() {
-            append(variables, "GOFLAGS", " ", format!("-v -run=^({})$", Vec::from_iter(names).join("|")));
+        if names.is_empty() {
+            return;
+        }
+        append(
+            variables,
+            "GOFLAGS",
+            " ",
+            format!("-v -vet=off -run=^({})$", Vec::from_iter(names).join("|")),
+        );
+        let packages: BTreeSet<&str> = selection.of(self.id()).map(|test| test.unit.as_str()).collect();
+        if !packages.contains("") {
+            variables.insert("AGENTCOV_GO_PACKAGES".into(), Vec::from_iter(packages).join("\n").into());
+            intercept("go", plugins, variables);
         }
     }
 }

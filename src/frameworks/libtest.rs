@@ -1,10 +1,10 @@
 //! Rust's test harness, under `cargo test` or nextest. Tests are selected by `plugins/libtest.sh`,
-//! which Cargo starts in place of each test binary.
+//! which Cargo starts in place of each test binary, and binaries by `plugins/cargo.sh`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::framework::Framework;
-use super::plugins::{Plugins, Variables, append};
+use super::plugins::{Plugins, Variables, append, intercept};
 use super::results::{Completion, Results, Suite};
 use super::selection::{Granularity, Selection};
 use super::text::{Raised, pattern, sections};
@@ -54,16 +54,17 @@ impl Framework for Libtest {
         }
     }
 
-    /// Documentation tests have spaces in their names, and do not go through Cargo's runner by name.
-    fn can_select(&self, test: &TestId, granularity: Granularity) -> bool {
-        granularity == Granularity::Tests && !test.name.contains(' ')
+    fn can_select(&self, _test: &TestId, granularity: Granularity) -> bool {
+        granularity == Granularity::Tests
     }
 
     fn select(&self, selection: &Selection, plugins: Plugins<'_>, variables: &mut Variables) {
-        let names = Vec::from_iter(selection.names(self.id())).join(" ");
+        // Only documentation tests have spaces in their names, as in `src/lib.rs - Cart::total`.
+        let (examples, names): (Vec<&str>, Vec<&str>) =
+            selection.names(self.id()).partition(|name| name.contains(' '));
         let wrapper = plugins.folder.join("libtest.sh");
         // Cargo splits the runner's path at spaces.
-        if names.is_empty() || wrapper.to_string_lossy().contains(' ') {
+        if names.is_empty() && examples.is_empty() || wrapper.to_string_lossy().contains(' ') {
             return;
         }
         for machine in ["X86_64", "AARCH64"] {
@@ -72,10 +73,42 @@ impl Framework for Libtest {
                 runner.or_insert_with(|| wrapper.clone().into());
             }
         }
-        variables.insert("AGENTCOV_LIBTEST_NAMES".into(), names.into());
+        variables.insert("AGENTCOV_LIBTEST_NAMES".into(), filters(names).into());
         variables.insert("NEXTEST_NO_TESTS".into(), "pass".into());
-        append(variables, "RUSTDOCFLAGS", " ", "--test-args=agentcov-selects-no-doctest");
+        // rustdoc splits its filters at spaces, so one word of the name has to do.
+        let items = examples.iter().filter_map(|name| name.split(' ').rfind(|word| *word != "-")).collect();
+        append(
+            variables,
+            "RUSTDOCFLAGS",
+            " ",
+            format!("--test-args={}", filters(items).replace(' ', " --test-args=")),
+        );
+        let targets = selection.of(self.id()).map(|test| cargo_target(&test.unit));
+        if let Some(targets) = targets.collect::<Option<BTreeSet<_>>>() {
+            variables.insert("AGENTCOV_CARGO_TARGETS".into(), Vec::from_iter(targets).join(" ").into());
+            intercept("cargo", plugins, variables);
+        }
     }
+}
+
+/// With no filter at all, every test would run.
+fn filters(names: Vec<&str>) -> String {
+    if names.is_empty() { "agentcov-selects-no-test".into() } else { names.join(" ") }
+}
+
+/// The options of `cargo test` that build only the binary of `unit`.
+fn cargo_target(unit: &str) -> Option<String> {
+    if let Some(options) = pattern!(r"--(?:lib|(?:test|bin) [\w-]+)$").find(unit) {
+        return Some(options.as_str().to_owned());
+    }
+    let (name, source) = unit.split_once(' ').filter(|(_, source)| source.ends_with(".rs"))?;
+    // A binary's name has `_` for each `-` in its target's, and Cargo takes a glob.
+    let name = name.replace('_', "?");
+    Some(match source {
+        _ if source.starts_with("tests/") => format!("--test {name}"),
+        _ if source.ends_with("lib.rs") => "--lib".to_owned(),
+        _ => format!("--bin {name}"),
+    })
 }
 
 /// The crate and source file in the line that Cargo prints before it starts a binary.

@@ -10,14 +10,17 @@ use std::path::Path;
 
 const PYTHON_STAND_IN: &str = include_str!("plugins/python.sh");
 
-/// By name. All must be executable, and the folder must be on Python's search path.
-pub const PLUGIN_FILES: [(&str, &str); 11] = [
+/// By path. All must be executable, and the folder must be on Python's search path.
+pub const PLUGIN_FILES: [(&str, &str); 14] = [
     ("agentcov_results.py", include_str!("plugins/agentcov_results.py")),
     ("agentcov_pytest.py", include_str!("plugins/agentcov_pytest.py")),
     ("agentcov_unittest.py", include_str!("plugins/agentcov_unittest.py")),
-    ("python", PYTHON_STAND_IN),
-    ("python3", PYTHON_STAND_IN),
-    ("pytest", PYTHON_STAND_IN),
+    ("leave-path.sh", include_str!("plugins/leave-path.sh")),
+    ("for-python/python", PYTHON_STAND_IN),
+    ("for-python/python3", PYTHON_STAND_IN),
+    ("for-python/pytest", PYTHON_STAND_IN),
+    ("for-go/go", include_str!("plugins/go.sh")),
+    ("for-cargo/cargo", include_str!("plugins/cargo.sh")),
     ("libtest.sh", include_str!("plugins/libtest.sh")),
     ("preload.cjs", include_str!("plugins/preload.cjs")),
     ("results.cjs", include_str!("plugins/results.cjs")),
@@ -44,9 +47,14 @@ pub(super) fn append(variables: &mut Variables, name: &str, separator: &str, add
     value.push(addition);
 }
 
-/// Makes Python load the plugins even under a script that replaces its search path.
-pub(super) fn intercept_python(plugins: Plugins<'_>, variables: &mut Variables) {
-    if let Some(path) = variables.get_mut(OsStr::new("PATH")) {
-        *path = [plugins.folder.as_os_str(), OsStr::new(":"), path].into_iter().collect();
+/// Puts the stand-ins for a tool's programs first on `PATH`. Each tool has a folder of its own, so that a
+/// script which looks for another does not find a stand-in.
+pub(super) fn intercept(tool: &str, plugins: Plugins<'_>, variables: &mut Variables) {
+    let folder = plugins.folder.join(format!("for-{tool}"));
+    // A second entry would outlast the one that a stand-in removes, and it would start itself.
+    if let Some(path) = variables.get_mut(OsStr::new("PATH"))
+        && std::env::split_paths(path).all(|known| known != folder)
+    {
+        *path = [folder.as_os_str(), OsStr::new(":"), path].into_iter().collect();
     }
 }

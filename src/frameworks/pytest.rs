@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::failure::Failure;
 use super::framework::Framework;
-use super::plugins::{Plugins, Variables, intercept_python};
+use super::plugins::{Plugins, Variables, intercept};
 use super::results::{Completion, Results, Suite};
 use super::selection::Selection;
 use super::text::{Raised, exception, pattern, runs, sections, until};
@@ -31,7 +31,7 @@ impl Framework for Pytest {
 
     fn select(&self, selection: &Selection, plugins: Plugins<'_>, variables: &mut Variables) {
         if selection.names(self.id()).next().is_some() {
-            intercept_python(plugins, variables);
+            intercept("python", plugins, variables);
         }
     }
 

@@ -31,7 +31,11 @@ impl Selection {
         })
     }
 
+    pub(super) fn of(&self, framework: FrameworkId) -> impl Iterator<Item = &TestId> {
+        self.tests.iter().filter(move |test| test.framework == framework)
+    }
+
     pub(super) fn names(&self, framework: FrameworkId) -> impl Iterator<Item = &str> {
-        self.tests.iter().filter(move |test| test.framework == framework).map(|test| test.name.as_str())
+        self.of(framework).map(|test| test.name.as_str())
     }
 }

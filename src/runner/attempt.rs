@@ -54,7 +54,10 @@ impl Attempt {
                     vec![vec![Failure::Exit(UNTESTABLE)]],
                 )
             }
-            (None, Some(chain)) => self.run_chain(chain)?,
+            (None, Some(chain)) => {
+                let narrowed = self.job.selection.as_ref().and_then(|_| chain.only_tests());
+                self.run_chain(narrowed.as_ref().unwrap_or(chain))?
+            }
             (None, None) => {
                 let part = self.run_part(&self.setup.command)?;
                 let links = vec![part.report.failures.clone()];

@@ -47,6 +47,16 @@ impl Chain {
         rest.iter().all(|link| link.kind != CommandKind::Other) && rest.iter().any(Link::is_check)
     }
 
+    /// The same links, with the linters and type checkers doing nothing. `None` if no tests would be left.
+    pub fn only_tests(&self) -> Option<Self> {
+        let kept = |link: &Link| Link {
+            text: if link.kind == CommandKind::Check { "true".into() } else { link.text.clone() },
+            kind: link.kind,
+        };
+        let has_tests = self.links.iter().any(|link| link.kind == CommandKind::Tests);
+        has_tests.then(|| Self { links: self.links.iter().map(kept).collect() })
+    }
+
     /// The command from the first link that has not been tried. `passed` tells of those that have.
     /// Each link that passes adds a line to the file `progress`.
     pub fn script(&self, passed: &[bool], progress: &Path) -> String {
@@ -78,5 +88,15 @@ mod tests {
             .unwrap()
             .script(&[true, true, false], "/p".as_ref());
         assert_eq!(script, "cd a && pytest && echo >> /p");
+    }
+
+    #[test]
+    fn a_narrowed_run_skips_the_checks_but_nothing_that_the_tests_may_need() {
+        let narrowed = |command| {
+            Some(Chain::of(command)?.only_tests()?.script(&[], "p".as_ref()).replace(" && echo >> p", ""))
+        };
+        assert_eq!(narrowed("cd a && mypy . && pytest").unwrap(), "cd a && true && pytest");
+        assert_eq!(narrowed("tsc && node --test").unwrap(), "tsc && node --test");
+        assert_eq!(narrowed("make lint && make check"), None);
     }
 }

@@ -93,6 +93,9 @@ impl Environment {
         for (name, text) in
             PLUGIN_FILES.into_iter().chain([("sitecustomize.py", include_str!("sitecustomize.py"))])
         {
+            if let Some((folder, _)) = name.split_once('/') {
+                disk::make_folder(&plugins.join(folder))?;
+            }
             disk::write(&plugins.join(name), text.as_bytes(), 0o755, SystemTime::now())?;
         }
 

@@ -33,7 +33,7 @@ pub struct Memory {
 struct Known {
     /// The passes and failures of each state, by a hash of the state and the failure.
     counts: BTreeMap<String, (u32, u32)>,
-    /// The tests that the last search was about.
+    /// The tests that the last search was about, if they could be run alone.
     failing: Vec<TestId>,
 }
 
@@ -73,7 +73,9 @@ impl Memory {
                 *counts = (counts.0 / 2 + tally.passes, counts.1 / 2 + tally.failures);
             }
         }
-        self.known.failing = failures.iter().filter_map(Failure::test).cloned().collect();
+        let can_run_alone = log.is_narrowed(&Target::like(failed));
+        self.known.failing =
+            failures.iter().filter_map(Failure::test).filter(|_| can_run_alone).cloned().collect();
         folder::write(&self.file, &serde_json::to_vec(&self.known)?)
             .with_context(|| format!("cannot write {}", self.file.display()))
     }

@@ -39,6 +39,7 @@ mod verdict;
 
 pub use memory::{Memory, digest};
 pub use mentions::{files_in_command, files_in_failure};
+pub use narrowing::MOST_SELECTED;
 pub use pool::{IdleSandbox, Pool};
 pub use process::{Cancel, Ending, Interrupted};
 pub use run::{Revision, Run, Subject};

@@ -1,7 +1,8 @@
 //! Chooses the fewest tests that still show a failure.
 //!
 //! A selection is used for a failure only after a run of it has reproduced that failure. The tests
-//! alone are tried first, then their files. If neither does, the whole command is run.
+//! alone are tried first, then their files. If neither does, the whole command is run. A selection keeps
+//! to one file or package, since loading or building each further one can take as long as the first.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -11,13 +12,14 @@ use super::verdict::Target;
 use crate::frameworks::{Failure, Granularity, Selection, can_select};
 use crate::model::TestId;
 
-/// Failing tests are selected together, so that one run serves the search for each. Beyond this
+/// A file's failing tests are selected together, so that one run serves the search for each. Beyond this
 /// many, a narrowed run would no longer be quick.
-pub(super) const MOST_SELECTED: usize = 12;
+pub const MOST_SELECTED: usize = 12;
 
 #[derive(Debug, Default)]
 pub(super) struct Narrowing {
-    proven: BTreeMap<Failure, Arc<Selection>>,
+    /// The selections that reproduced each failure. The last is the one in use.
+    proven: BTreeMap<Failure, Vec<Arc<Selection>>>,
     tried: BTreeSet<(TestId, Granularity)>,
 }
 
@@ -26,7 +28,7 @@ impl Narrowing {
     pub fn selection(&self, target: &Target) -> Option<&Arc<Selection>> {
         let is_only_tests = target.failures().iter().all(|failure| failure.test().is_some());
         if is_only_tests {
-            target.failures().iter().find_map(|failure| self.proven.get(failure))
+            target.failures().iter().find_map(|failure| self.proven.get(failure)?.last())
         } else {
             None
         }
@@ -35,21 +37,25 @@ impl Narrowing {
     /// Whether a run's result can be believed for `target`.
     pub fn bears_on(&self, run: &Run, target: &Target) -> bool {
         let Some(selection) = &run.selection else { return true };
-        let is_proven = |failure| self.proven.get(failure) == Some(selection);
+        let is_proven = |failure| self.proven.get(failure).is_some_and(|proven| proven.contains(selection));
         target.failures().iter().any(is_proven)
             && target.failures().iter().all(|failure| failure.test().is_some())
     }
 
-    /// The next selection to try for a target that has none yet. It is given only once.
+    /// The next selection to try for a target that has none yet, or one that spans several files. It is given only once.
     pub fn next_to_try(&mut self, target: &Target) -> Option<Selection> {
         let report = &target.model()?.report;
         let own: Vec<&TestId> = target.failures().iter().map(Failure::test).collect::<Option<_>>()?;
-        if self.selection(target).is_some() || !report.is_worth_narrowing_to(own[0]) {
+        let is_in_one_unit =
+            |known: &Arc<Selection>| known.tests.iter().all(|test| test.unit == known.tests[0].unit);
+        if self.selection(target).is_some_and(is_in_one_unit) || !report.is_worth_narrowing_to(own[0]) {
             return None;
         }
         [Granularity::Tests, Granularity::Files].into_iter().find_map(|granularity| {
             let is_untried = |test: &TestId| {
-                can_select(test, granularity) && !self.tried.contains(&(test.clone(), granularity))
+                test.unit == own[0].unit
+                    && can_select(test, granularity)
+                    && !self.tried.contains(&(test.clone(), granularity))
             };
             if !is_untried(own[0]) {
                 return None;
@@ -72,7 +78,7 @@ impl Narrowing {
         let mut reproduced = expected.iter().filter(is_reproduced).peekable();
         let is_any = reproduced.peek().is_some();
         for failure in reproduced {
-            self.proven.entry(failure.clone()).or_insert_with(|| selection.clone());
+            self.proven.entry(failure.clone()).or_default().push(selection.clone());
         }
         is_any
     }

@@ -13,7 +13,7 @@ use super::executor::{Executor, Job};
 use super::narrowing::{MOST_SELECTED, Narrowing};
 use super::run::{Run, Subject};
 use super::verdict::{Judgement, Policy, Target};
-use crate::frameworks::{Granularity, Selection, can_select};
+use crate::frameworks::{Failure, Granularity, Selection, can_select};
 use crate::model::{TestId, TreeId};
 use crate::search::{Outcome, Tally};
 
@@ -141,54 +141,50 @@ impl<E: Executor> RunLog<E> {
             self.narrowing.as_mut().and_then(|narrowing| narrowing.next_to_try(target))
         {
             let run = self.run_selection(model.subject.clone(), selection, target)?;
-            if !run.is_narrowed() {
-                tracing::debug!("not narrowing, since the selection did not reach the test framework");
-                self.stop_narrowing();
-            } else if !self
-                .narrowing
-                .as_mut()
-                .is_some_and(|narrowing| narrowing.learn(&run, &model.report.failures))
-            {
-                tracing::debug!("the selected tests do not reproduce the failure");
-                self.forget(&run);
-            }
+            self.learn(&run, &model.report.failures);
         }
         Ok(())
     }
 
     /// Runs only `tests`, which are thought to fail, before anything else is known. Gives the run if
-    /// some of them do fail, or if the whole command ran after all. No run may be under way.
+    /// some of them do fail, and nothing else does. No run may be under way.
     pub fn try_tests(&mut self, subject: Subject, tests: &[TestId]) -> Result<Option<Rc<Run>>> {
+        let Some(run) = self.run_tests(subject, tests)? else { return Ok(None) };
+        let failures = &run.report.failures;
+        let is_only_tests = failures.iter().all(|failure| failure.test().is_some() && run.covers(failure));
+        Ok(self.learn(&run, if is_only_tests { failures } else { &[] }).then_some(run))
+    }
+
+    /// Runs the first few of `tests`, if any can be selected. They are not known to fail alone, so the
+    /// run counts for no target. No run may be under way.
+    pub fn run_tests(&mut self, subject: Subject, tests: &[TestId]) -> Result<Option<Rc<Run>>> {
         let selectable = tests.iter().filter(|test| can_select(test, Granularity::Tests));
         let tests: Vec<TestId> = selectable.take(MOST_SELECTED).cloned().collect();
         if self.narrowing.is_none() || tests.is_empty() {
             return Ok(None);
         }
-        let run = self.run_selection(
-            subject,
-            Selection { granularity: Granularity::Tests, tests },
-            &Target::any(),
-        )?;
-        let failures = &run.report.failures;
-        let is_only_tests = failures.iter().all(|failure| failure.test().is_some() && run.covers(failure));
+        self.run_selection(subject, Selection { granularity: Granularity::Tests, tests }, &Target::any())
+            .map(Some)
+    }
+
+    /// Says whether the trial of a selection reproduced any of the `expected` failures. If not, it is
+    /// forgotten. That goes for one which ran every test too, since it may have skipped linters or packages.
+    fn learn(&mut self, run: &Rc<Run>, expected: &[Failure]) -> bool {
         if !run.is_narrowed() {
+            tracing::debug!("not narrowing, since the selection did not reach the test framework");
             self.stop_narrowing();
-        } else if !is_only_tests
-            || !self.narrowing.as_mut().is_some_and(|narrowing| narrowing.learn(&run, failures))
-        {
-            self.forget(&run);
-            return Ok(None);
+        } else if self.narrowing.as_mut().is_some_and(|narrowing| narrowing.learn(run, expected)) {
+            return true;
+        } else {
+            tracing::debug!("the selected tests do not reproduce the failure");
         }
-        Ok(Some(run))
+        self.by_tree.entry(run.subject.tree).or_default().retain(|other| !Rc::ptr_eq(other, run));
+        false
     }
 
     fn run_selection(&mut self, subject: Subject, selection: Selection, target: &Target) -> Result<Rc<Run>> {
         self.start_job(Job { subject, selection: Some(Arc::new(selection)) })?;
         Ok(self.wait(target)?.expect("a run was started"))
-    }
-
-    fn forget(&mut self, run: &Rc<Run>) {
-        self.by_tree.entry(run.subject.tree).or_default().retain(|other| !Rc::ptr_eq(other, run));
     }
 
     /// Whether the whole command had an outcome on `tree` that its narrowed runs never had. The test

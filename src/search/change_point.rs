@@ -332,7 +332,7 @@ impl ChangePoint {
 
 /// The probability of a change, given the runs on its two sides. Even odds and less are left alone.
 fn less_luck(probability: f64, Evidence { good, bad }: Evidence) -> f64 {
-    let noisy = [good, bad].iter().filter(|side| side.passes > 0 && side.failures > 0).count();
+    let noisy = [good, bad].iter().filter(|side| side.is_mixed()).count();
     let runs = f64::from(good.verdicts() + bad.verdicts()).max(1.0);
     let doubt = (1.0 - probability).max(0.0) * (1.0 + LUCKY_RUNS[noisy] / runs);
     (probability / (probability + doubt)).max(probability.min(0.5))

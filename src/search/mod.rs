@@ -46,6 +46,11 @@ impl Tally {
         self.passes + self.failures
     }
 
+    /// Whether the state both passed and failed.
+    pub fn is_mixed(self) -> bool {
+        self.passes > 0 && self.failures > 0
+    }
+
     /// An estimate that is never quite 0 or 1, and one half before any run.
     pub fn failure_rate(self) -> f64 {
         (f64::from(self.failures) + 0.5) / (f64::from(self.verdicts()) + 1.0)

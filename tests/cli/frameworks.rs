@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::find::{find, gist};
+use crate::find::{find, gist, runs};
 use crate::support::Place;
 use crate::verdicts::{HALF_DONE, PYTHON, session, whole_runs};
 
@@ -117,6 +117,59 @@ fn go_test() {
         narrows(&here, command, "shop.TestZ/one_case");
     }
     is_not_fooled_by_stopping_early(&here, "go test -failfast ./...");
+}
+
+#[test]
+#[ignore = "needs go"]
+fn go_builds_only_the_package_of_the_failing_test() {
+    let other = "package other\nimport (\"os\"; \"testing\")\n\
+                 func TestMain(m *testing.M) { f, _ := os.OpenFile(os.Getenv(\"HOME\")+\"/ran\", os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600); f.WriteString(\"o\") }\n";
+    let test = "package shop\nimport (\"os\"; \"testing\")\n\
+                func TestZ(t *testing.T) { if text, _ := os.ReadFile(\"z\"); string(text) != \"1\\n\" { t.Fail() } }\n";
+    let files =
+        [("go.mod", "module shop\ngo 1.19\n"), ("shop_test.go", test), ("other/other_test.go", other)];
+    let here = session(&[&DATA[..], &files].concat(), &HALF_DONE);
+    narrows(&here, "go test -count=1 ./...", "shop.TestZ");
+    assert_eq!(here.read("../ran"), "oo");
+}
+
+#[test]
+#[ignore = "needs node and eslint"]
+fn a_narrowed_run_skips_a_linter_in_the_test_script() {
+    let here = javascript(&format!("{REQUIRES} const {{ describe, it }} = require('node:test');"));
+    here.write(
+        "../eslint.config.cjs",
+        "require('fs').appendFileSync(process.env.HOME + '/ran', 'l'); module.exports = [{}];",
+    );
+    here.write("../test.sh", "eslint -c ~/eslint.config.cjs test && node --test");
+    narrows(&here, "sh ~/test.sh", "test/z.test.js › reads › works (1)");
+    assert_eq!(here.read("../ran"), "ll");
+}
+
+#[test]
+#[ignore = "needs cargo"]
+fn cargo_builds_only_the_binary_of_the_failing_test_and_selects_a_documentation_test() {
+    let manifest = ("Cargo.toml", "[package]\nname = \"shop\"\nversion = \"0.1.0\"\nedition = \"2021\"\n");
+    let check = |name| format!("assert_eq!(std::fs::read(\"{name}\").unwrap(), b\"1\\n\");");
+    let test = format!("#[test]\nfn reads() {{ {} }}\n#[test]\nfn other() {{}}\n", check("z"));
+    let files = [manifest, ("src/lib.rs", ""), ("tests/read-z.rs", &test)];
+    let here = session(&[&DATA[..], &files].concat(), &HALF_DONE);
+    let toolchain = std::path::Path::new(env!("CARGO")).parent().unwrap().display();
+    let command = format!("PATH=${{PATH%%:*}}:{toolchain}:$PATH; cargo test");
+    let found = find(&here, &[&command, "--deterministic"]);
+    assert_eq!(gist(&found), "CONFIRMED 3");
+    for run in runs(&found) {
+        assert_eq!(
+            run["output"].as_str().unwrap().contains("src/lib.rs"),
+            run["narrowed"] == false,
+            "{run:#}"
+        );
+    }
+
+    let library =
+        ["a", "z"].map(|name| format!("/// ```\n/// {}\n/// ```\npub fn read_{name}() {{}}\n", check(name)));
+    let here = session(&[&DATA[..], &[manifest, ("src/lib.rs", &library.concat())]].concat(), &HALF_DONE);
+    narrows(&here, &command, "shop › src/lib.rs - read_z");
 }
 
 #[test]

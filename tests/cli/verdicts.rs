@@ -10,6 +10,10 @@ pub fn session(files: &[(&str, &str)], scripts: &[&str]) -> Place {
     let here = Place::with(
         &[files, &[(".gitignore", "__pycache__\n.*_cache\nnode_modules\ntarget\ndist\n")]].concat(),
     );
+    record(here, scripts)
+}
+
+fn record(here: Place, scripts: &[&str]) -> Place {
     here.ok(&["agentbisect", "snapshot", "start"]);
     for script in scripts {
         here.sh(script);
@@ -52,6 +56,84 @@ fn only_the_failing_test_is_run_until_the_undo_is_checked() {
     assert_eq!((gist(&found).as_str(), &found["failures"]), ("CONFIRMED 3", &json!(["test_t.T.test_z"])));
     assert_eq!((whole_runs(&found), here.read(here.home.join("ran")).matches('m').count()), (2, 2));
     assert_eq!(runs(&found).last().unwrap()["narrowed"], false);
+}
+
+/// A file of tests for each name, whose test needs the file of that name to say 1.
+fn file_for_each(names: &[&str], scripts: &[&str]) -> Place {
+    let test = |name: &&str| {
+        format!(
+            "import os, unittest\nclass T(unittest.TestCase):\n    def test(self):\n        \
+             with open(os.path.expanduser('~/ran'), 'a') as ran: print('{name}', file=ran)\n        \
+             with open('{name}') as file: self.assertEqual(file.read(), '1\\n')\n"
+        )
+    };
+    let tests = Vec::from_iter(names.iter().map(|name| (format!("test_{name}.py"), test(name))));
+    let tests = tests.iter().map(|(path, text)| (path.as_str(), text.as_str()));
+    session(&Vec::from_iter(tests.chain(names.iter().map(|&name| (name, "1\n")))), scripts)
+}
+
+#[test]
+fn several_causes_share_one_whole_run_for_their_undos() {
+    let steps = ["echo 2 > a", "touch n1", "echo 2 > z", "touch n2", "echo 2 > m"];
+    for here in [session(&PYTHON, &steps), file_for_each(&["a", "m", "z", "fine"], &steps)] {
+        let found = find(&here, &[UNITTEST]);
+        assert_eq!((gist(&found).as_str(), whole_runs(&found)), ("CONFIRMED 1 5 3", 2), "{found:#}");
+        assert_eq!(runs(&found).last().unwrap()["narrowed"], false);
+        here.ok(&["agentbisect", "revert"]);
+        here.sh(UNITTEST);
+    }
+}
+
+#[test]
+fn an_undo_whose_whole_run_was_put_off_is_still_not_trusted_without_it() {
+    let needs_the_bug = "sed -i.old \"s/open('m')/open('a')/; s/'1/'2/\" test_m.py";
+    let here = file_for_each(&["a", "m", "z"], &["echo 2 > a", needs_the_bug, "echo 2 > z"]);
+    let found = find(&here, &[UNITTEST, "--deterministic"]);
+    assert_eq!(
+        (gist(&found).as_str(), &found["culprit"]["obstacles"]),
+        ("CONFIRMED 1! 3", &json!(["test_m.T.test"]))
+    );
+
+    let here = file_for_each(&["a", "m", "z"], &["echo 2 > a", "touch n", "echo 2 > z"]);
+    let all = runs(&find(&here, &[UNITTEST, "--deterministic", "--sandbox-dir", "../first"])).len();
+    let stopped = find(&here, &[UNITTEST, "--deterministic", "--max-runs", &(all - 1).to_string()]);
+    assert_eq!(gist(&stopped), "PROBABLE 1!");
+    here.run(&["agentbisect", "revert"]).exits(1);
+}
+
+#[test]
+fn a_break_that_fails_several_files_is_bisected_with_one_of_them() {
+    let mut steps = ["touch n1", "touch n2", "touch n3", "touch n4", "touch n5", "touch n6"];
+    steps[3] = "echo 2 > shared";
+    let here = file_for_each(&["a", "z", "fine", "shared"], &[]);
+    here.sh("rm test_shared.py; sed -i.old \"s/open('[az]')/open('shared')/\" test_a.py test_z.py");
+    let here = record(here, &steps);
+    let found = find(&here, &[UNITTEST, "--good", "1"]);
+    assert_eq!((gist(&found).as_str(), whole_runs(&found)), ("CONFIRMED 5", 2));
+    assert_eq!(found["culprit"]["failures"], json!(["test_a.T.test", "test_z.T.test"]));
+    // Beside the whole runs, only to see that the undo leaves no other cause.
+    assert_eq!(here.read("../ran").matches('z').count(), 3);
+}
+
+#[test]
+fn the_culprit_reaches_a_log_before_the_last_whole_run() {
+    let here = session(&PYTHON, &HALF_DONE);
+    here.sh(&format!("agentbisect find 'echo run >> ~/log; {UNITTEST}' 2>> ~/log"));
+    assert!(
+        here.read("../log").ends_with("run\nFound z:1, which came in at step 3. Checking the undo...\nrun\n")
+    );
+    assert_eq!(here.read("../log").matches("Found").count(), 1);
+}
+
+#[test]
+fn the_runs_of_the_undo_also_confirm_the_boundary() {
+    let steps: Vec<String> = (1..=24).map(|step| format!("echo {step} > n{step}")).collect();
+    let here = session(&[], &Vec::from_iter(steps.iter().map(String::as_str)));
+    let found = find(&here, &["! test -e $(echo n17)"]);
+    assert_eq!(gist(&found), "CONFIRMED 17");
+    assert!(found["confidence"].as_f64().unwrap() >= 0.97);
+    let runs_of = |step: Value| runs(&found).iter().filter(|run| run["step"] == step).count();
+    assert_eq!([runs_of(json!(16)), runs_of(Value::Null)], [1, 2], "{found:#}");
 }
 
 #[test]

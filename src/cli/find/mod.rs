@@ -190,7 +190,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     };
     // Not before, so that Ctrl-C still ends the program at its question.
     request.cancel = super::exit::cancel_on_interrupt()?;
-    let (found, page) = search(&start, &request, &page)?;
+    let (found, page) = search(&start, &request, &page, json)?;
     if let Some(file) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|file| !file.is_empty()) {
         let appended = std::fs::File::options().append(true).create(true).open(file);
         if let Err(error) = appended.and_then(|mut file| file.write_all(&answer::markdown(&found)?)) {
@@ -201,9 +201,24 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
 }
 
 /// Searches, with a line of progress on a terminal. Also gives the page that was written.
-pub(super) fn search(start: &Path, request: &Request, page: &Page) -> Result<(Found, Option<PathBuf>)> {
+pub(super) fn search(
+    start: &Path,
+    request: &Request,
+    page: &Page,
+    json: bool,
+) -> Result<(Found, Option<PathBuf>)> {
     let spinner = testing::spinner()?;
-    let searched = find(start, request, |progress| spinner.set_message(status(progress)));
+    let mut told = None;
+    let searched = find(start, request, |progress| {
+        spinner.set_message(status(progress));
+        // The last check takes as long as the whole suite, and a pipe or a log shows no line of progress.
+        if let Some(found) =
+            progress.found().filter(|found| !json && spinner.is_hidden() && told.as_ref() != Some(found))
+        {
+            output::note(format_args!("Found {}. Checking the undo...", output::one_line(&found)));
+            told = Some(found);
+        }
+    });
     spinner.finish_and_clear();
     let (workspace, found) = searched?;
     super::workspace::warn_of_problems(&workspace);
@@ -223,15 +238,14 @@ pub(super) fn show(found: &Found, page: Option<&Path>, json: bool) -> Result<Exi
 }
 
 fn status(progress: Progress<'_>) -> String {
-    let (doing, Progress { runs, suspects, .. }) = (progress.doing(), progress);
+    let (doing, Progress { runs, .. }) = (progress.doing(), progress);
     let mark = |verdict| match verdict {
         Verdict::Pass => '✓',
         Verdict::Fail => '✗',
         Verdict::Inconclusive | Verdict::Error => '?',
     };
     let marks: String = runs[runs.len().saturating_sub(16)..].iter().map(|run| mark(run.verdict)).collect();
-    let likeliest = suspects.iter().max_by(|a, b| a.probability.total_cmp(&b.probability));
-    let lead = likeliest.filter(|suspect| suspect.probability >= 0.2);
+    let lead = progress.likeliest().filter(|suspect| suspect.probability >= 0.2);
     let lead =
         lead.map(|suspect| format!(" · step {} at {}", suspect.step, answer::percent(suspect.probability)));
     format!("{doing} · {} {marks}{}", count(runs.len(), "run"), lead.unwrap_or_default())

@@ -158,7 +158,7 @@ fn failure_alone(log: &mut RunLog<Sandboxes<'_>>, run: &Run) -> Result<Option<Ta
     let tests: Vec<TestId> = run.report.failures.iter().filter_map(Failure::test).cloned().collect();
     for _ in 0..TRIES_ALONE {
         if let Some(alone) = log.try_tests(run.subject.clone(), &tests)? {
-            return Ok(alone.is_narrowed().then(|| Target::like(&alone)));
+            return Ok(Some(Target::like(&alone)));
         }
     }
     Ok(None)

@@ -48,7 +48,7 @@ pub(super) fn answer_without_step(
             "Even {start} fails like this, but its files are only {quality}, so that proves little."
         ));
     } else if !is_flaky && !context.options.any_failure {
-        let is_old = |failure: &Failure| tester.runs(line.tree(0)).iter().any(|run| run.shows(failure));
+        let is_old = |failure: &Failure| tester.has_shown(line.tree(0), failure);
         let new =
             named(context.failed.report.failures.iter().filter(|failure| !is_old(failure)).take(MOST_NAMED));
         if !new.is_empty() {

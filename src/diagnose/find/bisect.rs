@@ -1,17 +1,15 @@
 //! Finds where on a timeline the test last went from passing to failing.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
 
+use super::context::SearchContext;
 use super::finding::{FailureRates, Purpose, Suspect};
 use super::options::FindOptions;
 use super::priors;
 use super::tester::Tester;
 use super::timeline::Timeline;
-use crate::model::RelPath;
 use crate::search::{
-    ChangePoint, Conclusion, Evidence, History, Outcome, RatePrior, Tally, favouring, keep_farthest,
+    ChangePoint, Conclusion, Evidence, History, Outcome, RatePrior, Shift, Tally, favouring, keep_farthest,
 };
 
 /// How many states are tried between a start and an end that both fail.
@@ -29,6 +27,16 @@ pub(super) struct Boundary {
     pub probability: f64,
     pub evidence: Evidence,
     pub rates: FailureRates,
+}
+
+/// When [`locate`] stops.
+#[derive(Clone, Debug)]
+pub(super) enum Until {
+    /// Two neighbours pass and fail, and no run has gone against that. It may still be luck.
+    Edge,
+    /// The boundary is as likely as the options ask. The outcomes are of runs that were made on other
+    /// states, and count as runs of the states at these positions.
+    Sure(Vec<(usize, Outcome)>),
 }
 
 /// Tries the start of a timeline, and a few more states if that fails like the end.
@@ -72,12 +80,13 @@ fn tallies(tester: &Tester<'_>, line: &Timeline<'_>) -> Vec<Tally> {
 /// Searches the states from `floor` on. `None` when the failure rate is the same in all that can
 /// be tested. Earlier runs count, so asking again costs nothing unless new ones cast doubt.
 pub(super) fn locate(
+    context: &SearchContext<'_>,
     tester: &mut Tester<'_>,
     line: &Timeline<'_>,
     floor: usize,
-    named: &BTreeSet<RelPath>,
-    options: &FindOptions,
+    until: &Until,
 ) -> Result<Option<Boundary>> {
+    let (options, named) = (context.options, context.favoured());
     loop {
         let from = last_fixed(tester, line, floor, options)?;
         let states = &line.states[from..];
@@ -101,6 +110,11 @@ pub(super) fn locate(
                 engine.record(at, Outcome::Unresolved);
             }
         }
+        if let Until::Sure(borrowed) = until {
+            let in_range =
+                borrowed.iter().filter_map(|&(at, outcome)| Some((at.checked_sub(from)?, outcome)));
+            in_range.for_each(|(at, outcome)| engine.record(at, outcome));
+        }
 
         let belief = engine.belief();
         let likely = belief.at.iter().enumerate().filter(|&(_, &probability)| probability >= 0.001);
@@ -109,11 +123,13 @@ pub(super) fn locate(
             Suspect { session: step.session.clone(), step: step.number, probability }
         };
         tester.suspects = likely.map(suspect).collect();
+        let edge = belief.likeliest.filter(|shift| matches!(until, Until::Edge) && is_edge(&engine, shift));
+        let conclusion = belief.conclusion.or(edge.map(Conclusion::Change));
         // A run that is still under way may overturn the conclusion.
-        if belief.conclusion.is_some() && tester.finish_runs()? {
+        if conclusion.is_some() && tester.finish_runs()? {
             continue;
         }
-        let mut next = match belief.conclusion {
+        let mut next = match conclusion {
             Some(Conclusion::Change(shift)) => {
                 let (Some(&first), Some(&bad)) = (shift.positions.first(), shift.positions.last()) else {
                     return Ok(None);
@@ -141,6 +157,11 @@ pub(super) fn locate(
     }
 }
 
+fn is_edge(engine: &ChangePoint, shift: &Shift) -> bool {
+    let ([bad], tallies) = (&shift.positions[..], engine.tallies()) else { return false };
+    tallies[bad - 1].passes > 0 && tallies[*bad].failures > 0 && engine.evidence()[*bad].is_steady()
+}
+
 /// The engine expects one change, and would take a pass after a failure for flakiness. On a test
 /// that proves steady, this gives the last state that passes after one that fails; else `floor`.
 fn last_fixed(
@@ -155,7 +176,7 @@ fn last_fixed(
         let Some(failing) = (floor..passing).rfind(|&at| tallies[at].failures > 0) else { return Ok(floor) };
         if options.deterministic {
             return Ok(passing);
-        } else if tallies.iter().any(|tally| tally.passes > 0 && tally.failures > 0) {
+        } else if tallies.iter().any(|tally| tally.is_mixed()) {
             return Ok(floor);
         }
         let wanted = [

@@ -46,20 +46,31 @@ impl Change {
     }
 }
 
+/// A reduction that was begun at an unconfirmed boundary met a state that both passes and fails.
+#[derive(Debug, thiserror::Error)]
+#[error("the test is flaky, so the boundary may be luck")]
+pub(super) struct Premature;
+
 /// The reductions of one search, by their two states and the failures that they were made for.
 #[derive(Default)]
 pub(super) struct Reductions(FxHashMap<(TreeId, TreeId, Vec<Failure>), Change>);
 
 impl Reductions {
+    /// Unless the boundary `is_confirmed`, fails with [`Premature`] at the first sign of flakiness, since
+    /// measuring the failure rates of two states that are alike would take hundreds of runs.
     pub fn reduce(
         &mut self,
         context: &SearchContext<'_>,
         tester: &mut Tester<'_>,
         [before, after]: [TreeId; 2],
         evidence: Evidence,
+        is_confirmed: bool,
     ) -> Result<Change> {
         let key = (before, after, tester.target.failures().to_vec());
-        if let Some(known) = self.0.get(&key) {
+        // One that believed every run is void once the test proves flaky.
+        if let Some(known) =
+            self.0.get(&key).filter(|known| evidence.is_steady() || !known.evidence.is_steady())
+        {
             let evidence = if evidence.is_steady() { known.evidence } else { evidence };
             return Ok(Change { evidence, ..known.clone() });
         }
@@ -70,8 +81,14 @@ impl Reductions {
             deterministic: context.options.deterministic,
             ..ReduceOptions::default()
         };
-        let reduced =
-            reduce(context.snapshots, before, after, &options, |trees, stage| test(tester, trees, stage))?;
+        let reduced = reduce(context.snapshots, before, after, &options, |trees, stage| {
+            let tested = test(tester, trees, stage)?;
+            anyhow::ensure!(
+                is_confirmed || !trees.iter().any(|&tree| tester.tally(tree).is_mixed()),
+                Premature
+            );
+            Ok(tested)
+        })?;
         let evidence = reduced.flakiness.unwrap_or(evidence);
         let change = match reduced.stopped {
             Some(error) if error.is::<Hinted>() => {

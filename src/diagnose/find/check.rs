@@ -12,7 +12,7 @@ use super::tester::{Tester, named};
 use crate::diagnose::undo::{Undone, undo_within_lines};
 use crate::frameworks::Failure;
 use crate::model::TreeId;
-use crate::runner::{Judgement, Run, Subject};
+use crate::runner::{Judgement, MOST_SELECTED, Run, Subject};
 use crate::search::Outcome;
 
 /// What came of undoing a change on the last state.
@@ -35,7 +35,8 @@ pub(super) enum Effect {
     StillFails,
     /// The run has failures that the last state's had not.
     FailsOtherwise(Rc<Run>),
-    /// The run may still have other failures of the last state's.
+    /// The run may still have other failures of the last state's. It is a narrowed one if the whole
+    /// command was put off until those have been traced too.
     Fixes(Rc<Run>),
 }
 
@@ -51,22 +52,38 @@ pub(super) fn new_failures<'r>(
     tester: &Tester<'_>,
     run: &'r Run,
 ) -> Vec<&'r Failure> {
-    let known = tester.runs(context.last);
-    run.report.failures.iter().filter(|failure| !known.iter().any(|run| run.shows(failure))).collect()
+    run.report.failures.iter().filter(|failure| !tester.has_shown(context.last, failure)).collect()
+}
+
+/// `base` without a change. `without` is the change's later state without it.
+pub(super) fn undone(
+    context: &SearchContext<'_>,
+    change: &Change,
+    without: TreeId,
+    base: TreeId,
+) -> Result<Undone> {
+    Ok(match undo_within_lines(context.snapshots, without, change.after, base)? {
+        Undone::Clean(tree) => {
+            Undone::Clean(lock_files::restore(context.snapshots, [change.before, base, tree])?)
+        }
+        conflicts @ Undone::Conflicts(_) => conflicts,
+    })
 }
 
 /// Undoes a change on `base` and runs the test, widening the undo while it conflicts or breaks
-/// something else. If none is clean, the narrowest that could be run is reported.
+/// something else. If none is clean, the narrowest that could be run is reported. `untraced` are the other
+/// failures that are still to be searched for.
 pub(super) fn check_undo(
     context: &SearchContext<'_>,
     tester: &mut Tester<'_>,
     change: &Change,
     base: TreeId,
+    untraced: &[Failure],
 ) -> Result<Check> {
     let mut narrowest: Option<Check> = None;
     for &(extent, without) in &change.without {
-        let tree = match undo_within_lines(context.snapshots, without, change.after, base)? {
-            Undone::Clean(tree) => lock_files::restore(context.snapshots, [change.before, base, tree])?,
+        let tree = match undone(context, change, without, base)? {
+            Undone::Clean(tree) => tree,
             Undone::Conflicts(conflicts) => {
                 let obstacles = conflicts.iter().map(ToString::to_string).collect();
                 narrowest.get_or_insert(Check {
@@ -80,19 +97,19 @@ pub(super) fn check_undo(
             }
         };
         let outcome = tester.decide(Subject::tree(tree), change.evidence, context.options.least_passes())?;
+        let mut is_put_off = false;
         if outcome == Outcome::Pass {
-            // Only the whole command shows what else the undo breaks.
             tester.guilty = change.hunks.first().map(|hunk| {
                 let line = hunk.added.first().or(hunk.removed.first()).map(|(line, _)| format!(":{line}"));
                 format!("{}{}", hunk.path, line.unwrap_or_default())
             });
-            let checked = tester.observe_whole(Purpose::Verify, Subject::tree(tree));
+            let checked = check_the_rest(context, tester, tree, untraced);
             tester.guilty = None;
-            checked?;
+            is_put_off = checked?;
         }
         let runs = tester.runs(tree);
         let clean = runs.iter().find(|run| {
-            !run.is_narrowed()
+            (is_put_off || !run.is_narrowed())
                 && tester.judge(run) != Judgement::Failed
                 && new_failures(context, tester, run).is_empty()
         });
@@ -115,4 +132,27 @@ pub(super) fn check_undo(
         }
     }
     Ok(narrowest.unwrap_or_default())
+}
+
+/// Only the whole command shows what else an undo breaks. If another cause remains, that run is put
+/// off, so that one run checks all the undos. Says whether it was.
+fn check_the_rest(
+    context: &SearchContext<'_>,
+    tester: &mut Tester<'_>,
+    tree: TreeId,
+    untraced: &[Failure],
+) -> Result<bool> {
+    let are_few_tests = tester.not_run(tree, untraced).len() <= MOST_SELECTED
+        && untraced.iter().all(|failure| failure.test().is_some());
+    if tester.checks_undos_together && are_few_tests {
+        tester.observe_rest(Purpose::Verify, Subject::tree(tree), untraced)?;
+        let is_clean = |run: &Rc<Run>| run.is_narrowed() && new_failures(context, tester, run).is_empty();
+        if tester.runs(tree).iter().all(is_clean)
+            && untraced.iter().any(|failure| tester.has_shown(tree, failure))
+        {
+            return Ok(true);
+        }
+    }
+    tester.observe_whole(Purpose::Verify, Subject::tree(tree))?;
+    Ok(false)
 }

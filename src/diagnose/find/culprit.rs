@@ -7,16 +7,16 @@ use std::ops::RangeInclusive;
 
 use anyhow::{Error, Result};
 
-use super::bisect::{self, Boundary};
-use super::carried;
+use super::bisect::{self, Boundary, Until};
 use super::change::{Change, Reductions};
 use super::check::{Check, Effect, check_undo, new_failures};
 use super::context::SearchContext;
 use super::finding::{Undo, UndoExtent};
 use super::tester::Tester;
 use super::timeline::Timeline;
+use super::{carried, confirmation};
 use crate::diagnose::undo::{Undone, undo};
-use crate::frameworks::is_test_file;
+use crate::frameworks::{Failure, is_test_file};
 use crate::model::{RelPath, StateQuality, TreeId};
 use crate::runner::Target;
 use crate::search::Outcome;
@@ -63,13 +63,14 @@ pub(super) struct Explanation<'a> {
 }
 
 /// Finds what causes the tester's target. Undoing is tried on `base`: the last state without the
-/// causes that were already found for other failures.
+/// causes that were already found for other failures. `untraced` are those that are still to be searched for.
 pub(super) fn explain<'a>(
     context: &SearchContext<'a>,
     tester: &mut Tester<'a>,
     reductions: &mut Reductions,
     line: &Timeline<'a>,
     base: TreeId,
+    untraced: &[Failure],
 ) -> Explanation<'a> {
     let mut search = CulpritSearch {
         context,
@@ -80,7 +81,7 @@ pub(super) fn explain<'a>(
         notes: Vec::new(),
         pinned: Vec::new(),
     };
-    let (chain, stopped) = match search.run(line) {
+    let (chain, stopped) = match search.run(line, untraced) {
         Ok(chain) => (chain, None),
         Err(error) => (Vec::from_iter(search.lead), Some(error)),
     };
@@ -99,12 +100,12 @@ struct CulpritSearch<'s, 'a> {
 }
 
 impl<'a> CulpritSearch<'_, 'a> {
-    fn run(&mut self, line: &Timeline<'a>) -> Result<Chain<'a>> {
+    fn run(&mut self, line: &Timeline<'a>, untraced: &[Failure]) -> Result<Chain<'a>> {
         if !bisect::may_have_passed(self.tester, line)? {
             return Ok(Vec::new());
         }
         let Some(mut first) = self.deepest_break(line)? else { return Ok(Vec::new()) };
-        let mut check = self.check_undo(&first.change, self.base)?;
+        let mut check = check_undo(self.context, self.tester, &first.change, self.base, untraced)?;
         if matches!(check.result, Effect::StillFails) && !self.context.options.deterministic {
             // The good state may have passed by luck.
             self.tester.decide(
@@ -113,7 +114,8 @@ impl<'a> CulpritSearch<'_, 'a> {
                 PASSES_OF_GOOD,
             )?;
             let Some(again) = self.deepest_break(line)? else { return Ok(Vec::new()) };
-            (check, first) = (self.check_undo(&again.change, self.base)?, again);
+            (check, first) =
+                (check_undo(self.context, self.tester, &again.change, self.base, untraced)?, again);
         }
         if let Some(source) = self.search_where_it_was_made(&first, &check)? {
             return Ok(vec![source]);
@@ -154,7 +156,7 @@ impl<'a> CulpritSearch<'_, 'a> {
                 continue;
             }
             tracing::debug!(states = source.states.len(), "searching the history that the change came from");
-            let found = self.latest_break(&source);
+            let found = self.latest_break(&source, Until::Sure(Vec::new()));
             self.lead = Some((arrival.clone(), check.clone()));
             let Some(found) = found? else { continue };
             let check = self.check_undo(&found.change, self.base)?;
@@ -178,7 +180,7 @@ impl<'a> CulpritSearch<'_, 'a> {
             return Ok((first, check));
         }
         let ends = [first.change.before, line.tree(line.last())];
-        let change = self.reductions.reduce(self.context, self.tester, ends, first.change.evidence)?;
+        let change = self.reductions.reduce(self.context, self.tester, ends, first.change.evidence, true)?;
         let wider = self.check_undo(&change.only_in_part(), self.base)?;
         let is_known = line.suspects(good, bad).1 >= StateQuality::Replayed;
         Ok(if !wider.fixes() {
@@ -192,7 +194,7 @@ impl<'a> CulpritSearch<'_, 'a> {
     }
 
     fn check_undo(&mut self, change: &Change, base: TreeId) -> Result<Check> {
-        check_undo(self.context, self.tester, change, base)
+        check_undo(self.context, self.tester, change, base, &[])
     }
 
     /// Looks for further causes in the states that the chain's last change was undone on.
@@ -220,7 +222,7 @@ impl<'a> CulpritSearch<'_, 'a> {
             let line =
                 found.line.undoing(self.context.snapshots, found.change.narrowest(), found.boundary.good)?;
             self.tester.target = revealed.clone().unwrap_or_else(|| self.tester.target.clone());
-            let Some(next) = self.latest_break(&line)? else { break };
+            let Some(next) = self.latest_break(&line, Until::Sure(Vec::new()))? else { break };
             // A later test of the guilty change is no second bug.
             if revealed.is_some() && self.test_files(&next.change)?.is_some() {
                 break;
@@ -250,7 +252,7 @@ impl<'a> CulpritSearch<'_, 'a> {
 
     /// A step that only added the failing test may have found a bug that an earlier one made.
     fn deepest_break(&mut self, line: &Timeline<'a>) -> Result<Option<Break<'a>>> {
-        let Some(found) = self.latest_break(line)? else { return Ok(None) };
+        let Some(found) = self.latest_break(line, Until::Edge)? else { return Ok(None) };
         let tests = self.test_files(&found.change)?;
         let adds_test = self.adds_failing_test(&found.change);
         let mut with_test = Vec::new();
@@ -273,7 +275,7 @@ impl<'a> CulpritSearch<'_, 'a> {
         }
         for (line, pins) in with_test {
             if bisect::may_have_passed(self.tester, &line)?
-                && let Some(deeper) = self.latest_break(&line)?
+                && let Some(deeper) = self.latest_break(&line, Until::Edge)?
             {
                 let step = found.line.step(found.boundary.bad).number;
                 self.notes.push(format!(
@@ -313,13 +315,14 @@ impl<'a> CulpritSearch<'_, 'a> {
         added.any(|(_, line)| definitions.iter().any(|definition| line.contains(definition)))
     }
 
-    /// The last step that broke the test, reduced.
-    fn latest_break(&mut self, line: &Timeline<'a>) -> Result<Option<Break<'a>>> {
+    /// The last step that broke the test, reduced. `until` is where the first bisection stops.
+    fn latest_break(&mut self, line: &Timeline<'a>, mut until: Until) -> Result<Option<Break<'a>>> {
         let (mut floor, mut earlier_break) = (0, None::<RangeInclusive<usize>>);
+        if self.context.options.deterministic || !self.context.options.reduce {
+            until = Until::Sure(Vec::new());
+        }
         loop {
-            let Some(boundary) =
-                bisect::locate(self.tester, line, floor, &self.context.favoured(), self.context.options)?
-            else {
+            let Some(boundary) = bisect::locate(self.context, self.tester, line, floor, &until)? else {
                 return Ok(None);
             };
             let (before, after) = (line.tree(boundary.good), line.tree(boundary.bad));
@@ -331,11 +334,30 @@ impl<'a> CulpritSearch<'_, 'a> {
                 is_own_test: false,
                 arrival: None,
             };
-            self.lead = Some((found.clone(), Check::default()));
+            let earlier_lead = self.lead.replace((found.clone(), Check::default()));
+            if matches!(until, Until::Edge) {
+                let Self { context, tester, reductions, base, .. } = self;
+                let may_lend = boundary.evidence.is_steady() && boundary.bad == boundary.good + 1;
+                let borrowed = if may_lend {
+                    confirmation::borrowed_outcomes(context, tester, reductions, line, boundary, *base)?
+                } else {
+                    Vec::new()
+                };
+                if borrowed.is_empty() {
+                    self.lead = earlier_lead;
+                }
+                until = Until::Sure(borrowed);
+                continue;
+            }
             let runs = self.tester.records.len();
             if self.context.options.reduce {
-                found.change =
-                    self.reductions.reduce(self.context, self.tester, [before, after], boundary.evidence)?;
+                found.change = self.reductions.reduce(
+                    self.context,
+                    self.tester,
+                    [before, after],
+                    boundary.evidence,
+                    true,
+                )?;
                 self.lead = Some((found.clone(), Check::default()));
             }
             // The reduction's runs may have shown the test to be flaky, and the boundary to be luck.

@@ -10,6 +10,7 @@ mod carried;
 mod change;
 mod check;
 mod commits;
+mod confirmation;
 mod context;
 mod culprit;
 mod doubts;

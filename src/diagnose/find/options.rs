@@ -70,17 +70,25 @@ pub struct Progress<'a> {
     pub testing: &'a [u32],
     pub runs: &'a [RunRecord],
     pub suspects: &'a [Suspect],
-    /// Where the guilty lines are, once only the check with the whole command is left.
+    /// Where the guilty lines are, once only the check for what else their undo does is left.
     pub guilty: Option<&'a str>,
 }
 
 impl Progress<'_> {
+    pub fn likeliest(&self) -> Option<&Suspect> {
+        self.suspects.iter().max_by(|a, b| a.probability.total_cmp(&b.probability))
+    }
+
+    /// Such as "pricing.py:12, which came in at step 4", while the undo of those lines is checked.
+    pub fn found(&self) -> Option<String> {
+        let step = self.likeliest().map(|suspect| format!(", which came in at step {}", suspect.step));
+        Some(format!("{}{}", self.guilty?, step.unwrap_or_default()))
+    }
+
     /// Such as "testing step 12".
     pub fn doing(&self) -> String {
-        if let Some(place) = self.guilty {
-            let likeliest = self.suspects.iter().max_by(|a, b| a.probability.total_cmp(&b.probability));
-            let step = likeliest.map(|suspect| format!(", from step {}", suspect.step)).unwrap_or_default();
-            return format!("found {place}{step}; checking the undo with the whole command");
+        if let Some(found) = self.found() {
+            return format!("found {found}; checking the undo");
         }
         let steps = self.testing.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
         match self.purpose {

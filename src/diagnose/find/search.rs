@@ -6,11 +6,11 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::change::Reductions;
-use super::check::Effect;
+use super::check::{Effect, new_failures};
 use super::commits::{self, Reach};
 use super::context::SearchContext;
 use super::culprit::{self, Chain};
-use super::finding::{Finding, Purpose, TracedFile};
+use super::finding::{Classification, Finding, Purpose, TracedFile};
 use super::options::{FindOptions, Progress};
 use super::past::Past;
 use super::tester::{StartOver, Tester, named};
@@ -112,6 +112,7 @@ struct Search<'s, 'a> {
 
 impl<'a> Search<'_, 'a> {
     fn run(&mut self) -> Result<()> {
+        self.repeat_last_state()?;
         if self.search_the_record()? {
             return Ok(());
         }
@@ -120,6 +121,18 @@ impl<'a> Search<'_, 'a> {
         if self.finding.culprit.is_none() {
             self.finding.pinned = pins::given_pins(self.context, &whole)?;
             baseline::answer_without_step(self.context, self.tester, failing_commit, self.finding)?;
+        }
+        Ok(())
+    }
+
+    /// A second run shows which of several failures come every time. The trial of a selection is one.
+    fn repeat_last_state(&mut self) -> Result<()> {
+        let SearchContext { options, failed, last, .. } = self.context;
+        if failed.report.failures.len() > 1 && !options.any_failure && !options.deterministic {
+            self.tester.prepare(Purpose::Search)?;
+            if self.tester.runs(*last).len() == 1 {
+                self.tester.observe(Purpose::Search, std::slice::from_ref(&failed.subject))?;
+            }
         }
         Ok(())
     }
@@ -133,8 +146,11 @@ impl<'a> Search<'_, 'a> {
             for (line, pins) in
                 pins::pinnings(self.context, self.tester, &Timeline::new(&past.steps[start..]))?
             {
-                let is_old = |failure| self.tester.runs(line.tree(0)).iter().any(|run| run.shows(failure));
-                if !self.context.failed.report.failures.iter().all(is_old) {
+                let failures = &self.context.failed.report.failures;
+                if self.tester.tally(line.tree(0)).failures > 0 {
+                    self.tester.observe_rest(Purpose::Search, line.subject(0), failures)?;
+                }
+                if !failures.iter().all(|failure| self.tester.has_shown(line.tree(0), failure)) {
                     if self.search_line(&line, pins)? {
                         return Ok(true);
                     }
@@ -178,46 +194,65 @@ impl<'a> Search<'_, 'a> {
         Ok(is_found)
     }
 
-    /// The failures of the last state. Those that the start has too come last, as do those that do
-    /// not come every time.
-    fn failures_in_order(&mut self, line: &Timeline<'a>) -> Result<Vec<Failure>> {
-        let SearchContext { options, failed, last, .. } = self.context;
-        let mut failures = failed.report.failures.clone();
-        if options.any_failure {
-            failures.truncate(1);
+    /// Puts last the failures that the start has too, and those that do not come every time.
+    fn sort(&mut self, failures: &mut [Failure], line: &Timeline<'a>) -> Result<()> {
+        let (start, last) = (line.tree(0), self.context.last);
+        let has_old =
+            self.context.failed.report.failures.iter().any(|failure| self.tester.has_shown(start, failure));
+        // Old failures can be so many that narrowed runs did not sort them all from the new ones.
+        if failures.len() > 1 && has_old && !self.tester.not_run(start, failures).is_empty() {
+            self.tester.observe_whole(Purpose::Search, line.subject(0))?;
         }
-        if failures.len() > 1 {
-            if !options.deterministic && self.tester.runs(*last).len() == 1 {
-                self.tester.observe(Purpose::Search, &[line.subject(line.last())])?;
-            }
-            // Old failures can be so many that a narrowed run did not sort them all from the new ones.
-            let start = self.tester.runs(line.tree(0));
-            let is_sorted = |failure: &Failure| start.iter().any(|run| run.covers(failure));
-            if self.tester.tally(line.tree(0)).failures > 0 && !failures.iter().all(is_sorted) {
-                self.tester.observe_whole(Purpose::Search, line.subject(0))?;
-            }
-            let shown = |tree, failure: &Failure| {
-                self.tester.runs(tree).iter().filter(|run| run.shows(failure)).count()
-            };
-            failures.sort_by_key(|failure| {
-                (shown(line.tree(0), failure) > 0, std::cmp::Reverse(shown(*last, failure)))
-            });
-        }
-        Ok(failures)
+        failures.sort_by_key(|failure| {
+            let times = self.tester.runs(last).iter().filter(|run| run.shows(failure)).count();
+            (self.tester.has_shown(start, failure), std::cmp::Reverse(times))
+        });
+        Ok(())
     }
 
     /// Traces each failure of the last state to its cause. Says whether any had one.
     fn trace_failures(&mut self, line: &Timeline<'a>) -> Result<bool> {
-        let failed: &Rc<Run> = &self.context.failed;
-        let mut open = self.failures_in_order(line)?;
+        let mut unchecked = Vec::new();
+        let traced = self.trace_each(line, &mut unchecked).and_then(|()| self.check_together(&unchecked));
+        if traced.is_err() && !unchecked.is_empty() {
+            let Finding { culprit, other_causes, classification, .. } = self.finding;
+            culprit.iter_mut().chain(other_causes).for_each(|cause| cause.undo_fixes = false);
+            if *classification == Classification::ConfirmedFirstRegression {
+                *classification = Classification::ProbableFirstRegression;
+            }
+        }
+        traced.map(|()| self.finding.culprit.is_some())
+    }
+
+    /// Adds to `unchecked` the failures that only narrowed runs have shown to be fixed.
+    fn trace_each(&mut self, line: &Timeline<'a>, unchecked: &mut Vec<Failure>) -> Result<()> {
+        let SearchContext { options, failed, .. } = self.context;
+        let mut open = failed.report.failures.clone();
+        if options.any_failure {
+            open.truncate(1);
+        }
         let (mut unexplained, mut searches) = (Vec::new(), 0);
         while !open.is_empty() && searches < MOST_SEARCHES {
+            if searches > 0 && open.len() > 1 {
+                self.tester.observe_rest(Purpose::Search, line.subject(0), &open)?;
+            }
+            self.sort(&mut open, line)?;
             let failure = open.remove(0);
-            self.tester.target =
-                first_run::target(self.context.options, failed, std::slice::from_ref(&failure));
+            self.tester.target = first_run::target(options, failed, std::slice::from_ref(&failure));
             let runs = self.tester.records.len();
-            let explanation =
-                culprit::explain(self.context, self.tester, &mut self.reductions, line, self.reverted);
+            let untraced: Vec<Failure> = open
+                .iter()
+                .filter(|failure| !self.tester.has_shown(line.tree(0), failure))
+                .cloned()
+                .collect();
+            let explanation = culprit::explain(
+                self.context,
+                self.tester,
+                &mut self.reductions,
+                line,
+                self.reverted,
+                &untraced,
+            );
             explanation.notes.into_iter().for_each(|note| self.finding.note(note));
             self.finding.pinned.extend(explanation.pinned);
             if let Some(error) = explanation.stopped {
@@ -235,19 +270,52 @@ impl<'a> Search<'_, 'a> {
                 continue;
             };
             let (bad, good) = (found.line.tree(found.boundary.bad), found.line.tree(found.boundary.good));
-            let shown = |tree, failure: &Failure| self.tester.runs(tree).iter().any(|run| run.shows(failure));
+            if !check.fixes() {
+                self.tester.observe_rest(Purpose::Search, found.line.subject(found.boundary.bad), &open)?;
+                self.tester.observe_rest(Purpose::Search, found.line.subject(found.boundary.good), &open)?;
+            }
+            let tester = &*self.tester;
             let is_explained = |failure: &mut Failure| match &check.result {
-                Effect::Fixes(run) => Target::among(failed, vec![failure.clone()]).is_gone_in(run),
-                _ => shown(bad, failure) && !shown(good, failure),
+                Effect::Fixes(run) if run.is_narrowed() => {
+                    let tree = run.subject.tree;
+                    !tester.has_shown(tree, failure)
+                        && tester.runs(tree).iter().any(|run| is_gone(failed, failure, run))
+                }
+                Effect::Fixes(run) => is_gone(failed, failure, run),
+                _ => tester.has_shown(bad, failure) && !tester.has_shown(good, failure),
             };
             let explained: Vec<Failure> =
                 std::iter::once(failure).chain(open.extract_if(.., is_explained)).collect();
             self.add_causes(&explanation.chain, &explained)?;
+            if matches!(&check.result, Effect::Fixes(run) if run.is_narrowed()) {
+                unchecked.extend(explained);
+            }
             self.finding.unexplained = named(unexplained.iter().chain(&open));
         }
         let any = self.finding.culprit.is_some();
         self.finding.unexplained = if any { named(unexplained.iter().chain(&open)) } else { Vec::new() };
-        Ok(any)
+        Ok(())
+    }
+
+    /// Runs the whole command without all the causes, unless the last one's check did. If the undos
+    /// break something or leave a `fixed` failure there, the search starts over and checks each alone.
+    fn check_together(&mut self, fixed: &[Failure]) -> Result<()> {
+        if fixed.is_empty() {
+            return Ok(());
+        }
+        let failed = &self.context.failed;
+        self.tester.target = Target::among(failed, fixed.to_vec());
+        self.tester.observe_whole(Purpose::Verify, Subject::tree(self.reverted))?;
+        let is_clean = |run: &Rc<Run>| {
+            !run.is_narrowed()
+                && fixed.iter().all(|failure| is_gone(failed, failure, run))
+                && new_failures(self.context, self.tester, run).is_empty()
+        };
+        if !self.tester.runs(self.reverted).iter().any(is_clean) {
+            self.tester.checks_undos_together = false;
+            return Err(StartOver.into());
+        }
+        Ok(())
     }
 
     fn add_causes(&mut self, chain: &Chain<'a>, failures: &[Failure]) -> Result<()> {
@@ -263,4 +331,9 @@ impl<'a> Search<'_, 'a> {
         }
         answer::add_causes(self.context, self.finding, chain, failures)
     }
+}
+
+/// Whether `run` shows that one of the failures of `failed` is not in its state.
+fn is_gone(failed: &Run, failure: &Failure, run: &Run) -> bool {
+    Target::among(failed, vec![failure.clone()]).is_gone_in(run)
 }

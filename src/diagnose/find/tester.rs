@@ -9,7 +9,7 @@ use super::finding::{Purpose, RunRecord, Suspect};
 use super::options::{FindOptions, Progress, Stability};
 use super::priors::Priors;
 use crate::frameworks::Failure;
-use crate::model::TreeId;
+use crate::model::{TestId, TreeId};
 use crate::runner::{Judgement, Policy, Revision, Run, RunLog, Sandboxes, Subject, Target};
 use crate::search::{Evidence, Outcome, Tally};
 use crate::secrets::redact;
@@ -28,8 +28,10 @@ pub(super) struct Tester<'a> {
     /// One for each run of the log.
     pub records: Vec<RunRecord>,
     pub suspects: Vec<Suspect>,
-    /// Where the guilty lines are, for whoever watches the last check.
+    /// Where the guilty lines are, for whoever watches their undo being checked.
     pub guilty: Option<String>,
+    /// Whether the undos of several causes may share one run of the whole command. Off once that has misled.
+    pub checks_undos_together: bool,
     pub priors: Priors<'a>,
     log: RunLog<Sandboxes<'a>>,
     /// The last state, while all that is known of it is that some suspected tests fail there.
@@ -56,6 +58,7 @@ impl<'a> Tester<'a> {
             records,
             suspects,
             guilty,
+            checks_undos_together: true,
             priors,
             log,
             partly_known,
@@ -74,7 +77,7 @@ impl<'a> Tester<'a> {
         self.report_progress(last);
         let tried = self.log.try_tests(last.clone(), &tests);
         self.record_new_runs();
-        let Some(run) = tried?.filter(|run| run.is_narrowed()) else { return Ok(None) };
+        let Some(run) = tried? else { return Ok(None) };
         self.partly_known = Some(last.clone());
         Ok(Some(run))
     }
@@ -142,6 +145,31 @@ impl<'a> Tester<'a> {
         self.wait().map(drop)
     }
 
+    /// Runs the tests of those `failures` that no run of the state has included, or the first few of them.
+    pub fn observe_rest(&mut self, purpose: Purpose, subject: Subject, failures: &[Failure]) -> Result<()> {
+        self.finish_runs()?;
+        let rest = self.not_run(subject.tree, failures).into_iter().filter_map(Failure::test);
+        let tests: Vec<TestId> = rest.cloned().collect();
+        if tests.is_empty() {
+            return Ok(());
+        }
+        self.purpose = purpose;
+        self.report_progress(&subject);
+        let ran = self.log.run_tests(subject, &tests);
+        self.record_new_runs();
+        ran.map(drop)
+    }
+
+    /// Those of `failures` that no run of a state has included.
+    pub fn not_run<'f>(&self, tree: TreeId, failures: &'f [Failure]) -> Vec<&'f Failure> {
+        failures.iter().filter(|failure| !self.runs(tree).iter().any(|run| run.covers(failure))).collect()
+    }
+
+    /// Whether any run of a state showed `failure`.
+    pub fn has_shown(&self, tree: TreeId, failure: &Failure) -> bool {
+        self.runs(tree).iter().any(|run| run.shows(failure))
+    }
+
     /// Runs the whole command on a state, unless that has been done. Fails with [`StartOver`] if it
     /// contradicts the narrowed runs, which then no longer count.
     pub fn observe_whole(&mut self, purpose: Purpose, subject: Subject) -> Result<()> {
@@ -190,7 +218,7 @@ impl<'a> Tester<'a> {
     }
 
     /// Finds the tests to run for the current target, if it is a new one.
-    fn prepare(&mut self, purpose: Purpose) -> Result<()> {
+    pub fn prepare(&mut self, purpose: Purpose) -> Result<()> {
         self.finish_runs()?;
         self.purpose = Purpose::Search;
         let narrowed = self.log.narrow(&self.target);
@@ -246,14 +274,16 @@ impl<'a> Tester<'a> {
                 }
                 _ => (None, false),
             };
+            let is_included = self.target.failures().iter().any(|failure| run.covers(failure));
+            let target = if is_included { &self.target } else { &Target::any() };
             self.records.push(RunRecord {
                 purpose: self.purpose,
                 step: step_number(&run.subject),
                 session,
                 is_altered,
                 narrowed: run.is_narrowed(),
-                target: if let [only] = self.target.failures() { named([only]).pop() } else { None },
-                verdict: self.log.judge(run, &self.target).verdict(),
+                target: if let [only] = target.failures() { named([only]).pop() } else { None },
+                verdict: self.log.judge(run, target).verdict(),
                 exit_code: run.exit_code(),
                 started_at: run.started_at,
                 seconds: run.duration.as_secs_f64(),

@@ -52,8 +52,7 @@ fn is_fix(context: &SearchContext<'_>, tester: &mut Tester<'_>, [today, tree]: [
         return Ok(true);
     }
     tester.observe_whole(Purpose::Verify, Subject::tree(today))?;
-    let is_old =
-        |failure| !context.failed.shows(failure) && tester.runs(today).iter().any(|run| run.shows(failure));
+    let is_old = |failure| !context.failed.shows(failure) && tester.has_shown(today, failure);
     Ok(tester.target.is_gone_in(&run) && run.report.failures.iter().all(is_old))
 }
 

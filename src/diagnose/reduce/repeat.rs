@@ -77,7 +77,7 @@ impl<'a, 'b> Judge<'a, 'b> {
         for (tree, run) in trees.iter().zip(runs) {
             let tally = self.tallies.entry(*tree).or_default();
             tally.add(run.outcome);
-            self.is_flaky |= tally.passes > 0 && tally.failures > 0;
+            self.is_flaky |= tally.is_mixed();
             self.errors.extend((run.outcome == Outcome::Unresolved).then_some((*tree, run.output)));
         }
         if self.is_flaky == was_flaky { Ok(()) } else { Err(Halt::Flaky) }

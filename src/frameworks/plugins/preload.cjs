@@ -108,6 +108,26 @@ function nodeTestFile() {
   if (selected.namesIn(process.argv[1] ?? "").length === 0) process.exit(0);
 }
 
+/**
+ * Whether this is a linter, formatter or type checker that will write nothing, in a run of a few
+ * JavaScript tests. A `test` script often starts with those, and they take longer than the tests.
+ * @param {string} program
+ */
+function isNeedlessCheck(program) {
+  /** @type {Record<string, string[]>} */
+  const needs = {
+    biome: ["check", "ci", "lint"],
+    prettier: ["--check", "-c", "--list-different", "-l"],
+    tsc: ["--noEmit"],
+    "vue-tsc": ["--noEmit"],
+  };
+  const isLinter = ["eslint", "oxlint", "standard", "stylelint", "xo"].includes(program);
+  if (!isLinter && !(Object.hasOwn(needs, program) && has(...(needs[program] ?? [])))) return false;
+  if (process.argv.some((word) => /^(?:--fix|--write|--apply|-w$)/.test(word))) return false;
+  const { selection } = require("./results.cjs");
+  return ["jest", "vitest", "mocha", "node"].some((framework) => selection(framework)?.tests.length);
+}
+
 if (process.env.AGENTCOV_EVENTS) {
   const program = basename(process.argv[1] ?? "").replace(/\.[cm]?js$/, "");
   if (process.env.NODE_TEST_CONTEXT) nodeTestFile();
@@ -115,4 +135,5 @@ if (process.env.AGENTCOV_EVENTS) {
   else if (program === "jest") jest();
   else if (program === "vitest") vitest();
   else if (program === "mocha" || program === "_mocha") mocha();
+  else if (isNeedlessCheck(program)) process.exit(0);
 }

@@ -156,14 +156,14 @@ fn a_stopped_search_says_so_and_marks_no_line_that_it_has_not_narrowed_down() {
     ");
     assert_eq!(find(&here, &stopped)["culprit"]["hunks"], json!([]));
     here.run(&["agentbisect", "revert"]).exits(1);
-    insta::assert_snapshot!(answer(&here, &[TEST, "--deterministic", "--good", "4", "--bad", "8", "--max-runs", "2"]), @r"
+    insta::assert_snapshot!(answer(&here, &[TEST, "--deterministic", "--good", "4", "--bad", "8", "--max-runs", "3"]), @r"
     The search was stopped. So far: no step can be named
 
     Failure   t.py::a
     So far    The break is in steps 5 to 8, with a probability of 99%.
 
     Result    INCONCLUSIVE
-              The search stopped at its limit of 2 runs, which `--max-runs` raises.
+              The search stopped at its limit of 3 runs, which `--max-runs` raises.
     --- exit 1
     ");
 }

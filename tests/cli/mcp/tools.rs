@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Client, TEST, broken_shop};
 use crate::support::{Place, numbered};
+use crate::verdicts::{HALF_DONE, PYTHON, session, whole_runs};
 
 /// A call from the session `session`, between the hooks that Claude Code would fire.
 fn hooked(place: &Place, client: &mut Client, session: &str, tool: &str, arguments: Value) -> Value {
@@ -56,6 +57,14 @@ fn an_agent_reverts_its_own_bug_and_that_is_one_step() {
     assert_eq!(call("bisect", json!({"test_command": TEST}))["classification"], "NO_REGRESSION");
     call("revert", json!({"undo": true}));
     assert_eq!(place.read("tax.py"), "rate = 2\n");
+}
+
+#[test]
+fn a_search_is_narrowed_and_the_next_one_remembers_the_failing_test() {
+    let place = session(&PYTHON, &HALF_DONE);
+    let mut client = Client::new(&place);
+    let mut search = || whole_runs(&client.call("bisect", json!({"test_command": "python3 -m unittest"})));
+    assert_eq!([search(), search()], [2, 1]);
 }
 
 #[test]
