@@ -23,6 +23,11 @@ impl Link {
     fn is_check(&self) -> bool {
         matches!(self.kind, CommandKind::Check | CommandKind::Tests)
     }
+
+    /// TypeScript's checker is also its compiler.
+    fn is_needless_for_tests(&self) -> bool {
+        self.kind == CommandKind::Check && (!self.text.contains("tsc") || self.text.contains("--noEmit"))
+    }
 }
 
 impl Chain {
@@ -50,7 +55,7 @@ impl Chain {
     /// The same links, with the linters and type checkers doing nothing. `None` if no tests would be left.
     pub fn only_tests(&self) -> Option<Self> {
         let kept = |link: &Link| Link {
-            text: if link.kind == CommandKind::Check { "true".into() } else { link.text.clone() },
+            text: if link.is_needless_for_tests() { "true".into() } else { link.text.clone() },
             kind: link.kind,
         };
         let has_tests = self.links.iter().any(|link| link.kind == CommandKind::Tests);
