@@ -121,7 +121,7 @@ def dashboard(case: Case) -> Rows:
             yield f"Dashboard: `{endpoint}`", page.ask("GET", endpoint, fields)
         start = time.perf_counter()
         page.ask("POST", "search", session | {"command": case.test})
-        while page.ask("GET", "pulse", {}) and page.answer["search"]["is_running"]:
+        while page.ask("GET", "pulse", {}) and page.answer["running"]:
             time.sleep(0.05)
         yield "Dashboard: a search", Cost(time.perf_counter() - start)
         page.ask("GET", "overview", {})
