@@ -135,7 +135,7 @@ def capture(jj: Path, place: Place, names: list[str], luck: random.Random) -> It
         work.call("edit").act()
         return place.seconds(*words)
 
-    yield Row("First `snapshot`", "`jj git init` and its first", by_turns(afresh, jj_afresh, 3), 0.5)
+    yield Row("First `snapshot`", "`jj git init` and its first", by_turns(afresh, jj_afresh, 7), 0.5)
     theirs = partial(changed, jj, "util", "snapshot")
     yield Row("`snapshot` of one change", "`jj util snapshot`", by_turns(partial(changed, "agentbisect", "snapshot"), theirs, 21), 0.5)
     yield Row("Both hooks of a command", "`jj util snapshot`", by_turns(partial(timed_call, work, "claude", "shell"), theirs, 21), 0.5)
