@@ -18,8 +18,8 @@ from work import WORDS, Work, hook, make_project
 CASES = ["1:199", "8:59:3", "60:19"]
 VERSIONS_IN_A_TURN = 5
 MAX_COPIES = 1.5
-# Until `gc`, any store may have 2 MiB of small loose objects, and a disk block for each of their 256 folders.
-SLACK_BYTES = (2 << 20) + 256 * 4096
+# Until `gc`, any store may have this much in small loose objects.
+SLACK_BYTES = 2 << 20
 MAX_PEAK_BYTES = 500e6
 
 
