@@ -158,7 +158,7 @@ fn assert_links_stay_in(top: &Path, folder: &Path) {
 /// Whatever got into the store must leave every command working.
 fn use_record(workspace: &mut Workspace) {
     let everything = Query::default();
-    for format in [Format::Json(agentcov::report::json::Detail::Bounded), Format::Html] {
+    for format in [Format::Json(agentcov::report::json::Detail::Bounded), Format::Html(Default::default())] {
         app::reports::write(workspace, &everything, format, Some(".agentcov/report.html".as_ref())).unwrap();
     }
     app::blind_edits::blind_edits(workspace, &everything, true).unwrap();
