@@ -120,7 +120,8 @@ fn the_culprit_reaches_a_log_before_the_last_whole_run() {
     let here = session(&PYTHON, &HALF_DONE);
     here.sh(&format!("agentbisect find 'echo run >> ~/log; {UNITTEST}' 2>> ~/log"));
     assert!(
-        here.read("../log").ends_with("run\nFound z:1, which came in at step 3. Checking the undo...\nrun\n")
+        here.read("../log")
+            .ends_with("run\nFound z:1 in the snapshot of step 3. Checking the undo...\nrun\n")
     );
     assert_eq!(here.read("../log").matches("Found").count(), 1);
 }

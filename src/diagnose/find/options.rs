@@ -79,9 +79,9 @@ impl Progress<'_> {
         self.suspects.iter().max_by(|a, b| a.probability.total_cmp(&b.probability))
     }
 
-    /// Such as "pricing.py:12, which came in at step 4", while the undo of those lines is checked.
+    /// Such as "pricing.py:12 in the snapshot of step 4", while the undo of those lines is checked.
     pub fn found(&self) -> Option<String> {
-        let step = self.likeliest().map(|suspect| format!(", which came in at step {}", suspect.step));
+        let step = self.likeliest().map(|suspect| format!(" in the snapshot of step {}", suspect.step));
         Some(format!("{}{}", self.guilty?, step.unwrap_or_default()))
     }
 
