@@ -4,6 +4,7 @@
 mod files;
 mod javascript;
 mod jobs;
+mod patches;
 mod record;
 mod rollout;
 mod script;

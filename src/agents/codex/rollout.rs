@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::files::folder_in;
 use super::jobs::{OpenJobs, Yielded};
+use super::patches;
 use super::record::{Payload, Record, TokenCount, Usage};
 use super::script::{Inner, Script};
 use super::tools::{self, Chunk};
@@ -364,7 +365,9 @@ impl Rollout {
             "UserMessage" => return self.prompt(&item.text(), out),
             "task_complete" | "turn_aborted" => return self.end_turn(out),
             "FileChange" | "patch_apply_end" => match (self.pending.get_mut(id), item.edits()) {
-                (Some(call), Some(edits)) => return call.action = Action::Edit(edits),
+                (Some(call), Some(edits)) => {
+                    return call.action = Action::Edit(patches::completed(edits, &call.action, &call.cwd));
+                }
                 (None, edits) if from_script => {
                     ("apply_patch".to_owned(), edits.map_or(Action::Opaque, Action::Edit), String::new())
                 }
@@ -395,7 +398,7 @@ impl Rollout {
         };
         if let Some(script) = self.scripts.last_mut() {
             let call = Call { output: Output::Seen(returned), ..call };
-            script.items.push(Inner { call, ended: out.at, recovered: None });
+            script.add_item(call, out.at);
         } else {
             // It outlived its script. Keep what was printed of it so far, for none will come later.
             let shown = printed::by_content(&self.unowned, &[&returned, ""]).swap_remove(0);

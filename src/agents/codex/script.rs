@@ -6,6 +6,7 @@
 use serde_json::Value;
 
 use super::javascript::{self, ToolCall};
+use super::patches;
 use super::tools::{self, Chunk};
 use crate::agents::shared::printed;
 use crate::model::{Action, Call, Output, Timestamp, path};
@@ -16,8 +17,10 @@ pub struct Script {
     /// Set once it has yielded; the model then goes on with `wait`.
     pub cell: Option<String>,
     pub parts: Vec<String>,
-    pub items: Vec<Inner>,
+    items: Vec<Inner>,
     spelled: Vec<ToolCall>,
+    /// How many of `spelled` come before the next patch to be recorded.
+    passed: usize,
 }
 
 /// A call that a script made.
@@ -37,7 +40,29 @@ impl Script {
             parts: Vec::new(),
             items: Vec::new(),
             spelled: javascript::tool_calls(source),
+            passed: 0,
         }
+    }
+
+    /// Takes an inner call that was recorded as an item.
+    pub fn add_item(&mut self, mut call: Call, ended: Timestamp) {
+        if let Action::Edit(edits) = &mut call.action
+            && let Some((asked, cwd)) = self.next_patch()
+        {
+            *edits = patches::completed(std::mem::take(edits), &asked, &cwd);
+        }
+        self.items.push(Inner { call, ended, recovered: None });
+    }
+
+    /// The next patch in the script's text, and its folder. One that the script computes is opaque.
+    fn next_patch(&mut self) -> Option<(Action, String)> {
+        self.spelled[self.passed..].iter().find_map(|ToolCall { tool, input }| {
+            self.passed += 1;
+            let input = input.as_ref().unwrap_or(&Value::Null);
+            let action = tools::action(tool, input);
+            (tool == "apply_patch" || matches!(action, Action::Edit(_)))
+                .then(|| (action, path::join(&self.outer.cwd, input["workdir"].as_str().unwrap_or_default())))
+        })
     }
 
     /// Takes one result of the script, and tells whether it was the last.

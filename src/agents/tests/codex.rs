@@ -374,3 +374,66 @@ fn a_hook_takes_other_spellings_and_doubts_what_a_script_was_given() {
         json!({"tool_name": "Bash", "tool_input": "cat a.py", "tool_use_id": "exec-1", "tool_response": "x"});
     assert_eq!(hooked("codex", inner).output, Output::Unconfirmed("x".into()));
 }
+
+fn patched(id: &str, changes: Value) -> Value {
+    event(json!({"type": "patch_apply_end", "call_id": id, "success": true, "changes": changes}))
+}
+
+/// What the call's patches make of one file.
+fn after_patches(call: &Call, file: &str, content: &str) -> String {
+    let Action::Edit(edits) = &call.action else { panic!("{call:?}") };
+    let own = edits.iter().filter(|edit| edit.path.ends_with(file));
+    String::from_utf8(own.fold(content.into(), |text: Vec<u8>, edit| edit.change.apply(&text).unwrap()))
+        .unwrap()
+}
+
+#[test]
+fn every_section_of_a_patch_counts_although_only_a_files_last_is_recorded() {
+    let section = |file: &str, old: &str, new: &str| format!("*** Update File: {file}\n@@\n-{old}\n+{new}\n");
+    let sections =
+        [section("a.py", "1", "one"), section("b.py", "x", "y"), section("/shop/a.py", "2", "two")];
+    let patch = format!("*** Begin Patch\n{}*** End Patch", sections.concat());
+    let update = |diff: &str| json!({"type": "update", "unified_diff": diff});
+    let changes = json!({"/shop/a.py": update("@@ -2 +2 @@\n-2\n+two\n"), "/shop/b.py": update("@@ -2 +2 @@\n-x\n+y\n")});
+    let command = format!("cd /shop && apply_patch <<'E'\n{patch}\nE");
+    let script = format!("await tools.apply_patch(computed()); await tools.apply_patch({})", json!(patch));
+    for mode in ["legacy", "paginated"] {
+        let reading = session(
+            json!({"history_mode": mode}),
+            &[
+                call("a", "apply_patch", json!(patch)),
+                patched("a", changes.clone()),
+                output("a", "Success."),
+                call("b", "exec_command", json!({"cmd": command, "workdir": "lib"})),
+                patched("b", changes.clone()),
+                output("b", "Success."),
+                call("c", "exec", json!(script)),
+                patched("exec-1", changes.clone()),
+                patched("exec-2", changes.clone()),
+                printed("c", "completed", &[]),
+            ],
+        );
+        let after = |file, content| -> Vec<_> {
+            calls(&reading).iter().map(|call| after_patches(call, file, content)).collect()
+        };
+        assert_eq!(after("a.py", "1\n2\n"), ["one\ntwo\n", "one\ntwo\n", "1\ntwo\n", "one\ntwo\n"]);
+        // A file with one section keeps the recorded line numbers.
+        assert_eq!(after("b.py", "x\nx\n"), ["x\ny\n"; 4]);
+    }
+    let payload = json!({"hook_event_name": "PostToolUse", "session_id": "s", "cwd": "/shop",
+        "tool_name": "apply_patch", "tool_input": {"command": patch}, "tool_response": "Success."});
+    assert_eq!(after_patches(&hooked("codex", payload), "a.py", "1\n2\n"), "one\ntwo\n");
+}
+
+#[test]
+fn a_file_is_deleted_before_another_takes_its_name() {
+    let patch =
+        "*** Begin Patch\n*** Delete File: b.py\n*** Update File: a.py\n*** Move to: b.py\n*** End Patch";
+    let changes = json!({"/shop/a.py": {"type": "update", "unified_diff": "", "move_path": "/shop/b.py"},
+        "/shop/b.py": {"type": "delete"}});
+    let reading = session(
+        json!({}),
+        &[call("a", "apply_patch", json!(patch)), patched("a", changes), output("a", "Success.")],
+    );
+    assert_eq!(story(&reading), ["a: edit /shop/b.py /shop/a.py => Success."]);
+}
