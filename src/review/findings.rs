@@ -154,8 +154,7 @@ fn weakened_tests(record: Recording<'_>, branch: &Branch, present: TreeId) -> Re
         .iter()
         .map(|(path, sides)| (*path, sides.each_ref().map(|text| TestFile::parse(text))))
         .collect();
-    let mut kept = Kept::default();
-    parsed.iter().for_each(|(_, [old, new])| kept.add(old, new));
+    let kept = Kept::of(&parsed.iter().map(|(_, sides)| sides.each_ref()).collect::<Vec<_>>());
     let mut findings = Vec::new();
     for (path, [old, new]) in &parsed {
         findings.extend(weakenings(old, new, &kept).into_iter().map(|Weakening { line, message }| Finding {

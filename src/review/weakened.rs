@@ -5,10 +5,10 @@
 
 use std::borrow::Cow;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::frameworks::pattern;
-use crate::history::text::{Comparison, Tolerance, line_key};
+use crate::history::text::{Comparison, Tolerance, line_key, weight};
 use crate::model::split_lines;
 
 #[derive(Debug, PartialEq)]
@@ -66,22 +66,116 @@ impl<'a> TestFile<'a> {
         let next = self.tests.get(after).filter(|(line, _)| (number..*line).all(is_decorator));
         next.or(self.tests[..after].last()).map(|(_, name)| name.as_str())
     }
+
+    fn bodies(&self) -> impl Iterator<Item = Body<'_>> {
+        let last = self.lines.len() as u32;
+        let skips = (1..=last).filter(|number| is_skip(self.line(*number)));
+        let skipped: FxHashSet<_> = skips.filter_map(|number| self.test_at(number)).collect();
+        let depth = |number: u32| self.line(number).len() - self.line(number).trim_start().len();
+        let is_blank = |number: u32| self.line(number).trim().is_empty();
+        self.tests.iter().enumerate().map(move |(index, (first, name))| {
+            let next = self.tests.get(index + 1).map_or(last + 1, |(line, _)| *line);
+            // A helper may stand between two tests.
+            let is_inside =
+                |number: &u32| is_blank(*number) || !is_blank(number - 1) || depth(*number) > depth(*first);
+            let below = (first + 1..next).take_while(is_inside).map(|number| self.line(number));
+            let beside = ["=>", "{"].iter().find_map(|start| Some(self.line(*first).split_once(start)?.1));
+            let code = beside.into_iter().chain(below).filter(|line| !is_comment_or_blank(line));
+            Body {
+                name,
+                assertions: code.clone().filter(|line| is_assertion(line)).count(),
+                lines: code
+                    .map(|line| (key(line), weight(line.as_bytes())))
+                    .filter(|line| line.1 > 0)
+                    .collect(),
+                is_skipped: skipped.contains(name.as_str()),
+            }
+        })
+    }
+}
+
+/// What a test does, apart from its name.
+struct Body<'a> {
+    name: &'a str,
+    /// The weight of each line, by its key.
+    lines: FxHashMap<u64, usize>,
+    assertions: usize,
+    is_skipped: bool,
+}
+
+impl Body<'_> {
+    /// Lighter lines than this, such as `pass` or `assert True`, could be any test's.
+    const LEAST_OWN_WEIGHT: usize = 12;
+
+    /// Whether `new` has most of this test, and most of the lines that set it apart, and checks no less.
+    fn lives_on_in(&self, new: &Body<'_>, own_lines: &[u64]) -> bool {
+        let is_kept = |line: &&u64| new.lines.contains_key(line);
+        let weigh = |line: &u64| self.lines[line];
+        let own_kept: usize = own_lines.iter().filter(is_kept).map(weigh).sum();
+        let kept: usize = self.lines.keys().filter(is_kept).map(weigh).sum();
+        own_kept >= Self::LEAST_OWN_WEIGHT
+            && own_kept * 2 > own_lines.iter().map(weigh).sum()
+            && kept * 2 > self.lines.values().sum()
+            && new.assertions >= self.assertions
+            && (self.is_skipped || !new.is_skipped)
+    }
 }
 
 /// What the new side of the whole diff has, so that what only moved is not missed from where it was.
 #[derive(Default)]
 pub struct Kept {
+    /// By their names on either side.
     tests: FxHashSet<String>,
+    /// The added tests that are old ones under other names.
+    new_names: FxHashSet<String>,
     lines: FxHashSet<u64>,
 }
 
 impl Kept {
-    pub fn add(&mut self, old: &TestFile<'_>, new: &TestFile<'_>) {
-        self.tests.extend(new.tests.iter().map(|(_, name)| name.clone()));
-        let added =
-            Comparison::new(old.bytes, new.bytes).places().flat_map(|place| place.added).collect::<Vec<_>>();
-        self.lines.extend(added.into_iter().map(|number| key(new.line(number))));
+    /// From the old and new side of each file.
+    pub fn of(files: &[[&TestFile<'_>; 2]]) -> Self {
+        let mut kept = Self::default();
+        for [old, new] in files {
+            kept.tests.extend(new.tests.iter().map(|(_, name)| name.clone()));
+            let comparison = Comparison::new(old.bytes, new.bytes);
+            let added = comparison.places().flat_map(|place| place.added);
+            kept.lines.extend(added.map(|number| key(new.line(number))));
+        }
+        if files.iter().flat_map(|[old, _]| &old.tests).any(|(_, name)| !kept.tests.contains(name)) {
+            kept.follow_renames(files);
+        }
+        kept
     }
+
+    fn follow_renames(&mut self, files: &[[&TestFile<'_>; 2]]) {
+        let before: Vec<_> = files.iter().flat_map(|[old, _]| old.bodies()).collect();
+        let added: Vec<_> =
+            files.iter().flat_map(|[old, new]| new.bodies().filter(|body| !old.has(body.name))).collect();
+        let (had, has) = (by_line(&before), by_line(&added));
+        let missing: Vec<_> = before.iter().filter(|body| !self.tests.contains(body.name)).collect();
+        for old in missing {
+            // A line that other tests had too is boilerplate, and does not tell which of them a new test is.
+            let is_own = |line: &u64| had[line].iter().all(|other| other.name == old.name);
+            let own_lines: Vec<_> = old.lines.keys().copied().filter(is_own).collect();
+            let candidates = own_lines.iter().filter_map(|line| has.get(line)).flatten();
+            let matches = candidates.filter(|new| old.lives_on_in(new, &own_lines));
+            let shared =
+                |new: &Body<'_>| old.lines.keys().filter(|line| new.lines.contains_key(line)).count();
+            if let Some(new) = matches.max_by_key(|new| (shared(new), new.name)) {
+                self.tests.insert(old.name.to_owned());
+                self.new_names.insert(new.name.to_owned());
+            }
+        }
+    }
+}
+
+/// The tests that have each line.
+fn by_line<'a>(bodies: &'a [Body<'a>]) -> FxHashMap<u64, Vec<&'a Body<'a>>> {
+    let mut holders: FxHashMap<_, Vec<_>> = FxHashMap::default();
+    for body in bodies {
+        body.lines.keys().for_each(|line| holders.entry(*line).or_default().push(body));
+    }
+    holders
 }
 
 fn key(line: &str) -> u64 {
@@ -123,7 +217,8 @@ pub fn weakenings(old: &TestFile<'_>, new: &TestFile<'_>, kept: &Kept) -> Vec<We
             first_gone.get_or_insert(line);
             gone.push(name.as_str());
         }
-        gained += new.tests.iter().filter(|(at, name)| place.added.contains(at) && !old.has(name)).count();
+        let is_new = |name: &str| !old.has(name) && !kept.new_names.contains(name);
+        gained += new.tests.iter().filter(|(at, name)| place.added.contains(at) && is_new(name)).count();
 
         let had_skip = place.removed.clone().any(|number| is_skip(old.line(number)));
         for number in place.added.clone().filter(|number| !had_skip && is_skip(new.line(*number))) {
@@ -176,9 +271,7 @@ mod tests {
     fn messages(old: &str, new: &str, other_new_file: &str) -> Vec<String> {
         let [old, new, empty, other] =
             [old, new, "", other_new_file].map(|text| TestFile::parse(text.as_bytes()));
-        let mut kept = Kept::default();
-        kept.add(&old, &new);
-        kept.add(&empty, &other);
+        let kept = Kept::of(&[[&old, &new], [&empty, &other]]);
         weakenings(&old, &new, &kept)
             .into_iter()
             .map(|found| format!("{}: {}", found.line, found.message))
@@ -213,6 +306,52 @@ mod tests {
         {
             assert_eq!(messages(&old, new, other), [""; 0], "{new}");
         }
+    }
+
+    const SIZES: &str = "def test_sizes():\n    cases = {\n        1024: '1.00 KB',\n        1536: '1.50 KB',\n        \
+        1048576: '1.00 MB',\n    }\n    for count, text in cases.items():\n        assert size(count) == text\n";
+
+    #[test]
+    fn a_test_that_is_both_moved_and_renamed_is_known_by_its_body() {
+        let moved = SIZES.replace("size", "human_size");
+        let old =
+            [TAX, SIZES, "\ndef helper():\n    return a_long_line_that_is_no_part_of_any_test()\n"].concat();
+        assert_eq!(messages(&old, TAX, &moved), [""; 0]);
+        assert_eq!(messages(&[&old, FREE].concat(), TAX, &moved), ["3: test_free is gone"]);
+        let short = "it('adds tax', () => expect(tax(100)).toBe(20));\n";
+        assert_eq!(messages(short, "", &short.replace("adds tax", "is a fifth")), [""; 0]);
+        for weaker in [["@pytest.mark.skip\n", &moved].concat(), moved.replace("assert ", "")] {
+            assert_eq!(messages(&old, TAX, &weaker), ["3: test_sizes is gone"], "{weaker}");
+        }
+    }
+
+    #[test]
+    fn a_renamed_test_does_not_also_stand_in_for_a_removed_one() {
+        let renamed = SIZES.replace("test_sizes", "test_units");
+        assert_eq!(
+            messages(&[FREE, TAX, SIZES].concat(), &[TAX, &renamed].concat(), ""),
+            ["1: test_free is gone"]
+        );
+    }
+
+    #[test]
+    fn boilerplate_does_not_make_a_new_test_the_removed_one() {
+        let test = |name: &str, check: &str| {
+            format!(
+                "def test_{name}():\n    shop = open_shop_with_sample_stock()\n    run_case_named_like_test(shop)\n{check}"
+            )
+        };
+        for [a, b, c] in [
+            ["", "", ""],
+            ["    assert shop.is_open\n", "    assert shop.has_stock\n", "    assert shop.till\n"],
+        ] {
+            let found = messages(&(test("a", a) + &test("b", b)), &test("a", a), &test("c", c));
+            assert!(matches!(&found[..], [only] if only.ends_with("test_b is gone")), "{found:?}");
+        }
+        assert_eq!(
+            messages("def test_a():\n    pass\n", "", "def test_b():\n    pass\n"),
+            ["1: test_a is gone"]
+        );
     }
 
     #[test]
