@@ -220,7 +220,12 @@ impl<'a> Rows<'a> {
             usage.report(request, &row.message.model, out);
         }
         let Loose::List(blocks) = &row.message.content else { return };
-        for block in blocks.iter().filter(|block| &*block.r#type == "tool_use") {
+        for block in blocks.iter().filter(|block| block.r#type.ends_with("tool_use")) {
+            // The server runs the other kinds, far from the project's files, and no row answers them.
+            if &*block.r#type != "tool_use" {
+                out.call(self.call(&block.id, &block.name, Action::Inert, &row.cwd, out));
+                continue;
+            }
             let action = tools::action(&block.name, &block.input);
             let call = self.call(&block.id, &block.name, action, &row.cwd, out);
             let request = JobRequest::of(&block.name, &block.input);

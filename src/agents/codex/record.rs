@@ -7,7 +7,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::agents::shared::loose::{Parts, Str, Whole, parsed};
-use crate::model::{Before, Change, FileEdit, Tokens, patch};
+use crate::agents::shared::tools::command;
+use crate::model::{Action, Before, Change, FileEdit, Tokens, patch};
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
@@ -101,6 +102,10 @@ enum FileChange {
 impl Payload<'_> {
     pub fn text(&self) -> String {
         parsed::<Parts<'_>>(self.content).joined()
+    }
+
+    pub fn shell_action(&self) -> Action {
+        command(&parsed(self.command)).map_or(Action::Opaque, |command| Action::Shell { command })
     }
 
     /// What a patch really did, with line numbers and the files' own line endings.

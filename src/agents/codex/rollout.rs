@@ -15,7 +15,7 @@ use crate::agents::shared::loose::{parsed, type_of};
 use crate::agents::shared::pairing::{Early, Pending};
 use crate::agents::shared::printed;
 use crate::agents::shared::stream::{Parser, Sink};
-use crate::agents::shared::tools::{command, result_text, string, unwrapped};
+use crate::agents::shared::tools::{result_text, string, unwrapped};
 use crate::model::{Action, Call, Event, Output, Timestamp, Tokens, path};
 
 const BOOKKEEPING: &[&str] = &[
@@ -33,8 +33,6 @@ const QUIET_ITEMS: &[&str] = &[
     "tool_search_output",
     "additional_tools",
     "agent_message",
-    "web_search_call",
-    "image_generation_call",
     "ghost_snapshot",
     "compaction",
     "compaction_summary",
@@ -252,8 +250,11 @@ impl Rollout {
             "function_call_output" | "custom_tool_call_output" => {
                 self.output(&item.call_id, item.output.into_texts(), out)
             }
-            "tool_search_call" => {
-                out.call(self.new_call(&item.call_id, "tool_search".into(), Action::Inert, "", out.at))
+            // These need no result. The ones that the server runs often have no id either.
+            kind @ ("tool_search_call" | "web_search_call" | "image_generation_call") => {
+                let id = item.call_id.given().or_else(|| item.id.given());
+                let id = id.unwrap_or_else(|| format!("{}@{}:{}", self.context.id, out.at.0, out.offset));
+                out.call(self.new_call(&id, kind.trim_end_matches("_call").into(), Action::Inert, "", out.at))
             }
             kind if kind == "message" || QUIET_ITEMS.contains(&kind) => {}
             kind => out.unknown_type(kind),
@@ -373,10 +374,19 @@ impl Rollout {
                 }
                 _ => return,
             },
+            "CommandExecution" | "exec_command_end" if parsed::<String>(item.source) == "user_shell" => {
+                let call = self.new_call(
+                    id,
+                    "user_shell".into(),
+                    item.shell_action(),
+                    &path::from_url(&item.cwd),
+                    started,
+                );
+                let exit_code = item.exit_code.0;
+                return out.call(Call { failed: exit_code != Some(0), exit_code, ..call });
+            }
             "CommandExecution" if from_script => {
-                let action = command(&parsed(item.command))
-                    .map_or(Action::Opaque, |command| Action::Shell { command });
-                ("exec_command".to_owned(), action, parsed(item.aggregated_output))
+                ("exec_command".to_owned(), item.shell_action(), parsed(item.aggregated_output))
             }
             "CommandExecution" | "exec_command_end" => {
                 return self.yielded.exited(id, &mut self.context.jobs, out);
@@ -386,6 +396,8 @@ impl Rollout {
                 let action = tools::action(&tool, &item.arguments);
                 (tool, action, result_text(&parsed(item.result)))
             }
+            // Nothing else records a script's calls.
+            kind if from_script && event.item.is_some() => return out.unknown_type(kind),
             _ => return,
         };
         let failed = item.success == Some(false)

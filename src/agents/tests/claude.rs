@@ -293,3 +293,12 @@ fn a_conversation_is_resumed_at_the_row_of_a_calls_result() {
     );
     assert_eq!(command("other"), format!("claude --resume {ID} --fork-session"));
 }
+
+#[test]
+fn a_call_that_the_server_runs_is_a_step() {
+    let blocks = json!([{"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}},
+        {"type": "web_search_tool_result", "tool_use_id": "s", "content": []}]);
+    let reading = read_records(&[prompt(1, "Go"), row("assistant", 2, blocks)]);
+    assert_eq!(story(&reading), ["> Go", "s: inert => ?"]);
+    assert_eq!(reading.skipped, [].into());
+}

@@ -437,3 +437,30 @@ fn a_file_is_deleted_before_another_takes_its_name() {
     );
     assert_eq!(story(&reading), ["a: edit /shop/b.py /shop/a.py => Success."]);
 }
+
+#[test]
+fn calls_that_have_no_result_record_are_steps_or_are_counted() {
+    let search = record("response_item", json!({"type": "web_search_call", "action": {"type": "search"}}));
+    let typed = json!({"type": "exec_command_end", "call_id": "u", "source": "user_shell",
+        "command": ["bash", "-lc", "rm a.py"], "exit_code": 0});
+    let reading = session(
+        json!({"history_mode": "paginated"}),
+        &[
+            event(json!({"type": "web_search_end", "call_id": "ws_1"})),
+            search.clone(),
+            search,
+            record("response_item", json!({"type": "image_generation_call", "id": "ig_1"})),
+            event(typed),
+            call("s", "exec", json!("await tools.exec_command({cmd: 'ls'}); await tools.novel({})")),
+            ran("exec-1", "ls", ""),
+            event(json!({"type": "item_completed", "item": {"type": "Novel", "id": "exec-2"}})),
+            printed("s", "completed", &[]),
+        ],
+    );
+    let calls = calls(&reading);
+    let tools: Vec<_> = calls.iter().map(|call| &call.tool).collect();
+    assert_eq!(tools, ["web_search", "web_search", "image_generation", "user_shell", "exec_command"]);
+    assert_ne!(calls[0].id, calls[1].id);
+    assert_eq!(story(&reading)[2..4], ["ig_1: inert => ?", "u: $ rm a.py => ?"]);
+    assert_eq!(reading.skipped, [("unknown record type \"Novel\"".into(), 1)].into());
+}
