@@ -39,6 +39,7 @@ pub struct Outcome {
 impl ParsedBatch {
     pub const UNFINISHED: &str = "unfinished last line";
     pub(super) const NO_RESULT_YET: &str = "call with no result yet";
+    pub(super) const NO_RESULT: &str = "call with no result";
     pub(super) const NO_CALL_YET: &str = "result with no call yet";
     pub(super) const NO_CALL: &str = "result with no call";
 

@@ -106,6 +106,29 @@ fn is_request(message: &Value) -> bool {
     message["say"] == "api_req_started"
 }
 
+/// The tool whose call a message for the screen shows. Only inert tools get their real names, since the
+/// screen shows some others alike.
+fn shown_tool<'a>(message: &'a Value, said: &Value) -> Option<&'a str> {
+    Some(match text(field(message, &["say", "ask"])) {
+        "tool" => match text(&said["tool"]) {
+            "listFilesTopLevel" | "listFilesRecursive" => "list_files",
+            "listCodeDefinitionNames" => "list_code_definition_names",
+            "webFetch" => "web_fetch",
+            "webSearch" => "web_search",
+            "summarizeTask" => "summarize_task",
+            "useSkill" => "use_skill",
+            _ => "tool",
+        },
+        "use_mcp_server" if said["type"] == "access_mcp_resource" => "access_mcp_resource",
+        // A question of the same kind follows it, to ask for feedback.
+        "completion_result" if message["ask"].is_null() => "attempt_completion",
+        "followup" => "ask_followup_question",
+        "browser_action_launch" => "browser_action",
+        kind if matches!(kind, "command" | "use_mcp_server" | "use_subagents") || is_inert(kind) => kind,
+        _ => return None,
+    })
+}
+
 struct Task<'a> {
     out: Sink,
     pending: Pending,
@@ -163,28 +186,41 @@ impl Task<'_> {
     }
 
     /// A call is worked out from the heading of its result and, for an edit, from what was shown of it.
+    /// One whose result cannot matter goes out when it is shown.
     fn follow_screen(&mut self, screen: &[Value]) {
-        let mut shown = Value::Null;
+        // What was shown of each call since the last request, and whether any other call went out.
+        let (mut waiting, mut sent_ahead) = (Vec::new(), false);
         for (index, message) in (0..).zip(screen) {
             self.out.at = clock::of(&message["ts"]).unwrap_or(self.out.at);
             let said = unwrapped(&message["text"]);
-            if field(message, &["say", "ask"]) == "tool" {
-                shown = said.into_owned();
+            if let Some(tool) = shown_tool(message, &said) {
+                if is_inert(tool) {
+                    self.begin(format!("{}:{index}", self.session), tool, &Value::Null);
+                    sent_ahead = true;
+                } else {
+                    waiting.push(said);
+                }
             } else if is_request(message) {
                 let request = text(&said["request"]);
                 let ends = ["\n\n<environment_details>", "# TODO LIST", "# Todo List", "# task_progress"];
                 let end = ends.iter().filter_map(|end| request.rfind(end)).min().unwrap_or(request.len());
-                if let Some((tool, subject, _)) = heading(request) {
+                let (mut unanswered, sent_ahead) = (waiting.drain(..), std::mem::take(&mut sent_ahead));
+                if let Some((tool, subject, _)) = heading(request)
+                    && !(sent_ahead && is_inert(tool))
+                {
+                    let shown = unanswered.next().unwrap_or_default();
                     let subject = if tool == "search_files" { before(subject, "' in '") } else { subject };
                     let path = if tool == "search_files" { "." } else { subject };
                     let body = field(&shown, &["diff", "content"]);
                     let input = json!({"path": path, "regex": subject, "command": subject, "diff": body, "content": body});
                     self.begin(format!("{}:{index}", self.session), tool, &input);
                 }
+                unanswered.for_each(|_| self.out.skip(ParsedBatch::NO_RESULT));
                 self.note_folder(&request[end..]);
                 self.answer(vec![request[..end].to_owned()], index);
             }
         }
+        waiting.iter().for_each(|_| self.out.skip(ParsedBatch::NO_RESULT_YET));
     }
 
     fn begin(&mut self, id: String, tool: &str, input: &Value) {

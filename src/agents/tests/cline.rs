@@ -136,3 +136,31 @@ fn the_messages_for_the_screen_serve_when_the_conversation_is_missing() {
         ("</diff>\n".into(), [315, 30, 300])
     );
 }
+
+#[test]
+fn a_call_on_the_screen_is_a_step_or_is_counted_although_no_request_holds_its_result() {
+    let said = |kind: &str, text: Value| json!({"ts": 1, "say": kind, "text": text.to_string()});
+    let request = |text: &str| said("api_req_started", json!({"request": text}));
+    let reads = said("tool", json!({"tool": "readFile", "path": "a.py"}));
+    let messages = [
+        request(TASK),
+        said("tool", json!({"tool": "listFilesTopLevel"})),
+        request("[list_files for '.'] Result:\na.py"),
+        said("command", json!("sleep 9")),
+        request("[TASK RESUMPTION]"),
+        said("completion_result", json!("Done.")),
+        json!({"ts": 1, "ask": "completion_result", "text": ""}),
+        request("[TASK RESUMPTION]"),
+        reads,
+        request("[read_file for 'a.py'] Result:\none"),
+    ];
+    let home = Home::new();
+    let write = |count: usize| home.write("17/ui_messages.json", json!(messages[..count]).to_string());
+    let early = read(&write(9));
+    assert_eq!(story(&early), ["> Go.", "17:1: inert => ?", "17:5: inert => ?"]);
+    let counts = [(ParsedBatch::NO_RESULT.into(), 1), (ParsedBatch::NO_RESULT_YET.into(), 1)];
+    assert_eq!(early.skipped, counts.into());
+    let later = read_on(&identify(&write(10)), Some(&early.cursor));
+    assert_eq!(story(&later), ["17:9: read a.py => one"]);
+    assert_eq!(later.skipped, [].into());
+}
