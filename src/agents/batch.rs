@@ -42,10 +42,11 @@ impl ParsedBatch {
     pub(super) const NO_RESULT: &str = "call with no result";
     pub(super) const NO_CALL_YET: &str = "result with no call yet";
     pub(super) const NO_CALL: &str = "result with no call";
+    pub(super) const LOST_SUBAGENT: &str = "subagent whose transcript is missing";
 
     /// Whether records skipped for this reason may still be used, once more is written. Every
     /// reading counts those afresh.
     pub fn is_provisional(reason: &str) -> bool {
-        [Self::UNFINISHED, Self::NO_RESULT_YET, Self::NO_CALL_YET].contains(&reason)
+        [Self::UNFINISHED, Self::NO_RESULT_YET, Self::NO_CALL_YET, Self::LOST_SUBAGENT].contains(&reason)
     }
 }

@@ -3,6 +3,7 @@
 mod backups;
 mod rows;
 mod saved;
+mod subagents;
 mod tools;
 
 use std::ops::ControlFlow::{Break, Continue};

@@ -4,19 +4,19 @@
 use std::borrow::Cow;
 use std::path::PathBuf;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::backups::Backups;
 use super::saved::SavedOutputs;
+use super::subagents::{Files, UNNAMED, Unseen};
 use super::tools::{self, JobRequest};
-use crate::agents::Transcript;
-use crate::agents::shared::folders;
 use crate::agents::shared::loose::{Loose, Parts, Str, Whole, parsed, type_of};
 use crate::agents::shared::pairing::{Early, Pending};
 use crate::agents::shared::stream::{Parser, Sink};
 use crate::agents::shared::tools::{number, result_text, string};
+use crate::agents::{ParsedBatch, Transcript};
 use crate::model::{Action, Call, Event, Output, Timestamp, Tokens};
 
 const BOOKKEEPING: &[&str] = &[
@@ -152,24 +152,48 @@ struct ToolResult<'a> {
     structured: Option<Cow<'a, RawValue>>,
 }
 
-pub struct Rows<'a> {
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(from = "StoredContext")]
+pub struct Context {
     /// The id of the prompt being worked on.
     turn: Option<String>,
+    unseen: Unseen,
+}
+
+/// An older cursor holds only the turn. Refusing it would count its file's skipped records twice.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum StoredContext {
+    Whole { turn: Option<String>, unseen: Unseen },
+    Turn(Option<String>),
+}
+
+impl From<StoredContext> for Context {
+    fn from(stored: StoredContext) -> Self {
+        match stored {
+            StoredContext::Whole { turn, unseen } => Self { turn, unseen },
+            StoredContext::Turn(turn) => Self { turn, ..Self::default() },
+        }
+    }
+}
+
+pub struct Rows<'a> {
+    context: Context,
     pending: Pending<JobRequest>,
     early: Early<ToolResult<'static>>,
     saved: SavedOutputs,
     backups: Backups,
-    subagents: &'a [PathBuf],
+    subagents: Files<'a>,
 }
 
 /// The id under which a command that the user typed waits for its output.
 const TYPED_COMMAND: &str = "";
 
 impl Parser for Rows<'_> {
-    type Context = Option<String>;
+    type Context = Context;
 
-    fn context(&mut self) -> &mut Option<String> {
-        &mut self.turn
+    fn context(&mut self) -> &mut Context {
+        &mut self.context
     }
 
     fn is_waiting(&self) -> bool {
@@ -179,6 +203,7 @@ impl Parser for Rows<'_> {
     fn count_waiting(&self, out: &mut Sink) {
         self.pending.count_unanswered(out);
         self.early.count_unclaimed(out);
+        self.context.unseen.lost(self.subagents).for_each(|_| out.skip(ParsedBatch::LOST_SUBAGENT));
     }
 
     fn record(&mut self, text: &str, out: &mut Sink) -> serde_json::Result<()> {
@@ -187,8 +212,10 @@ impl Parser for Rows<'_> {
             row => row?,
         };
         out.set_time(&row.timestamp);
-        out.thread =
-            (row.is_sidechain == Some(true)).then(|| row.agent_id.given().unwrap_or("subagent".into()));
+        out.thread = (row.is_sidechain == Some(true)).then(|| row.agent_id.given().unwrap_or(UNNAMED.into()));
+        if let Some(agent) = &out.thread {
+            self.context.unseen.note_row(agent);
+        }
         match &*row.r#type {
             "assistant" => self.reply(row, out),
             "user" => self.user(row, out),
@@ -202,14 +229,20 @@ impl Parser for Rows<'_> {
 }
 
 impl<'a> Rows<'a> {
-    pub fn new(transcript: &Transcript, subagents: &'a [PathBuf]) -> Self {
-        let (pending, early, saved) = Default::default();
-        Self { turn: None, pending, early, saved, backups: Backups::new(transcript), subagents }
+    pub fn new(transcript: &'a Transcript, subagents: &'a [PathBuf]) -> Self {
+        let (context, pending, early, saved) = Default::default();
+        let subagents = Files { listed: subagents, parent: &transcript.path };
+        Self { context, pending, early, saved, backups: Backups::new(transcript), subagents }
     }
 
     fn call(&self, id: &str, tool: &str, action: Action, cwd: &str, out: &Sink) -> Call {
         let (id, tool, cwd) = (Some(id.to_owned()), tool.to_owned(), cwd.to_owned());
-        Call { id, tool, turn: self.turn.clone(), cwd, started: out.at, action, ..Call::default() }
+        Call { id, tool, turn: self.context.turn.clone(), cwd, started: out.at, action, ..Call::default() }
+    }
+
+    fn end_job(&mut self, job: &str, out: &mut Sink) {
+        self.context.unseen.note_end(job);
+        out.job_ended(job);
     }
 
     /// One reply is a row for each of its blocks, and each row repeats the usage so far.
@@ -247,7 +280,7 @@ impl<'a> Rows<'a> {
             Loose::List(blocks) => texts.extend(blocks.iter().map(|block| parsed(block.text))),
             text => texts.push(text.into_string()),
         }
-        texts.iter().filter_map(|text| tools::ended_task(text)).for_each(|job| out.job_ended(job));
+        texts.iter().filter_map(|text| tools::ended_task(text)).for_each(|job| self.end_job(job, out));
         if row.is_meta == Some(true) || row.is_compact_summary == Some(true) {
             return;
         }
@@ -274,7 +307,7 @@ impl<'a> Rows<'a> {
                 self.early.abandon(out);
                 self.saved.clear();
             }
-            self.turn = row.prompt_id.given().or_else(|| row.uuid.given());
+            self.context.turn = row.prompt_id.given().or_else(|| row.uuid.given());
             match tagged(&text, "command-name") {
                 Some(name) if text.starts_with("<command-message>") => {
                     out.prompt(format!("{name} {}", tagged(&text, "command-args").unwrap_or("")).trim())
@@ -313,9 +346,12 @@ impl<'a> Rows<'a> {
             }
         } else if matches!(&*call.tool, "Agent" | "Task") {
             let launch: Value = parsed(structured);
-            if let Some(agent) = string(&launch, &["agentId"])
-                && !self.subagents.iter().any(|path| folders::name(path).contains(agent))
-            {
+            let named = string(&launch, &["agentId"]);
+            let unseen = Some(named.unwrap_or(UNNAMED)).filter(|agent| !self.subagents.has(agent));
+            if let Some(agent) = unseen {
+                self.context.unseen.note_result(agent, &launch);
+            }
+            if let Some(agent) = unseen.and(named) {
                 // Its transcript is lost, so whatever it changed must be put down to this call.
                 call.action = Action::Opaque;
                 call.left_running = (launch["status"] == "async_launched").then(|| agent.to_owned());
@@ -342,7 +378,7 @@ impl<'a> Rows<'a> {
             "queued_command" => {
                 let prompt = result_text(&parsed::<Value>(Some(raw))["prompt"]);
                 if let Some(job) = tools::ended_task(&prompt) {
-                    out.job_ended(job);
+                    self.end_job(job, out);
                 }
                 return out.prompt(if is_injected(&prompt) { "" } else { &prompt });
             }

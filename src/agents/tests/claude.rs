@@ -302,3 +302,45 @@ fn a_call_that_the_server_runs_is_a_step() {
     assert_eq!(story(&reading), ["> Go", "s: inert => ?"]);
     assert_eq!(reading.skipped, [].into());
 }
+
+#[test]
+fn a_subagent_that_ended_is_reported_for_as_long_as_it_has_no_transcript() {
+    let spawn = |outcome: Value| {
+        vec![call(1, "t", "Agent", json!({})), with(result(2, "t", ""), json!({"toolUseResult": outcome}))]
+    };
+    let lost = |reading: &ParsedBatch| reading.skipped.get(ParsedBatch::LOST_SUBAGENT).copied().unwrap_or(0);
+    let launched = spawn(json!({"status": "async_launched", "agentId": "a1"}));
+    let notice = prompt(
+        3,
+        "<task-notification>\n<task-id>a1</task-id>\n<status>completed</status>\n</task-notification>",
+    );
+    let unnamed = spawn(json!({"totalToolUseCount": 7}));
+    let inline = with(prompt(1, "Look"), json!({"isSidechain": true}));
+    assert_eq!(lost(&read_records(&launched)), 0);
+    assert_eq!(lost(&read_records(&unnamed)), 1);
+    assert_eq!(lost(&read_records(&[unnamed[0].clone(), inline, unnamed[1].clone()])), 0);
+
+    let finished = spawn(json!({"status": "completed", "agentId": "a1", "totalToolUseCount": 7}));
+    for (rows, child) in
+        [(finished, "s/subagents/agent-a1.jsonl"), ([launched, vec![notice]].concat(), "agent-a1.jsonl")]
+    {
+        let home = Home::new();
+        let transcript = identify(&home.write("s.jsonl", lines(&rows)));
+        let first = read_on(&transcript, None);
+        let again = read_on(&transcript, Some(&first.cursor));
+        home.write(child, "{\"type\":");
+        assert_eq!([&first, &again, &read_on(&transcript, Some(&again.cursor))].map(lost), [1, 1, 0]);
+    }
+    assert!(ParsedBatch::is_provisional(ParsedBatch::LOST_SUBAGENT));
+}
+
+#[test]
+fn a_cursor_that_holds_only_the_turn_is_still_followed() {
+    let home = Home::new();
+    let transcript = identify(&home.write("s.jsonl", lines(&[prompt(1, "Go")])));
+    let mut cursor: Value = serde_json::from_str(&read_on(&transcript, None).cursor).unwrap();
+    for turn in [json!("u1"), Value::Null] {
+        cursor["s.jsonl"]["context"] = turn;
+        assert_eq!(read_on(&transcript, Some(&cursor.to_string())).activity, []);
+    }
+}
