@@ -15,7 +15,9 @@ use super::choices::FileChoices;
 use super::paths;
 use crate::model::{BlobId, Entry, FileMode, RelPath};
 use crate::repo::Worktree;
-use crate::secrets::{Filter, MAX_SECRET_FILE_BYTES, holds_secret, is_secret_file, unmistakable_values};
+use crate::secrets::{
+    Filter, MAX_SECRET_FILE_BYTES, holds_secret, is_secret_file, secret_file_text, unmistakable_values,
+};
 use crate::snapshot::{LargeReader, Rename, SnapshotStore, secret_files};
 use crate::sys::parallel;
 
@@ -143,8 +145,7 @@ impl<'a> SecretScan<'a> {
 
     /// Leaves out the files that hold a secret, that the user named, or that no bundle may hold.
     fn scan_contents(&mut self) -> Result<()> {
-        let texts: Vec<_> =
-            self.known.contents.iter().map(|content| String::from_utf8_lossy(content)).collect();
+        let texts: Vec<_> = self.known.contents.iter().map(|content| secret_file_text(content)).collect();
         let values = AhoCorasick::new(
             texts.iter().flat_map(|text| unmistakable_values(text)).collect::<FxHashSet<_>>(),
         )?;

@@ -1,5 +1,7 @@
 //! Recognises secret files by their names, and picks out what in them is secret.
 
+use std::borrow::Cow;
+
 use super::shapes::{looks_random, secrets_in};
 
 /// A larger file is data, and is not read for the secrets in it.
@@ -86,6 +88,11 @@ pub fn is_secret_file(path: &str) -> bool {
     is_named && !SAMPLES.iter().any(|ending| name.ends_with(ending))
 }
 
+/// The text of a secret file. PowerShell saves UTF-16, while commands quote the same values in UTF-8.
+pub fn secret_file_text(content: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(content).0
+}
+
 /// The secret values in a secret file, which also holds host names and switches.
 pub(super) fn values(text: &str) -> impl Iterator<Item = &str> {
     let is_one_token = |line: &&str| {
@@ -113,7 +120,7 @@ pub(super) fn is_unmistakable(value: &str) -> bool {
 /// has a random part.
 pub(super) fn possible_secrets(text: &str) -> impl Iterator<Item = &str> {
     text.lines().flat_map(|line| {
-        let line = line.trim_start_matches('\u{feff}').trim();
+        let line = line.trim();
         let value = match line.split_once('=').or_else(|| line.split_once(": ")) {
             Some((_, value)) => value.trim_end_matches(',').trim().trim_matches(['"', '\'']),
             None if line.starts_with(['#', '['])

@@ -50,7 +50,7 @@ impl Filter {
         for content in
             contents.iter().map(AsRef::as_ref).filter(|content| content.len() <= MAX_SECRET_FILE_BYTES)
         {
-            let text = String::from_utf8_lossy(content);
+            let text = files::secret_file_text(content);
             for value in files::values(&text) {
                 known.insert(value.to_owned());
                 if is_unmistakable(value) {
@@ -183,6 +183,15 @@ mod tests {
             ("'...#'", "mNp2Qr"),
         ] {
             assert_eq!(filter().text(&text.replace('#', secret)), text.replace('#', REDACTED));
+        }
+    }
+
+    #[test]
+    fn a_secret_file_saved_as_utf16_is_read() {
+        let units = || "\u{feff}DB_PASSWORD=letmein\r\n".encode_utf16();
+        for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+            let filter = Filter::new(&[Vec::from_iter(units().flat_map(to_bytes))]).unwrap();
+            assert_eq!(filter.text("psql -W letmein shop"), format!("psql -W {REDACTED} shop"));
         }
     }
 

@@ -9,7 +9,7 @@ mod filter;
 mod patch;
 mod shapes;
 
-pub use files::{MAX_SECRET_FILE_BYTES, is_secret_file, unmistakable_values};
+pub use files::{MAX_SECRET_FILE_BYTES, is_secret_file, secret_file_text, unmistakable_values};
 pub use filter::Filter;
 pub use patch::redact_patch;
 pub use shapes::{REDACTED, holds_secret, redact, redact_by_line};
