@@ -94,7 +94,10 @@ impl Excerpt {
         } else {
             uncut.iter().map(|row| row.text.into()).collect()
         };
+        // The numbers go on after a gap.
+        let has_more = is_numbered && uncut[numbered..].iter().any(|row| row.number.is_some());
         let is_whole = uncut.len() == all.len()
+            && !has_more
             && (!is_tool || lines.len() < SURELY_WHOLE_LINES && text.len() < SURELY_WHOLE_BYTES);
         (first > 0).then(|| Self {
             path: path.clone(),
@@ -147,7 +150,7 @@ impl Excerpt {
         // A final line break makes some tools show one more, empty line.
         let holds = |(line, at): (&String, u32)| {
             source.holds(at, line)
-                || is_masked(line)
+                || is_masked(line.as_bytes())
                 || line.trim_ascii().is_empty() && at > source.line_count()
         };
         let past = number.checked_add(u32::try_from(lines.len()).ok()?)?;
@@ -209,6 +212,6 @@ impl Excerpt {
 }
 
 /// Tools that publish transcripts blank out what looks like a secret.
-fn is_masked(line: &str) -> bool {
-    line.contains("REDACTED")
+pub fn is_masked(line: &[u8]) -> bool {
+    memchr::memmem::find(line, b"REDACTED").is_some()
 }

@@ -29,7 +29,7 @@ use self::accept::Rule;
 use self::claims::{claims, with_earlier_action};
 pub use self::credits::Evidence;
 use self::credits::{Credits, Named};
-pub use self::excerpt::{Excerpt, ReadContent, read_content};
+pub use self::excerpt::{Excerpt, ReadContent, is_masked, read_content};
 pub use self::files::Files;
 pub use self::source::TextFile;
 use self::target::{ClaimedFile, CompiledClaim};

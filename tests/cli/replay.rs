@@ -284,6 +284,27 @@ fn a_read_of_a_version_that_is_nowhere_else_is_spliced_in() {
 }
 
 #[test]
+fn the_end_of_an_attached_part_is_not_the_end_of_the_file() {
+    for parts in [vec![6..=14], vec![1..=14], vec![1..=14, 20..=24]] {
+        let place = project();
+        let session = Transcript::new(&place, "s1");
+        session.read("first", "a.py");
+        session.person("sed -i.bak s/a_9/nine/ a.py; rm a.py.bak");
+        let text = place.read("a.py");
+        let row = |number: usize| format!("{number}\t{}\n", text.lines().nth(number - 1).unwrap());
+        let parts = Vec::from_iter(parts.into_iter().map(|part| String::from_iter(part.map(row))));
+        let file = format!("{}/a.py", session.cwd);
+        session.attachment(
+            json!({"type": "edited_text_file", "filename": file, "snippet": parts.join("...\n")}),
+        );
+        session.read("other", "b.py");
+        session.person("git checkout -q a.py");
+        session.backfill();
+        assert_eq!(session.wrong_states(), [""; 0], "{parts:?}");
+    }
+}
+
+#[test]
 fn output_that_a_tool_cut_short_changes_no_state() {
     let whole = numbered("big", 400);
     let place = Place::with(&[("big.py", &whole)]);
@@ -344,4 +365,58 @@ fn nothing_in_a_transcript_is_run_or_written() {
         ["ran", "escaped", "shop/.git/hooks/pre-commit"].iter().all(|name| !place.home.join(name).exists())
     );
     assert!(place.changes().iter().all(|change| change.starts_with("command")));
+}
+
+/// The origin of a line of `a.py`: the id of its call, or else its kind.
+fn origin(place: &Place, line: usize) -> String {
+    let blame = place.json(&["agentcov", "blame", &format!("a.py:{line}"), "--json"]);
+    let origin = &blame["ranges"][0]["origin"];
+    origin["step"]["tool_use_id"].as_str().or(origin["kind"].as_str()).unwrap().to_owned()
+}
+
+#[test]
+fn a_script_is_not_the_author_of_what_an_earlier_script_wrote_in_a_part_that_was_not_read() {
+    let place = project();
+    let session = Transcript::new(&place, "s1");
+    session
+        .bash(
+            "first",
+            "python3 -c \"p = 'a.py'; s = open(p).read(); open(p, 'w').write(s.replace('a_25', 'lower'))\"",
+        )
+        .bash("top", "sed -n 1,5p a.py")
+        .bash(
+            "second",
+            "python3 -c \"s = open('a.py').read(); open('a.py', 'w').write(s.replace('a_2 ', 'upper '))\"",
+        )
+        .read("whole", "a.py");
+    session.backfill();
+    assert_eq!(origin(&place, 25), "unknown");
+}
+
+#[test]
+fn a_command_is_not_given_the_change_of_a_later_script_that_names_the_file() {
+    let place = project();
+    let session = Transcript::new(&place, "s1");
+    session
+        .bash("sed", "perl -pi -e 's/a_2 /upper /' a.py")
+        .bash(
+            "script",
+            "python3 -c \"p = 'a.py'; s = open(p).read(); open(p, 'w').write(s.replace('a_25', 'a_2'))\"",
+        )
+        .bash("commit", "git commit -qam both");
+    session.backfill();
+    assert_ne!(origin(&place, 25), "sed");
+}
+
+#[test]
+fn an_edit_is_the_author_of_a_line_that_the_transcript_masks() {
+    let place = project();
+    let session = Transcript::new(&place, "s1");
+    session
+        .edit("edit", "a.py", "'line 9 of a'", "'blanked_out'")
+        .bash("check", "python3 -c 'import a'")
+        .bash("commit", "git commit -qam url");
+    place.write(&session.path, place.read(&session.path).replace("blanked_out", "REDACTED"));
+    session.backfill();
+    assert_eq!(origin(&place, 9), "edit");
 }

@@ -51,9 +51,18 @@ impl<'a> Transcript<'a> {
     }
 
     fn row(&self, kind: &str, message: Value) {
+        self.row_with(kind, "message", message);
+    }
+
+    fn row_with(&self, kind: &str, key: &str, value: Value) {
         let at = self.tick();
-        let row = json!({"type": kind, "uuid": at.0.to_string(), "sessionId": self.id, "cwd": self.cwd, "timestamp": at, "message": message});
+        let row = json!({"type": kind, "uuid": at.0.to_string(), "sessionId": self.id, "cwd": self.cwd, "timestamp": at, key: value});
         self.append(&format!("{row}\n"));
+    }
+
+    /// Content that reaches the model without a call.
+    pub fn attachment(&self, attachment: Value) {
+        self.row_with("attachment", "attachment", attachment);
     }
 
     pub fn append(&self, text: &str) {

@@ -390,7 +390,13 @@ impl<'a> Rows<'a> {
             shown.and_then(|shown| shown.as_str().map(str::to_owned).or_else(|| tools::numbered(shown)));
         if let Some((path, shown)) = string(&attachment, &["filename", "path"]).zip(shown) {
             let first_line = number(&attachment, &["lineStart"]);
-            let action = Action::Read { paths: vec![path.to_owned()], first_line, line_count: None };
+            // Most of these show a part of the file, so where they end is not where the file ends.
+            let line_count = match &*kind {
+                "selected_lines_in_ide" => u32::try_from(shown.lines().count()).ok(),
+                "nested_memory" => None,
+                _ => shown.lines().rev().find_map(|row| row.split_once(['\t', '→'])?.0.trim().parse().ok()),
+            };
+            let action = Action::Read { paths: vec![path.to_owned()], first_line, line_count };
             let call = self.call(&row_id(row, out), &format!("attachment:{kind}"), action, &row.cwd, out);
             out.call(Call { output: Output::Seen(shown), ..call });
         }

@@ -1,7 +1,7 @@
 //! What one replay is given, and what can be worked out from that alone. None of it changes.
 
 use std::cell::OnceCell;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -142,6 +142,12 @@ impl<'a> Inputs<'a> {
 
     pub fn mentions(&self) -> &Mentions {
         self.mentions.get_or_init(|| Mentions::of(self.calls.iter().map(|call| &call.call)))
+    }
+
+    /// The scripts among `calls` whose text names the file, in order.
+    pub fn scripts_naming(&self, path: &RelPath, calls: Range<usize>) -> impl Iterator<Item = usize> {
+        let naming = within(self.mentions().calls_naming(path), calls).iter().copied();
+        naming.filter(|call| self.scripts.binary_search(call).is_ok())
     }
 
     /// The writes to a file from a call on, each with the index of its call.

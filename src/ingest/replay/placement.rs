@@ -10,8 +10,9 @@ use super::files::{Basis, FileVersions, Maker};
 use super::inputs::Inputs;
 use super::slot::{Slot, Window, within};
 use super::stretch::Stretch;
+use crate::evidence::is_masked;
 use crate::ingest::call::TranscriptCall;
-use crate::model::{Action, Entry, Timestamp};
+use crate::model::{Action, Cause, Entry, Timestamp, split_lines};
 use crate::shell::Reach;
 
 /// File times and transcript times may differ by this much.
@@ -45,8 +46,9 @@ type Rule<'m, 'a> = fn(&MissedChange<'m, 'a>) -> Result<Option<Placement>>;
 
 impl<'m, 'a> MissedChange<'m, 'a> {
     pub fn place(&self) -> Result<Placement> {
-        let rules: [(&str, Rule<'m, 'a>); 10] = [
+        let rules: [(&str, Rule<'m, 'a>); 11] = [
             ("the file is older than the first call", Self::before_start),
+            ("only lines that the transcript masks differ", Self::by_masked_edit),
             ("git brought it in without moving HEAD", Self::by_unlogged_move),
             ("a reset or a stash put the committed version back", Self::by_reset),
             ("a command named the file as written", Self::by_suspect),
@@ -64,9 +66,39 @@ impl<'m, 'a> MissedChange<'m, 'a> {
                 break;
             }
         }
-        let (path, (rule, placement)) = (&self.stretches[0].path, chosen);
+        let (path, (rule, mut placement)) = (&self.stretches[0].path, chosen);
+        if let Some(script) = self.earlier_contributor(placement)? {
+            tracing::debug!(%path, script, "an earlier script may have made a part of the change");
+            placement.maker =
+                Maker::guess(self.inputs().time_of(Slot::of_call(script).previous().previous()));
+        }
         tracing::debug!(%path, window = ?self.window, ?placement, rule, "placed a missed change");
         Ok(placement)
+    }
+
+    /// A script from before the window that names the file, and has new words which the chosen command
+    /// lacks. The read that opens the window may have shown only a part of the file.
+    fn earlier_contributor(&self, Placement { slot, maker }: Placement) -> Result<Option<usize>> {
+        let inputs = self.inputs();
+        let then = self.stretches.iter().find(|stretch| stretch.from <= slot);
+        let (true, Some(then), Some(chosen)) =
+            (slot.is_call() && maker.cause != Cause::Edit, then, slot.call())
+        else {
+            return Ok(None);
+        };
+        let known_at = self.stretches[self.stretches.len() - 1].from;
+        let before = Window { first: known_at.next(), last: self.window.first }.calls();
+        let mut scripts =
+            inputs.scripts_naming(&then.path, before).filter(|script| *script != chosen).peekable();
+        let (Some(_), Some(old), Some(new)) =
+            (scripts.peek(), inputs.content(then.ours)?, inputs.content(then.repaired)?)
+        else {
+            return Ok(None);
+        };
+        let has_word = |index: usize, word: &str| matches!(&inputs.calls[index].call.action, Action::Shell { command } if command.contains(word));
+        let mut unexplained = new_words(&old, &new);
+        unexplained.retain(|word| !has_word(chosen, word));
+        Ok(scripts.find(|script| unexplained.iter().any(|word| has_word(*script, word))))
     }
 
     fn inputs(&self) -> &'a Inputs<'a> {
@@ -115,6 +147,23 @@ impl<'m, 'a> MissedChange<'m, 'a> {
     fn before_start(&self) -> Result<Option<Placement>> {
         let is_older = self.time.is_some_and(|time| time.at < self.inputs().began);
         Ok((is_older && self.window.holds(Slot::START)).then(|| self.at(Slot::START, true)))
+    }
+
+    /// The edit wrote the true lines, and whoever published the transcript blanked out parts of them.
+    fn by_masked_edit(&self) -> Result<Option<Placement>> {
+        let (inputs, edit) = (self.inputs(), &self.stretches[self.stretches.len() - 1]);
+        if !matches!(edit.basis(), Some(Basis::Edit(_))) || !self.window.holds(edit.from) {
+            return Ok(None);
+        }
+        let (Some(ours), Some(repaired)) = (inputs.content(edit.ours)?, inputs.content(edit.repaired)?)
+        else {
+            return Ok(None);
+        };
+        let may_be = |(ours, repaired): (&[u8], &[u8])| ours == repaired || is_masked(ours);
+        let is_same = ours != repaired
+            && split_lines(&ours).count() == split_lines(&repaired).count()
+            && split_lines(&ours).zip(split_lines(&repaired)).all(may_be);
+        Ok(is_same.then_some(Placement { slot: edit.from, maker: Maker::EDIT }))
     }
 
     fn by_unlogged_move(&self) -> Result<Option<Placement>> {
@@ -346,9 +395,7 @@ pub(super) fn plausibility(
     if is_same_but_for_layout(&old, &new) {
         return Ok(Plausibility::Explained);
     }
-    let (old, new) = (String::from_utf8_lossy(&old), String::from_utf8_lossy(&new));
-    let known: FxHashSet<_> = words(&old).collect();
-    let new_words: Vec<_> = words(&new).filter(|word| !known.contains(word)).collect();
+    let new_words = new_words(&old, &new);
     // A substitution may replace a part of a word.
     let is_put_together = |word: &str| words(command).any(|part| part.len() > 2 && word.contains(part));
     let only_rewrites = writes.creates && writes.reach < Reach::Anything && !command.contains(['>', '|']);
@@ -360,6 +407,13 @@ pub(super) fn plausibility(
     } else {
         Plausibility::Possible
     })
+}
+
+/// The words of `new` that are nowhere in `old`.
+fn new_words(old: &[u8], new: &[u8]) -> FxHashSet<String> {
+    let (old, new) = (String::from_utf8_lossy(old), String::from_utf8_lossy(new));
+    let known: FxHashSet<_> = words(&old).collect();
+    words(&new).filter(|word| !known.contains(word)).map(String::from).collect()
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

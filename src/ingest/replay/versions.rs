@@ -120,7 +120,7 @@ fn later_records(
 }
 
 /// Fills in the unknown result of a call's writes from the next record of each file, unless another
-/// such write comes first. The reads in between then meet the true file.
+/// such write, or a script that names the file, comes first. The reads in between then meet the true file.
 pub(super) fn foresee_writes(
     files: &mut FileVersions<'_>,
     git: &HeadTracker<'_>,
@@ -133,11 +133,13 @@ pub(super) fn foresee_writes(
     }
     for path in suspects {
         let unseen = inputs.edits_from(index + 1, &path).find(|(_, edit)| edit.change == Change::Unknown);
+        let unseen = unseen.map(|(call, _)| call);
+        let script = inputs.scripts_naming(&path, index + 1..inputs.calls.len()).next();
         let Some((at, content)) = later_records(files, git, index + 1, &path)?.into_iter().next() else {
             continue;
         };
         if at > inputs.time_of(inputs.last_slot())
-            || unseen.is_some_and(|(call, _)| inputs.calls[call].at <= at)
+            || unseen.into_iter().chain(script).any(|call| inputs.calls[call].at <= at)
         {
             continue;
         }
