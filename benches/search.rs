@@ -5,7 +5,7 @@
 use std::process::ExitCode;
 
 use agentcov::search::{
-    Beta, ChangePoint, Conclusion, History, Item, Outcome, RatePrior, Trial, favouring, reduce,
+    Beta, ChangePoint, Conclusion, GROUP_TRIALS, History, Item, Outcome, RatePrior, Trial, favouring, reduce,
 };
 use fastrand::Rng;
 
@@ -227,7 +227,7 @@ impl Reducing {
             }
         };
         let mut score = Score { runs: 2.0, rounds: if self.jobs > 1 { 1.0 } else { 2.0 }, wrong: 0.0 };
-        let reduction = reduce::<()>(items, self.jobs, |sets| {
+        let reduction = reduce::<()>(items, self.jobs, GROUP_TRIALS, |sets| {
             score.runs += sets.len() as f64;
             score.rounds += 1.0;
             Ok(sets.iter().map(|set| test(set)).collect())

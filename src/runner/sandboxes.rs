@@ -189,9 +189,10 @@ impl<'a> Sandboxes<'a> {
                 SetupMode::Off => "so every snapshot was tested with your current dependencies".into(),
                 _ => format!("so {} run(s) did not test their snapshot", failures.len()),
             };
-            let said = output.lines().map(str::trim).find(|line| line.to_lowercase().contains("err"));
-            let said = said.or(output.lines().last()).unwrap_or("it printed nothing");
-            notes.push(format!("The setup command {script} failed ({}), {outcome}.", cut(said, 200)));
+            notes.push(format!(
+                "The setup command {script} failed ({}), {outcome}.",
+                cut(&reason(output), 300)
+            ));
         }
         notes
     }
@@ -283,4 +284,33 @@ impl Drop for Sandboxes<'_> {
 fn has_coarse_make(setup: &Setup) -> bool {
     let version = Command::new("make").arg("--version").env_clear().envs(&setup.variables).output();
     version.is_ok_and(|version| version.stdout.starts_with(b"GNU Make 3."))
+}
+
+/// Why a command failed. Its first error is often only a heading, so the lines after it are given too,
+/// without the label that they repeat.
+fn reason(output: &str) -> String {
+    let lines = Vec::from_iter(output.lines().map(str::trim).filter(|line| !line.is_empty()));
+    let Some(at) = lines.iter().position(|line| line.to_lowercase().contains("err")) else {
+        return lines.last().copied().unwrap_or("it printed nothing").to_owned();
+    };
+    let without_label = |line: &&str| {
+        let words = line.split_whitespace();
+        let label = words.clone().zip(lines[at].split_whitespace()).take_while(|(a, b)| a == b).count();
+        Vec::from_iter(words.skip(label)).join(" ")
+    };
+    let details = lines[at + 1..].iter().map(without_label).filter(|line| !line.is_empty()).take(2);
+    Vec::from_iter(std::iter::once(lines[at].to_owned()).chain(details)).join("; ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::reason;
+
+    #[test]
+    fn the_reason_for_a_failed_setup_goes_beyond_its_heading() {
+        let npm = "npm warn old\nnpm error code EUSAGE\nnpm error\nnpm error the lock file is behind\n";
+        assert_eq!(reason(npm), "npm error code EUSAGE; the lock file is behind");
+        assert_eq!(reason("error: No plan\n  Caused by: no wheel\n"), "error: No plan; Caused by: no wheel");
+        assert_eq!([reason("one\ntwo\n"), reason("\n")], ["two", "it printed nothing"]);
+    }
 }

@@ -12,7 +12,7 @@ pub use change_point::{Belief, ChangePoint, Conclusion, DEFAULT_CONFIDENCE, Shif
 pub use evidence::Evidence;
 pub use history::History;
 pub use rates::{Beta, RatePrior};
-pub use reduce::{Item, Reduction, Trial, reduce};
+pub use reduce::{FULLY_GROUPED, GROUP_TRIALS, Item, LIKELIEST_GROUPS, Reduction, Trial, reduce};
 
 /// What one run says about the failure being looked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

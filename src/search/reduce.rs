@@ -2,11 +2,20 @@
 //!
 //! Changes are listed with definitions before their users, so that every prefix of the list is
 //! likely to build. A weighted binary search finds the shortest prefix that fails; its last change
-//! is needed, and all after it go. That repeats until the needed changes fail alone.
+//! is needed, and all after it go. That repeats until the needed changes fail alone. Changes that
+//! need each other cannot go one at a time, so they are then dropped in groups.
 
-use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Outcome;
+
+/// Of so many changes that cannot be dropped singly, [`GROUP_TRIALS`] covers every grouping.
+pub const FULLY_GROUPED: usize = 5;
+pub const GROUP_TRIALS: usize = 1 << FULLY_GROUPED;
+/// Among more changes the groupings are too many to try, so only the likeliest are.
+pub const LIKELIEST_GROUPS: usize = 12;
 
 /// One change.
 #[derive(Clone, Debug)]
@@ -46,16 +55,18 @@ pub struct Reduction<E> {
 /// Reduces `items`, which the caller has seen to fail together and to pass when all are left out.
 ///
 /// `test` gets up to `jobs` sorted sets at a time, never one twice, and answers for each in order.
-/// Its error ends the search with the best set so far.
+/// Its error ends the search with the best set so far. The search for groups that can be dropped ends
+/// after `group_trials` sets in a row that do not fail.
 pub fn reduce<E>(
     items: Vec<Item>,
     jobs: usize,
+    group_trials: usize,
     test: impl FnMut(&[Vec<usize>]) -> Result<Vec<Trial>, E>,
 ) -> Reduction<E> {
     let failing: Vec<usize> = (0..items.len()).collect();
     let seen = [(Vec::new(), Outcome::Pass), (failing.clone(), Outcome::Fail)].into_iter().collect();
     let mut search = Search { items, jobs: jobs.max(1), test, seen, failing, found: Vec::new() };
-    let stopped = search.find_needed().and_then(|()| search.drop_spare()).err();
+    let stopped = search.run_all(group_trials).err();
     let witnesses = search.failing.iter().map(|&item| search.seen.get(&search.without(&[item])).copied());
     Reduction { witnesses: witnesses.collect(), kept: search.failing, stopped }
 }
@@ -72,6 +83,16 @@ struct Search<T> {
 }
 
 impl<E, T: FnMut(&[Vec<usize>]) -> Result<Vec<Trial>, E>> Search<T> {
+    fn run_all(&mut self, group_trials: usize) -> Result<(), E> {
+        self.find_needed()?;
+        loop {
+            self.drop_spare()?;
+            if !self.drop_group(group_trials)? {
+                return Ok(());
+            }
+        }
+    }
+
     fn find_needed(&mut self) -> Result<(), E> {
         'listing: loop {
             let settled = self.closure(self.found.iter().copied());
@@ -84,11 +105,8 @@ impl<E, T: FnMut(&[Vec<usize>]) -> Result<Vec<Trial>, E>> Search<T> {
             let (mut low, mut high) = (usize::from(self.found.is_empty()), candidates.len());
             while low < high {
                 let cuts = cuts(&chances, low, high, self.jobs);
-                let prefix = |&cut: &usize| {
-                    let mut set = self.closure(settled.iter().chain(&candidates[..cut]).copied());
-                    set.sort_unstable();
-                    set
-                };
+                let prefix =
+                    |&cut: &usize| self.with_needs(settled.iter().chain(&candidates[..cut]).copied());
                 let sets: Vec<Vec<usize>> = cuts.iter().map(prefix).collect();
                 let learned = self.run(&sets)?;
                 for (cut, set) in cuts.into_iter().zip(sets) {
@@ -137,6 +155,64 @@ impl<E, T: FnMut(&[Vec<usize>]) -> Result<Vec<Trial>, E>> Search<T> {
                 return Ok(());
             }
         }
+    }
+
+    /// Says whether some changes that cannot be dropped singly could be dropped together.
+    fn drop_group(&mut self, trials: usize) -> Result<bool, E> {
+        for sets in self.groupings(trials).chunks(self.jobs) {
+            self.run(sets)?;
+            let failing = sets.iter().filter(|set| self.seen.get(*set) == Some(&Outcome::Fail));
+            if let Some(smallest) = failing.min_by_key(|set| set.len()) {
+                self.failing = smallest.clone();
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Up to `count` parts of the failing set that may still fail, likeliest first. Only a pass
+    /// without a change shows it to be guilty, so all the others are left out first. Then ever more of
+    /// them are added to the guilty ones, or taken from the whole set.
+    fn groupings(&self, count: usize) -> Vec<Vec<usize>> {
+        let is_guilty = |item: &usize| self.seen.get(&self.without(&[*item])) == Some(&Outcome::Pass);
+        let (guilty, mut unproven): (Vec<usize>, Vec<usize>) =
+            self.failing.iter().copied().partition(is_guilty);
+        let core = self.with_needs(guilty.iter().copied());
+        unproven.retain(|item| !core.contains(item));
+        let count = if unproven.len() > FULLY_GROUPED { count.min(LIKELIEST_GROUPS) } else { count };
+        let is_near = |item: &Item| guilty.iter().any(|&other| self.items[other].group == item.group);
+        let rank = |item: usize| f64::from(is_near(&self.items[item])) + self.items[item].weight;
+        unproven.sort_by(|&a, &b| rank(b).total_cmp(&rank(a)));
+        let needs: FxHashMap<usize, Vec<usize>> =
+            unproven.iter().map(|&item| (item, self.with_needs([item].into_iter()))).collect();
+
+        let is_open = |set: &Vec<usize>| {
+            set.len() < self.failing.len() && self.seen.get(set).is_none_or(|&seen| seen == Outcome::Fail)
+        };
+        // The guilty ones also go without their needs, which may be wrong guesses.
+        let mut sets = Vec::from_iter([guilty.clone(), core.clone()].into_iter().filter(is_open));
+        sets.dedup();
+        let mut queue = VecDeque::from([(false, self.failing.clone()), (true, core)]);
+        let mut queued = FxHashSet::default();
+        while sets.len() < count
+            && let Some((is_growing, from)) = queue.pop_front()
+        {
+            for item in unproven.iter().filter(|item| from.binary_search(item).is_ok() != is_growing) {
+                let set = if is_growing {
+                    self.with_needs(from.iter().chain([item]).copied())
+                } else {
+                    let uses_it =
+                        |user| needs.get(user).is_some_and(|needs| needs.binary_search(item).is_ok());
+                    from.iter().filter(|user| !uses_it(user)).copied().collect()
+                };
+                if queued.insert((is_growing, set.clone())) {
+                    sets.extend((is_open(&set) && !sets.contains(&set)).then(|| set.clone()));
+                    queue.push_back((is_growing, set));
+                }
+            }
+        }
+        sets.truncate(count);
+        sets
     }
 
     /// Tests the sets that are new, and says whether that showed a new dependency.
@@ -201,6 +277,13 @@ impl<E, T: FnMut(&[Vec<usize>]) -> Result<Vec<Trial>, E>> Search<T> {
         order
     }
 
+    /// The same, sorted.
+    fn with_needs(&self, roots: impl Iterator<Item = usize>) -> Vec<usize> {
+        let mut set = self.closure(roots);
+        set.sort_unstable();
+        set
+    }
+
     fn mask(&self, set: &[usize]) -> Vec<bool> {
         let mut mask = vec![false; self.items.len()];
         for &item in set {
@@ -255,7 +338,7 @@ mod tests {
 
     fn counted(items: Vec<Item>, jobs: usize, test: impl Fn(&[usize]) -> Trial) -> (Reduction<()>, usize) {
         let mut seen = HashSet::new();
-        let reduction = reduce(items, jobs, |sets| {
+        let reduction = reduce(items, jobs, GROUP_TRIALS, |sets| {
             assert!(sets.len() <= jobs && sets.iter().all(|set| set.is_sorted() && seen.insert(set.clone())));
             Ok(sets.iter().map(|set| test(set)).collect())
         });
@@ -285,10 +368,46 @@ mod tests {
         assert!(reduction.kept == [199] && runs < 25, "{:?} in {runs}", reduction.kept);
     }
 
+    /// Edges by which each change needs all the others of its group.
+    fn coupled<'a>(groups: impl IntoIterator<Item = &'a [usize]>) -> Vec<(usize, usize)> {
+        let ring = |group: &'a [usize]| group.iter().copied().zip(group.iter().copied().cycle().skip(1));
+        groups.into_iter().flat_map(ring).collect()
+    }
+
+    /// The runs that the search for groups adds.
+    fn group_runs(items: Vec<Item>, test: impl Fn(&[usize]) -> Trial) -> usize {
+        let mut singly = 0;
+        reduce::<()>(items.clone(), 1, 0, |sets| {
+            singly += 1;
+            Ok(vec![test(&sets[0])])
+        });
+        counted(items, 1, test).1 - singly
+    }
+
+    #[test]
+    fn groups_cost_nothing_for_plain_culprits_and_little_for_tangled_ones() {
+        let cost = |culprits: &[usize], guesses: &[_], edges: &[_]| {
+            group_runs(items(40, guesses), |set| trial(set, culprits, edges).outcome.into())
+        };
+        let definitions = [(30, 3), (30, 9), (30, 17), (30, 21)];
+        assert_eq!(
+            [cost(&[7], &[], &[]), cost(&[7, 20, 33], &[], &[]), cost(&[30], &[], &[(30, 3)])],
+            [0; 3]
+        );
+        assert_eq!(cost(&[30], &definitions, &definitions), 1);
+        assert_eq!(cost(&[5], &[], &coupled([&Vec::from_iter(0..20)[..]])), LIKELIEST_GROUPS);
+    }
+
+    #[test]
+    fn a_wrong_guess_does_not_tie_an_innocent_pair_to_the_culprit() {
+        let edges = coupled([&[0, 2][..]]);
+        assert_eq!(counted(items(3, &[(1, 0)]), 1, |set| trial(set, &[1], &edges)).0.kept, [1]);
+    }
+
     #[test]
     fn a_stopped_search_gives_the_best_set_so_far() {
         let mut left = 4;
-        let reduction = reduce(items(64, &[]), 1, |sets| {
+        let reduction = reduce(items(64, &[]), 1, GROUP_TRIALS, |sets| {
             left -= 1;
             if left == 0 { Err("stop") } else { Ok(vec![trial(&sets[0], &[3], &[])]) }
         });
@@ -304,6 +423,36 @@ mod tests {
         fn exactly_the_culprits_are_kept(culprits in prop::collection::btree_set(0..50usize, 1..7), jobs in 1..6usize) {
             let culprits = Vec::from_iter(culprits);
             prop_assert_eq!(counted(items(50, &[]), jobs, |set| trial(set, &culprits, &[])).0.kept, culprits);
+        }
+
+        #[test]
+        fn innocent_groups_are_dropped_whatever_their_number_and_order(
+            order in Just(Vec::from_iter(0..40usize)).prop_shuffle(),
+            culprits in 1..4usize,
+            sizes in prop::collection::vec(2..6usize, 1..7),
+            jobs in 1..4usize,
+        ) {
+            let mut rest = &order[..];
+            let mut culprits = rest.split_off(..culprits).unwrap().to_vec();
+            let edges = coupled(sizes.iter().map(|&size| rest.split_off(..size).unwrap()));
+            culprits.sort_unstable();
+            let test = |set: &[usize]| trial(set, &culprits, &edges).outcome.into();
+            prop_assert_eq!(&counted(items(40, &[]), jobs, test).0.kept, &culprits);
+        }
+
+        #[test]
+        fn a_culprit_keeps_what_it_needs_and_no_innocent_group(
+            order in Just(Vec::from_iter(0..12usize)).prop_shuffle(),
+            (own, groups) in prop::sample::select(vec![(2, vec![2]), (2, vec![3]), (3, vec![2])]),
+            is_mutual: bool,
+        ) {
+            let mut rest = &order[..];
+            let mut own = rest.split_off(..own).unwrap().to_vec();
+            let mut edges = coupled(groups.iter().map(|&size| rest.split_off(..size).unwrap()));
+            edges.extend(coupled([&own[..]]).into_iter().take(own.len() - usize::from(!is_mutual)));
+            let kept = counted(items(12, &[]), 1, |set| trial(set, &own[..1], &edges).outcome.into()).0.kept;
+            own.sort_unstable();
+            prop_assert_eq!(kept, own);
         }
 
         #[test]

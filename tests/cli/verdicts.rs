@@ -115,6 +115,28 @@ fn a_break_that_fails_several_files_is_bisected_with_one_of_them() {
     assert_eq!(here.read("../ran").matches('z').count(), 3);
 }
 
+/// Reports like `go test`. Two tests need the file `a` to say 1, and a later one always panics.
+const GO: &str = r#"#!/bin/sh
+for test in TestA TestB TestPanics; do
+  case "$GOFLAGS" in *$test*) echo "=== RUN   $test";; *-run*) continue;; esac
+  if [ $test = TestPanics ] || ! grep -q 1 a; then
+    printf -- '--- FAIL: %s (0.00s)\n    m_test.go:5: wrong\n' $test; failed=1
+    [ $test = TestPanics ] && printf 'panic: nil [recovered]\n\ngoroutine 7 [running]:\n'
+  elif [ "$GOFLAGS" ]; then echo "--- PASS: $test (0.00s)"; fi
+done
+if [ "$failed" ]; then printf 'FAIL\texample.com/m\t0.002s\nFAIL\n'; exit 1; fi
+printf 'ok  \texample.com/m\t0.002s\n'
+"#;
+
+#[test]
+fn one_cause_is_searched_for_once_although_a_panic_hides_which_tests_pass() {
+    let here = session(&[("a", "1\n"), ("go", GO)], &["chmod +x go", "echo 2 > a", "touch n"]);
+    let found = find(&here, &["./go test ./...", "--good", "1"]);
+    assert_eq!(gist(&found), "CONFIRMED 2", "{found:#}");
+    assert_eq!(found["culprit"]["failures"].as_array().unwrap().len(), 2);
+    assert!(!runs(&found).iter().any(|run| run["target"].to_string().contains("TestB")), "{found:#}");
+}
+
 #[test]
 fn the_culprit_reaches_a_log_before_the_last_whole_run() {
     let here = session(&PYTHON, &HALF_DONE);
@@ -124,6 +146,31 @@ fn the_culprit_reaches_a_log_before_the_last_whole_run() {
             .ends_with("run\nFound z:1 in the snapshot of step 3. Checking the undo...\nrun\n")
     );
     assert_eq!(here.read("../log").matches("Found").count(), 1);
+}
+
+#[test]
+fn the_early_answer_names_a_snapshot_that_has_the_line() {
+    let here = session(
+        &PYTHON,
+        &["echo '(' >> test_t.py", "touch n1", "echo 2 > z", "git checkout test_t.py", "touch n2"],
+    );
+    let said = here.run(&["agentbisect", "find", UNITTEST]).stderr;
+    assert!(said.contains("Found z:1 in the snapshot of step 4."), "{said}");
+}
+
+#[test]
+fn innocent_changes_that_need_each_other_are_not_blamed() {
+    let test = "import unittest, code_\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual(code_.b, 1)\n";
+    let hunks = "a = {'old': 0}\n\nb = 1\n\nc = a['old']\n";
+    for code in [hunks, &hunks.replace("\n\n", "\n")] {
+        let here = session(
+            &[("test_t.py", test), ("code_.py", code)],
+            &["sed -i.bak 's/old/newer/; s/= 1/= 2/' code_.py; rm *.bak", "touch n"],
+        );
+        assert_eq!(gist(&find(&here, &[UNITTEST])), "CONFIRMED 1");
+        here.ok(&["agentbisect", "revert"]);
+        assert_eq!(here.read("code_.py"), code.replace("old", "newer"));
+    }
 }
 
 #[test]

@@ -167,7 +167,8 @@ impl Page<'_> {
 
     fn cause(&mut self, cause: &Cause, verb: &str) -> Result<()> {
         let Finding { classification, range, stopped, .. } = &self.found.finding;
-        let is_doubtful = *classification == Classification::ProbableFirstRegression || range.is_some();
+        let is_doubtful = *classification == Classification::ProbableFirstRegression
+            || range.is_some() && *classification != Classification::ConfirmedFirstRegression;
         let hedge = if is_doubtful && verb == "broke it" { "probably " } else { "" };
         let (author, summary) = self.author(cause);
         self.heading(&format!("{author} {hedge}{verb}: {}", clipped(&summary, 70)))?;

@@ -212,8 +212,10 @@ pub(super) fn search(
     let searched = find(start, request, |progress| {
         spinner.set_message(status(progress));
         // The last check takes as long as the whole suite, and a pipe or a log shows no line of progress.
-        if let Some(found) =
-            progress.found().filter(|found| !json && spinner.is_hidden() && told.as_ref() != Some(found))
+        if let Some(found) = progress
+            .guilty
+            .map(String::from)
+            .filter(|found| !json && spinner.is_hidden() && told.as_ref() != Some(found))
         {
             output::note(format_args!("Found {}. Checking the undo...", output::one_line(&found)));
             told = Some(found);

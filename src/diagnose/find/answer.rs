@@ -6,15 +6,17 @@ use super::check::{Check, Effect};
 use super::context::SearchContext;
 use super::culprit::{Break, Chain};
 use super::finding::{Cause, Classification, Finding, StepRange, Undo, UndoExtent, secret_lines};
+use super::generated;
+use super::later_work::{self, Written};
 use super::origin::{self, Blame};
-use super::tester::named;
-use super::{generated, later_work};
+use super::tester::{Tester, named};
 use crate::diagnose::reduce::{KeptHunk, Location};
 use crate::diagnose::undo::locate;
 use crate::frameworks::Failure;
 use crate::history::OriginKind;
 use crate::model::StateQuality;
 use crate::model::diff::line_changes;
+use crate::search::{FULLY_GROUPED, Outcome};
 
 /// What is left of the confidence when steps are told apart by who wrote the lines, not by runs.
 const BY_AUTHORSHIP: f64 = 0.9;
@@ -33,6 +35,7 @@ fn trust(quality: StateQuality) -> f64 {
 /// Adds the causes of some `failures`. The first that is ever added decides the classification.
 pub(super) fn add_causes(
     context: &SearchContext<'_>,
+    tester: &Tester<'_>,
     finding: &mut Finding,
     chain: &Chain<'_>,
     failures: &[Failure],
@@ -41,6 +44,13 @@ pub(super) fn add_causes(
     for (found, check) in chain {
         if let Some(reason) = &found.change.not_reduced {
             finding.note(format!("The step was not reduced, since {reason}."));
+        }
+        let tied = found.change.hunks.iter().filter(|hunk| hunk.witness == Some(Outcome::Unresolved)).count();
+        if tied > FULLY_GROUPED {
+            finding.note(format!(
+                "{tied} of the blamed hunks cannot be left out one at a time, and not every group of them was \
+                 tried. Some may be innocent, so read the patch before you revert."
+            ));
         }
         if found.is_own_test {
             finding.note(
@@ -55,19 +65,29 @@ pub(super) fn add_causes(
             // What stood in its way was the rest of the chain.
             cause.obstacles.clear();
         }
+        let mut known = finding.culprit.iter_mut().chain(&mut finding.other_causes);
+        if let Some(known) = known.find(|known| is_same(known, &cause)) {
+            known.failures.extend(cause.failures);
+            known.obstacles.retain(|obstacle| !cause.obstacles.contains(obstacle));
+            known.obstacles.extend(cause.obstacles);
+            continue;
+        }
         if outcome.fixes()
-            && let Some(undone) = check.undone
+            && let Some(((undone, with), without)) = check.undone.zip(check.tree)
         {
-            let own = blame.whole_change(context)?;
+            let later =
+                context.past.steps.splitn(2, |step| step.id == blame.step.id).nth(1).unwrap_or_default();
+            let written = Written { guilty: &cause.hunks, own: blame.whole_change(context)?, later };
             finding.undo_removes.extend(later_work::removed_by(
                 context.snapshots,
                 undone,
-                &cause.hunks,
-                own,
+                Undo { without, with },
+                written,
             )?);
         }
         if finding.culprit.is_none() {
             classify(finding, found, outcome, &blame);
+            note_unseen_failure(finding, tester, found, &blame);
             let tried = check.tree.map(|tree| Undo { without: tree, with: context.last });
             finding.undo = Some(tried.unwrap_or_else(|| found.change.narrowest()));
             finding.culprit = Some(cause);
@@ -79,6 +99,11 @@ pub(super) fn add_causes(
         finding.undo = outcome.tree.map(|tree| Undo { without: tree, with: context.last });
     }
     Ok(())
+}
+
+/// Whether the searches for two failures ended at the same lines, with the same result for their undo.
+fn is_same(a: &Cause, b: &Cause) -> bool {
+    (a.step.id, &a.patch, a.undo_fixes, a.undo_extent) == (b.step.id, &b.patch, b.undo_fixes, b.undo_extent)
 }
 
 fn describe_cause(
@@ -183,6 +208,30 @@ fn classify(finding: &mut Finding, found: &Break<'_>, outcome: &Check, blame: &B
     finding.confidence = confidence;
     finding.first_bad_step = Some(first_bad.clone());
     finding.last_good_step = first.checked_sub(1).map(|good| line.steps[good].clone());
+}
+
+/// The author can be certain although its own snapshot could not be tested. The answer must not then
+/// say that the test fails there.
+fn note_unseen_failure(finding: &mut Finding, tester: &Tester<'_>, found: &Break<'_>, blame: &Blame) {
+    let searched = found.arrival.as_deref().unwrap_or(found);
+    let Break { line, boundary, .. } = searched;
+    let named = blame.arrived_by.as_ref().unwrap_or(&blame.step);
+    let states = || boundary.good + 1..=boundary.bad;
+    let has_failed = |at: &usize| tester.tally(line.tree(*at)).failures > 0;
+    let is_unseen = states().any(|at| line.step(at).id == named.id && !has_failed(&at));
+    if is_unseen
+        && finding.range.is_none()
+        && finding.classification != Classification::EarliestObservedFailure
+        && let Some(seen) =
+            states().find(has_failed).map(|at| line.step(at)).filter(|seen| seen.id != named.id)
+    {
+        finding.note(format!(
+            "No run showed whether the test fails after step {}. It was first seen to fail after step {}.",
+            named.number, seen.number
+        ));
+        let steps = &line.steps[searched.steps()];
+        finding.range = Some(StepRange { first: steps[0].clone(), last: line.step(boundary.bad).clone() });
+    }
 }
 
 /// What is left of the confidence if another step may be the author, with a note on why. `None` if

@@ -21,8 +21,8 @@ pub(super) struct Check {
     pub extent: UndoExtent,
     /// The last state without the change, unless that is a conflict.
     pub tree: Option<TreeId>,
-    /// The change that was undone to get it.
-    pub undone: Option<Undo>,
+    /// The change that was undone to get it, and the state that it was undone on.
+    pub undone: Option<(Undo, TreeId)>,
     pub result: Effect,
     pub obstacles: Vec<String>,
 }
@@ -99,10 +99,7 @@ pub(super) fn check_undo(
         let outcome = tester.decide(Subject::tree(tree), change.evidence, context.options.least_passes())?;
         let mut is_put_off = false;
         if outcome == Outcome::Pass {
-            tester.guilty = change.hunks.first().map(|hunk| {
-                let line = hunk.added.first().or(hunk.removed.first()).map(|(line, _)| format!(":{line}"));
-                format!("{}{}", hunk.path, line.unwrap_or_default())
-            });
+            tester.guilty = place(tester, change);
             let checked = check_the_rest(context, tester, tree, untraced);
             tester.guilty = None;
             is_put_off = checked?;
@@ -113,7 +110,7 @@ pub(super) fn check_undo(
                 && tester.judge(run) != Judgement::Failed
                 && new_failures(context, tester, run).is_empty()
         });
-        let undone = Some(Undo { without, with: change.after });
+        let undone = Some((Undo { without, with: change.after }, base));
         let check = |result, obstacles| Check { extent, tree: Some(tree), undone, result, obstacles };
         match (outcome, clean, runs.last()) {
             (Outcome::Pass, Some(run), _) => return Ok(check(Effect::Fixes(run.clone()), Vec::new())),
@@ -132,6 +129,18 @@ pub(super) fn check_undo(
         }
     }
     Ok(narrowest.unwrap_or_default())
+}
+
+/// A change's first line, and the tested snapshot that has it under that number.
+fn place(tester: &Tester<'_>, change: &Change) -> Option<String> {
+    let hunk = change.hunks.first()?;
+    let (line, tree) = match (hunk.added.first(), hunk.removed.first()) {
+        (None, removed @ Some(_)) => (removed, change.before),
+        (added, _) => (added, change.after),
+    };
+    let line = line.map(|(line, _)| format!(":{line}"));
+    let step = tester.step_of(tree).map(|step| format!(" in the snapshot of step {step}"));
+    Some(format!("{}{}{}", hunk.path, line.unwrap_or_default(), step.unwrap_or_default()))
 }
 
 /// Only the whole command shows what else an undo breaks. If another cause remains, that run is put

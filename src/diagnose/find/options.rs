@@ -70,7 +70,8 @@ pub struct Progress<'a> {
     pub testing: &'a [u32],
     pub runs: &'a [RunRecord],
     pub suspects: &'a [Suspect],
-    /// Where the guilty lines are, once only the check for what else their undo does is left.
+    /// Where the guilty lines are, such as "pricing.py:12 in the snapshot of step 4", once only the
+    /// check for what else their undo does is left.
     pub guilty: Option<&'a str>,
 }
 
@@ -79,15 +80,9 @@ impl Progress<'_> {
         self.suspects.iter().max_by(|a, b| a.probability.total_cmp(&b.probability))
     }
 
-    /// Such as "pricing.py:12 in the snapshot of step 4", while the undo of those lines is checked.
-    pub fn found(&self) -> Option<String> {
-        let step = self.likeliest().map(|suspect| format!(" in the snapshot of step {}", suspect.step));
-        Some(format!("{}{}", self.guilty?, step.unwrap_or_default()))
-    }
-
     /// Such as "testing step 12".
     pub fn doing(&self) -> String {
-        if let Some(found) = self.found() {
+        if let Some(found) = self.guilty {
             return format!("found {found}; checking the undo");
         }
         let steps = self.testing.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");

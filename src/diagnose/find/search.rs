@@ -18,7 +18,9 @@ use super::timeline::Timeline;
 use super::{answer, baseline, doubts, first_run, pins, today, weakened};
 use crate::frameworks::Failure;
 use crate::model::{RelPath, TreeId};
-use crate::runner::{self, Interrupted, Judgement, OutOfRuns, Run, Sandboxes, Subject, Target};
+use crate::runner::{
+    self, Interrupted, Judgement, MOST_SELECTED, OutOfRuns, Run, Sandboxes, Subject, Target,
+};
 use crate::secrets::redact;
 use crate::snapshot::SnapshotStore;
 
@@ -270,18 +272,20 @@ impl<'a> Search<'_, 'a> {
                 continue;
             };
             let (bad, good) = (found.line.tree(found.boundary.bad), found.line.tree(found.boundary.good));
-            if !check.fixes() {
+            if let Effect::Fixes(run) = &check.result {
+                self.observe_undecided(run.subject.tree, &open)?;
+            } else {
                 self.tester.observe_rest(Purpose::Search, found.line.subject(found.boundary.bad), &open)?;
                 self.tester.observe_rest(Purpose::Search, found.line.subject(found.boundary.good), &open)?;
             }
             let tester = &*self.tester;
             let is_explained = |failure: &mut Failure| match &check.result {
-                Effect::Fixes(run) if run.is_narrowed() => {
+                Effect::Fixes(run) if !run.is_narrowed() && is_gone(failed, failure, run) => true,
+                Effect::Fixes(run) => {
                     let tree = run.subject.tree;
                     !tester.has_shown(tree, failure)
                         && tester.runs(tree).iter().any(|run| is_gone(failed, failure, run))
                 }
-                Effect::Fixes(run) => is_gone(failed, failure, run),
                 _ => tester.has_shown(bad, failure) && !tester.has_shown(good, failure),
             };
             let explained: Vec<Failure> =
@@ -294,6 +298,21 @@ impl<'a> Search<'_, 'a> {
         }
         let any = self.finding.culprit.is_some();
         self.finding.unexplained = if any { named(unexplained.iter().chain(&open)) } else { Vec::new() };
+        Ok(())
+    }
+
+    /// A run that was cut short, as by a panic, does not say which tests passed. Running those by
+    /// themselves costs less than a search for each.
+    fn observe_undecided(&mut self, tree: TreeId, failures: &[Failure]) -> Result<()> {
+        let runs = self.tester.runs(tree);
+        let is_undecided = |failure: &&Failure| {
+            let decides = |run: &Rc<Run>| run.shows(failure) || is_gone(&self.context.failed, failure, run);
+            runs.iter().any(|run| run.covers(failure)) && !runs.iter().any(decides)
+        };
+        let undecided = Vec::from_iter(failures.iter().filter(is_undecided));
+        for some in undecided.chunks(MOST_SELECTED).take(MOST_SEARCHES) {
+            self.tester.observe_tests(Purpose::Verify, Subject::tree(tree), some)?;
+        }
         Ok(())
     }
 
@@ -329,7 +348,7 @@ impl<'a> Search<'_, 'a> {
         {
             self.reverted = tree;
         }
-        answer::add_causes(self.context, self.finding, chain, failures)
+        answer::add_causes(self.context, self.tester, self.finding, chain, failures)
     }
 }
 

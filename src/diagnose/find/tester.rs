@@ -148,8 +148,13 @@ impl<'a> Tester<'a> {
     /// Runs the tests of those `failures` that no run of the state has included, or the first few of them.
     pub fn observe_rest(&mut self, purpose: Purpose, subject: Subject, failures: &[Failure]) -> Result<()> {
         self.finish_runs()?;
-        let rest = self.not_run(subject.tree, failures).into_iter().filter_map(Failure::test);
-        let tests: Vec<TestId> = rest.cloned().collect();
+        let rest = self.not_run(subject.tree, failures);
+        self.observe_tests(purpose, subject, &rest)
+    }
+
+    /// Runs the tests of `failures`, or the first few of them. No run may be under way.
+    pub fn observe_tests(&mut self, purpose: Purpose, subject: Subject, failures: &[&Failure]) -> Result<()> {
+        let tests: Vec<TestId> = failures.iter().filter_map(|failure| failure.test()).cloned().collect();
         if tests.is_empty() {
             return Ok(());
         }
@@ -314,6 +319,11 @@ impl<'a> Tester<'a> {
     /// The runs of a state, whichever tests they ran.
     pub fn runs(&self, tree: TreeId) -> &[Rc<Run>] {
         self.log.runs(tree)
+    }
+
+    /// The earliest step that a state was tested as.
+    pub fn step_of(&self, tree: TreeId) -> Option<u32> {
+        self.runs(tree).iter().filter_map(|run| step_number(&run.subject)).min()
     }
 
     /// The observations of a state, as they bear on the target.

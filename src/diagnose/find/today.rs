@@ -5,7 +5,7 @@ use gix::bstr::ByteSlice;
 
 use super::context::SearchContext;
 use super::finding::{Finding, Purpose, Undo, secret_lines};
-use super::later_work;
+use super::later_work::{self, Written};
 use super::tester::Tester;
 use crate::diagnose::undo::{Undone, undo_within_lines};
 use crate::model::TreeId;
@@ -33,7 +33,12 @@ pub(super) fn carry_undo(
             "The tests as they are now do not pass with this undo, so it also puts the original ones back.",
         );
         let tests = Undo { without: undo.with, with: today };
-        finding.undo_removes.extend(later_work::removed_by(context.snapshots, tests, &[], None)?);
+        finding.undo_removes.extend(later_work::removed_by(
+            context.snapshots,
+            tests,
+            tests,
+            Written::default(),
+        )?);
         finding.undo = Some(Undo { without: undo.without, with: today });
     } else {
         finding

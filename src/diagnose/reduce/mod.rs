@@ -201,7 +201,13 @@ impl Reducer<'_, '_> {
             units.iter().zip(search::favouring(&Vec::from_iter(units.iter().map(is_named)))).map(item);
 
         let mut passing: Vec<Vec<usize>> = Vec::new();
-        let reduction = search::reduce(items.collect(), self.options.jobs, |sets| {
+        let group_trials = match stage {
+            Stage::Files => 1,
+            // Lines that cannot go singly are common, and mostly needed.
+            Stage::Lines => search::LIKELIEST_GROUPS,
+            Stage::Hunks | Stage::Repeat => search::GROUP_TRIALS,
+        };
+        let reduction = search::reduce(items.collect(), self.options.jobs, group_trials, |sets| {
             if budget.trials == 0 || budget.confusion == 0 {
                 return Err(Halt::TooLong);
             }

@@ -78,7 +78,8 @@ export function gist({ running, search, id }) {
   const [mood, label] = CLASSIFICATIONS[classification];
   const remark = confidence > 0 ? `${label}, ${chance(confidence)} sure` : label;
   if (!culprit) return [mood, withoutCulprit(search.finding), remark];
-  const hedge = range || classification === "PROBABLE_FIRST_REGRESSION" ? " probably" : "";
+  const isOneOfSeveral = range && classification !== "CONFIRMED_FIRST_REGRESSION";
+  const hedge = isOneOfSeveral || classification === "PROBABLE_FIRST_REGRESSION" ? " probably" : "";
   return [
     mood,
     `${authorOf(culprit, id)}${hedge} broke it`,

@@ -337,6 +337,21 @@ fn certainty_belongs_to_the_guilty_change_and_not_to_the_whole_state() {
 }
 
 #[test]
+fn a_step_that_cannot_be_tested_is_not_said_to_fail() {
+    let place = shop();
+    Agent::new(&place, "s")
+        .run("one", "touch half")
+        .run("two", "touch a")
+        .edit("bug", "prices.py", GOOD, BAD)
+        .run("four", "rm half")
+        .run("five", "touch b");
+    let shown = answer(&place, &[&format!("test -e half && exit 125; {TEST}")]);
+    let shown = Vec::from_iter(shown.split_whitespace()).join(" ");
+    assert!(shown.contains("Step 3 broke it") && !shown.contains("and fails after"), "{shown}");
+    assert!(shown.contains("first seen to fail after step 4."), "{shown}");
+}
+
+#[test]
 fn with_no_state_that_can_be_tested_the_difference_from_the_commit_is_reduced() {
     let place = shop();
     place.write("half", "");
