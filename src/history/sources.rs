@@ -150,7 +150,9 @@ impl Sources<'_> {
                 if after == Some(blob) {
                     return Version::after(&self.changes, &change);
                 }
-                if before == Some(blob) && first_seen.as_ref().is_none_or(|first| change.row.moment < *first)
+                if before == Some(blob)
+                    && !change.row.follows_later_step
+                    && first_seen.as_ref().is_none_or(|first| change.row.moment < *first)
                 {
                     first_seen = Some(change.row.moment.clone());
                 }
@@ -159,9 +161,9 @@ impl Sources<'_> {
         Ok(first_seen.map(|moment| Version { moment, path: path.clone(), blob, change: None }))
     }
 
-    /// The version that `version` replaced. If no step made it, the last one recorded before it.
+    /// The version that `version` replaced. If that is not known, the last one recorded before it.
     pub fn predecessor(&self, version: &Version) -> Result<Option<Version>> {
-        if let Some(change) = &version.change {
+        if let Some(change) = version.change.as_ref().filter(|change| !change.row.follows_later_step) {
             let [before, _] = self.changes.blobs(change)?;
             return before.map(|blob| self.locate(change.old_path(), blob, &version.moment)).transpose();
         }

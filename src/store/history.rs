@@ -59,6 +59,9 @@ pub struct ChangeRow {
     pub moved_from: Option<RelPath>,
     pub tree_before: TreeId,
     pub tree_after: TreeId,
+    /// `tree_before` is from a later time. The sessions of another checkout follow each other on a
+    /// timeline as one block, although that checkout was in use at the same time as this one.
+    pub follows_later_step: bool,
 }
 
 const MOMENT: &str = "t.at, t.position, t.id, t.worktree, EXISTS (SELECT 1 FROM imports WHERE session = t.session AND is_guest AND bundle NOT GLOB 'export:*')";
@@ -77,7 +80,11 @@ impl Store {
     fn change_rows(&self, condition: &str, params: impl rusqlite::Params) -> Result<Vec<ChangeRow>> {
         let sql = format!(
             "SELECT {MOMENT}, coalesce(t.began, b.at, t.at), t.kind, t.state = 'captured', c.path, c.moved_from,
-                    t.tree_before, t.tree, c.cause
+                    t.tree_before, t.tree, c.cause,
+                    CASE WHEN t.kind IN ('start', 'outside') THEN (
+                        SELECT p.at > t.at FROM steps p WHERE p.worktree = t.worktree AND p.position < t.position
+                        ORDER BY p.position DESC LIMIT 1
+                    ) END IS 1
              FROM changes c JOIN steps t ON t.id = c.step
              LEFT JOIN steps b ON b.session = t.session AND b.number = t.number - 1 WHERE {condition}"
         );
@@ -92,6 +99,7 @@ impl Store {
                 moved_from: row.get(9)?,
                 tree_before: row.get(10)?,
                 tree_after: row.get(11)?,
+                follows_later_step: row.get(13)?,
             })
         })
     }

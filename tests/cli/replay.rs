@@ -420,3 +420,33 @@ fn an_edit_is_the_author_of_a_line_that_the_transcript_masks() {
     session.backfill();
     assert_eq!(origin(&place, 9), "edit");
 }
+
+#[test]
+fn a_commit_on_another_branch_does_not_undo_a_commit_that_was_rebased_later() {
+    let place = project();
+    let session = Transcript::new(&place, "s1");
+    session.read("first", "lib/c.py").edit("edit", "a.py", "a_3 =", "three =");
+    session.bash("commit", "git commit -qam ours").read("second", "lib/c.py");
+    session.person(
+        "git worktree add -q -b other ../other HEAD~; cd ../other; echo theirs >> lib/c.py; git commit -qam theirs",
+    );
+    session.edit("next", "b.py", "b_3 =", "three =").read("third", "lib/c.py");
+    session.person(
+        "git commit -qam next; git worktree remove ../other; git rebase -q other; rm -r .git/logs .git/ORIG_HEAD",
+    );
+    session.is_rebuilt_exactly();
+}
+
+#[test]
+fn an_older_session_of_another_checkout_does_not_make_later_lines_older_than_the_record() {
+    let place = project();
+    let mut ours = Transcript::new(&place, "ours");
+    let mut theirs = ours.beside("theirs");
+    (ours.cwd, theirs.cwd) = ("/home/one/src/shop".into(), "/home/two/src/shop".into());
+    ours.read("first", "b.py");
+    theirs.read("look", "a.py");
+    ours.bash("sed", "sed -i.bak '3,6s/a_/renamed_/' a.py; rm a.py.bak")
+        .bash("commit", "git commit -qam ours");
+    place.ok(&["agentcov", "backfill", "--path", ours.path.parent().unwrap().to_str().unwrap()]);
+    assert_eq!(origin(&place, 3), "sed");
+}

@@ -129,6 +129,10 @@ impl<'a> HeadTracker<'a> {
         // With no reflog, a commit on top of ours was made here if it holds what we changed. Most
         // likely it was too if the same person made it, and made no other.
         while let (Some(head), Some(commits)) = (self.head, &self.inputs.commits) {
+            // Our last commit is known only as a rebase remade it, so its children are not here.
+            if self.import(head.commit).is_some_and(|real| real.tree != head.tree) {
+                break;
+            }
             let since = self.inputs.began.max(head.commit.committed);
             let children = commits.children_of(head.commit.id);
             let (mut ours, mut is_guess) = (None, false);
