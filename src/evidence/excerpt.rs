@@ -23,25 +23,25 @@ const LEAST_CUT_LINES: usize = 10;
 const MOST_MARKER_LINES: usize = 6;
 
 /// What a call's output says of a file's content.
-pub enum ReadContent {
+pub enum ReadContent<'a> {
     None,
     /// It prints or searches files, in a way that only `shown` can sort out.
     Mixed,
-    Excerpt(Excerpt),
+    Excerpt(Excerpt<'a>),
 }
 
 /// Adjacent lines of one file.
-pub struct Excerpt {
+pub struct Excerpt<'a> {
     pub path: String,
     first: u32,
     /// The last line asked for, when the output was not cut short.
     last_asked: Option<u32>,
     /// With no numbers to go by, blank lines before the first may have been stripped.
     is_numbered: bool,
-    lines: Vec<String>,
+    lines: Vec<&'a str>,
 }
 
-pub fn read_content(call: &Call) -> ReadContent {
+pub fn read_content(call: &Call) -> ReadContent<'_> {
     let Output::Seen(text) = &call.output else { return ReadContent::None };
     if text.trim_ascii().is_empty() || text.len() > MAX_BYTES || matches!(call.action, Action::Edit(_)) {
         return ReadContent::None;
@@ -57,8 +57,8 @@ pub fn read_content(call: &Call) -> ReadContent {
     Excerpt::of(call, &claims, text).map_or(ReadContent::Mixed, ReadContent::Excerpt)
 }
 
-impl Excerpt {
-    pub(super) fn of(call: &Call, claims: &Claims, text: &str) -> Option<Self> {
+impl<'a> Excerpt<'a> {
+    pub(super) fn of(call: &Call, claims: &Claims, text: &'a str) -> Option<Self> {
         let [claim] = &claims.claims[..] else { return None };
         let [path] = &claim.names[..] else { return None };
         let is_tool = matches!(call.action, Action::Read { .. });
@@ -83,16 +83,16 @@ impl Excerpt {
             .number
             .map_or(0, |number| uncut.iter().zip(number..=u32::MAX).take_while(counts_on).count());
         let is_numbered = numbered * 2 > uncut.len();
-        let lines: Vec<String> = if is_numbered {
+        let lines: Vec<_> = if is_numbered {
             first = uncut[0].number?;
-            uncut[..numbered].iter().map(|row| row.body.into()).collect()
+            uncut[..numbered].iter().map(|row| row.body).collect()
         } else if uncut.iter().filter(|row| row.number.is_some()).count() * 2 > uncut.len()
             || is_tool && uncut.len() < 2
         {
             // Numbers with gaps, or a tool's notice in the place of the file.
             return None;
         } else {
-            uncut.iter().map(|row| row.text.into()).collect()
+            uncut.iter().map(|row| row.text).collect()
         };
         // The numbers go on after a gap.
         let has_more = is_numbered && uncut[numbered..].iter().any(|row| row.number.is_some());
@@ -130,7 +130,7 @@ impl Excerpt {
         let Some(content) = content else { return false };
         let asked = self.last_asked.unwrap_or(u32::MAX).saturating_sub(self.first) as usize + 1;
         let wanted = || split_lines(content).skip(self.first as usize - 1).take(asked).map(key);
-        let is_long = self.lines.iter().map(String::len).sum::<usize>() >= NEVER_CUT_BYTES;
+        let is_long = self.lines.iter().map(|line| line.len()).sum::<usize>() >= NEVER_CUT_BYTES;
         if self.is_numbered || !is_long || wanted().count() < self.lines.len() + LEAST_CUT_LINES {
             return false;
         }
@@ -148,7 +148,7 @@ impl Excerpt {
                 (number..=source.line_count()).find(|line| !source.key(*line).is_empty()).unwrap_or(number);
         }
         // A final line break makes some tools show one more, empty line.
-        let holds = |(line, at): (&String, u32)| {
+        let holds = |(line, at): (&&str, u32)| {
             source.holds(at, line)
                 || is_masked(line.as_bytes())
                 || line.trim_ascii().is_empty() && at > source.line_count()
@@ -166,7 +166,7 @@ impl Excerpt {
         let old: Vec<&[u8]> = content.map(|content| split_lines(content).collect()).unwrap_or_default();
         let shown = self.lines.len()
             - self.lines.iter().rev().take_while(|line| line.trim_ascii().is_empty()).count();
-        let new: Vec<&[u8]> = self.lines[..shown].iter().map(String::as_bytes).collect();
+        let new: Vec<&[u8]> = self.lines[..shown].iter().map(|line| line.as_bytes()).collect();
         let changes = changes_between(old.iter().map(|line| key(line)), new.iter().map(|line| key(line)));
         // For each line of the excerpt, the old line that it is.
         let (mut old_lines, mut next) = (Vec::with_capacity(new.len()), 0);

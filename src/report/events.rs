@@ -92,11 +92,12 @@ struct Contents {
 
 impl<'a> Exporter<'a> {
     fn new(record: Recording<'a>, file: &'a File) -> Result<Self> {
-        let (version, mut log) = (record.store.events_version()?, EventLog::load(record.store)?);
+        let version = record.store.events_version()?;
+        let (filter, mut log) = secrets::filter_during(record, || EventLog::load(record.store))?;
         Filter::default().apply(&mut log);
         let prefixes =
             record.store.merged_event_prefixes()?.into_iter().chain([record.store.event_prefix()?]);
-        secrets::filter_log(&mut log, &secrets::filter(record)?);
+        secrets::filter_log(&mut log, &filter);
         Ok(Self {
             record,
             file,

@@ -8,7 +8,7 @@ use std::thread;
 
 /// `work` applied to every item, in order. Threads take `batch` items at a time, and none is started
 /// for a single batch.
-pub fn map<T: Sync, R: Send>(items: &[T], batch: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+pub fn map<'a, T: Sync, R: Send>(items: &'a [T], batch: usize, work: impl Fn(&'a T) -> R + Sync) -> Vec<R> {
     let batches = map_batches(items, batch, |items| items.iter().map(&work).collect::<Vec<R>>());
     batches.into_iter().flatten().collect()
 }
@@ -59,7 +59,11 @@ pub fn stream<T: Sync, R: Send, E>(
 }
 
 /// `work` applied to every run of `batch` items, in order.
-pub fn map_batches<T: Sync, R: Send>(items: &[T], batch: usize, work: impl Fn(&[T]) -> R + Sync) -> Vec<R> {
+pub fn map_batches<'a, T: Sync, R: Send>(
+    items: &'a [T],
+    batch: usize,
+    work: impl Fn(&'a [T]) -> R + Sync,
+) -> Vec<R> {
     map_batches_on(cores, items, batch, work)
 }
 
@@ -68,11 +72,11 @@ pub fn map_waiting<T: Sync, R: Send>(items: &[T], batch: usize, work: impl Fn(&[
     map_batches_on(|| 16, items, batch, work)
 }
 
-fn map_batches_on<T: Sync, R: Send>(
+fn map_batches_on<'a, T: Sync, R: Send>(
     threads: fn() -> usize,
-    items: &[T],
+    items: &'a [T],
     batch: usize,
-    work: impl Fn(&[T]) -> R + Sync,
+    work: impl Fn(&'a [T]) -> R + Sync,
 ) -> Vec<R> {
     if items.len() <= batch {
         return vec![work(items)];

@@ -74,7 +74,7 @@ pub(super) struct Inputs<'a> {
     pub head_at_end: Option<Commit>,
     pub calls: &'a [TranscriptCall],
     /// These have an item for each call.
-    pub read_contents: Vec<ReadContent>,
+    pub read_contents: Vec<ReadContent<'a>>,
     pub git_events: Vec<Vec<GitEvent>>,
     /// These are indexes of calls, in order: those that can write new content to any file, those that
     /// can but seldom do, those that left work running, and those that begin a turn or a session.
