@@ -32,6 +32,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
         })?;
     }
     let request = Request { cancel: super::exit::cancel_on_interrupt()?, ..request };
-    let (found, page) = find::search(&root, &request, &args.page, args.json)?;
+    let (found, page) = find::search(&root, &request, &args.page)?;
     find::show(&found, page.as_deref(), args.json)
 }

@@ -137,25 +137,45 @@ fn one_cause_is_searched_for_once_although_a_panic_hides_which_tests_pass() {
     assert!(!runs(&found).iter().any(|run| run["target"].to_string().contains("TestB")), "{found:#}");
 }
 
+/// Searches on a terminal, and gives what it showed by the time of the last whole run. The last script
+/// must create `n2`.
+fn shown_during_the_last_check(scripts: &[&str]) -> String {
+    let waits = "import pathlib, time, unittest
+class T(unittest.TestCase):
+    def test_wait(self):
+        if not pathlib.Path('n2').exists() or pathlib.Path('z').read_text() != '1\\n': return
+        screen, end = pathlib.Path.home() / 'screen', time.time() + 30
+        while b'checking the undo' not in screen.read_bytes() and time.time() < end: time.sleep(0.02)
+        screen.with_name('seen').write_text(screen.read_text(errors='replace'))
+";
+    let here = session(&[&PYTHON[..], &[("test_wait.py", waits)]].concat(), scripts);
+    let spawn = format!("import pty; pty.spawn(['agentbisect', 'find', '--no-html', '{UNITTEST}'])");
+    here.sh(&format!("TERM=xterm python3 -c {} > ~/screen", shell_words::quote(&spawn)));
+    here.read(here.home.join("seen"))
+}
+
 #[test]
-fn the_culprit_reaches_a_log_before_the_last_whole_run() {
-    let here = session(&PYTHON, &HALF_DONE);
-    here.sh(&format!("agentbisect find 'echo run >> ~/log; {UNITTEST}' 2>> ~/log"));
-    assert!(
-        here.read("../log")
-            .ends_with("run\nFound z:1 in the snapshot of step 3. Checking the undo...\nrun\n")
-    );
-    assert_eq!(here.read("../log").matches("Found").count(), 1);
+fn a_terminal_shows_the_guilty_line_during_the_last_whole_run() {
+    let shown = shown_during_the_last_check(&HALF_DONE);
+    assert!(shown.contains("found z:1 in the snapshot of step 3; checking the undo"), "{shown}");
 }
 
 #[test]
 fn the_early_answer_names_a_snapshot_that_has_the_line() {
-    let here = session(
-        &PYTHON,
-        &["echo '(' >> test_t.py", "touch n1", "echo 2 > z", "git checkout test_t.py", "touch n2"],
-    );
-    let said = here.run(&["agentbisect", "find", UNITTEST]).stderr;
-    assert!(said.contains("Found z:1 in the snapshot of step 4."), "{said}");
+    let shown = shown_during_the_last_check(&[
+        "echo '(' >> test_t.py",
+        "touch n1",
+        "echo 2 > z",
+        "git checkout test_t.py",
+        "touch n2",
+    ]);
+    assert!(shown.contains("found z:1 in the snapshot of step 4;"), "{shown}");
+}
+
+#[test]
+fn a_pipe_gets_the_answer_and_no_progress() {
+    let ran = session(&PYTHON, &HALF_DONE).run(&["agentbisect", "find", UNITTEST]);
+    assert_eq!((ran.stdout.lines().next(), &*ran.stderr), (Some("Step 3 broke it: echo 2 > z"), ""));
 }
 
 #[test]

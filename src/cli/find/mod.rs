@@ -190,7 +190,7 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
     };
     // Not before, so that Ctrl-C still ends the program at its question.
     request.cancel = super::exit::cancel_on_interrupt()?;
-    let (found, page) = search(&start, &request, &page, json)?;
+    let (found, page) = search(&start, &request, &page)?;
     if let Some(file) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|file| !file.is_empty()) {
         let appended = std::fs::File::options().append(true).create(true).open(file);
         if let Err(error) = appended.and_then(|mut file| file.write_all(&answer::markdown(&found)?)) {
@@ -201,26 +201,9 @@ pub fn run(start: &Path, args: Args) -> Result<ExitCode> {
 }
 
 /// Searches, with a line of progress on a terminal. Also gives the page that was written.
-pub(super) fn search(
-    start: &Path,
-    request: &Request,
-    page: &Page,
-    json: bool,
-) -> Result<(Found, Option<PathBuf>)> {
+pub(super) fn search(start: &Path, request: &Request, page: &Page) -> Result<(Found, Option<PathBuf>)> {
     let spinner = testing::spinner()?;
-    let mut told = None;
-    let searched = find(start, request, |progress| {
-        spinner.set_message(status(progress));
-        // The last check takes as long as the whole suite, and a pipe or a log shows no line of progress.
-        if let Some(found) = progress
-            .guilty
-            .map(String::from)
-            .filter(|found| !json && spinner.is_hidden() && told.as_ref() != Some(found))
-        {
-            output::note(format_args!("Found {}. Checking the undo...", output::one_line(&found)));
-            told = Some(found);
-        }
-    });
+    let searched = find(start, request, |progress| spinner.set_message(status(progress)));
     spinner.finish_and_clear();
     let (workspace, found) = searched?;
     super::workspace::warn_of_problems(&workspace);
