@@ -356,6 +356,11 @@ impl<'a> Rows<'a> {
                 call.action = Action::Opaque;
                 call.left_running = (launch["status"] == "async_launched").then(|| agent.to_owned());
             }
+        } else if call.tool == "Workflow" {
+            let launch: Value = parsed(structured);
+            if let Some(run) = string(&launch, &["runId"]) {
+                self.context.unseen.note_result(run, &launch);
+            }
         }
         out.push(ended, Event::Call(call));
     }

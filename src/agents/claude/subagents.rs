@@ -20,8 +20,12 @@ pub struct Files<'a> {
 }
 
 impl Files<'_> {
+    /// `agent` may also be a workflow's run, whose subagents have their files in a folder of that name.
     pub fn has(self, agent: &str) -> bool {
-        self.listed.iter().any(|path| agent == UNNAMED || folders::name(path).contains(agent))
+        let is_its = |path: &PathBuf| {
+            folders::name(path).contains(agent) || folders::name(folders::parent(path)) == agent
+        };
+        self.listed.iter().any(|path| agent == UNNAMED || is_its(path))
     }
 
     /// A file beside the session's is listed only once its first row is whole.
@@ -33,7 +37,8 @@ impl Files<'_> {
 /// The subagents that had no file when their rows were read. A file may still come, so each reading looks again.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Unseen {
-    running: Vec<String>,
+    /// Each with the id of the background job that runs it.
+    running: Vec<(String, String)>,
     ended: Vec<String>,
     /// Old versions put a subagent's rows in its parent's file.
     inline: BTreeSet<String>,
@@ -49,14 +54,15 @@ impl Unseen {
     /// Takes the result of the call that started `agent`.
     pub fn note_result(&mut self, agent: &str, result: &Value) {
         if result["status"] == "async_launched" {
-            self.running.push(agent.to_owned());
+            let job = result["taskId"].as_str().unwrap_or(agent);
+            self.running.push((agent.to_owned(), job.to_owned()));
         } else if result["totalToolUseCount"].is_number() && !self.inline.contains(agent) {
             self.ended.push(agent.to_owned());
         }
     }
 
     pub fn note_end(&mut self, job: &str) {
-        self.ended.extend(self.running.extract_if(.., |agent| agent == job));
+        self.ended.extend(self.running.extract_if(.., |(_, its_job)| its_job == job).map(|(agent, _)| agent));
     }
 
     pub fn lost(&self, files: Files<'_>) -> impl Iterator<Item = &String> {

@@ -51,9 +51,9 @@ impl Agent for Codex {
 
     fn read(&self, transcript: &Transcript, cursor: Option<&str>) -> Result<ParsedBatch> {
         let family = Rollouts::around(&transcript.path).family(transcript);
-        let has_children = family.iter().any(|(_, thread)| thread.is_some());
+        let children = Vec::from_iter(family.iter().filter_map(|(_, thread)| thread.clone()));
         let parsers =
-            family.into_iter().map(|(path, thread)| (path, rollout::Rollout::new(thread, has_children)));
+            family.into_iter().map(|(path, thread)| (path, rollout::Rollout::new(thread, children.clone())));
         stream::read(parsers.collect(), cursor)
     }
 

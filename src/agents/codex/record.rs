@@ -59,6 +59,8 @@ pub struct Payload<'a> {
     pub server: Str<'a>,
     pub tool: Str<'a>,
     pub result: Option<&'a RawValue>,
+    pub kind: Str<'a>,
+    pub agent_thread_id: Str<'a>,
 
     pub response_id: Str<'a>,
     pub model: Str<'a>,

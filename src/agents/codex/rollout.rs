@@ -59,13 +59,17 @@ pub struct Context {
     model: String,
     #[serde(default)]
     jobs: OpenJobs,
+    /// The threads of the subagents that this one started.
+    #[serde(default)]
+    spawned: Vec<String>,
 }
 
 #[derive(Default)]
 pub struct Rollout {
     context: Context,
     thread: Option<String>,
-    has_children: bool,
+    /// The session's subagents that have a rollout.
+    children: Vec<String>,
     /// With the input of each `write_stdin` and `wait`.
     pending: Pending<Value>,
     /// The parts and time of each.
@@ -95,6 +99,8 @@ impl Parser for Rollout {
         self.pending.count_unanswered(out);
         self.early.count_unclaimed(out);
         (0..self.scripts.len() + self.yielded.held()).for_each(|_| out.skip(ParsedBatch::NO_RESULT_YET));
+        let lost = self.context.spawned.iter().filter(|thread| !self.children.contains(thread));
+        lost.for_each(|_| out.skip(ParsedBatch::LOST_SUBAGENT));
     }
 
     fn record(&mut self, text: &str, out: &mut Sink) -> serde_json::Result<()> {
@@ -138,8 +144,17 @@ impl Parser for Rollout {
 }
 
 impl Rollout {
-    pub fn new(thread: Option<String>, has_children: bool) -> Self {
-        Self { thread, has_children, ..Self::default() }
+    pub fn new(thread: Option<String>, children: Vec<String>) -> Self {
+        Self { thread, children, ..Self::default() }
+    }
+
+    /// A version may name a new subagent in the call's result, in an event, or in both.
+    fn note_spawned(&mut self, thread: Option<&str>) {
+        if let Some(thread) = thread
+            && !self.context.spawned.iter().any(|known| known == thread)
+        {
+            self.context.spawned.push(thread.to_owned());
+        }
     }
 
     fn meta(&mut self, meta: &Payload<'_>, at: Timestamp) {
@@ -279,7 +294,7 @@ impl Rollout {
         let input = unwrapped(&item.arguments);
         // With a subagent's rollout lost, whatever it changed must be put down to the call that set it to work.
         let unseen_work =
-            !self.has_children && matches!(&*tool, "spawn_agent" | "send_input" | "followup_task");
+            self.children.is_empty() && matches!(&*tool, "spawn_agent" | "send_input" | "followup_task");
         let action = if unseen_work { Action::Opaque } else { tools::action(&tool, &input) };
         let folder = string(&input, &["workdir", "working_directory"]).unwrap_or_default();
         let mut call = self.new_call(&item.call_id, tool, action, folder, out.at);
@@ -305,6 +320,9 @@ impl Rollout {
             }
         } else if let Some((mut call, input)) = waited {
             let text = parts.into_iter().reduce(|all, part| all + "\n" + &part).unwrap_or_default();
+            if call.tool == "spawn_agent" {
+                self.note_spawned(string(&serde_json::from_str(&text).unwrap_or_default(), &["agent_id"]));
+            }
             let has_header = matches!(call.action, Action::Shell { .. } | Action::Edit(_))
                 || matches!(&*call.tool, "write_stdin" | "apply_patch");
             let chunk = has_header.then(|| Chunk::parse(&text)).flatten().unwrap_or_else(|| {
@@ -365,6 +383,9 @@ impl Rollout {
             }
             "UserMessage" => return self.prompt(&item.text(), out),
             "task_complete" | "turn_aborted" => return self.end_turn(out),
+            "SubAgentActivity" if &*item.kind == "started" => {
+                return self.note_spawned(item.agent_thread_id.given().as_deref());
+            }
             "FileChange" | "patch_apply_end" => match (self.pending.get_mut(id), item.edits()) {
                 (Some(call), Some(edits)) => {
                     return call.action = Action::Edit(patches::completed(edits, &call.action, &call.cwd));

@@ -321,9 +321,13 @@ fn a_subagent_that_ended_is_reported_for_as_long_as_it_has_no_transcript() {
     assert_eq!(lost(&read_records(&[unnamed[0].clone(), inline, unnamed[1].clone()])), 0);
 
     let finished = spawn(json!({"status": "completed", "agentId": "a1", "totalToolUseCount": 7}));
-    for (rows, child) in
-        [(finished, "s/subagents/agent-a1.jsonl"), ([launched, vec![notice]].concat(), "agent-a1.jsonl")]
-    {
+    let run = json!({"toolUseResult": {"status": "async_launched", "taskId": "a1", "runId": "wf_7"}});
+    let workflow = vec![call(1, "t", "Workflow", json!({})), with(result(2, "t", ""), run), notice.clone()];
+    for (rows, child) in [
+        (finished, "s/subagents/agent-a1.jsonl"),
+        ([launched, vec![notice]].concat(), "agent-a1.jsonl"),
+        (workflow, "s/subagents/workflows/wf_7/agent-b2.jsonl"),
+    ] {
         let home = Home::new();
         let transcript = identify(&home.write("s.jsonl", lines(&rows)));
         let first = read_on(&transcript, None);

@@ -191,6 +191,36 @@ fn a_lost_subagents_work_is_the_spawning_calls_and_never_the_waits() {
 }
 
 #[test]
+fn each_subagent_is_reported_for_as_long_as_it_has_no_rollout() {
+    let started = |second| {
+        let item = json!({"type": "SubAgentActivity", "kind": "started", "agent_thread_id": id(second)});
+        event(json!({"type": "item_completed", "item": item}))
+    };
+    let home = Home::new();
+    let write = |second: u32, records: &[Value]| {
+        home.write(&format!("rollout-2026-03-01T10-00-0{second}-{}.jsonl", id(second)), lines(records))
+    };
+    let spawns = [
+        meta(1, json!({})),
+        call("s", "spawn_agent", json!({})),
+        output("s", json!({"agent_id": id(2)}).to_string()),
+        started(2),
+        started(3),
+        call("t", "spawn_agent", json!({})),
+        output("t", json!({"agent_id": id(4)}).to_string()),
+    ];
+    let transcript = identify(&write(1, &spawns));
+    let lost = |reading: &ParsedBatch| reading.skipped.get(ParsedBatch::LOST_SUBAGENT).copied().unwrap_or(0);
+    let mut reading = read_on(&transcript, None);
+    assert_eq!(lost(&reading), 3);
+    for (child, still_lost) in [(2, 2), (3, 1), (4, 0)] {
+        write(child, &[meta(child, json!({"parent_thread_id": id(1)}))]);
+        reading = read_on(&transcript, Some(&reading.cursor));
+        assert_eq!(lost(&reading), still_lost);
+    }
+}
+
+#[test]
 fn control_records_are_known_and_usage_names_its_model() {
     let kinds = [
         "dynamic_tools_updated",
