@@ -43,6 +43,13 @@ pub(super) struct FileAt {
     pub blob: ObjectId,
 }
 
+impl FileAt {
+    /// Git counts in seconds, so this is the end of the commit's second.
+    pub fn committed_by(&self) -> Timestamp {
+        Timestamp::from_parts(self.committed, 0).plus_seconds(1)
+    }
+}
+
 /// The commit that changed a file to some content, and the file in each of its parents.
 struct Version {
     file: FileAt,

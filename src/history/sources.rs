@@ -10,7 +10,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use gix::ObjectId;
 use memchr::memmem;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::changes::{Change, Changes};
 use super::commits::{Commits, FileAt};
@@ -50,6 +50,10 @@ impl Version {
 
     pub fn step(&self) -> Option<StepId> {
         Some(self.change.as_ref()?.row.moment.step)
+    }
+
+    pub fn is_captured(&self) -> bool {
+        self.change.as_ref().is_some_and(|change| change.row.is_captured)
     }
 }
 
@@ -125,6 +129,9 @@ pub(super) struct Lead {
     pub rule: Rule,
 }
 
+/// For some lines of a version, a time at which each certainly existed. No later step can be its author.
+pub(super) type ExistedBy = FxHashMap<u32, Timestamp>;
+
 pub(super) struct Sources<'a> {
     pub store: &'a Store,
     pub changes: Changes<'a>,
@@ -183,10 +190,19 @@ impl Sources<'_> {
         text: &[u8],
         added: Blocks<'_>,
         wanted: &LineSet,
+        existed_by: ExistedBy,
     ) -> Result<Vec<Lead>> {
         let writer = self.writer(version)?;
-        let mut search =
-            Search { sources: self, version, writer, text, open: added, wanted, leads: Vec::new() };
+        let mut search = Search {
+            sources: self,
+            version,
+            writer,
+            text,
+            open: added,
+            wanted,
+            existed_by,
+            leads: Vec::new(),
+        };
         let mut own = Blocks::default();
         if writer.is_deliberate() {
             search.moved()?;
@@ -307,6 +323,7 @@ struct Search<'s, 'a> {
     text: &'s [u8],
     open: Blocks<'s>,
     wanted: &'s LineSet,
+    existed_by: ExistedBy,
     leads: Vec<Lead>,
 }
 
@@ -377,6 +394,13 @@ impl Search<'_, '_> {
             if predates {
                 self.credit_commit(commits, file.commit, lines)?;
             } else {
+                for &line in &lines {
+                    let committed = file.committed_by();
+                    self.existed_by
+                        .entry(line)
+                        .and_modify(|by| *by = committed.min(*by))
+                        .or_insert(committed);
+                }
                 later.push((file.commit, lines));
             }
         }
@@ -448,7 +472,8 @@ impl Search<'_, '_> {
         Ok(by_commit.into_iter().rev().collect())
     }
 
-    /// A replayed state may have lines too early. The edit that spelled them out is still their author.
+    /// A replayed state may have lines too early. The edit that spelled them out is still their author,
+    /// unless they are known to have existed before it.
     fn later_edits(&mut self, names: &[RelPath]) -> Result<()> {
         let Version { moment, change, .. } = self.version;
         let is_placed_by_replay = change.as_ref().is_none_or(|change| !change.row.is_captured);
@@ -464,8 +489,10 @@ impl Search<'_, '_> {
             let written = Comparison::new(&old, &new).rearranged(Tolerance::Spacing).added;
             let written: LineSet = written.lines().map(|line| line.number).collect();
             let matches = self.open.found_in(&new, self.text).into_iter();
-            let lines = matches.filter(|found| written.contains(found.old)).map(|found| found.new).collect();
-            self.credit(lines, Author::Step(edit.row.moment.step), edit.row.moment.at, Rule::LaterEdit);
+            let Moment { step, at, .. } = edit.row.moment;
+            let lines = matches.filter(|found| written.contains(found.old)).map(|found| found.new);
+            let lines = lines.filter(|line| self.existed_by.get(line).is_none_or(|by| at <= *by)).collect();
+            self.credit(lines, Author::Step(step), at, Rule::LaterEdit);
         }
         Ok(())
     }

@@ -30,6 +30,8 @@ struct Trail {
     asked: u32,
     line: u32,
     arrived_by: Option<StepId>,
+    /// The earliest time, so far, at which the line was on the disk or in the text of an edit.
+    existed_by: Option<Timestamp>,
 }
 
 struct Walk<'s, 'a> {
@@ -44,7 +46,8 @@ pub(super) fn trace(
     lines: &LineSet,
 ) -> Result<BTreeMap<u32, Finding>> {
     let mut walk = Walk { sources, pending: BTreeMap::new(), findings: BTreeMap::new() };
-    walk.push(start, lines.lines().map(|line| Trail { asked: line, line, arrived_by: None }).collect());
+    let trail = |line| Trail { asked: line, line, arrived_by: None, existed_by: None };
+    walk.push(start, lines.lines().map(trail).collect());
     while let Some((_, (version, trails))) = walk.pending.pop_last() {
         walk.visit(&version, trails)?;
     }
@@ -95,6 +98,10 @@ impl Walk<'_, '_> {
         let old = changes.text(predecessor.as_ref().map(|version| version.blob))?;
         let new = changes.text(Some(version.blob))?;
         let comparison = Comparison::new(&old, &new);
+        let seen_now = |trail: &mut Trail| trail.existed_by = Some(version.moment.at);
+        if version.is_captured() {
+            trails.iter_mut().for_each(seen_now);
+        }
         let mut kept = Vec::with_capacity(trails.len());
         trails.retain(|trail| {
             let line = comparison.unchanged(trail.line);
@@ -102,7 +109,15 @@ impl Walk<'_, '_> {
             line.is_none()
         });
         if !trails.is_empty() {
+            let writer = self.sources.writer(version)?;
+            if writer == Writer::Edit {
+                trails.iter_mut().for_each(seen_now);
+            }
             let wanted: LineSet = trails.iter().map(|trail| trail.line).collect();
+            let mut existed_by: Vec<_> =
+                trails.iter().filter_map(|trail| Some((trail.line, trail.existed_by?))).collect();
+            // Where trails meet, the earliest time comes last and so is kept.
+            existed_by.sort_by_key(|&(_, by)| std::cmp::Reverse(by));
             let mut by_line: FxHashMap<u32, Vec<Trail>> = FxHashMap::default();
             trails.into_iter().for_each(|trail| by_line.entry(trail.line).or_default().push(trail));
             let follow = |matches: &[Match], carrier: Option<StepId>| -> Vec<Trail> {
@@ -117,14 +132,17 @@ impl Walk<'_, '_> {
                 matches.iter().flat_map(along).collect()
             };
 
-            let writer = self.sources.writer(version)?;
             let rearranged = writer.rearranged(&comparison);
             kept.extend(follow(&rearranged.matches, None));
             let blank = rearranged.added.0.iter().filter(|block| block.iter().all(|line| line.is_blank()));
             let blank: LineSet = blank.flatten().map(|line| line.number).collect();
-            for Lead { source, matches, rule } in
-                self.sources.explain(version, &new, rearranged.added, &wanted)?
-            {
+            for Lead { source, matches, rule } in self.sources.explain(
+                version,
+                &new,
+                rearranged.added,
+                &wanted,
+                existed_by.into_iter().collect(),
+            )? {
                 let trails = follow(&matches, if rule.is_arrival() { version.step() } else { None });
                 if !trails.is_empty() {
                     tracing::debug!(path = %version.path, step = ?version.step(), ?writer, ?rule, ?source, lines = trails.len(), "origin");
@@ -132,7 +150,7 @@ impl Walk<'_, '_> {
                 match source {
                     Source::Version(earlier) => self.push(earlier, trails),
                     Source::Author(author, at) => {
-                        for Trail { asked, line, arrived_by } in trails {
+                        for Trail { asked, line, arrived_by, .. } in trails {
                             let is_padding =
                                 rule.is_last_resort() && writer != Writer::Edit && blank.contains(line);
                             self.conclude(
