@@ -89,6 +89,22 @@ impl Report {
         Self { failures: vec![failure], ..Self::default() }
     }
 
+    /// What this run calls `test`. That is its own id, unless the run used another framework for it.
+    pub fn id_of<'a>(&'a self, test: &'a TestId) -> &'a TestId {
+        if self.suites.iter().any(|suite| suite.framework == test.framework) {
+            return test;
+        }
+        let mut listed = self.suites.iter().flat_map(|suite| suite.failed.iter().chain(&suite.passed));
+        listed.find(|other| test.is_respelled_as(other)).unwrap_or(test)
+    }
+
+    pub fn shows(&self, failure: &Failure) -> bool {
+        let Failure::Test { id, error } = failure else { return self.failures.contains(failure) };
+        let id = self.id_of(id);
+        let is_it = |other: &Failure| matches!(other, Failure::Test { id: its, error: raised } if its == id && raised == error);
+        self.failures.iter().any(is_it)
+    }
+
     /// Whether running `test` alone may work, and would leave anything out.
     pub fn is_worth_narrowing_to(&self, test: &TestId) -> bool {
         let is_reachable = |suite: &Suite| suite.is_from_plugin || !framework(test.framework).needs_plugin();

@@ -60,3 +60,21 @@ fn different_errors_have_different_signatures() {
         assert_ne!(failures(one), failures(other));
     }
 }
+
+#[test]
+fn a_test_is_recognised_under_another_framework() {
+    use crate::model::FrameworkId::{Jest, Mocha, Pytest, Unittest, Vitest};
+    let id = crate::model::TestId::new;
+    let (jest, unittest) = (id(Jest, "a/t.test.js", "cart › adds"), id(Unittest, "test_t", "T.test_z"));
+    for (test, other, is_same) in [
+        (&jest, id(Vitest, "a/t.test.js", "cart > adds"), true),
+        (&jest, id(Mocha, "", "cart › adds"), true),
+        (&jest, id(Vitest, "b/t.test.js", "cart > adds"), false),
+        (&jest, id(Vitest, "a/t.test.js", "adds"), false),
+        (&jest, id(Jest, "t.test.js", "cart › adds"), false),
+        (&unittest, id(Pytest, "tests/test_t.py", "T::test_z"), true),
+        (&unittest, id(Pytest, "tests/test_u.py", "T::test_z"), false),
+    ] {
+        assert_eq!([test.is_respelled_as(&other), other.is_respelled_as(test)], [is_same; 2], "{other}");
+    }
+}

@@ -35,6 +35,18 @@ impl TestId {
     pub fn new(framework: FrameworkId, unit: &str, name: &str) -> Self {
         Self { framework, unit: unit.trim_start_matches("./").to_owned(), name: name.to_owned() }
     }
+
+    /// Whether another framework calls this test `other`, as after a move from Jest to Vitest or from
+    /// unittest to pytest. They differ in their separators, and in the folder that units are named from.
+    pub fn is_respelled_as(&self, other: &Self) -> bool {
+        fn parts(text: &str) -> Vec<&str> {
+            text.split(['/', '.', ':', '>', '›']).map(str::trim).filter(|part| !part.is_empty()).collect()
+        }
+        let [unit, other_unit] = [self, other].map(|test| parts(test.unit.trim_end_matches(".py")));
+        self.framework != other.framework
+            && parts(&self.name) == parts(&other.name)
+            && (unit.ends_with(&other_unit) || other_unit.ends_with(&unit))
+    }
 }
 
 impl fmt::Display for TestId {

@@ -16,7 +16,7 @@ use super::process::{self, Cancel, Ending};
 use super::run::Run;
 use super::setup::{Setup, TestCommand};
 use super::{disk, launcher};
-use crate::frameworks::{self, Failure, Output, Report};
+use crate::frameworks::{self, Failure, Output, Report, Selection};
 use crate::model::Timestamp;
 
 /// The exit code of a state that cannot be tested.
@@ -42,7 +42,7 @@ struct Part {
 }
 
 impl Attempt {
-    pub fn run(self) -> Result<Run> {
+    pub fn run(mut self) -> Result<Run> {
         let started_at = Timestamp::now();
         let (whole, links) = match (&self.setup_failure, &self.chain) {
             (Some(SetupFailure { script, output }), _) => {
@@ -65,6 +65,15 @@ impl Attempt {
             }
         };
         let Part { ending, output, duration, report } = whole;
+        // This state may run the selected tests with another framework, which was told to run none.
+        let is_for_another = |selection: &mut Arc<Selection>| {
+            !report.narrowed.is_empty()
+                && !selection.tests.iter().any(|test| report.narrowed.contains(&test.framework))
+        };
+        if ending == Ending::Exited(0) && self.job.selection.take_if(is_for_another).is_some() {
+            tracing::debug!(?report.narrowed, "running the whole command, since the selected tests' framework did not run");
+            return self.run().map(|run| Run { started_at, duration: duration + run.duration, ..run });
+        }
         // Tests that ran with no word from a plugin were not narrowed: the environment did not reach them.
         let is_whole = report.narrowed.is_empty() && !report.suites.is_empty();
         let selection = if is_whole { None } else { self.job.selection };

@@ -63,7 +63,7 @@ impl Run {
     }
 
     pub fn shows(&self, failure: &Failure) -> bool {
-        self.report.failures.contains(failure)
+        self.report.shows(failure)
     }
 
     pub fn is_narrowed(&self) -> bool {

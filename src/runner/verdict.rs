@@ -191,15 +191,16 @@ fn ruling(failure: &Failure, model: &Run, run: &Run) -> Ruling {
 }
 
 fn test_ruling(test: &TestId, model: &Run, run: &Run, others: &[Failure], is_blocked: bool) -> Ruling {
-    let suites = || run.report.suites.iter().filter(|suite| suite.framework == test.framework);
+    let in_run = run.report.id_of(test);
+    let suites = || run.report.suites.iter().filter(|suite| suite.framework == in_run.framework);
     let passed_in = |unit: &str| {
-        let id = TestId { unit: unit.to_owned(), ..test.clone() };
+        let id = TestId { unit: unit.to_owned(), ..in_run.clone() };
         suites().any(|suite| suite.passed.contains(&id))
     };
-    if others.iter().any(|other| other.test() == Some(test)) {
+    if others.iter().any(|other| other.test() == Some(in_run)) {
         return (Judgement::Unknown, "the test fails with another error");
     }
-    if !test.unit.is_empty() && passed_in(&test.unit) {
+    if !in_run.unit.is_empty() && passed_in(&in_run.unit) {
         return (Judgement::Passed, "the test is reported as passed");
     }
     if !is_blocked && passed_in("") {
@@ -210,7 +211,9 @@ fn test_ruling(test: &TestId, model: &Run, run: &Run, others: &[Failure], is_blo
         home.and_then(|at| Some((&model.report.suites[at], counterpart(&model.report, at, &run.report)?)));
     if others.is_empty() {
         let is_listed = home.is_some_and(|(_, suite)| suite.lists_passes);
-        return if is_listed || run.is_narrowed() {
+        let is_replaced =
+            suites().next().is_none() && run.report.suites.iter().any(|suite| suite.lists_passes);
+        return if is_listed || is_replaced || run.is_narrowed() {
             (Judgement::Absent, "the test did not run")
         } else {
             (Judgement::Passed, "exit code 0")

@@ -91,6 +91,32 @@ fn mocha() {
     is_not_fooled_by_stopping_early(&here, "mocha --bail");
 }
 
+/// Step 2 breaks a test while `first` runs the tests, and step 4 changes to `then`.
+#[track_caller]
+fn sees_through_a_change_of_framework(files: &[(&str, &str)], first: &str, then: &str) {
+    let change = format!("echo '{then}' > test.sh");
+    let steps = ["touch n1", "echo 2 > z", "touch n2", &change, "touch n3"];
+    let here = session(&[files, &[("test.sh", first)]].concat(), &steps);
+    for flags in [&[][..], &["--no-narrow"]] {
+        let found = find(&here, &[&["sh test.sh", "--deterministic"], flags].concat());
+        assert_eq!(gist(&found), "CONFIRMED 2", "{first}, then {then} {flags:?}: {found:#}");
+        assert_eq!(found["culprit"]["undo_fixes"], true);
+    }
+}
+
+#[test]
+#[ignore = "needs pytest, jest, vitest and mocha"]
+fn a_change_of_framework_is_not_blamed_for_an_earlier_break() {
+    sees_through_a_change_of_framework(&PYTHON, "python3 -m unittest", "pytest -q");
+    let test = format!(
+        "{REQUIRES}\ndescribe('reads', () => {{\n\
+         for (const name of 'az') it(name, () => assert.equal(fs.readFileSync(name, 'utf8'), '1\\n'));\n}});\n"
+    );
+    let files = [&DATA[..], &[("package.json", "{}"), ("test/data.test.js", &test)]].concat();
+    sees_through_a_change_of_framework(&files, "jest -i", "vitest run --globals");
+    sees_through_a_change_of_framework(&files, "mocha", "jest -i");
+}
+
 #[test]
 #[ignore = "needs node"]
 fn node_test() {

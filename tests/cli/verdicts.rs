@@ -58,6 +58,26 @@ fn only_the_failing_test_is_run_until_the_undo_is_checked() {
     assert_eq!(runs(&found).last().unwrap()["narrowed"], false);
 }
 
+#[test]
+fn a_step_that_may_only_have_made_the_test_run_is_not_confirmed() {
+    let old = "import unittest\nclass T(unittest.TestCase):\n    def test_old(self): pass\n";
+    let here = session(
+        &[
+            &PYTHON[..],
+            &[("old.py", old), ("../run", "python3 -m unittest $(cat modules)"), ("modules", "old\n")],
+        ]
+        .concat(),
+        &["echo 2 > z", "echo test_t > modules", "rm old.py"],
+    );
+    let found = find(&here, &["sh ~/run", "--deterministic"]);
+    assert_eq!(
+        (gist(&found).as_str(), &found["last_good_lacks_test"]),
+        ("PROBABLE 2!", &json!(true)),
+        "{found:#}"
+    );
+    assert!(notes(&found).contains("the bug may be older"), "{found:#}");
+}
+
 /// A file of tests for each name, whose test needs the file of that name to say 1.
 fn file_for_each(names: &[&str], scripts: &[&str]) -> Place {
     let test = |name: &&str| {

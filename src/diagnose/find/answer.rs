@@ -20,7 +20,7 @@ use crate::search::{FULLY_GROUPED, Outcome};
 
 /// What is left of the confidence when steps are told apart by who wrote the lines, not by runs.
 const BY_AUTHORSHIP: f64 = 0.9;
-/// And when undoing the culprit leaves the failure there.
+/// And when undoing the culprit leaves the failure there, or the test was never seen to pass without it.
 const UNFIXED: f64 = 0.5;
 
 /// How much a verdict on states of this quality is worth. These are judgements, not measurements.
@@ -173,6 +173,11 @@ fn classify(finding: &mut Finding, found: &Break<'_>, outcome: &Check, blame: &B
     match outcome.result {
         Effect::StillFails => (is_sure, confidence) = (false, confidence * UNFIXED),
         Effect::Untried => is_sure = false,
+        // Nothing shows that the test would have passed without the change.
+        Effect::Conflicts | Effect::FailsOtherwise(_) if finding.last_good_lacks_test => {
+            finding.note("This change may only have made the test run, and the bug may be older.");
+            (is_sure, confidence) = (false, confidence * UNFIXED);
+        }
         Effect::Fixes(_) if outcome.extent == UndoExtent::Step && !change.hunks.is_empty() => {
             finding.note(
                 "The blamed lines cannot be undone by themselves, so the undo includes everything that \
