@@ -90,12 +90,17 @@ impl Report {
     }
 
     /// What this run calls `test`. That is its own id, unless the run used another framework for it.
+    /// If several tests could be the one, none is chosen.
     pub fn id_of<'a>(&'a self, test: &'a TestId) -> &'a TestId {
         if self.suites.iter().any(|suite| suite.framework == test.framework) {
             return test;
         }
-        let mut listed = self.suites.iter().flat_map(|suite| suite.failed.iter().chain(&suite.passed));
-        listed.find(|other| test.is_respelled_as(other)).unwrap_or(test)
+        let listed = self.suites.iter().flat_map(|suite| suite.failed.iter().chain(&suite.passed));
+        let mut same = listed.filter(|other| test.is_same_in_another_framework(other));
+        match same.next() {
+            Some(first) if same.all(|other| other == first) => first,
+            _ => test,
+        }
     }
 
     pub fn shows(&self, failure: &Failure) -> bool {

@@ -75,6 +75,26 @@ fn a_test_is_recognised_under_another_framework() {
         (&unittest, id(Pytest, "tests/test_t.py", "T::test_z"), true),
         (&unittest, id(Pytest, "tests/test_u.py", "T::test_z"), false),
     ] {
-        assert_eq!([test.is_respelled_as(&other), other.is_respelled_as(test)], [is_same; 2], "{other}");
+        assert_eq!(
+            [test.is_same_in_another_framework(&other), other.is_same_in_another_framework(test)],
+            [is_same; 2],
+            "{other}"
+        );
     }
+}
+
+#[test]
+fn a_test_is_not_matched_with_one_of_several_in_another_framework() {
+    let test = crate::model::TestId::new(crate::model::FrameworkId::Mocha, "", "adds");
+    let unit_among = |files: &[&str]| {
+        let event =
+            |file| serde_json::json!({"framework": "jest", "kind": "failed", "file": file, "name": "adds"});
+        let events = Vec::from_iter(files.iter().map(|file| event(file).to_string())).join("\n");
+        Report::read(Output { text: "", events: &events, exit_code: 1, root: "/shop" })
+            .id_of(&test)
+            .unit
+            .clone()
+    };
+    assert_eq!(unit_among(&["a.test.js"]), "a.test.js");
+    assert_eq!(unit_among(&["a.test.js", "b.test.js"]), "");
 }

@@ -114,12 +114,11 @@ impl Walk<'_, '_> {
                 trails.iter_mut().for_each(seen_now);
             }
             let wanted: LineSet = trails.iter().map(|trail| trail.line).collect();
-            let mut existed_by: Vec<_> =
-                trails.iter().filter_map(|trail| Some((trail.line, trail.existed_by?))).collect();
-            // Where trails meet, the earliest time comes last and so is kept.
-            existed_by.sort_by_key(|&(_, by)| std::cmp::Reverse(by));
             let mut by_line: FxHashMap<u32, Vec<Trail>> = FxHashMap::default();
             trails.into_iter().for_each(|trail| by_line.entry(trail.line).or_default().push(trail));
+            let earliest = |trails: &[Trail]| trails.iter().filter_map(|trail| trail.existed_by).min();
+            let existed_by =
+                by_line.iter().filter_map(|(&line, trails)| Some((line, earliest(trails)?))).collect();
             let follow = |matches: &[Match], carrier: Option<StepId>| -> Vec<Trail> {
                 let along = |&Match { new, old }| {
                     let next = move |trail: &Trail| Trail {
@@ -136,13 +135,9 @@ impl Walk<'_, '_> {
             kept.extend(follow(&rearranged.matches, None));
             let blank = rearranged.added.0.iter().filter(|block| block.iter().all(|line| line.is_blank()));
             let blank: LineSet = blank.flatten().map(|line| line.number).collect();
-            for Lead { source, matches, rule } in self.sources.explain(
-                version,
-                &new,
-                rearranged.added,
-                &wanted,
-                existed_by.into_iter().collect(),
-            )? {
+            for Lead { source, matches, rule } in
+                self.sources.explain(version, &new, rearranged.added, &wanted, existed_by)?
+            {
                 let trails = follow(&matches, if rule.is_arrival() { version.step() } else { None });
                 if !trails.is_empty() {
                     tracing::debug!(path = %version.path, step = ?version.step(), ?writer, ?rule, ?source, lines = trails.len(), "origin");

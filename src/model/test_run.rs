@@ -38,7 +38,7 @@ impl TestId {
 
     /// Whether another framework calls this test `other`, as after a move from Jest to Vitest or from
     /// unittest to pytest. They differ in their separators, and in the folder that units are named from.
-    pub fn is_respelled_as(&self, other: &Self) -> bool {
+    pub fn is_same_in_another_framework(&self, other: &Self) -> bool {
         fn parts(text: &str) -> Vec<&str> {
             text.split(['/', '.', ':', '>', '›']).map(str::trim).filter(|part| !part.is_empty()).collect()
         }

@@ -1,6 +1,8 @@
 //! The records of one rollout file. `response_item`s are the model's view and decide what it saw;
 //! `event_msg`s are the interface's, and give prompts, exact patches and a script's inner calls.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -59,9 +61,9 @@ pub struct Context {
     model: String,
     #[serde(default)]
     jobs: OpenJobs,
-    /// The threads of the subagents that this one started.
+    /// The subagents that this thread started. A call's result, an event, or both may name each.
     #[serde(default)]
-    spawned: Vec<String>,
+    spawned: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -146,15 +148,6 @@ impl Parser for Rollout {
 impl Rollout {
     pub fn new(thread: Option<String>, children: Vec<String>) -> Self {
         Self { thread, children, ..Self::default() }
-    }
-
-    /// A version may name a new subagent in the call's result, in an event, or in both.
-    fn note_spawned(&mut self, thread: Option<&str>) {
-        if let Some(thread) = thread
-            && !self.context.spawned.iter().any(|known| known == thread)
-        {
-            self.context.spawned.push(thread.to_owned());
-        }
     }
 
     fn meta(&mut self, meta: &Payload<'_>, at: Timestamp) {
@@ -321,7 +314,8 @@ impl Rollout {
         } else if let Some((mut call, input)) = waited {
             let text = parts.into_iter().reduce(|all, part| all + "\n" + &part).unwrap_or_default();
             if call.tool == "spawn_agent" {
-                self.note_spawned(string(&serde_json::from_str(&text).unwrap_or_default(), &["agent_id"]));
+                let result: Value = serde_json::from_str(&text).unwrap_or_default();
+                self.context.spawned.extend(string(&result, &["agent_id"]).map(str::to_owned));
             }
             let has_header = matches!(call.action, Action::Shell { .. } | Action::Edit(_))
                 || matches!(&*call.tool, "write_stdin" | "apply_patch");
@@ -384,7 +378,7 @@ impl Rollout {
             "UserMessage" => return self.prompt(&item.text(), out),
             "task_complete" | "turn_aborted" => return self.end_turn(out),
             "SubAgentActivity" if &*item.kind == "started" => {
-                return self.note_spawned(item.agent_thread_id.given().as_deref());
+                return self.context.spawned.extend(item.agent_thread_id.given());
             }
             "FileChange" | "patch_apply_end" => match (self.pending.get_mut(id), item.edits()) {
                 (Some(call), Some(edits)) => {

@@ -1,5 +1,6 @@
 //! `blame`, and `why`, which agrees with it.
 
+use super::desk::Agent;
 use super::*;
 use crate::support::{Place, numbered};
 
@@ -264,21 +265,31 @@ fn from_transcripts_lines_keep_their_origin_through_a_rename_that_no_call_made()
 
 const DISCOUNT: &str = "def discount(cents, voucher):\n    return cents - voucher.amount\n";
 
-#[test]
-fn from_transcripts_an_edit_is_not_the_author_of_lines_that_existed_before_it() {
-    let desk = Desk::new(Recording::Transcripts, &[("pricing.py", PRICING)]);
-    let agent = desk.agent("Give discounts their own file.");
+fn agent_that_saw_a_persons_discount(desk: &Desk) -> Agent<'_> {
+    let agent = desk.agent("Look at the prices.");
     agent.read("pricing.py");
     agent.stop();
     desk.replace("pricing.py".as_ref(), "def shipping", &format!("{DISCOUNT}def shipping"));
-    agent.ask("Go on.");
+    agent.ask("Look again.");
     agent.read("pricing.py");
-    agent.write("discounts.py", DISCOUNT);
+    agent
+}
+
+/// Gives the last edit. The many edits in between keep the two from counting as one move.
+fn remove_discount_and_type_it_again(agent: &Agent<'_>) -> String {
     agent.edit("pricing.py", DISCOUNT, "");
     for rate in 20..40 {
         agent.edit("pricing.py", &format!("= {rate}"), &format!("= {}", rate + 1));
     }
-    let typed_again = agent.edit("pricing.py", "def tax", &format!("{DISCOUNT}def tax"));
+    agent.edit("pricing.py", "def tax", &format!("{DISCOUNT}def tax"))
+}
+
+#[test]
+fn from_transcripts_an_edit_is_not_the_author_of_lines_that_existed_before_it() {
+    let desk = Desk::new(Recording::Transcripts, &[("pricing.py", PRICING)]);
+    let agent = agent_that_saw_a_persons_discount(&desk);
+    agent.write("discounts.py", DISCOUNT);
+    let typed_again = remove_discount_and_type_it_again(&agent);
     desk.catch_up();
     assert_eq!(desk.author_of("pricing.py", "voucher.amount"), typed_again);
     assert_eq!(desk.author_of("discounts.py", "voucher.amount"), "outside");
@@ -287,20 +298,11 @@ fn from_transcripts_an_edit_is_not_the_author_of_lines_that_existed_before_it() 
 #[test]
 fn from_transcripts_an_edit_is_not_the_author_of_lines_that_were_committed_before_it() {
     let desk = Desk::new(Recording::Transcripts, &[("pricing.py", PRICING)]);
-    let agent = desk.agent("Look at the prices.");
-    agent.read("pricing.py");
-    agent.stop();
-    desk.replace("pricing.py".as_ref(), "def shipping", &format!("{DISCOUNT}def shipping"));
-    agent.ask("Look again.");
-    agent.read("pricing.py");
+    let agent = agent_that_saw_a_persons_discount(&desk);
     agent.stop();
     desk.person("git commit -qam discounts");
     agent.ask("Try the discounts in another place.");
-    agent.edit("pricing.py", DISCOUNT, "");
-    for rate in 20..40 {
-        agent.edit("pricing.py", &format!("= {rate}"), &format!("= {}", rate + 1));
-    }
-    agent.edit("pricing.py", "def tax", &format!("{DISCOUNT}def tax"));
+    remove_discount_and_type_it_again(&agent);
     agent.edit("pricing.py", DISCOUNT, "");
     agent.bash("git checkout -q pricing.py");
     desk.catch_up();
